@@ -1,0 +1,130 @@
+import { BTreeEx } from "sorted-btree/extended/index.js";
+
+export type Key = string | number;
+
+/** A typed name for an ordered table. Its values are plain JSON and are never changed once stored. */
+export interface Table<K extends Key, V> {
+  readonly name: string;
+  readonly types?: [K, V];
+}
+
+export function table<K extends Key, V>(name: string): Table<K, V> {
+  return { name };
+}
+
+interface Contents {
+  tree: BTreeEx<Key, unknown>;
+  bytes: number;
+  /** The only draft that may change this in place. */
+  owner: symbol;
+}
+
+/**
+ * A log's state at one position: ordered tables that never change. A fork shares all that it does not
+ * write, so overlays, query cuts, exports and checkpoints each cost one pointer.
+ */
+export class State {
+  protected readonly tables: Map<string, Contents>;
+
+  constructor(from?: State) {
+    this.tables = new Map(from?.tables);
+  }
+
+  get<K extends Key, V>({ name }: Table<K, V>, key: K): V | undefined {
+    return this.tables.get(name)?.tree.get(key) as V | undefined;
+  }
+
+  size({ name }: Table<Key, unknown>): number {
+    return this.tables.get(name)?.tree.size ?? 0;
+  }
+
+  /** In key order, starting at `from`. A draft must not write the table while this is being read. */
+  entries<K extends Key, V>({ name }: Table<K, V>, from?: K): Iterable<[K, V]> {
+    return (this.tables.get(name)?.tree.entries(from) ?? []) as Iterable<[K, V]>;
+  }
+
+  tableNames(): string[] {
+    return [...this.tables.keys()];
+  }
+
+  /** An estimate of the memory that one table takes, or that all do. */
+  bytes(of?: Table<Key, unknown>): number {
+    if (of) return this.tables.get(of.name)?.bytes ?? 0;
+    let total = 0;
+    for (const contents of this.tables.values()) total += contents.bytes + tableOverheadBytes;
+    return total;
+  }
+
+  /**
+   * Visits each key whose value here is not the one in `other`, with undefined for a key that is gone, until
+   * `visit` answers false. It skips what the two states share. Answers whether it reached the end.
+   */
+  differences<K extends Key, V>(
+    { name }: Table<K, V>,
+    other: State,
+    visit: (key: K, value: V | undefined) => boolean,
+  ): boolean {
+    const step = (key: Key, value: unknown): { break: true } | undefined =>
+      visit(key as K, value as V | undefined) ? undefined : { break: true };
+    const theirs = other.tables.get(name)?.tree ?? newTree();
+    const ours = this.tables.get(name)?.tree ?? newTree();
+    return !ours.diffAgainst(theirs, step, (key) => step(key, undefined), step);
+  }
+
+  fork(): Draft {
+    return new Draft(this);
+  }
+}
+
+/** A private copy of a state. Whoever hands it on as a `State` must not write it again. */
+export class Draft extends State {
+  readonly #identity = Symbol();
+
+  set<K extends Key, V>({ name }: Table<K, V>, key: K, value: V): void {
+    const contents = this.#writable(name);
+    const old = contents.tree.get(key);
+    contents.bytes += weigh(value) + (old === undefined ? weigh(key) + slotBytes : -weigh(old));
+    contents.tree.set(key, value);
+  }
+
+  delete<K extends Key, V>(from: Table<K, V>, key: K): void {
+    const old = this.get(from, key);
+    if (old === undefined) return;
+    const contents = this.#writable(from.name);
+    contents.bytes -= weigh(key) + slotBytes + weigh(old);
+    contents.tree.delete(key);
+    if (contents.tree.size === 0) this.clear(from);
+  }
+
+  clear({ name }: Table<Key, unknown>): void {
+    this.tables.delete(name);
+  }
+
+  #writable(name: string): Contents {
+    const found = this.tables.get(name);
+    if (found?.owner === this.#identity) return found;
+    const contents = {
+      tree: found?.tree.clone() ?? newTree(),
+      bytes: found?.bytes ?? 0,
+      owner: this.#identity,
+    };
+    this.tables.set(name, contents);
+    return contents;
+  }
+}
+
+const tableOverheadBytes = 512;
+/** A key's and a value's pointers, in tree nodes that are half to wholly full. */
+const slotBytes = 40;
+
+function newTree(): BTreeEx<Key, unknown> {
+  return new BTreeEx<Key, unknown>(undefined, (a, b) => (a < b ? -1 : a === b ? 0 : 1));
+}
+
+function weigh(value: unknown): number {
+  if (typeof value === "string") return 24 + value.length;
+  if (typeof value !== "object" || value === null) return 8;
+  let total = 32;
+  for (const field of Array.isArray(value) ? value : Object.values(value)) total += 8 + weigh(field);
+  return total;
+}

@@ -1,0 +1,92 @@
+import { z } from "zod";
+import type { Change } from "./changes.ts";
+import type { BoardError } from "./errors.ts";
+import { defaultEntity } from "./limits.ts";
+import { manyInput, mutationInputs, resolveInput } from "./mutations.ts";
+import { column, json, jsonObject, name, position, rowId, storedRow } from "./rows.ts";
+import type { Procedure } from "./verbs.ts";
+
+const queryInput = z.strictObject({
+  sql: z.string().min(1),
+  tables: z
+    .array(z.strictObject({ token: name.regex(/^[^{}]*$/, "a token cannot hold braces"), entity: name }))
+    .default([]),
+  /** An array for `?` and `$1`, or an object for `$name`. */
+  params: z.union([z.array(json), jsonObject]).optional(),
+});
+
+export const procedureInputs = {
+  ...mutationInputs,
+  "mutate.many": manyInput,
+  "mutate.resolve": resolveInput,
+  "query.execute": queryInput,
+  "changes.read": z.strictObject({ after: position, limit: z.int().min(1).max(10_000).default(1000) }),
+  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity) }),
+  "schema.read": z.strictObject({}),
+  "node.stats": z.strictObject({}),
+} satisfies Record<Procedure, z.ZodType>;
+
+// Values are open: a later release may add fields and error tags, and an older client must still read them.
+export const boardError = z.looseObject({
+  _tag: z.string(),
+  message: z.string(),
+  details: jsonObject.optional(),
+}) as unknown as z.ZodType<BoardError>;
+
+export const change = z.looseObject({
+  seq: position,
+  kind: z.string(),
+  payload: jsonObject,
+  actor: z.string().optional(),
+}) as unknown as z.ZodType<Change>;
+
+const written = z.object({ seq: position, affected: position });
+const changed = z.object({ seq: position });
+const accepted = z.object({
+  outcome: z.literal("accepted"),
+  value: z.object({ seq: position, affected: position.optional() }),
+});
+const rejected = z.object({ outcome: z.literal("rejected"), error: boardError });
+const uncertain = z.object({ outcome: z.literal("uncertain"), error: boardError });
+const counters = z.record(z.string(), z.number());
+
+export const procedureValues = {
+  "mutate.insert": written,
+  "mutate.update": written,
+  "mutate.delete": written,
+  "mutate.batch": written,
+  "schema.change": changed,
+  "board.drop": changed,
+  "board.reopen": changed,
+  "mutate.many": z.object({
+    outcomes: z.array(z.discriminatedUnion("outcome", [accepted, rejected, uncertain])),
+  }),
+  "mutate.resolve": z.discriminatedUnion("outcome", [accepted, rejected]),
+  "query.execute": z.object({
+    rows: z.array(jsonObject),
+    /** In the order of the select list. `type` is the SQL type. */
+    columns: z.array(z.object({ name: z.string(), type: z.string() })),
+    watermark: position,
+    /** Columns that the query names and nothing has written, which read as NULL. */
+    absentColumns: z.array(z.string()),
+  }),
+  "changes.read": z.object({
+    changes: z.array(change),
+    /** Pass as `after` to go on. It is the board's head once no change is left. */
+    watermark: position,
+    resync: z.object({ from: position }).optional(),
+  }),
+  /** The rows that exist, in the order asked. */
+  "rows.get": z.object({ rows: z.array(storedRow), watermark: position }),
+  "schema.read": z.object({
+    entities: z.array(z.object({ name, columns: z.array(column), rowCount: position })),
+    watermark: position,
+  }),
+  "node.stats": z.object({ nodeId: z.string(), node: counters, board: counters }),
+} satisfies Record<Procedure, z.ZodType>;
+
+/** An input as a caller writes it. */
+export type Input<P extends Procedure> = z.input<(typeof procedureInputs)[P]>;
+/** An input once checked, with its defaults filled in. */
+export type ParsedInput<P extends Procedure> = z.output<(typeof procedureInputs)[P]>;
+export type Value<P extends Procedure> = z.output<(typeof procedureValues)[P]>;

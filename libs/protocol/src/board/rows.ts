@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { isJsonObject, type Json, type JsonObject } from "../json.ts";
+import { lengthMax } from "./limits.ts";
+
+export type Row = { id: string; [column: string]: Json };
+/** A row as reads return it. `_seq` is the change that last wrote it. */
+export type StoredRow = Row & { _seq: number };
+
+export const rowId = z.string().min(1).max(lengthMax.id);
+export const position = z.int().nonnegative();
+
+/** A column or entity name. */
+export const name = z
+  .string()
+  .min(1)
+  .max(lengthMax.name)
+  .regex(/^\P{Cc}*$/u, "a name cannot hold control characters");
+
+// These are checked in place, not rebuilt as zod's records are, so that a key named `__proto__` survives.
+export const json = z.custom<Json>((value) => value !== undefined).meta({ description: "Any JSON value" });
+export const jsonObject = z.custom<JsonObject>(isJsonObject, "expected an object").meta({ type: "object" });
+
+export function mapOf<Value>(values: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> {
+  const fits = (map: unknown): boolean =>
+    isJsonObject(map) && Object.values(map).every((value) => values.safeParse(value).success);
+  return z.custom<Record<string, Value>>(fits, `expected an object of ${what}`).meta({ type: "object" });
+}
+
+export const row = z
+  .custom<Row>(
+    (value) =>
+      isJsonObject(value) &&
+      typeof value.id === "string" &&
+      value.id !== "" &&
+      value.id.length <= lengthMax.id,
+    `a row is an object whose "id" is a string of 1 to ${lengthMax.id} characters`,
+  )
+  .meta({ type: "object", required: ["id"], properties: { id: { type: "string" } } });
+
+export const storedRow = row as z.ZodType<StoredRow>;
+
+export const columnType = z.enum(["text", "number", "boolean", "json", "timestamp"]);
+export type ColumnType = z.infer<typeof columnType>;
+
+export const column = z.object({
+  name,
+  type: columnType,
+  /** Set on a number column once it has held a fraction: it is then DOUBLE in SQL, and BIGINT until then. */
+  fractional: z.literal(true).optional(),
+});
+export type Column = z.infer<typeof column>;
+
+/** SQL identifiers ignore ASCII case, so two names with one fold cannot stand side by side. */
+export function foldName(text: string): string {
+  return text.replace(/[A-Z]+/g, (upper) => upper.toLowerCase());
+}

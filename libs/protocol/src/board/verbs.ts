@@ -1,0 +1,32 @@
+export const verbs = ["read", "write", "admin"] as const;
+export type Verb = (typeof verbs)[number];
+
+/** The verb that each procedure needs. A procedure that needs `read` changes nothing, so it is safe to hedge. */
+export const procedureVerbs = {
+  "query.execute": "read",
+  "changes.read": "read",
+  "node.stats": "read",
+  "rows.get": "read",
+  "schema.read": "read",
+  "mutate.insert": "write",
+  "mutate.update": "write",
+  "mutate.delete": "write",
+  "mutate.batch": "write",
+  "mutate.many": "write",
+  "mutate.resolve": "write",
+  "schema.change": "admin",
+  "board.drop": "admin",
+  "board.reopen": "admin",
+} as const satisfies Record<string, Verb>;
+
+export type Procedure = keyof typeof procedureVerbs;
+
+export function isProcedure(name: string): name is Procedure {
+  return Object.hasOwn(procedureVerbs, name);
+}
+
+/** The board that a token's `boards` claim pins, if it names exactly one. */
+export function pinnedBoard(boards: unknown): string | undefined {
+  const only: unknown = Array.isArray(boards) && boards.length === 1 ? boards[0] : undefined;
+  return typeof only === "string" && only !== "*" ? only : undefined;
+}

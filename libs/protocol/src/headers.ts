@@ -1,0 +1,25 @@
+/** Every header that Lakefront gives a meaning. */
+export const header = {
+  board: "x-lakefront-board",
+  /** An unsigned placement hint. The signed body decides the realm. */
+  realm: "x-lakefront-realm",
+  idempotent: "x-lakefront-idempotent",
+  /** When the request was first sent, in epoch milliseconds by the cluster's clock. */
+  sentAt: "x-lakefront-sent-at",
+  /** The cluster's clock in epoch milliseconds, on every reply. */
+  time: "x-lakefront-time",
+  outcome: "x-lakefront-outcome",
+  /** A node's id, on its own replies. The router passes it on as `servedBy`. */
+  node: "x-lakefront-node",
+  /** Present on every reply of a node that is shutting down. */
+  draining: "x-lakefront-draining",
+  /** `on` or `off`, on a node's `/health`: whether it demands credentials. A public router checks it. */
+  auth: "x-lakefront-auth",
+  servedBy: "x-lakefront-served-by",
+  hedged: "x-lakefront-hedged",
+  requestId: "x-request-id",
+  traceparent: "traceparent",
+  lastEventId: "last-event-id",
+  transitWait: "x-transit-wait",
+  transitControl: "x-transit-control",
+} as const;

@@ -1,0 +1,84 @@
+import type { Json } from "./json.ts";
+
+export type StrictJson = { ok: true; value: Json } | { ok: false; problem: string };
+
+export interface StrictJsonRules {
+  depthMax: number;
+  /** Refuse every number that is not a plain decimal integer, `1.0`, `1e3` and `-0` among them. */
+  integersOnly?: boolean;
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+const numberAt = /[-+.\deE]+/y;
+const plainInteger = /^(0|-?[1-9]\d*)$/;
+
+/**
+ * Parses JSON, and refuses whatever `JSON.parse` would change in silence: a repeated key, a number that
+ * does not survive as a double, and text that is not Unicode.
+ */
+export function parseStrictJson(source: string | Uint8Array, rules: StrictJsonRules): StrictJson {
+  let text: string;
+  let value: Json;
+  try {
+    text = typeof source === "string" ? source : utf8.decode(source);
+    value = JSON.parse(text);
+  } catch (error) {
+    return { ok: false, problem: `not valid JSON: ${(error as Error).message}` };
+  }
+  const problem = findLoss(text, rules);
+  return problem === undefined ? { ok: true, value } : { ok: false, problem };
+}
+
+/** `text` must be valid JSON. */
+function findLoss(text: string, rules: StrictJsonRules): string | undefined {
+  const open: (Set<string> | undefined)[] = [];
+  let lastString = "";
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at] as string;
+    if (char === '"') {
+      const end = closingQuote(text, at);
+      lastString = text.slice(at + 1, end);
+      if (lastString.includes("\\")) {
+        lastString = JSON.parse(text.slice(at, end + 1));
+        if (!lastString.isWellFormed()) return `the string at offset ${at} holds half of a surrogate pair`;
+      }
+      at = end;
+    } else if (char === ":") {
+      const keys = open[open.length - 1] as Set<string>;
+      if (keys.has(lastString)) return `the key ${JSON.stringify(lastString.slice(0, 80))} appears twice`;
+      keys.add(lastString);
+    } else if (char === "{" || char === "[") {
+      const depth = open.push(char === "{" ? new Set() : undefined);
+      if (depth > rules.depthMax) return `nested deeper than the limit of ${rules.depthMax} levels`;
+    } else if (char === "}" || char === "]") {
+      open.pop();
+    } else if (char === "-" || (char >= "0" && char <= "9")) {
+      numberAt.lastIndex = at;
+      numberAt.test(text);
+      const literal = text.slice(at, numberAt.lastIndex);
+      const problem = numberLoss(literal, rules);
+      if (problem) return `the number ${literal.slice(0, 40)} ${problem}`;
+      at += literal.length - 1;
+    }
+  }
+  return undefined;
+}
+
+function closingQuote(text: string, opening: number): number {
+  for (let end = text.indexOf('"', opening + 1); ; end = text.indexOf('"', end + 1)) {
+    let backslashes = 0;
+    while (text[end - 1 - backslashes] === "\\") backslashes++;
+    if (backslashes % 2 === 0) return end;
+  }
+}
+
+function numberLoss(literal: string, rules: StrictJsonRules): string | undefined {
+  if (rules.integersOnly && !plainInteger.test(literal)) return "is not a plain decimal integer";
+  const size = Math.abs(Number(literal));
+  if (size === 0) return /^[^eE]*[1-9]/.test(literal) ? "is too small for a double" : undefined;
+  if (size <= Number.MAX_SAFE_INTEGER) return undefined;
+  if (size === Number.POSITIVE_INFINITY) return "is too large for a double";
+  // From 1e21 JavaScript writes an exponent, so such a number comes back as the approximation that it is.
+  if (size >= 1e21 && !plainInteger.test(literal)) return undefined;
+  return "is an integer beyond 2^53 - 1, which JavaScript would round; send it as text";
+}

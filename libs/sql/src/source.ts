@@ -1,0 +1,25 @@
+import type { Column } from "#protocol/board/rows";
+
+/** A board at one watermark. It never changes, so it can be read at leisure while writes go on. */
+export interface BoardCut {
+  readonly watermark: number;
+  entity(name: string): EntityCut | undefined;
+}
+
+/**
+ * Rows are the JSON text of an object with `id`, `_seq` and the columns that are not null. A timestamp is
+ * ISO 8601 text with `Z` or an offset.
+ */
+export interface EntityCut {
+  /** Without `id` and `_seq`, in the order of their first appearance. */
+  readonly columns: readonly Column[];
+  readonly rowCount: number;
+  /** About how much memory the rows take in the node. */
+  readonly bytes: number;
+  rows(): Iterable<string>;
+  /**
+   * How this differs from another cut of the same entity, in time that follows the size of the difference.
+   * Undefined if more than `rowsMax` rows differ, when loading afresh is the cheaper way.
+   */
+  differenceFrom(other: EntityCut, rowsMax: number): { written: string[]; deletedIds: string[] } | undefined;
+}

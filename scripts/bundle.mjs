@@ -1,0 +1,35 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+export const root = fileURLToPath(new URL("..", import.meta.url));
+
+const entries = {
+  lakefront: "apps/cli/src/main.ts",
+  "sql-child": "libs/sql/src/child/main.ts",
+  client: "libs/client/src/index.ts",
+  worker: "libs/worker/src/index.ts",
+};
+
+/**
+ * Writes the product's JavaScript into one flat folder, which must lie below the project so that it finds
+ * node_modules. Chunks keep each command from loading the others' code.
+ */
+export async function bundle(outdir, plugins = []) {
+  await build({
+    absWorkingDir: root,
+    entryPoints: Object.fromEntries(
+      Object.entries(entries).filter(([, path]) => existsSync(join(root, path))),
+    ),
+    outdir,
+    bundle: true,
+    splitting: true,
+    packages: "external",
+    platform: "node",
+    format: "esm",
+    target: "node20",
+    logLevel: "warning",
+    plugins,
+  });
+}

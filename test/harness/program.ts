@@ -1,0 +1,99 @@
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { until } from "./until.ts";
+
+const running = new Set<ChildProcess>();
+const folders: string[] = [];
+
+/** Kills every program that this process started and removes its scratch folders. */
+export function cleanUp() {
+  for (const child of running) child.kill("SIGKILL");
+  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+}
+process.on("exit", cleanUp);
+
+export function scratchFolder(): string {
+  const folder = mkdtempSync(join(tmpdir(), "lakefront-test-"));
+  folders.push(folder);
+  return folder;
+}
+
+const outputCharsMax = 4_000_000;
+
+/** A real process, with the end of what it has printed. */
+export class Program {
+  readonly child: ChildProcess;
+  stdout = "";
+  stderr = "";
+  /** The exit code, or null after a signal. */
+  readonly exited: Promise<number | null>;
+
+  constructor(command: string, args: string[], options: SpawnOptions = {}) {
+    this.child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
+    running.add(this.child);
+    for (const stream of ["stdout", "stderr"] as const) {
+      this.child[stream]?.setEncoding("utf8").on("data", (text) => {
+        this[stream] += text;
+        if (this[stream].length > 2 * outputCharsMax) this[stream] = this[stream].slice(-outputCharsMax);
+      });
+    }
+    this.child.on("error", (error) => (this.stderr += `${error}\n`));
+    this.exited = new Promise((resolve) => {
+      this.child.on("close", (code) => {
+        running.delete(this.child);
+        resolve(code);
+      });
+    });
+  }
+
+  get pid() {
+    return this.child.pid as number;
+  }
+
+  get alive() {
+    return running.has(this.child);
+  }
+
+  get output() {
+    return this.stdout + this.stderr;
+  }
+
+  /** Waits for `check`, and fails with the program's output if it ends first. */
+  async ready(what: string, check: () => unknown): Promise<void> {
+    await until(what, async () => !this.alive || (await check()));
+    if (!this.alive) throw new Error(`the program ended before ${what}:\n${this.output.slice(-4000)}`);
+  }
+
+  freeze() {
+    this.child.kill("SIGSTOP");
+  }
+
+  thaw() {
+    this.child.kill("SIGCONT");
+  }
+
+  kill() {
+    this.child.kill("SIGKILL");
+    return this.exited;
+  }
+
+  stop() {
+    this.child.kill("SIGTERM");
+    this.thaw();
+    return this.exited;
+  }
+}
+
+/** Starts the `lakefront` command of the build under test. */
+export function startLakefront(args: string[], options: SpawnOptions = {}): Program {
+  const dist = process.env.LAKEFRONT_TEST_DIST ?? join(import.meta.dirname, "../../dist");
+  return new Program(process.execPath, [join(dist, "lakefront.js"), ...args], options);
+}
+
+export async function runLakefront(args: string[], options: SpawnOptions = {}) {
+  const program = startLakefront(args, options);
+  const code = await program.exited;
+  return { code, stdout: program.stdout, stderr: program.stderr };
+}

@@ -1,0 +1,104 @@
+import { type Command, Option } from "commander";
+import { OperatorError } from "#protocol/operator-error";
+import type { Setting, SettingsOf, SettingTable } from "#protocol/settings";
+import { flagOf, parseSetting, type SettingValue, variableOf } from "./flags.ts";
+
+type Nothing = Record<never, never>;
+
+export interface CommandDefinition<
+  Settings extends SettingTable = SettingTable,
+  Flags extends SettingTable = SettingTable,
+  Argument extends string = string,
+> {
+  /** The required positional arguments in order, each with its meaning. */
+  arguments?: Record<Argument, string>;
+  /** Each is a flag and a `LAKEFRONT_*` variable. The flag wins. */
+  settings?: Settings;
+  /** Flags that belong to one run, such as `--id` of an import, and so have no variable. */
+  flags?: Flags;
+  /** A mistake is thrown as `OperatorError`. Any other exit status goes in `process.exitCode`. */
+  run(given: SettingsOf<Settings> & SettingsOf<Flags> & Record<Argument, string>): Promise<void>;
+}
+
+export function defineCommand<
+  Settings extends SettingTable = Nothing,
+  Flags extends SettingTable = Nothing,
+  Argument extends string = never,
+>(definition: CommandDefinition<Settings, Flags, Argument>): CommandDefinition {
+  return definition as CommandDefinition;
+}
+
+export interface CommandOption {
+  name: string;
+  declared: Setting;
+  variable: string | undefined;
+}
+
+export function optionsOf({ settings = {}, flags = {} }: CommandDefinition): CommandOption[] {
+  return [
+    ...Object.entries(flags).map(([name, declared]) => ({ name, declared, variable: undefined })),
+    ...Object.entries(settings).map(([name, declared]) => ({ name, declared, variable: variableOf(name) })),
+  ];
+}
+
+export function isRequired(declared: Setting): boolean {
+  return declared.kind === "text" && declared.required;
+}
+
+/** The default as a reader should see it, or "" if there is none worth showing. */
+export function shownDefault(declared: Setting): string {
+  return declared.kind === "switch" ? "" : String(declared.default ?? "");
+}
+
+function helpOf({ declared, variable }: CommandOption): string {
+  const notes = [
+    isRequired(declared) && "required",
+    declared.kind === "list" && "repeatable",
+    shownDefault(declared) && `default: ${shownDefault(declared)}`,
+    variable && `env: ${variable}`,
+  ].filter(Boolean);
+  return notes.length > 0 ? `${declared.reason} (${notes.join(", ")})` : declared.reason;
+}
+
+function commanderOption(option: CommandOption): Option {
+  const flag = flagOf(option.name);
+  const { declared } = option;
+  const help = helpOf(option);
+  switch (declared.kind) {
+    case "switch":
+      return new Option(flag, help);
+    case "whole":
+      return new Option(`${flag} <n>`, help);
+    case "choice":
+      return new Option(`${flag} <${declared.choices.join("|")}>`, help);
+    case "text":
+      return new Option(`${flag} <text>`, help);
+    case "list":
+      return new Option(`${flag} <text>`, help).argParser<string[]>((item, items = []) => [...items, item]);
+  }
+}
+
+/** Variables are read here because commander takes any value of one, even `false`, to turn a switch on. */
+function valueGiven({ name, declared, variable }: CommandOption, flagged: SettingValue): SettingValue {
+  if (typeof flagged === "string") return parseSetting(declared, flagged, flagOf(name));
+  if (flagged !== undefined) return flagged;
+  const text = variable && process.env[variable];
+  if (text) return parseSetting(declared, text, variable);
+  if (!isRequired(declared)) return declared.default;
+  throw new OperatorError(`${flagOf(name)} is required${variable ? `, or set ${variable}` : ""}`);
+}
+
+export function attachDefinition(command: Command, definition: CommandDefinition): void {
+  const positional = Object.entries(definition.arguments ?? {});
+  const options = optionsOf(definition);
+  for (const [name, meaning] of positional) command.argument(`<${name}>`, meaning);
+  for (const option of options) command.addOption(commanderOption(option));
+  command.action(() =>
+    definition.run(
+      Object.fromEntries([
+        ...positional.map(([name], index) => [name, command.args[index]]),
+        ...options.map((option) => [option.name, valueGiven(option, command.getOptionValue(option.name))]),
+      ]),
+    ),
+  );
+}

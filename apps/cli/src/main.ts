@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { Command } from "commander";
+import manifest from "../../../package.json" with { type: "json" };
+import { catalog } from "./catalog.ts";
+import { attachDefinition } from "./command.ts";
+import { mistakeIn, mistakeLine } from "./mistakes.ts";
+
+function subcommand(parent: Command, name: string): Command {
+  return parent.commands.find((command) => command.name() === name) ?? parent.command(name);
+}
+
+async function programFor(args: string[]): Promise<Command> {
+  const program = new Command("lakefront")
+    .description(manifest.description)
+    .version(manifest.version)
+    .enablePositionalOptions()
+    .configureOutput({ outputError: (text, write) => write(mistakeLine(text.replace(/^error: /, ""))) });
+  const asked = args.filter((word) => word !== "help");
+  for (const [name, { summary, load }] of Object.entries(catalog)) {
+    const words = name.split(" ");
+    const command = words.reduce(subcommand, program).description(summary);
+    if (words.every((word, index) => word === asked[index]))
+      attachDefinition(command, (await load()).command);
+  }
+  return program;
+}
+
+// A reader that has seen enough, as `head` has, is not a failure.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+  process.exit();
+});
+
+try {
+  const args = process.argv.slice(2);
+  await (await programFor(args)).parseAsync(args, { from: "user" });
+} catch (error) {
+  const mistake = mistakeIn(error);
+  if (mistake === undefined) throw error;
+  process.stderr.write(mistakeLine(mistake), () => process.exit(process.exitCode || 1));
+}

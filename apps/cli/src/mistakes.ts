@@ -1,0 +1,24 @@
+import { OperatorError } from "#protocol/operator-error";
+
+export const mistakePrefix = "lakefront: ";
+
+export function mistakeLine(message: string): string {
+  return `${mistakePrefix}${message.trim().replace(/\s*\n\s*/g, " ")}\n`;
+}
+
+interface SystemError extends NodeJS.ErrnoException {
+  address?: string;
+  port?: number;
+}
+
+/** The cause in words if `error` is one that the operator can mend, and nothing if it is a bug. */
+export function mistakeIn(error: unknown): string | undefined {
+  if (!(error instanceof Error)) return undefined;
+  // By name, because importing the class would make every command load the journal.
+  if (error instanceof OperatorError || error.name === "JournalUnavailable") return error.message;
+  const { code, syscall, address, port }: SystemError = error;
+  if (code === "EADDRINUSE" && port !== undefined) {
+    return `port ${port} is already in use on ${address}; stop what uses it or choose another with --port`;
+  }
+  return syscall === undefined ? undefined : error.message;
+}

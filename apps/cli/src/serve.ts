@@ -1,0 +1,27 @@
+export interface Server {
+  url: string;
+  close(): Promise<void>;
+}
+
+/** Resolves on the first of `signals`. A second one ends the process at once, which loses nothing. */
+export function firstSignal(signals: readonly NodeJS.Signals[]): Promise<void> {
+  return new Promise((resolve) => {
+    const onSignal = (): void => {
+      for (const signal of signals) process.off(signal, onSignal);
+      resolve();
+    };
+    for (const signal of signals) process.on(signal, onSignal);
+  });
+}
+
+/** Runs a server until SIGTERM or SIGINT, then drains it. A parent with an IPC channel is sent `ready`. */
+export async function serve(start: () => Promise<Server>): Promise<never> {
+  const stopAsked = firstSignal(["SIGTERM", "SIGINT"]);
+  const server = await Promise.race([start(), stopAsked]);
+  if (server) {
+    process.send?.("ready");
+    await stopAsked;
+    await server.close();
+  }
+  process.exit();
+}

@@ -33,7 +33,10 @@ export interface AppendOptions {
    * lease holds such a cut, and once it is accepted no lease can open on one.
    */
   reclaimBelow?: number;
-  /** Appends to a quarantined log and ends its quarantine. For the entry that begins a new incarnation. */
+  /**
+   * Appends to a quarantined log and ends its quarantine. For the entry that begins a new incarnation, which
+   * is still `quarantined` unless it starts above the quarantine's position.
+   */
   liftQuarantine?: boolean;
 }
 
@@ -107,6 +110,17 @@ export type LeaseOpening =
   | { kind: "reclaimed" } // The cut is below an accepted `reclaimBelow`.
   | { kind: "exhausted" }; // The owner has too many leases, live or remembered.
 
+export interface LogPage {
+  prefix: string;
+  after: string;
+  limit: number;
+}
+
+export interface ListedLog {
+  name: string;
+  position: number;
+}
+
 /** The store could not be reached, or is not the installation that was opened. The call may have taken effect. */
 export class JournalUnavailable extends Error {
   override readonly name: string = "JournalUnavailable";
@@ -173,10 +187,7 @@ export interface Journal {
   oldestLeasedPosition(log: LogId): Promise<number | undefined>;
 
   /** Logs in the order of their names, each with its head's position. */
-  listLogs(
-    kind: LogKind,
-    page: { prefix: string; after: string; limit: number },
-  ): Promise<{ name: string; position: number }[]>;
+  listLogs(kind: LogKind, page: LogPage): Promise<ListedLog[]>;
 
   /** Resolves if the store answers and is still the installation that was opened. */
   ping(): Promise<void>;

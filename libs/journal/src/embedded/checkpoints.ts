@@ -1,0 +1,85 @@
+import { stagingIdleMsMax, trimStepEntries } from "../bounds.ts";
+import { sameHead } from "../entry.ts";
+import type { Checkpoint, LogId, Retention } from "../journal.ts";
+import { type Extent, keyOf, saveState, stateOf } from "./log-state.ts";
+import { rowsUnder, type Transaction } from "./table.ts";
+
+/** The chunks stored under one id, whether that checkpoint is current or still to come. */
+interface Staging {
+  id: string;
+  position: number;
+  indexes: number[];
+  touchedAt: number;
+}
+
+function discard(transaction: Transaction, log: LogId, isObsolete: (staging: Staging) => boolean): void {
+  for (const { key, value } of [...rowsUnder<Staging>(transaction, keyOf("staging", log))]) {
+    if (!isObsolete(value)) continue;
+    for (const index of value.indexes) transaction.remove(keyOf("chunk", log, value.id, index));
+    transaction.remove(key);
+  }
+}
+
+function stagedIndexes(transaction: Transaction, log: LogId, id: string): Set<number> {
+  return new Set(transaction.get<Staging>(keyOf("staging", log, id))?.indexes);
+}
+
+export function stageChunk(
+  transaction: Transaction,
+  log: LogId,
+  { id, position, index, bytes }: { id: string; position: number; index: number; bytes: Buffer },
+  now: number,
+): boolean {
+  const { checkpointPosition } = stateOf(transaction, log);
+  if (checkpointPosition >= position) return false;
+  discard(
+    transaction,
+    log,
+    (old) => old.position > checkpointPosition && now - old.touchedAt > stagingIdleMsMax,
+  );
+  const indexes = [...stagedIndexes(transaction, log, id).add(index)];
+  transaction.put(keyOf("staging", log, id), { id, position, indexes, touchedAt: now } satisfies Staging);
+  transaction.put(keyOf("chunk", log, id, index), bytes);
+  return true;
+}
+
+export function commitCheckpoint(transaction: Transaction, log: LogId, checkpoint: Checkpoint): boolean {
+  const { id, head, chunkCount } = checkpoint;
+  const state = stateOf(transaction, log);
+  const extent = transaction.get<Extent>(keyOf("extent", log, head.position));
+  if (head.position <= state.checkpointPosition || !extent || !sameHead(extent.head, head)) return false;
+  const staged = stagedIndexes(transaction, log, id);
+  for (let index = 0; index < chunkCount; index++) if (!staged.has(index)) return false;
+
+  discard(transaction, log, (other) => other.id !== id && other.position <= head.position);
+  transaction.put(keyOf("checkpoint", log), checkpoint);
+  saveState(transaction, log, { ...state, checkpointPosition: head.position, checkpointBytes: extent.bytes });
+  return true;
+}
+
+/** Answers whether there may be more to trim. */
+export function trimStep(
+  transaction: Transaction,
+  log: LogId,
+  keep: Retention,
+  eraseThrough: number,
+): boolean {
+  const state = stateOf(transaction, log);
+  const positions: number[] = [];
+  for (const { value } of rowsUnder<Extent>(transaction, keyOf("extent", log))) {
+    const { position } = value.head;
+    const isKept =
+      position > eraseThrough &&
+      state.checkpointPosition - position < keep.records &&
+      state.checkpointBytes - value.bytes < keep.bytes;
+    if (isKept || position > state.checkpointPosition || positions.length === trimStepEntries) break;
+    positions.push(position);
+  }
+  for (const position of positions) {
+    transaction.remove(keyOf("entry", log, position));
+    transaction.remove(keyOf("extent", log, position));
+  }
+  const trimmedThrough = positions.at(-1);
+  if (trimmedThrough !== undefined) saveState(transaction, log, { ...state, trimmedThrough });
+  return positions.length === trimStepEntries;
+}

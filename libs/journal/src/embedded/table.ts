@@ -1,0 +1,37 @@
+export type KeyPart = string | number;
+export type Key = readonly KeyPart[];
+
+export interface View {
+  get<Value>(key: Key): Value | undefined;
+  /** The rows from `start` on, in the order of their keys. Nothing may be written during a scan. */
+  from<Value>(start: Key): Iterable<{ key: Key; value: Value }>;
+}
+
+/** Values are never changed in place. */
+export interface Transaction extends View {
+  put(key: Key, value: unknown): void;
+  remove(key: Key): void;
+}
+
+/** An ordered key-value table: all that the embedded journal needs of LMDB, or of memory. */
+export interface Table {
+  /** Sees every write that was durable before the call, and none that is not. */
+  read<Result>(look: (view: View) => Result): Result;
+  /** Runs `change` alone and resolves once it is durable. If it throws, nothing is written. */
+  write<Result>(change: (transaction: Transaction) => Result): Promise<Result>;
+  close(): Promise<void>;
+}
+
+export const markerKey: Key = ["marker", "installation"];
+
+/** The rows whose keys extend `prefix`, starting at the one that extends it by `first`. */
+export function* rowsUnder<Value>(
+  view: View,
+  prefix: Key,
+  first?: KeyPart,
+): Generator<{ key: Key; value: Value }> {
+  for (const row of view.from<Value>(first === undefined ? prefix : [...prefix, first])) {
+    if (prefix.some((part, index) => row.key[index] !== part)) return;
+    yield row;
+  }
+}

@@ -1,0 +1,69 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { OperatorError } from "#protocol/operator-error";
+import type { Installation } from "./journal.ts";
+
+export const storageFormat = 1;
+
+const markerSchema = z.object({
+  format: z.literal(storageFormat),
+  id: z.string(),
+  status: z.enum(["creating", "open", "restoring", "sealed"]),
+  restored: z.object({ at: z.number(), position: z.number() }).optional(),
+});
+
+/**
+ * Says whose a store is. Every call compares the stored text with the text that its journal was opened with,
+ * so a wipe, another installation or a new status stops every journal that was opened before.
+ */
+export type Marker = z.infer<typeof markerSchema>;
+
+const notServing = {
+  creating: "its init did not finish: run `lakefront init` again",
+  restoring: "a restore into it has not finished",
+  sealed: "it is sealed, because its data has moved to another store",
+};
+
+export const noMarker = "it holds no installation: it was wiped, or `lakefront init` has not been run";
+
+export function newMarker(status: Marker["status"]): Marker {
+  return { format: storageFormat, id: randomUUID(), status };
+}
+
+export function markerText({ format, id, status, restored }: Marker): string {
+  return JSON.stringify({ format, id, status, restored });
+}
+
+export function parseMarker(text: string): Marker {
+  try {
+    return markerSchema.parse(JSON.parse(text));
+  } catch {
+    throw new OperatorError(
+      `its format is not ${storageFormat}, the one that this version of Lakefront reads`,
+    );
+  }
+}
+
+export function installationOf({ id, restored }: Marker): Installation {
+  return restored ? { id, restored } : { id };
+}
+
+/** Returns the marker if nodes may serve from its store. */
+export function requireServing(marker: Marker | undefined, expectedId: string | undefined): Marker {
+  if (!marker) throw new OperatorError(noMarker);
+  if (expectedId !== undefined && marker.id !== expectedId) {
+    throw new OperatorError(`it holds installation ${marker.id}, not ${expectedId}`);
+  }
+  if (marker.status !== "open") throw new OperatorError(notServing[marker.status]);
+  return marker;
+}
+
+/** Why a journal must stop, now that it finds `text` in place of the marker that it was opened with. */
+export function explainChangedMarker(opened: Marker, text: string | undefined): string {
+  try {
+    requireServing(text ? parseMarker(text) : undefined, opened.id);
+    return "the store's marker has changed since it was opened";
+  } catch (error) {
+    return `the store is not the one that was opened: ${(error as Error).message}`;
+  }
+}

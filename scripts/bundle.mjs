@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { root } from "./project.mjs";
 
-export const root = fileURLToPath(new URL("..", import.meta.url));
+export { root };
 
 const entries = {
   lakefront: "apps/cli/src/main.ts",

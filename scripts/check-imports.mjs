@@ -1,0 +1,81 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { readJson, root } from "./project.mjs";
+
+// Usage: node scripts/check-imports.mjs [PROJECT_FOLDER]
+
+const protocol = "libs/protocol";
+const client = "libs/client";
+const journal = "libs/journal";
+const machines = "libs/authority";
+const replica = "libs/authority/src/replica";
+const serverLibs = [protocol, journal, machines, replica, "libs/sql"];
+const nodeBuiltins = "node:";
+
+/** What each part may import besides itself and npm packages. A file belongs to the first part that holds it. */
+const mayImport = {
+  [protocol]: [],
+  [client]: [protocol],
+  [journal]: [protocol, nodeBuiltins],
+  [replica]: [protocol, journal, machines, nodeBuiltins],
+  [machines]: [protocol, nodeBuiltins],
+  "libs/sql": [protocol, nodeBuiltins],
+  "libs/worker": [protocol, client, nodeBuiltins],
+  "apps/router": [protocol, nodeBuiltins],
+  "apps/node": [...serverLibs, nodeBuiltins],
+  "apps/cli": [
+    ...serverLibs,
+    client,
+    "libs/worker",
+    "apps/node",
+    "apps/router",
+    "package.json",
+    nodeBuiltins,
+  ],
+};
+
+const importPattern =
+  /(?:^(?:import|export)\s[^"'`=();]*?\bfrom\s*|^import\s*|\bimport\(\s*)["']([^"']+)["']/gm;
+const aliases = Object.entries(readJson(join(root, "package.json")).imports);
+
+function partOf(path) {
+  return Object.keys(mayImport).find((part) => path.startsWith(`${part}/`)) ?? path;
+}
+
+/** The part that an import reaches, or nothing for an npm package. */
+function partImported(file, specifier) {
+  if (specifier.startsWith(nodeBuiltins)) return nodeBuiltins;
+  if (specifier.startsWith(".")) return partOf(join(dirname(file), specifier));
+  for (const [alias, target] of aliases) {
+    const prefix = alias.replace("*", "");
+    if (specifier.startsWith(prefix))
+      return partOf(join(target.replace("*", specifier.slice(prefix.length))));
+  }
+  return undefined;
+}
+
+function sourceFiles(project) {
+  return ["apps", "libs"]
+    .filter((group) => existsSync(join(project, group)))
+    .flatMap((group) =>
+      readdirSync(join(project, group), { recursive: true }).map((path) => join(group, path)),
+    )
+    .filter((path) => /^\w+\/[^/]+\/src\/.*\.ts$/.test(path))
+    .sort();
+}
+
+function faultsIn(project, file) {
+  const part = partOf(file);
+  if (!(part in mayImport)) return [`${file}: its package has no rule in scripts/check-imports.mjs`];
+  return [...readFileSync(join(project, file), "utf8").matchAll(importPattern)]
+    .map(([, specifier]) => specifier)
+    .filter((specifier) => ![undefined, part, ...mayImport[part]].includes(partImported(file, specifier)))
+    .map((specifier) => `${file}: ${part} may not import ${specifier}`);
+}
+
+const project = process.argv[2] ?? root;
+const files = sourceFiles(project);
+const faults = files.flatMap((file) => faultsIn(project, file));
+for (const fault of faults) console.error(fault);
+console.log(`Checked the imports of ${files.length} files: ${faults.length} against the direction.`);
+process.exitCode = faults.length === 0 && files.length > 0 ? 0 : 1;

@@ -1,0 +1,40 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { Program, scratchFolder } from "#harness/program";
+
+async function check(files: Record<string, string>) {
+  const project = scratchFolder();
+  for (const [path, source] of Object.entries(files)) {
+    mkdirSync(dirname(join(project, path)), { recursive: true });
+    writeFileSync(join(project, path), source);
+  }
+  const program = new Program(process.execPath, ["scripts/check-imports.mjs", project]);
+  return { code: await program.exited, faults: program.stderr.split("\n").filter(Boolean) };
+}
+
+test("imports that follow the direction pass", async () => {
+  const result = await check({
+    "apps/cli/src/a.ts": 'import "#node/start";\nimport { z } from "zod";\nimport "node:fs";',
+    "libs/authority/src/replica/a.ts": 'import "#journal/journal";\nimport "../state/state.ts";',
+    "libs/sql/src/a.ts": 'export const sql = `SELECT 1 from "#journal/x"`;',
+    "libs/client/test/a.test.ts": 'import "#node/start";',
+  });
+  expect(result).toEqual({ code: 0, faults: [] });
+});
+
+test("every form of import against the direction fails the check", async () => {
+  const wrong = {
+    "apps/node/src/a.ts": 'import "#router/start";',
+    "apps/router/src/a.ts": 'import type {\n  A,\n  B,\n} from "#journal/journal";',
+    "libs/authority/src/board/a.ts": 'export * from "../replica/replica.ts";',
+    "libs/client/src/a.ts": 'import { readFile } from "node:fs";',
+    "libs/extra/src/a.ts": "",
+    "libs/journal/src/a.ts": 'const lazy = await import("#authority/state/state");',
+    "libs/protocol/src/a.ts": 'import { a } from "../../client/src/a.ts";',
+    "libs/worker/src/a.ts": 'import { until } from "#harness/until";',
+  };
+  const { code, faults } = await check(wrong);
+  expect(code).toBe(1);
+  expect(faults.map((fault) => fault.split(":")[0])).toEqual(Object.keys(wrong));
+});

@@ -1,0 +1,96 @@
+import type { ExportLine } from "#protocol/board/changes";
+import type { MutationProcedure } from "#protocol/board/mutations";
+import type { Input, Value } from "#protocol/board/procedures";
+import type { Row } from "#protocol/board/rows";
+import type { JsonObject } from "#protocol/json";
+import { Entity, type KeyOptions, type WriteOptions } from "./entity.ts";
+import { exportBoard } from "./export.ts";
+import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
+import type { StreamOptions } from "./link.ts";
+import {
+  type LiveQueryOptions,
+  liveQuery,
+  type QueryOptions,
+  type QueryResult,
+  queryInput,
+} from "./query.ts";
+import type { SavedWrite } from "./saved-write.ts";
+import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
+
+export type BatchStep = Input<"mutate.batch">["steps"][number];
+export type SchemaChange = Input<"schema.change">["steps"][number];
+
+/** One tenant's board. Its `insert`, `update`, `delete` and `get` are those of the entity `items`. */
+export class Board<Item extends { id: string } = Row> extends Entity<Item> {
+  entity<Other extends { id: string } = Row>(name: string): Entity<Other> {
+    return new Entity(this.link, this.writer, this.boardId, name);
+  }
+
+  batch(steps: BatchStep[], options?: WriteOptions): Promise<WriteOutcome<"mutate.batch">> {
+    return this.write("mutate.batch", { steps, ...options });
+  }
+
+  changeSchema(steps: SchemaChange[], options?: WriteOptions): Promise<WriteOutcome<"schema.change">> {
+    return this.write("schema.change", { steps, ...options });
+  }
+
+  drop(options: KeyOptions = {}): Promise<WriteOutcome<"board.drop">> {
+    return this.write("board.drop", options);
+  }
+
+  reopen(options: KeyOptions = {}): Promise<WriteOutcome<"board.reopen">> {
+    return this.write("board.reopen", options);
+  }
+
+  /** Any mutation, by its name and input on the wire. */
+  write<P extends MutationProcedure>(procedure: P, input: WriteInput<P>): Promise<WriteOutcome<P>> {
+    return this.writer.write(this.boardId, procedure, input);
+  }
+
+  /** Fixes a write's key, time and bytes without sending it, so that it can be stored first. */
+  prepare<P extends MutationProcedure>(procedure: P, input: WriteInput<P>): Promise<Prepared<P>> {
+    return this.writer.prepare(this.boardId, procedure, input);
+  }
+
+  /** Sends a prepared or uncertain write. However often that is done, it is applied at most once. */
+  send<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
+    return this.writer.send(this.boardId, write);
+  }
+
+  /** Finds the recorded outcome of a write, or else makes sure that it is never applied. */
+  resolve<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
+    return this.writer.resolve(this.boardId, write);
+  }
+
+  query<Result = JsonObject>(sql: string, options: QueryOptions = {}): Promise<QueryResult<Result>> {
+    const result = this.link.read(this.boardId, "query.execute", queryInput(sql, options));
+    return result as Promise<QueryResult<Result>>;
+  }
+
+  liveQuery<Result = JsonObject>(
+    sql: string,
+    options: LiveQueryOptions = {},
+  ): AsyncGenerator<QueryResult<Result>> {
+    return liveQuery(this.link, this.boardId, sql, options) as AsyncGenerator<QueryResult<Result>>;
+  }
+
+  changes(after: number, options?: { limit?: number }): Promise<Value<"changes.read">> {
+    return this.link.read(this.boardId, "changes.read", { after, ...options });
+  }
+
+  watch(options: WatchOptions = {}): AsyncGenerator<FeedEvent> {
+    return watch(this.link, this.boardId, options);
+  }
+
+  export(options: StreamOptions = {}): AsyncGenerator<ExportLine> {
+    return exportBoard(this.link, this.boardId, options);
+  }
+
+  schema(): Promise<Value<"schema.read">> {
+    return this.link.read(this.boardId, "schema.read", {});
+  }
+
+  stats(): Promise<Value<"node.stats">> {
+    return this.link.read(this.boardId, "node.stats", {});
+  }
+}

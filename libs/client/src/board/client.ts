@@ -1,0 +1,64 @@
+import { z } from "zod";
+import type { BoardList } from "#protocol/board/changes";
+import { position, type Row } from "#protocol/board/rows";
+import { isLogName } from "#protocol/names";
+import { type Call, Endpoint } from "../http/endpoint.ts";
+import { defaultRetryPolicy, type RetryPolicy } from "../retry.ts";
+import { portableRuntime, type Runtime } from "../runtime.ts";
+import { Board } from "./board.ts";
+import type { TokenSource } from "./credentials.ts";
+import { Link } from "./link.ts";
+import { Writer } from "./writer.ts";
+
+export interface ClientOptions {
+  /** Of a router, or of a single node. */
+  url: string;
+  token?: TokenSource | undefined;
+  retry?: Partial<RetryPolicy>;
+  /** Whether concurrent writes to a board may share a request. True by default. */
+  join?: boolean;
+  runtime?: Partial<Runtime>;
+}
+
+const boardList: z.ZodType<BoardList> = z.object({
+  boards: z.array(z.object({ board: z.string(), watermark: position })),
+  next: z.string().optional(),
+});
+
+/** The boards of one cluster. It holds nothing that needs closing. */
+export class Client {
+  readonly #link: Link;
+  readonly #writer: Writer;
+
+  constructor({ url, token, retry, join = true, runtime }: ClientOptions) {
+    const endpoint = new Endpoint(url, { ...portableRuntime, ...runtime });
+    this.#link = new Link(endpoint, token, { ...defaultRetryPolicy, ...retry });
+    this.#writer = new Writer(this.#link, join);
+  }
+
+  board<Item extends { id: string } = Row>(id: string): Board<Item> {
+    if (typeof id !== "string" || !isLogName(id)) {
+      throw new TypeError(
+        `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
+      );
+    }
+    return new Board(this.#link, this.#writer, id);
+  }
+
+  /** Every board whose id starts with `prefix`, in the order of the ids. */
+  async *boards(prefix = ""): AsyncGenerator<BoardList["boards"][number]> {
+    const search = new URLSearchParams({ prefix });
+    for (;;) {
+      const call: Call = { method: "GET", path: `/boards?${search}`, headers: {} };
+      const page = await this.#link.insist(() => this.#link.attempt(call, boardList));
+      yield* page.boards;
+      if (page.next === undefined) return;
+      search.set("after", page.next);
+    }
+  }
+
+  /** The cluster's time in epoch milliseconds, never ahead of it. Store it beside a key of your own. */
+  time(): Promise<number> {
+    return this.#link.insist(() => this.#link.time());
+  }
+}

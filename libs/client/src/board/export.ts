@@ -1,0 +1,49 @@
+import { z } from "zod";
+import type { ExportLine } from "#protocol/board/changes";
+import { column, name, position, storedRow } from "#protocol/board/rows";
+import { causeOf } from "../http/transport.ts";
+import type { Link, StreamOptions } from "./link.ts";
+import { parseJson, ReadError } from "./replies.ts";
+
+const exportLine: z.ZodType<ExportLine> = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("begin"), version: z.literal(1), board: z.string(), watermark: position }),
+  z.object({ kind: z.literal("entity"), entity: name, columns: z.array(column), rowCount: position }),
+  z.object({ kind: z.literal("row"), row: storedRow }),
+  z.object({ kind: z.literal("end"), rowCount: position }),
+]);
+
+/** Yields every line up to `end`, or throws. It never resumes, since a new stream has a new watermark. */
+export async function* exportBoard(
+  link: Link,
+  board: string,
+  options: StreamOptions,
+): AsyncGenerator<ExportLine> {
+  const stream = await link.insist(() => {
+    options.signal?.throwIfAborted();
+    return link.open(board, "/export", options);
+  });
+  let rowCount = 0;
+  let unfinished = "";
+  try {
+    for await (const text of stream.text) {
+      const lines = text.split("\n");
+      lines[0] = unfinished + lines[0];
+      unfinished = lines.pop() ?? "";
+      for (const source of lines) {
+        const line = exportLine.safeParse(parseJson(source)).data;
+        if (!line) throw new Error("a line is malformed");
+        if (line.kind === "row") rowCount++;
+        if (line.kind === "end" && line.rowCount !== rowCount) throw new Error(`${line.rowCount} were sent`);
+        yield line;
+        if (line.kind === "end") return;
+      }
+    }
+    throw new Error("it has no end line");
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    const message = `The export is incomplete after ${rowCount} rows: ${causeOf(error)}.`;
+    throw new ReadError({ _tag: "NodeUnavailable", message });
+  } finally {
+    stream.close();
+  }
+}

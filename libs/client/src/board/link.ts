@@ -1,0 +1,128 @@
+import { z } from "zod";
+import type { BoardError } from "#protocol/board/errors";
+import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
+import type { Procedure } from "#protocol/board/verbs";
+import { header } from "#protocol/headers";
+import { findJsonLoss } from "../exact-json.ts";
+import type { Call, Endpoint, OpenStream } from "../http/endpoint.ts";
+import { persist, type RetryPolicy, type Unsettled } from "../retry.ts";
+import type { Runtime } from "../runtime.ts";
+import { type Authorization, Credentials, type TokenSource } from "./credentials.ts";
+import { type BoardAttempt, foreign, judge, ReadError, unsettled } from "./replies.ts";
+
+/** Two missed heartbeats of a feed, which come every 15 s, and some slack. */
+export const defaultSilenceMsMax = 40_000;
+
+export interface StreamOptions {
+  signal?: AbortSignal;
+  /** A stream that sends nothing for this long counts as broken. */
+  silenceMsMax?: number;
+}
+
+export interface BoardStream extends OpenStream {
+  /** Says what an error inside the stream means for the next attempt. */
+  ended(error: BoardError): Unsettled<BoardError>;
+}
+
+export function rpc(board: string, procedure: Procedure, body: string): Call {
+  const headers = { "content-type": "application/json", [header.board]: board };
+  return { method: "POST", path: `/rpc/${procedure}`, headers, body };
+}
+
+/** Single authorised attempts on the board surface, and reads, which are always safe to repeat. */
+export class Link {
+  readonly runtime: Runtime;
+  readonly policy: RetryPolicy;
+  readonly endpoint: Endpoint;
+  readonly #credentials: Credentials;
+  #askingTime: Promise<BoardAttempt<number>> | undefined;
+
+  constructor(endpoint: Endpoint, token: TokenSource | undefined, policy: RetryPolicy) {
+    this.runtime = endpoint.runtime;
+    this.policy = policy;
+    this.endpoint = endpoint;
+    this.#credentials = new Credentials(token, this.runtime.clock, policy.attemptMsMax);
+  }
+
+  async attempt<Value>(call: Call, values: z.ZodType<Value>, itemised = false): Promise<BoardAttempt<Value>> {
+    const authorization = await this.#credentials.current();
+    if (!authorization.ok) return this.#withoutToken(authorization);
+    const delivery = await this.endpoint.send(
+      authorised(call, authorization.header),
+      this.policy.attemptMsMax,
+    );
+    const result = judge(delivery, values, itemised);
+    return "retry" in result ? this.#renewing(result, authorization) : result;
+  }
+
+  async open(board: string, path: string, options: StreamOptions): Promise<BoardAttempt<BoardStream>> {
+    const authorization = await this.#credentials.current();
+    if (!authorization.ok) return this.#withoutToken(authorization);
+    const call = authorised(
+      { method: "GET", path, headers: { [header.board]: board } },
+      authorization.header,
+    );
+    const opened = await this.endpoint.open(
+      call,
+      options.silenceMsMax ?? defaultSilenceMsMax,
+      options.signal,
+    );
+    if (opened.kind === "stream") {
+      const ended = (error: BoardError): Unsettled<BoardError> =>
+        this.#renewing(unsettled("refused", error), authorization);
+      return { outcome: "accepted", value: { ...opened, ended } };
+    }
+    const result = judge(opened, z.never());
+    return "retry" in result ? this.#renewing(result, authorization) : result;
+  }
+
+  async insist<Value>(attempt: () => Promise<BoardAttempt<Value>>): Promise<Value> {
+    const result = await persist(attempt, this.policy, this.runtime);
+    if (result.outcome === "accepted") return result.value;
+    throw new ReadError(result.error);
+  }
+
+  async read<P extends Procedure>(board: string, procedure: P, input: Input<P>): Promise<Value<P>> {
+    const loss = findJsonLoss(input);
+    if (loss) throw new ReadError({ _tag: "InvalidInput", message: loss });
+    const call = rpc(board, procedure, JSON.stringify(input));
+    const values: z.ZodType = procedureValues[procedure];
+    return this.insist(() => this.attempt(call, values as z.ZodType<Value<P>>));
+  }
+
+  /** Asks `/health` unless a recent reply told the time. A failure is a refusal, as no write has left. */
+  async time(): Promise<BoardAttempt<number>> {
+    const known = this.endpoint.clusterClock.now();
+    if (known !== undefined) return { outcome: "accepted", value: known };
+    this.#askingTime ??= this.#askTime().finally(() => {
+      this.#askingTime = undefined;
+    });
+    return this.#askingTime;
+  }
+
+  async #askTime(): Promise<BoardAttempt<number>> {
+    const call: Call = { method: "GET", path: "/health", headers: {} };
+    const delivery = await this.endpoint.send(call, this.policy.attemptMsMax);
+    const value = this.endpoint.clusterClock.now();
+    if (value !== undefined) return { outcome: "accepted", value };
+    const { error, retry } =
+      delivery.kind === "reply"
+        ? foreign(delivery)
+        : { error: { message: `Could not connect: ${delivery.cause}.` }, retry: "yes" as const };
+    return { outcome: "refused", error: { _tag: "NodeUnavailable", message: error.message }, retry };
+  }
+
+  #withoutToken(failed: Authorization & { ok: false }): Unsettled<BoardError> {
+    return this.#renewing(unsettled("refused", { _tag: "Unauthenticated", message: failed.problem }), failed);
+  }
+
+  #renewing(failed: Unsettled<BoardError>, used: Authorization): Unsettled<BoardError> {
+    if (failed.error._tag !== "Unauthenticated" || !this.#credentials.renewable) return failed;
+    this.#credentials.discard(used);
+    return { ...failed, retry: "once" };
+  }
+}
+
+function authorised(call: Call, authorization: string | undefined): Call {
+  return authorization === undefined ? call : { ...call, headers: { ...call.headers, authorization } };
+}

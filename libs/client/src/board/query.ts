@@ -1,0 +1,50 @@
+import type { Input, Value } from "#protocol/board/procedures";
+import type { Json, JsonObject } from "#protocol/json";
+import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
+import type { Link } from "./link.ts";
+
+export interface QueryOptions {
+  /** An array for `?` and `$1`, or an object for `$name`. */
+  params?: Json[] | JsonObject;
+  /** Entities for tokens, where `{{token}}` is not to name the entity `token`. */
+  tables?: Record<string, string>;
+}
+
+export type QueryResult<Result> = Omit<Value<"query.execute">, "rows"> & { rows: Result[] };
+export type LiveQueryOptions = QueryOptions & Omit<WatchOptions, "after">;
+
+/** Braces in a string or a comment are listed too. That is harmless, as the node leaves them as text. */
+export function queryInput(sql: string, { params, tables = {} }: QueryOptions): Input<"query.execute"> {
+  const entities = new Map(Object.entries(tables));
+  for (const [token] of sql.matchAll(/(?<=\{\{)[^{}\p{Cc}]{1,256}(?=\}\})/gu)) {
+    if (!entities.has(token)) entities.set(token, token);
+  }
+  return { sql, params, tables: Array.from(entities, ([token, entity]) => ({ token, entity })) };
+}
+
+/**
+ * Yields the result now, and again whenever a change may have altered it. Each result is a whole query at
+ * one watermark, so a resync costs one more query, and a slow consumer skips to the latest state.
+ */
+export async function* liveQuery(
+  link: Link,
+  board: string,
+  sql: string,
+  options: LiveQueryOptions,
+): AsyncGenerator<Value<"query.execute">> {
+  const input = queryInput(sql, options);
+  const entities = new Set(input.tables?.map(({ entity }) => entity));
+  let result = await link.read(board, "query.execute", input);
+  yield result;
+  for await (const event of watch(link, board, { ...options, after: result.watermark })) {
+    if (!mayAlter(event, entities, result.watermark)) continue;
+    result = await link.read(board, "query.execute", input);
+    yield result;
+  }
+}
+
+function mayAlter(event: FeedEvent, entities: Set<string>, watermark: number): boolean {
+  if (event.kind === "resync") return true;
+  if (event.seq <= watermark) return false;
+  return "entity" in event.payload ? entities.has(event.payload.entity) : true;
+}

@@ -1,0 +1,34 @@
+import { Client, type ClientOptions } from "./board/client.ts";
+
+export type { Change, ExportLine } from "#protocol/board/changes";
+export type { BoardError, BoardErrorTag } from "#protocol/board/errors";
+export type { Column, ColumnType, Row } from "#protocol/board/rows";
+export type { Json, JsonObject } from "#protocol/json";
+export type { BatchStep, Board, SchemaChange } from "./board/board.ts";
+export type { TokenSource } from "./board/credentials.ts";
+export type {
+  DeleteOptions,
+  Entity,
+  InsertOptions,
+  KeyOptions,
+  Patch,
+  Stored,
+  UpdateOptions,
+  WriteOptions,
+} from "./board/entity.ts";
+export type { FeedEvent, WatchOptions } from "./board/feed.ts";
+export type { StreamOptions } from "./board/link.ts";
+export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
+export { ReadError } from "./board/replies.ts";
+export type { SavedWrite } from "./board/saved-write.ts";
+export type { Prepared, WriteInput, WriteOutcome } from "./board/writer.ts";
+export { fetchTransport } from "./http/fetch-transport.ts";
+export type { Delivery, Exchange, HttpRequest, StreamedReply, Transport } from "./http/transport.ts";
+export type { RetryPolicy } from "./retry.ts";
+export type { Clock, Runtime } from "./runtime.ts";
+export type { Client, ClientOptions };
+
+/** Makes a client. Nothing is sent until its first call. */
+export function connect(options: ClientOptions): Client {
+  return new Client(options);
+}

@@ -1,0 +1,63 @@
+import type { Outcome } from "#protocol/outcome";
+import { pause, type Runtime } from "./runtime.ts";
+
+export interface RetryPolicy {
+  /** No attempt starts later than this after the first. 0 means one attempt. */
+  retryForMs: number;
+  attemptMsMax: number;
+  backoffMsMin: number;
+  backoffMsMax: number;
+}
+
+export const defaultRetryPolicy: RetryPolicy = {
+  retryForMs: 30_000, // Outlasts a restart of the router or a failover of the journal.
+  attemptMsMax: 15_000, // Above the longest query that a node allows by default.
+  backoffMsMin: 20,
+  backoffMsMax: 2000,
+};
+
+/** What one copy of a request proved. `once` is for a cause that the first retry must cure. */
+export type Attempt<Value, Failure> =
+  { outcome: "accepted"; value: Value } | { outcome: "rejected"; error: Failure } | Unsettled<Failure>;
+
+export interface Unsettled<Failure> {
+  outcome: "refused" | "uncertain";
+  error: Failure;
+  retry: "yes" | "once" | "no";
+}
+
+/** Doubles with each failure in a row. Half is random, so that clients that failed together part. */
+export function backoffMs(failures: number, policy: RetryPolicy, random: () => number): number {
+  const ceiling = Math.min(policy.backoffMsMax, policy.backoffMsMin * 2 ** (failures - 1));
+  return (ceiling * (1 + random())) / 2;
+}
+
+export function mayRetry(failed: Unsettled<unknown>, previous: Unsettled<unknown> | undefined): boolean {
+  return failed.retry === "yes" || (failed.retry === "once" && previous?.retry !== "once");
+}
+
+/**
+ * Repeats `attempt` until it is settled, or more attempts cannot help. A refusal becomes a rejection only
+ * if no other copy may have run, here or, as `otherCopies` says, elsewhere.
+ */
+export async function persist<Value, Failure>(
+  attempt: () => Promise<Attempt<Value, Failure>>,
+  policy: RetryPolicy,
+  { clock, random }: Pick<Runtime, "clock" | "random">,
+  otherCopies = false,
+): Promise<Outcome<Value, Failure>> {
+  const deadline = clock.now() + policy.retryForMs;
+  let inDoubt = otherCopies;
+  let previous: Unsettled<Failure> | undefined;
+  for (let failures = 1; ; failures++) {
+    const result = await attempt();
+    if (result.outcome === "accepted" || result.outcome === "rejected") return result;
+    inDoubt ||= result.outcome === "uncertain";
+    const waitMs = backoffMs(failures, policy, random);
+    if (!mayRetry(result, previous) || clock.now() + waitMs > deadline) {
+      return { outcome: inDoubt ? "uncertain" : "rejected", error: result.error };
+    }
+    previous = result;
+    await pause(clock, waitMs);
+  }
+}

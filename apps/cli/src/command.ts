@@ -34,7 +34,7 @@ export interface CommandOption {
   variable: string | undefined;
 }
 
-export function optionsOf({ settings = {}, flags = {} }: CommandDefinition): CommandOption[] {
+export function optionsOf({ settings = {}, flags = {} }: Omit<CommandDefinition, "run">): CommandOption[] {
   return [
     ...Object.entries(flags).map(([name, declared]) => ({ name, declared, variable: undefined })),
     ...Object.entries(settings).map(([name, declared]) => ({ name, declared, variable: variableOf(name) })),

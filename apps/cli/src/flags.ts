@@ -61,9 +61,18 @@ function parse(declared: Setting, text: string): SettingValue {
 
 /** Reads a setting from the text of `source`, which is a flag or a variable. */
 export function parseSetting(declared: Setting, text: string, source: string): SettingValue {
+  // Most often a shell variable that was not set, and a secret file named "" must not mean "no auth".
+  if (text === "") throw new OperatorError(`${source} must not be empty`);
   const value = parse(declared, text);
   if (value === undefined) {
     throw new OperatorError(`${source} must be ${rangeOf(declared)}, not ${JSON.stringify(text)}`);
   }
   return value;
+}
+
+/** The variables that give these settings to another `lakefront` process. */
+export function variablesFor(settings: Record<string, SettingValue>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(settings).map(([name, value]) => [variableOf(name), String(value ?? "")]),
+  );
 }

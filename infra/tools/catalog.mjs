@@ -1,0 +1,27 @@
+/**
+ * The programs that tests and benchmarks need, by the name of their command.
+ *
+ * `from` lists where to get one, in order of preference; sources.mjs has each kind. `version` rules out a copy
+ * that is too old: the arguments that print it, and the least major and minor number. `remedy` is what to do
+ * when every source fails.
+ */
+export const catalog = {
+  "redis-server": {
+    version: { args: ["--version"], least: [7, 0] },
+    from: { conda: "redis-server", debian: "redis-server", brew: "redis" },
+    remedy: "install Redis 7.0 or later",
+  },
+  "toxiproxy-server": {
+    from: { go: "github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0", brew: "toxiproxy" },
+    remedy: "install Toxiproxy 2.11, or Go 1.22 or later to build it",
+  },
+  go: {
+    version: { args: ["version"], least: [1, 22] },
+    from: { conda: "go-nocgo", debian: "golang-go", brew: "go" },
+    remedy: "install Go 1.22 or later",
+  },
+  openssl: {
+    from: { conda: "openssl", debian: "openssl", brew: "openssl" },
+    remedy: "install OpenSSL",
+  },
+};

@@ -1,0 +1,71 @@
+import type { Receipt } from "#protocol/transit/commands";
+import type { Response } from "#protocol/transit/envelopes";
+import type { TransitErrorCode } from "#protocol/transit/errors";
+import type { BlockDescriptor } from "#protocol/transit/resources";
+
+/** Epoch milliseconds between which the true time lies. */
+export interface Interval {
+  earliest: number;
+  latest: number;
+}
+
+export interface Clocks {
+  /** The node's own clock. It only paces collection: no safety rests on it. */
+  now: number;
+  /** The bounded-error clock, or undefined if it has failed. The realm checks its width against its own bound. */
+  interval: Interval | undefined;
+}
+
+export interface QueryContext extends Clocks {
+  /** Whether the signature is this key's. It is asked again on each attempt, so the caller should memoize it. */
+  signedBy(publicKey: string): boolean;
+  /** For `open_snapshot` and `snapshot_read`: the lease as the journal gave it, after a `LeaseNeeded`. */
+  lease?: { position: number; subject: string; status: "live" | "closed" | "expired" };
+}
+
+export interface MaintenanceContext extends Clocks {
+  /** The lowest cut that a live lease pins, if any does. Only maintenance reads it. */
+  oldestLease?: number | undefined;
+}
+
+export interface CommandContext extends MaintenanceContext {
+  signedBy(publicKey: string): boolean;
+  /** The request's signing digest, in hex. */
+  digest: string;
+  /** Whether a key may be bound: a canonical Ed25519 point that is not of small order. */
+  isValidKey(publicKey: string): boolean;
+  /** `splitBlocks(descriptorsOf(command), body)`: undefined if the body does not match. */
+  blocks: readonly Uint8Array[] | undefined;
+}
+
+/** `transitErrors[err]` gives the status and the label. */
+export interface Failed {
+  kind: "error";
+  err: TransitErrorCode;
+}
+
+export type CommandReply = { kind: "receipt"; receipt: Receipt } | Failed;
+
+export interface Answer {
+  kind: "answer";
+  response: Response;
+  /** The blocks that `/v1/blocks` must fetch, in order. A blob's key is its digest. */
+  blocks: BlockDescriptor[];
+  /** A waiter wakes for a record that touches one of these. See `wakes`. */
+  scopes: string[];
+  /** The answer holds nothing to act on: no input, no output, no finished reply and no further page. */
+  idle: boolean;
+}
+
+/**
+ * The query is authorized, and needs a lease step of the journal. After `open` or `renew`, ask again with
+ * `context.lease`; a lease that `renew` does not find is `CutExpired`, and an `open` that is `reclaimed` starts
+ * over. After `close`, `response` is the answer. Close the lease of a finishing read once its answer is in hand.
+ */
+export type LeaseNeeded = { kind: "lease"; lease: { owner: string; id: string } } & (
+  | { step: "open"; cut: { position: number; subject: string } }
+  | { step: "renew" }
+  | { step: "close"; response: Response }
+);
+
+export type QueryReply = Answer | LeaseNeeded | Failed;

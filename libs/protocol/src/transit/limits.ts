@@ -1,0 +1,74 @@
+const KiB = 1024;
+const second = 1000;
+const minute = 60 * second;
+const hour = 60 * minute;
+
+/** Bounds that are part of the wire format. */
+export const transitLimits = {
+  /** Any HTTP body, in either direction. */
+  bodyBytesMax: 256 * KiB,
+  /** The canonical text of a request or a query, as UTF-8. */
+  canonicalBytesMax: 16 * KiB,
+  /** An input, a reply, an entry or an effect's payload. In hex it leaves a request 4 KiB for the rest. */
+  valueBytesMax: 6 * KiB,
+  stateBytesMax: 4 * KiB,
+  keyLengthMax: 256,
+  batchItemsMax: 256,
+  turnOutputsMax: 64,
+  turnWritesMax: 64,
+  blockBytesMax: 64 * KiB,
+  turnBlocksMax: 16,
+  /** The decoded bytes of a command's or a response's `blocks`. */
+  bulkBytesMax: 128 * KiB,
+  pageItemsMax: 256,
+  /** Parts of one board change: 96 MiB. */
+  changePartsMax: 16_384,
+  /** A client signs no sequence this far past its oldest unsettled one. */
+  sequenceWindow: 256,
+  waitMsMax: second,
+  requestTimeoutMs: 5 * second,
+} as const;
+
+/** Bounds on what a realm holds. Records carry their consequences, so changing one never alters history. */
+export const realmLimits = {
+  /** Outcomes kept for each principal: four windows. */
+  outcomesKept: 1024,
+  /** Queued inputs past which a process refuses sends. */
+  inboxInputsMax: 4096,
+  /** The same for deliveries. It is higher so that outside senders cannot stall a ring of processes. */
+  inboxDeliveriesMax: 16_384,
+  /** Pending outputs, and timers, of one process. */
+  processOutputsMax: 4096,
+  processTimersMax: 256,
+  /** The realm's newest replies are kept, within both bounds. */
+  repliesKept: 65_536,
+  replyBytesKept: 32 * KiB * KiB,
+  deduplicationKeysKept: 1_000_000,
+  deduplicationMsKept: 24 * hour,
+  /** How far ahead of the node's clock a `sent_at` may be. */
+  sentAtLeadMsMax: minute,
+  /** A signature is tried against each of a principal's keys. */
+  principalKeysMax: 4,
+  /** Sessions of one parent. One more ends the least recently used. */
+  sessionsMax: 1024,
+  /** How long a principal's outcomes outlive its last command, once it is a session or has been removed. */
+  idleMsKept: 24 * hour,
+  /** Roles that one principal holds directly. */
+  principalRolesMax: 32,
+  rolesMax: 4096,
+  stagedProposalsMax: 64,
+  /** The realm's newest published or abandoned proposals are kept. */
+  proposalsKept: 1024,
+  /** Members of all worker groups. One more drops the one that has been silent longest. */
+  workersMax: 1024,
+  subscriptionsMax: 256,
+  resourceViewsMax: 64,
+  /** How long a retired process, or a resolved output, can still be inspected. */
+  retiredMsKept: hour,
+  resolvedOutputsKept: 4096,
+  /** How long a replaced entry or block outlives its last reader, so that a hedged read still finds it. */
+  supersededMsKept: minute,
+} as const;
+
+/** The terms of every snapshot lease, as the journal takes them. */
+export const snapshotTerms = { idleMs: minute, lifeMsMax: 5 * minute, perOwnerMax: 8 } as const;

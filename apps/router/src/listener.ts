@@ -1,0 +1,71 @@
+import { lookup } from "node:dns/promises";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer, type RequestListener, type Server, type ServerOptions } from "node:http";
+import { createServer as createTlsServer } from "node:https";
+import { type AddressInfo, BlockList } from "node:net";
+import { OperatorError } from "#protocol/operator-error";
+import type { RouterSettings } from "./settings.ts";
+
+/** Longer than the idle limit of common load balancers, so that they are the ones to close. */
+const keepAliveMs = 72_000;
+const headersMsMax = 10_000;
+/** Room for a few thousand watchers that reconnect at once. */
+const backlog = 4096;
+
+export async function isLoopback(host: string): Promise<boolean> {
+  const loopback = new BlockList();
+  loopback.addSubnet("127.0.0.0", 8);
+  loopback.addAddress("::1", "ipv6");
+  const addresses = await lookup(host, { all: true }).catch(() => {
+    throw new OperatorError(
+      `Cannot listen on ${JSON.stringify(host)}: it is not an address or a known name.`,
+    );
+  });
+  return (
+    addresses.length > 0 &&
+    addresses.every(({ address, family }) => loopback.check(address, family === 6 ? "ipv6" : "ipv4"))
+  );
+}
+
+export async function createListener(settings: RouterSettings, handle: RequestListener): Promise<Server> {
+  const { tlsCertFile, tlsKeyFile, receiveMsMax } = settings;
+  // A slow sender is cut off only if all three of these are set.
+  const options: ServerOptions = {
+    requestTimeout: receiveMsMax,
+    headersTimeout: Math.min(receiveMsMax, headersMsMax),
+    connectionsCheckingInterval: Math.min(receiveMsMax, 1000),
+    keepAliveTimeout: keepAliveMs,
+  };
+  if (tlsCertFile === undefined && tlsKeyFile === undefined) return createServer(options, handle);
+  if (tlsCertFile === undefined || tlsKeyFile === undefined) {
+    throw new OperatorError("TLS needs both --tls-cert-file and --tls-key-file.");
+  }
+  try {
+    const [cert, key] = await Promise.all([readFile(tlsCertFile), readFile(tlsKeyFile)]);
+    return createTlsServer({ ...options, cert, key, handshakeTimeout: options.headersTimeout }, handle);
+  } catch (error) {
+    throw new OperatorError(
+      `Cannot use ${tlsCertFile} and ${tlsKeyFile} for TLS: ${(error as Error).message}`,
+    );
+  }
+}
+
+/** Resolves to the URL that the server listens on. */
+export async function listen(server: Server, settings: RouterSettings): Promise<string> {
+  const { host, port, connectionsMax, tlsCertFile } = settings;
+  server.maxConnections = connectionsMax;
+  await once(server.listen({ host, port, backlog }), "listening");
+  const scheme = tlsCertFile === undefined ? "http" : "https";
+  return `${scheme}://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
+}
+
+/** Stops listening, and gives requests in flight `drainMsMax` to finish. */
+export async function drain(server: Server, drainMsMax: number): Promise<void> {
+  // A stream's connection outlives the stream, and falls idle only after `close` has looked.
+  const sweep = setInterval(() => server.closeIdleConnections(), 50);
+  const deadline = setTimeout(() => server.closeAllConnections(), drainMsMax);
+  await once(server.close(), "close");
+  clearInterval(sweep);
+  clearTimeout(deadline);
+}

@@ -1,0 +1,77 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { standings } from "./policy/member.ts";
+import type { Services } from "./services.ts";
+
+type Sample = [labels: Record<string, string>, value: number];
+
+const prefix = "lakefront_router_";
+const secondsBuckets = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+
+/** Labels come from fixed sets and from the list of nodes, never from a request. */
+export function createMetrics({ policy, calls }: Services): Registry {
+  const registry = new Registry();
+  const registers = [registry];
+  collectDefaultMetrics({ register: registry });
+
+  const requests = new Counter({
+    name: `${prefix}requests_total`,
+    help: "Requests, by what the router could say of them.",
+    labelNames: ["kind", "outcome"],
+    registers,
+  });
+  const durations = new Histogram({
+    name: `${prefix}request_duration_seconds`,
+    help: "Time to the answer, or to the start of a stream.",
+    labelNames: ["kind"],
+    buckets: secondsBuckets,
+    registers,
+  });
+  calls.onEnd = ({ kind, outcome, seconds }) => {
+    requests.inc({ kind, outcome });
+    durations.observe({ kind }, seconds);
+  };
+
+  /** Read at each scrape, so these cost a request nothing and forget a node that was removed. */
+  const scraped = (name: string, help: string, labelNames: string[], read: () => Sample[]): void => {
+    const Metric = name.endsWith("_total") ? Counter : Gauge;
+    const collect = (): void => {
+      metric.reset();
+      for (const [labels, value] of read()) metric.inc(labels, value);
+    };
+    const metric = new Metric({ name: prefix + name, help, labelNames, registers, collect });
+  };
+  const { fleet } = policy;
+
+  scraped("copies_total", "Copies of requests sent to nodes.", ["reason"], () => by("reason", policy.copies));
+  scraped("hedge_budget", "Hedges that could be sent now.", [], () => [[{}, policy.budget.hedgesLeft]]);
+  scraped("hedge_delay_seconds", "The current wait before a hedge.", ["kind"], () =>
+    [...policy.delays].map(([kind, delay]) => [{ kind }, delay.ms / 1000]),
+  );
+  scraped("node_standing", "1 for the standing that a node has.", ["node", "standing"], () =>
+    fleet.members.flatMap((member) =>
+      standings.map(
+        (standing): Sample => [{ node: member.id, standing }, Number(standing === member.standing)],
+      ),
+    ),
+  );
+  scraped("node_served_total", "Settled replies that were passed on.", ["node"], () =>
+    fleet.members.map(({ id, counts }) => [{ node: id }, counts.served]),
+  );
+  scraped("node_races_lost_total", "Copies that a later copy overtook.", ["node"], () =>
+    fleet.members.map(({ id, counts }) => [{ node: id }, counts.racesLost]),
+  );
+  scraped("admitted", "Slots or bytes in use.", ["resource"], () =>
+    Object.entries(calls.shares).map(([resource, share]) => [{ resource }, share.used]),
+  );
+  scraped("admission_refusals_total", "Requests refused for want of room.", ["resource"], () =>
+    by("resource", calls.refusals),
+  );
+  scraped("stream_events_total", "Watches moved, stalled readers dropped and exports cut.", ["event"], () =>
+    by("event", calls.streamEvents),
+  );
+  return registry;
+}
+
+function by(label: string, counts: Record<string, number>): Sample[] {
+  return Object.entries(counts).map(([name, count]) => [{ [label]: name }, count]);
+}

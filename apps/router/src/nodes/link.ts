@@ -1,0 +1,125 @@
+import { type Dispatcher, Pool } from "undici";
+import { header } from "#protocol/headers";
+import type { Clock } from "../policy/clock.ts";
+import type { CopyResult } from "../policy/evidence.ts";
+import type { Member } from "../policy/member.ts";
+import type { Lane } from "../policy/plan.ts";
+import type { Abandon } from "../policy/race.ts";
+import type { RouterSettings } from "../settings.ts";
+import { Exchange } from "./exchange.ts";
+import type { NodeReply, NodeRequest } from "./reply.ts";
+
+export type Channel = Lane | "probe" | "warm" | "stream";
+
+interface ChannelBounds {
+  connections: number;
+  /** Copies on a connection or waiting for one. Past it, a copy fails as unsent. */
+  copiesMax: number;
+  /** How long an abandoned copy keeps its connection. */
+  drainMs: number;
+}
+
+const poolOptions: Pool.Options = {
+  // undici's timers are too coarse for a race, which has its own.
+  headersTimeout: 0,
+  bodyTimeout: 0,
+  connectTimeout: 2000,
+  // Far below a node's 72 s, so that a write is never put on a connection that its node is closing as idle.
+  keepAliveMaxTimeout: 30_000,
+};
+
+function boundsOf(settings: RouterSettings): Record<Channel, ChannelBounds> {
+  const unqueued = (max: number): ChannelBounds => ({ connections: max, copiesMax: max, drainMs: 0 });
+  return {
+    ordinary: { connections: settings.nodeConnectionsMax, copiesMax: settings.requestsMax, drainMs: 1000 },
+    wait: unqueued(settings.waitsMax),
+    control: unqueued(settings.controlsMax),
+    stream: unqueued(settings.streamsMax),
+    probe: unqueued(2),
+    warm: unqueued(4),
+  };
+}
+
+/** The connections to one node. */
+export class Link {
+  readonly #member: Member;
+  readonly #clock: Clock;
+  readonly #replyBytesMax: number;
+  readonly #bounds: Record<Channel, ChannelBounds>;
+  readonly #pools = new Map<Channel, Pool>();
+  readonly #closingPools = new Set<Pool>();
+  readonly #copies: Record<Channel, number> = {
+    ordinary: 0,
+    wait: 0,
+    control: 0,
+    stream: 0,
+    probe: 0,
+    warm: 0,
+  };
+
+  constructor(member: Member, settings: RouterSettings, clock: Clock) {
+    this.#member = member;
+    this.#clock = clock;
+    this.#replyBytesMax = settings.replyBytesMax;
+    this.#bounds = boundsOf(settings);
+  }
+
+  get idle(): boolean {
+    return this.#pools.size === 0 && this.#closingPools.size === 0;
+  }
+
+  send(channel: Channel, request: NodeRequest, done: (result: CopyResult<NodeReply>) => void): Abandon {
+    const { copiesMax, drainMs } = this.#bounds[channel];
+    const exchange = new Exchange(
+      {
+        nodeId: this.#member.id,
+        replyBytesMax: this.#replyBytesMax,
+        closed: (reply) => {
+          this.#copies[channel]--;
+          if (reply) this.#heard(reply);
+        },
+      },
+      done,
+    );
+    if (++this.#copies[channel] > copiesMax) exchange.onResponseError();
+    else this.#pool(channel).dispatch(request, exchange);
+    return () => exchange.abandon(drainMs);
+  }
+
+  openStream(request: NodeRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+    return this.#pool("stream").request({ ...request, signal, reset: true });
+  }
+
+  /** Lets what is in flight finish, and puts no later request on a connection that exists now. */
+  retireConnections(): void {
+    for (const pool of this.#pools.values()) {
+      this.#closingPools.add(pool);
+      pool.close(() => this.#closingPools.delete(pool));
+    }
+    this.#pools.clear();
+  }
+
+  async destroy(): Promise<void> {
+    await Promise.all([...this.#pools.values(), ...this.#closingPools].map((pool) => pool.destroy()));
+  }
+
+  #heard({ headers }: NodeReply): void {
+    this.#member.heard(this.#clock.now());
+    if (headers[header.draining] === undefined || !this.#member.eligible) return;
+    this.#member.beganDraining();
+    // The node is about to close these, and a write that met the close would be uncertain.
+    this.retireConnections();
+  }
+
+  #pool(channel: Channel): Pool {
+    let pool = this.#pools.get(channel);
+    if (pool === undefined) {
+      pool = new Pool(this.#member.address, {
+        ...poolOptions,
+        connections: this.#bounds[channel].connections,
+      });
+      this.#pools.set(channel, pool);
+    }
+    return pool;
+  }
+}

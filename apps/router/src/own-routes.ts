@@ -1,0 +1,33 @@
+import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
+import { header } from "#protocol/headers";
+import { refuseRoute } from "./clients/routes.ts";
+import { createMetrics } from "./metrics.ts";
+import type { Services } from "./services.ts";
+import { statusOf } from "./status.ts";
+
+/** The routes that the router answers itself. Requests for the nodes never get this far. */
+export function ownRoutes(services: Services): FastifyInstance {
+  const refuse = (request: FastifyRequest, reply: FastifyReply): void => {
+    reply.hijack();
+    refuseRoute(services, request.raw, reply.raw);
+  };
+  const app = fastify({ frameworkErrors: (_error, request, reply) => refuse(request, reply) });
+  const metrics = createMetrics(services);
+
+  // Unknown routes are refused here, before fastify would parse a body and answer in its own shape.
+  app.addHook("onRequest", async (request, reply) => {
+    if (request.is404) refuse(request, reply);
+    else reply.header(header.outcome, "settled").header(header.time, Date.now());
+  });
+  app.get("/health", async () => ({
+    ok: true,
+    nodeId: "router",
+    ready: !services.calls.draining && services.policy.fleet.members.some((member) => member.fit),
+    profile: "native_v1",
+  }));
+  app.get("/status", async () => statusOf(services));
+  app.get("/metrics", async (_request, reply) =>
+    reply.type(metrics.contentType).send(await metrics.metrics()),
+  );
+  return app;
+}

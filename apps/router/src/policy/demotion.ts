@@ -1,0 +1,60 @@
+export interface DemotionSettings {
+  lostRacesMax: number;
+  demotionMs: number;
+}
+
+/** A node that loses for less long than this has only paused, for its collector or for the scheduler. */
+const losingMsMin = 50;
+const promptProbesNeeded = 3;
+const holdFactorMax = 8;
+/** A node that lasts this long after its return starts again from the shortest demotion. */
+const forgivenAfterMs = 30_000;
+
+/** Decides when one node is too slow to be anyone's first choice, and when it may be again. */
+export class Demotion {
+  readonly #settings: DemotionSettings;
+  #active = false;
+  #losses = 0;
+  #losingSince = 0;
+  #lastLossAt = Number.NEGATIVE_INFINITY;
+  #holdFactor = 1;
+  #heldUntil = Number.NEGATIVE_INFINITY;
+  #promptProbes = 0;
+
+  constructor(settings: DemotionSettings) {
+    this.#settings = settings;
+  }
+
+  get active(): boolean {
+    return this.#active;
+  }
+
+  keptUp(): void {
+    this.#losses = 0;
+  }
+
+  /** One pause loses every race in flight, so a loss counts only if its race began after the last one. */
+  lostRace(sentAt: number, now: number): void {
+    if (this.#active || sentAt < this.#lastLossAt) return;
+    if (this.#losses === 0) this.#losingSince = sentAt;
+    this.#losses++;
+    this.#lastLossAt = now;
+    if (this.#losses >= this.#settings.lostRacesMax && now - this.#losingSince >= losingMsMin)
+      this.begin(now);
+  }
+
+  begin(now: number): void {
+    this.#promptProbes = 0;
+    if (this.#active) return;
+    const relapsed = now - this.#heldUntil < forgivenAfterMs;
+    this.#holdFactor = relapsed ? Math.min(2 * this.#holdFactor, holdFactorMax) : 1;
+    this.#heldUntil = now + this.#holdFactor * this.#settings.demotionMs;
+    this.#losses = 0;
+    this.#active = true;
+  }
+
+  probed(prompt: boolean, now: number): void {
+    this.#promptProbes = prompt ? this.#promptProbes + 1 : 0;
+    if (this.#promptProbes >= promptProbesNeeded && now >= this.#heldUntil) this.#active = false;
+  }
+}

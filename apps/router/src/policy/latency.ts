@@ -1,0 +1,21 @@
+/** Enough for a steady 95th percentile, and few enough to follow a change within a second under load. */
+const samplesMax = 256;
+
+/** The most recent latencies of something, in milliseconds. */
+export class LatencyWindow {
+  readonly #samples = new Float64Array(samplesMax);
+  #recorded = 0;
+
+  get size(): number {
+    return Math.min(this.#recorded, samplesMax);
+  }
+
+  record(ms: number): void {
+    this.#samples[this.#recorded++ % samplesMax] = ms;
+  }
+
+  /** Sorts the window, so keep it off the path of each request. */
+  quantile(fraction: number): number | undefined {
+    return this.#samples.slice(0, this.size).sort()[Math.floor(fraction * (this.size - 1))];
+  }
+}

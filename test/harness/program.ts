@@ -61,8 +61,8 @@ export class Program {
   }
 
   /** Waits for `check`, and fails with the program's output if it ends first. */
-  async ready(what: string, check: () => unknown): Promise<void> {
-    await until(what, async () => !this.alive || (await check()));
+  async ready(what: string, check: () => unknown, timeoutMs?: number): Promise<void> {
+    await until(what, async () => !this.alive || (await check()), timeoutMs);
     if (!this.alive) throw new Error(`the program ended before ${what}:\n${this.output.slice(-4000)}`);
   }
 

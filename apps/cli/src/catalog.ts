@@ -9,6 +9,7 @@ export interface CatalogEntry {
 /** Every command, in the order of the help. A name of two words is a subcommand, as in `realm init`. */
 export const catalog: Record<string, CatalogEntry> = {
   init: { summary: "Create an installation in an empty journal", load: () => import("./commands/init.ts") },
+  router: { summary: "Run a router in front of nodes", load: () => import("./commands/router.ts") },
   boards: {
     summary: "List a journal's boards and their watermarks",
     load: () => import("./commands/boards.ts"),

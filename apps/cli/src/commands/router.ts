@@ -1,0 +1,9 @@
+import { routerSettings } from "#router/settings";
+import { startRouter } from "#router/start";
+import { defineCommand } from "../command.ts";
+import { serve } from "../serve.ts";
+
+export const command = defineCommand({
+  settings: routerSettings,
+  run: (settings) => serve(() => startRouter(settings)),
+});

@@ -15,6 +15,15 @@ export const catalog = {
     from: { go: "github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0", brew: "toxiproxy" },
     remedy: "install Toxiproxy 2.11, or Go 1.22 or later to build it",
   },
+  "redis-cli": {
+    from: { conda: "redis-server", debian: "redis-tools", brew: "redis" },
+    remedy: "install Redis 7.0 or later",
+  },
+  "docker-compose": {
+    // conda-forge's build gives its version as "dev", and Debian 12 has only version 1.
+    from: { conda: "docker-compose", brew: "docker-compose" },
+    remedy: "install Docker Compose 2 or later as a command of its own",
+  },
   go: {
     version: { args: ["version"], least: [1, 22] },
     from: { conda: "go-nocgo", debian: "golang-go", brew: "go" },

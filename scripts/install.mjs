@@ -1,0 +1,3 @@
+import { installDependencies } from "./project.mjs";
+
+installDependencies();

@@ -1,0 +1,95 @@
+import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import type { Command, Query, Reply } from "../messages.ts";
+import { QuerySession } from "./query-session.ts";
+import { Tables } from "./tables.ts";
+
+/** In this order: once external access is off, DuckDB refuses to change the temporary directory. */
+const startOptions = {
+  threads: "1",
+  temp_directory: "",
+  autoinstall_known_extensions: "false",
+  autoload_known_extensions: "false",
+  allow_community_extensions: "false",
+  allow_persistent_secrets: "false",
+  enable_external_access: "false",
+};
+
+const lockDown = `
+  SET GLOBAL TimeZone = 'UTC';
+  SET GLOBAL errors_as_json = true;
+  SET allowed_configs = ['memory_limit', 'threads'];
+  SET lock_configuration = true`;
+
+interface Opened {
+  instance: DuckDBInstance;
+  writer: DuckDBConnection;
+  tables: Tables;
+}
+
+/** One board's own DuckDB instance. Schemas or attached databases would leak through catalogs and hints. */
+export class BoardDatabase {
+  #turn: Promise<Opened> = open();
+  #queriesBegun = 0;
+  #queriesEnded = 0;
+
+  async obey(command: Command, signal: AbortSignal): Promise<Reply> {
+    if (command.kind === "query") return this.#query(command.query, signal);
+    await this.#inTurn((opened) => change(opened, command));
+    return { kind: "done" };
+  }
+
+  async #query(query: Query, signal: AbortSignal): Promise<Reply> {
+    const endedBefore = this.#queriesEnded;
+    this.#queriesBegun++;
+    try {
+      const session = await this.#inTurn(({ instance }) => QuerySession.begin(instance, query));
+      const reply = await session.finish(signal);
+      if (reply.kind !== "outOfMemory") return reply;
+      return { kind: "outOfMemory", accompanied: this.#queriesBegun - endedBefore > 1 };
+    } finally {
+      this.#queriesEnded++;
+    }
+  }
+
+  #inTurn<Result>(step: (opened: Opened) => Promise<Result>): Promise<Result> {
+    const previous = this.#turn;
+    const result = previous.then(step);
+    this.#turn = result.then(
+      () => previous,
+      () => previous,
+    );
+    // A failure to open reaches every command through `result`.
+    this.#turn.catch(() => {});
+    return result;
+  }
+}
+
+async function open(): Promise<Opened> {
+  const instance = await DuckDBInstance.create(":memory:", startOptions);
+  const writer = await instance.connect();
+  await writer.run(lockDown);
+  return { instance, writer, tables: new Tables(writer) };
+}
+
+async function change(opened: Opened, command: Exclude<Command, { kind: "query" }>): Promise<unknown> {
+  const { instance, writer, tables } = opened;
+  switch (command.kind) {
+    case "provide": {
+      const { memoryBytes, threads } = command.resources;
+      return writer.run(`SET memory_limit = '${memoryBytes}B'; SET threads = ${threads}`);
+    }
+    case "create":
+      return tables.create(command.table, command.columns);
+    case "extend":
+      return tables.extend(command.table, command.columns);
+    case "drop":
+      return tables.drop(command.table);
+    case "write":
+      return tables.write(command.table, command.rows, command.replaces);
+    case "delete":
+      return tables.delete(command.table, command.ids);
+    case "close":
+      writer.closeSync();
+      return instance.closeSync();
+  }
+}

@@ -1,0 +1,44 @@
+import type { Command, FromChild, Reply, ToChild } from "../messages.ts";
+import { BoardDatabase } from "./board-database.ts";
+import { readError } from "./engine-error.ts";
+
+const databases = new Map<number, BoardDatabase>();
+const interrupters = new Map<number, AbortController>();
+
+/** An ordinary exit would wait for running queries, which may never end. */
+function die(): void {
+  process.kill(process.pid, "SIGKILL");
+}
+
+function tell(message: FromChild): void {
+  process.send?.(message, (error: Error | null) => error && die());
+}
+
+async function obey(id: number, key: number, command: Command): Promise<Reply> {
+  const database = databases.get(key) ?? new BoardDatabase();
+  if (command.kind === "close") databases.delete(key);
+  else databases.set(key, database);
+  const interrupter = new AbortController();
+  interrupters.set(id, interrupter);
+  try {
+    return await database.obey(command, interrupter.signal);
+  } catch (error) {
+    const { type } = readError(error);
+    return { kind: "broken", problem: `"${command.kind}" ended in an error of type ${type}` };
+  } finally {
+    interrupters.delete(id);
+  }
+}
+
+process.on("message", async (message: ToChild) => {
+  if (message.kind === "ping") return tell({ kind: "pong" });
+  if (message.kind === "interrupt") return interrupters.get(message.id)?.abort();
+  tell({ kind: "reply", id: message.id, reply: await obey(message.id, message.database, message.command) });
+});
+
+// The channel closes however the node ends, and it may have done so while this process was starting.
+process.on("disconnect", die);
+if (!process.connected) die();
+
+// A terminal or a service manager signals the whole group, and a draining node still needs its engines.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});

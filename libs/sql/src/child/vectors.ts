@@ -1,0 +1,66 @@
+import {
+  DuckDBListLogicalType,
+  type DuckDBListVector,
+  type DuckDBLogicalType,
+  DuckDBStructLogicalType,
+  type DuckDBStructVector,
+  type DuckDBVector,
+} from "@duckdb/node-api";
+import accessors from "@duckdb/node-api/lib/vectors/dataAccessors.js";
+import { encodeValue } from "./values.ts";
+
+// The client's own decoder drops U+FEFF from the start of a string, and it has no option for that.
+Object.assign(accessors, { textDecoder: new TextDecoder("utf-8", { ignoreBOM: true }) });
+
+/** Gives the JSON text of one item of a vector. */
+export type Encoder = (vector: DuckDBVector, index: number) => string;
+
+/** Lists and structs are read in place: the client's values forget which text is JSON, and unnamed fields. */
+export function encoderFor(type: DuckDBLogicalType): Encoder {
+  if (type instanceof DuckDBListLogicalType) return listEncoder(type);
+  if (type instanceof DuckDBStructLogicalType) return structEncoder(type);
+  if (type.alias === "JSON") return (vector, index) => encodeJson(vector.getItem(index) as string | null);
+  return (vector, index) => encodeValue(vector.getItem(index));
+}
+
+function listEncoder(type: DuckDBListLogicalType): Encoder {
+  const encode = encoderFor(type.valueType);
+  return (vector, index) => {
+    const list = vector as DuckDBListVector;
+    if (list.getItemVector(index) === null) return "null";
+    const offset = list.getEntryOffset(index);
+    const items = Array.from({ length: list.getEntryLength(index) }, (_, item) =>
+      encode(list.childVector, offset + item),
+    );
+    return `[${items.join(",")}]`;
+  };
+}
+
+/** A struct without names, such as `(1, 2)`, becomes an array. */
+function structEncoder(type: DuckDBStructLogicalType): Encoder {
+  const names = type.entryNames();
+  const named = names[0] !== "";
+  const fields = names.map((name, entry) => ({
+    key: named ? `${JSON.stringify(name)}:` : "",
+    encode: encoderFor(type.entryLogicalType(entry)),
+  }));
+  return (vector, index) => {
+    const struct = vector as DuckDBStructVector;
+    if (!struct.isItemValid(index)) return "null";
+    const text = fields
+      .map(({ key, encode }, entry) => key + encode(struct.entryVectorAt(entry), index))
+      .join(",");
+    return named ? `{${text}}` : `[${text}]`;
+  };
+}
+
+/** DuckDB's JSON admits NaN and trailing commas. Such text becomes a string, or it would spoil the reply. */
+function encodeJson(text: string | null): string {
+  if (text === null) return "null";
+  try {
+    JSON.parse(text);
+    return text;
+  } catch {
+    return JSON.stringify(text);
+  }
+}

@@ -1,0 +1,101 @@
+export interface QueueBounds {
+  runningMax: number;
+  boardRunningMax: number;
+  waitingMax: number;
+  boardWaitingMax: number;
+  waitMsMax: number;
+}
+
+export type Admission =
+  | { kind: "admitted"; leave(): void }
+  | { kind: "refused"; bound: "waitingMax" | "boardWaitingMax" | "waitMsMax" }
+  | { kind: "abandoned" };
+
+type Waiter = (admission: Admission) => void;
+
+/** Shares a fixed number of places between boards, so that no board's backlog delays another board. */
+export class FairQueue {
+  readonly #bounds: QueueBounds;
+  readonly #runningByBoard = new Map<string, number>();
+  /** In the order of the boards' next turns. No queue in it is empty. */
+  readonly #queues = new Map<string, Waiter[]>();
+  running = 0;
+  waiting = 0;
+
+  constructor(bounds: QueueBounds) {
+    this.#bounds = bounds;
+  }
+
+  enter(board: string, signal: AbortSignal | undefined): Admission | Promise<Admission> {
+    if (signal?.aborted) return { kind: "abandoned" };
+    if (this.#hasPlaceFor(board)) return this.#admit(board);
+    const queued = this.#queues.get(board)?.length ?? 0;
+    if (queued >= this.#bounds.boardWaitingMax) return { kind: "refused", bound: "boardWaitingMax" };
+    if (this.waiting >= this.#bounds.waitingMax) {
+      const refusal = { kind: "refused", bound: "waitingMax" } as const;
+      const longest = [...this.#queues.values()].reduce((a, b) => (b.length > a.length ? b : a));
+      if (longest.length <= queued + 1) return refusal;
+      longest.at(-1)?.(refusal);
+    }
+    return this.#wait(board, signal);
+  }
+
+  abandonAll(): void {
+    for (const waiter of [...this.#queues.values()].flat()) waiter({ kind: "abandoned" });
+  }
+
+  #wait(board: string, signal: AbortSignal | undefined): Promise<Admission> {
+    const queue = this.#queues.get(board) ?? [];
+    this.#queues.set(board, queue);
+    return new Promise((resolve) => {
+      const waiter: Waiter = (admission) => {
+        clearTimeout(timer);
+        signal?.removeEventListener("abort", abandon);
+        queue.splice(queue.indexOf(waiter), 1);
+        if (queue.length === 0) this.#queues.delete(board);
+        this.waiting--;
+        resolve(admission);
+      };
+      const abandon = (): void => waiter({ kind: "abandoned" });
+      const timer = setTimeout(() => waiter({ kind: "refused", bound: "waitMsMax" }), this.#bounds.waitMsMax);
+      signal?.addEventListener("abort", abandon);
+      queue.push(waiter);
+      this.waiting++;
+    });
+  }
+
+  #hasPlaceFor(board: string): boolean {
+    const { runningMax, boardRunningMax } = this.#bounds;
+    const own = this.#runningByBoard.get(board) ?? 0;
+    return own < boardRunningMax && this.running < (own === 0 ? runningMax : runningMax / 2);
+  }
+
+  #admit(board: string): Admission {
+    this.#count(board, 1);
+    return {
+      kind: "admitted",
+      leave: () => {
+        this.#count(board, -1);
+        this.#admitWaiting();
+      },
+    };
+  }
+
+  #count(board: string, change: 1 | -1): void {
+    this.running += change;
+    const own = (this.#runningByBoard.get(board) ?? 0) + change;
+    if (own === 0) this.#runningByBoard.delete(board);
+    else this.#runningByBoard.set(board, own);
+  }
+
+  /** A board that is served moves to the back, where this same pass reaches it again. */
+  #admitWaiting(): void {
+    for (const [board, queue] of this.#queues) {
+      if (this.running >= this.#bounds.runningMax) return;
+      if (!this.#hasPlaceFor(board)) continue;
+      this.#queues.delete(board);
+      this.#queues.set(board, queue);
+      queue[0]?.(this.#admit(board));
+    }
+  }
+}

@@ -1,0 +1,51 @@
+import type { Failure } from "#protocol/board/errors";
+import type { ParsedInput } from "#protocol/board/procedures";
+import type { Column } from "#protocol/board/rows";
+
+// A node and its engine processes are always of one build, so these messages carry no version.
+
+export interface Resources {
+  memoryBytes: number;
+  threads: number;
+}
+
+export interface Query {
+  /** With its tokens replaced by the names of views. */
+  sql: string;
+  /** `table` is undefined for an entity that nothing has written. */
+  views: { name: string; table: string | undefined }[];
+  params: ParsedInput<"query.execute">["params"];
+  watermark: number;
+  resultRowsMax: number;
+  resultBytesMax: number;
+}
+
+/** The commands of one database take effect in order. A query sees exactly the writes sent before it. */
+export type Command =
+  | { kind: "provide"; resources: Resources }
+  | { kind: "create"; table: string; columns: readonly Column[] }
+  /** The columns that the table has must be the first of `columns`. */
+  | { kind: "extend"; table: string; columns: readonly Column[] }
+  | { kind: "drop"; table: string }
+  /** `rows` is a JSON array. `replaces` says that the table may hold rows with the same ids. */
+  | { kind: "write"; table: string; rows: string; replaces: boolean }
+  | { kind: "delete"; table: string; ids: string[] }
+  | { kind: "query"; query: Query }
+  | { kind: "close" };
+
+export type ToChild =
+  | { kind: "command"; id: number; database: number; command: Command }
+  | { kind: "interrupt"; id: number }
+  | { kind: "ping" };
+
+export type Reply =
+  | { kind: "done" }
+  | { kind: "result"; json: string }
+  | { kind: "rejected"; failure: Failure }
+  | { kind: "interrupted" }
+  /** `accompanied`: another query of the same database had a share of the memory. */
+  | { kind: "outOfMemory"; accompanied: boolean }
+  /** The database cannot be trusted any more. `problem` holds no row content. */
+  | { kind: "broken"; problem: string };
+
+export type FromChild = { kind: "reply"; id: number; reply: Reply } | { kind: "pong" };

@@ -1,0 +1,162 @@
+import { type ChildProcess, fork } from "node:child_process";
+import type { Command, FromChild, Reply, ToChild } from "./messages.ts";
+import { residentBytes } from "./resident-memory.ts";
+
+/** At the speed of a memory bus, a runaway overshoots by about 100 MB between two looks. */
+const watchIntervalMs = 50;
+/** How long an interrupted query has to stop. DuckDB does not look up during one long function call. */
+const interruptGraceMs = 1000;
+/** A process that has yet to speak is still loading DuckDB, perhaps from a cold disk. */
+const startMsMax = 30_000;
+/** Node.js, DuckDB's code, and the rows and results in transit. */
+const runtimeBytes = 256 * 2 ** 20;
+
+export type LossCause =
+  | "memory"
+  | "crash"
+  /** A query would not stop at its time limit. */
+  | "overrun"
+  | "silence"
+  /** By someone else, or it could not be started. */
+  | "killed"
+  | "stopped";
+
+export type Outcome = Reply | { kind: "lost"; cause: LossCause } | { kind: "timedOut"; killed: boolean };
+
+export interface SandboxBounds {
+  /** What all its queries together may use. */
+  workingBytesMax: number;
+  commandsAtOnce: number;
+  silenceMsMax: number;
+}
+
+/** One engine process, with the limits that are enforced on it from outside. Every command settles. */
+export class Sandbox {
+  readonly exited: Promise<void>;
+  readonly #process: ChildProcess;
+  readonly #bounds: SandboxBounds;
+  readonly #onLoss: (cause: LossCause) => void;
+  readonly #pending = new Map<number, (outcome: Outcome) => void>();
+  #lastId = 0;
+  #loss: LossCause | undefined;
+  #watch: NodeJS.Timeout | undefined;
+  #messagesHeard = 0;
+  /** Counted in looks rather than by the clock, so that a pause of the node is not held against the child. */
+  #silentLooks = 0;
+  #dataBytes = 0;
+  /** An allocator need not hand freed memory back, so the allowance for data never falls. */
+  #dataBytesPeak = 0;
+
+  constructor(childPath: string, bounds: SandboxBounds, onLoss: (cause: LossCause) => void) {
+    this.#bounds = bounds;
+    this.#onLoss = onLoss;
+    this.#process = fork(childPath, {
+      // Each running command occupies a thread of libuv's pool. Nothing of the node's environment is passed.
+      env: { UV_THREADPOOL_SIZE: String(bounds.commandsAtOnce + 2) },
+      // DuckDB's client assigns struct fields by name, which would lose one called `__proto__`.
+      execArgv: ["--disable-proto=delete"],
+      serialization: "advanced",
+      stdio: ["ignore", "ignore", "inherit", "ipc"],
+    });
+    this.#process.on("message", (message: FromChild) => this.#hear(message));
+    this.exited = new Promise((resolve) => {
+      this.#process.on("exit", (_code, signal) => {
+        this.#end(signal === "SIGKILL" || this.#messagesHeard === 0 ? "killed" : "crash");
+        resolve();
+      });
+      this.#process.on("error", () => {
+        this.#end("killed");
+        resolve();
+      });
+    });
+  }
+
+  get pid(): number | undefined {
+    return this.#process.pid;
+  }
+
+  get commandsPending(): number {
+    return this.#pending.size;
+  }
+
+  /** Must be told of rows before they are sent, or they count as a query's working memory. */
+  account(dataBytesChange: number): void {
+    this.#dataBytes += dataBytesChange;
+    this.#dataBytesPeak = Math.max(this.#dataBytesPeak, this.#dataBytes);
+  }
+
+  send(database: number, command: Command): Promise<Outcome> {
+    if (this.#loss) return Promise.resolve({ kind: "lost", cause: this.#loss });
+    const id = ++this.#lastId;
+    this.#watch ??= setInterval(() => this.#look(), watchIntervalMs);
+    this.#post({ kind: "command", id, database, command });
+    return new Promise((resolve) => this.#pending.set(id, resolve));
+  }
+
+  /** Sends before it returns. A command that outlasts `msMax` is interrupted, and failing that, killed. */
+  async sendTimed(database: number, command: Command, msMax: number, signal?: AbortSignal): Promise<Outcome> {
+    const sent = this.send(database, command);
+    const id = this.#lastId;
+    const interrupt = (): void => this.#post({ kind: "interrupt", id });
+    let late = false;
+    let timer = setTimeout(() => {
+      late = true;
+      interrupt();
+      const heard = this.#messagesHeard;
+      // A process that says nothing at all may be frozen, which is not the fault of this query.
+      timer = setInterval(() => {
+        if (this.#messagesHeard === heard) return;
+        this.#settle(id, { kind: "timedOut", killed: true });
+        this.#end("overrun");
+      }, interruptGraceMs);
+    }, msMax);
+    signal?.addEventListener("abort", interrupt);
+    const outcome = await sent;
+    signal?.removeEventListener("abort", interrupt);
+    clearTimeout(timer);
+    return late && outcome.kind === "interrupted" ? { kind: "timedOut", killed: false } : outcome;
+  }
+
+  stop(): void {
+    this.#end("stopped");
+  }
+
+  #post(message: ToChild): void {
+    // A send fails only when the process is gone, and its exit settles every command.
+    if (this.#process.connected) this.#process.send(message, () => {});
+  }
+
+  #hear(message: FromChild): void {
+    this.#messagesHeard++;
+    this.#silentLooks = 0;
+    if (message.kind === "reply") this.#settle(message.id, message.reply);
+  }
+
+  #settle(id: number, outcome: Outcome): void {
+    this.#pending.get(id)?.(outcome);
+    this.#pending.delete(id);
+  }
+
+  async #look(): Promise<void> {
+    if (this.#pending.size === 0) {
+      clearInterval(this.#watch);
+      this.#watch = undefined;
+      return;
+    }
+    if (this.#silentLooks++ === 0) this.#post({ kind: "ping" });
+    const silenceMsMax = this.#messagesHeard === 0 ? startMsMax : this.#bounds.silenceMsMax;
+    if ((this.#silentLooks - 1) * watchIntervalMs > silenceMsMax) this.#end("silence");
+    const resident = this.pid === undefined ? undefined : await residentBytes(this.pid);
+    const ceiling = runtimeBytes + this.#dataBytesPeak + this.#bounds.workingBytesMax;
+    if (resident !== undefined && resident > ceiling) this.#end("memory");
+  }
+
+  #end(cause: LossCause): void {
+    if (this.#loss) return;
+    this.#loss = cause;
+    clearInterval(this.#watch);
+    this.#process.kill("SIGKILL");
+    this.#onLoss(cause);
+    for (const id of this.#pending.keys()) this.#settle(id, { kind: "lost", cause });
+  }
+}

@@ -1,0 +1,99 @@
+import type { Column } from "#protocol/board/rows";
+import type { Command } from "./messages.ts";
+import type { EntityCut } from "./source.ts";
+
+const MiB = 2 ** 20;
+/** Finding a difference blocks the node, so it is kept to what takes some milliseconds. */
+const differenceRowsMax = 20_000;
+/** One batch is built without yielding to the event loop, and parsed in one piece by the engine. */
+const batchCharsMax = MiB / 2;
+const batchCellsMax = 250_000;
+/** DuckDB stores a cell for every column, null or not. */
+const cellBytes = 8;
+/** A column's first segment holds one vector. Every later one is a whole block. */
+const vectorRows = 2048;
+const firstSegmentBytes = 32 * 1024;
+const blockBytes = 256 * 1024;
+
+/** What the engine holds of one entity. */
+export interface Table {
+  readonly name: string;
+  readonly cut: EntityCut;
+  /** An estimate. Replaced and deleted rows count, as a database in memory never reclaims them. */
+  readonly bytes: number;
+}
+
+export interface TablePlan {
+  table: Table;
+  commands: Iterable<Command>;
+  kind: "load" | "update";
+}
+
+export function freshTableBytes(cut: EntityCut): number {
+  const columnBytes = cut.rowCount * cellBytes + (cut.rowCount > vectorRows ? blockBytes : firstSegmentBytes);
+  return cut.bytes + widthOf(cut) * columnBytes;
+}
+
+/** The cheapest way to make a table hold exactly `cut`, which may be older or newer than what it holds. */
+export function planTable(name: string, held: Table | undefined, cut: EntityCut): TablePlan {
+  return (
+    (held && planUpdate(held, cut)) ?? {
+      kind: "load",
+      table: { name, cut, bytes: freshTableBytes(cut) },
+      commands: loadCommands(name, cut),
+    }
+  );
+}
+
+function planUpdate(held: Table, cut: EntityCut): TablePlan | undefined {
+  const before = held.cut.columns;
+  if (!before.every((column, index) => canBecome(column, cut.columns[index]))) return undefined;
+  const difference = cut.differenceFrom(held.cut, differenceRowsMax);
+  if (!difference) return undefined;
+  const { written, deletedIds } = difference;
+
+  const fresh = freshTableBytes(cut);
+  const added = written.reduce((sum, row) => sum + row.length + widthOf(cut) * cellBytes, 0);
+  const bytes = Math.max(fresh, held.bytes + added);
+  if (bytes > fresh * 1.5 + MiB) return undefined;
+
+  const table = held.name;
+  const commands: Command[] = [];
+  const widened = before.some((column, index) => column.fractional !== cut.columns[index]?.fractional);
+  if (widened || cut.columns.length > before.length) {
+    commands.push({ kind: "extend", table, columns: cut.columns });
+  }
+  if (deletedIds.length > 0) commands.push({ kind: "delete", table, ids: deletedIds });
+  const replaces = held.cut.rowCount - deletedIds.length + written.length !== cut.rowCount;
+  for (const rows of batches(written, widthOf(cut))) commands.push({ kind: "write", table, rows, replaces });
+  return { kind: "update", table: { name: table, cut, bytes }, commands };
+}
+
+function canBecome(before: Column, after: Column | undefined): boolean {
+  return (
+    before.name === after?.name && before.type === after.type && !(before.fractional && !after.fractional)
+  );
+}
+
+function* loadCommands(table: string, cut: EntityCut): Iterable<Command> {
+  yield { kind: "create", table, columns: cut.columns };
+  for (const rows of batches(cut.rows(), widthOf(cut))) yield { kind: "write", table, rows, replaces: false };
+}
+
+function* batches(rows: Iterable<string>, width: number): Iterable<string> {
+  let batch: string[] = [];
+  let chars = 0;
+  for (const row of rows) {
+    chars += row.length;
+    if (batch.push(row) * width < batchCellsMax && chars < batchCharsMax) continue;
+    yield `[${batch.join(",")}]`;
+    batch = [];
+    chars = 0;
+  }
+  if (batch.length > 0) yield `[${batch.join(",")}]`;
+}
+
+/** With `id` and `_seq`. */
+function widthOf(cut: EntityCut): number {
+  return cut.columns.length + 2;
+}

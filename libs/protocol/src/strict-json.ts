@@ -4,6 +4,8 @@ export type StrictJson = { ok: true; value: Json } | { ok: false; problem: strin
 
 export interface StrictJsonRules {
   depthMax: number;
+  /** The limit to name when `depthMax` is passed, if `depthMax` also counts levels of an envelope. */
+  statedDepthMax?: number;
   /** Refuse every number that is not a plain decimal integer, `1.0`, `1e3` and `-0` among them. */
   integersOnly?: boolean;
 }
@@ -49,7 +51,8 @@ function findLoss(text: string, rules: StrictJsonRules): string | undefined {
       keys.add(lastString);
     } else if (char === "{" || char === "[") {
       const depth = open.push(char === "{" ? new Set() : undefined);
-      if (depth > rules.depthMax) return `nested deeper than the limit of ${rules.depthMax} levels`;
+      if (depth > rules.depthMax)
+        return `nested deeper than the limit of ${rules.statedDepthMax ?? rules.depthMax} levels`;
     } else if (char === "}" || char === "]") {
       open.pop();
     } else if (char === "-" || (char >= "0" && char <= "9")) {

@@ -1,3 +1,5 @@
+import { JournalUnavailable } from "#journal/journal";
+
 export type RefusalReason =
   | "overloaded" // Too much work waits on this log.
   | "conflict" // Every allowed attempt lost its race.
@@ -32,4 +34,22 @@ export type WriteResult<Reply> = ReadResult<Reply> | Uncertain;
 
 export function refusal(reason: RefusalReason, message: string, cause?: unknown): Refusal {
   return { kind: "refused", reason, message, cause };
+}
+
+/** The log cannot be served until an operator acts. */
+export class LogStopped extends Error {
+  override readonly name: string = "LogStopped";
+  readonly reason: "quarantined" | "corrupt";
+
+  constructor(reason: "quarantined" | "corrupt", message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/** The refusal for a failure that came before anything was appended. */
+export function refusalFor(error: unknown): Refusal {
+  if (error instanceof LogStopped) return refusal(error.reason, error.message);
+  if (error instanceof JournalUnavailable) return refusal("unavailable", "the journal is unavailable", error);
+  return refusal("internal", "the node failed while handling the request", error);
 }

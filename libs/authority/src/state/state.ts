@@ -71,6 +71,14 @@ export class State {
     return !ours.diffAgainst(theirs, step, (key) => step(key, undefined), step);
   }
 
+  /** A state with just this table, for a reader that must not keep the others alive. */
+  only({ name }: Table<Key, unknown>): State {
+    const part = new State();
+    const contents = this.tables.get(name);
+    if (contents) part.tables.set(name, contents);
+    return part;
+  }
+
   fork(): Draft {
     return new Draft(this);
   }

@@ -37,7 +37,7 @@ export const row = z
   )
   .meta({ type: "object", required: ["id"], properties: { id: { type: "string" } } });
 
-export const storedRow = row as z.ZodType<StoredRow>;
+export const storedRow = row as z.ZodType as z.ZodType<StoredRow>;
 
 export const columnType = z.enum(["text", "number", "boolean", "json", "timestamp"]);
 export type ColumnType = z.infer<typeof columnType>;

@@ -1,0 +1,56 @@
+import { type Failure, failure } from "#protocol/board/errors";
+import { FairShare } from "./fair-share.ts";
+import type { BoardSettings } from "./settings.ts";
+
+/** Room on the node. It is given back once everyone who holds it has let go. */
+export class Ticket {
+  readonly #giveBack: () => void;
+  #holders = 1;
+
+  constructor(giveBack: () => void) {
+    this.#giveBack = giveBack;
+  }
+
+  /** Answers false if the room has already been given back. */
+  hold(): boolean {
+    return this.#holders > 0 && ++this.#holders > 0;
+  }
+
+  release(): void {
+    if (--this.#holders === 0) this.#giveBack();
+  }
+}
+
+/** Overload is a quick refusal, never a growing queue. */
+export class Admission {
+  readonly requests: FairShare;
+  readonly streams: FairShare;
+  readonly #bytes: FairShare;
+
+  constructor({ boardRequestsMax, boardRequestBytesMax, streamsMax }: BoardSettings) {
+    this.requests = new FairShare(boardRequestsMax);
+    this.#bytes = new FairShare(boardRequestBytesMax);
+    this.streams = new FairShare(streamsMax);
+  }
+
+  admitRequest(board: string, bytes: number): Ticket | Failure {
+    if (!this.requests.hasRoom(board, 1)) return overloaded("requests in progress", "boardRequestsMax");
+    if (!this.#bytes.hasRoom(board, bytes)) return overloaded("request bytes", "boardRequestBytesMax");
+    this.requests.take(board, 1);
+    this.#bytes.take(board, bytes);
+    return new Ticket(() => {
+      this.requests.take(board, -1);
+      this.#bytes.take(board, -bytes);
+    });
+  }
+
+  admitStream(board: string): Ticket | Failure {
+    if (!this.streams.hasRoom(board, 1)) return overloaded("open streams", "streamsMax");
+    this.streams.take(board, 1);
+    return new Ticket(() => this.streams.take(board, -1));
+  }
+}
+
+function overloaded(what: string, limit: keyof BoardSettings): Failure {
+  return failure("Overloaded", `this board has its share of the node's ${what}`, { limit });
+}

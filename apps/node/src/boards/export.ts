@@ -1,0 +1,66 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { rowTexts, schemaOf } from "#authority/board/views";
+import type { Cut } from "#authority/state/machine";
+import type { ExportLine } from "#protocol/board/changes";
+import { type Answer, respond } from "../respond.ts";
+import { answer, isFailure } from "./answers.ts";
+import { identify } from "./gate.ts";
+import { Outlet } from "./outlet.ts";
+import { atHead } from "./reads.ts";
+import type { BoardServices } from "./services.ts";
+
+const batchChars = 64 * 1024;
+
+/** `GET /export`: a whole board at one watermark, as JSON Lines. */
+export function serveExport(server: FastifyInstance, services: BoardServices): void {
+  server.get("/export", async (request, reply) => {
+    const refusal = await exportBoard(services, request, reply);
+    return refusal ? respond(services.node, reply, "export", refusal) : reply;
+  });
+}
+
+async function exportBoard(
+  services: BoardServices,
+  request: FastifyRequest,
+  reply: FastifyReply,
+): Promise<Answer | undefined> {
+  const caller = await identify(services, request, ["read"]);
+  if (isFailure(caller)) return answer(caller);
+  const ticket = services.admission.admitStream(caller.board);
+  if (isFailure(ticket)) return answer(ticket);
+  try {
+    return await atHead(services, caller.board, async (cut) => {
+      await send(new Outlet(services.node, reply, "application/x-ndjson"), linesOf(caller.board, cut));
+      return undefined;
+    });
+  } finally {
+    ticket.release();
+  }
+}
+
+function* linesOf(board: string, cut: Cut): Iterable<string> {
+  const line = (value: ExportLine): string => JSON.stringify(value);
+  const { entities, watermark } = schemaOf(cut);
+  let total = 0;
+  yield line({ kind: "begin", version: 1, board, watermark });
+  for (const { name, columns, rowCount } of entities) {
+    yield line({ kind: "entity", entity: name, columns, rowCount });
+    for (const text of rowTexts(cut.state, name)) yield `{"kind":"row","row":${text}}`;
+    total += rowCount;
+  }
+  yield line({ kind: "end", rowCount: total });
+}
+
+async function send(outlet: Outlet, lines: Iterable<string>): Promise<void> {
+  let batch = "";
+  for (const line of lines) {
+    batch += `${line}\n`;
+    if (batch.length < batchChars) continue;
+    await outlet.write(Buffer.from(batch));
+    if (!outlet.open) return;
+    batch = "";
+    await nextTurn();
+  }
+  outlet.end(batch);
+}

@@ -1,0 +1,88 @@
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import { z } from "zod";
+import { refusalFor } from "#authority/replica/result";
+import type { Journal } from "#journal/journal";
+import type { BoardList } from "#protocol/board/changes";
+import { failure, ok } from "#protocol/board/errors";
+import { isLogName } from "#protocol/names";
+import { type Claims, coversEveryBoard } from "../auth/tokens.ts";
+import { type Answer, respond } from "../respond.ts";
+import { answer, answerRefusal, isFailure } from "./answers.ts";
+import { authenticate } from "./gate.ts";
+import { check, wholeNumberText } from "./input.ts";
+import type { BoardServices } from "./services.ts";
+
+const partOfId = z
+  .string()
+  .regex(/^\w{0,64}$/, "expected the start of a board id")
+  .default("");
+const parameters = z.object({
+  prefix: partOfId,
+  after: partOfId,
+  limit: wholeNumberText.pipe(z.int().min(1).max(1000)).default(1000),
+});
+type Page = z.output<typeof parameters>;
+
+/** A listing belongs to no board, so all of them share one board's room on the node. */
+const listingShare = "/boards";
+
+/** `GET /boards`: the boards that the caller may read, dropped ones among them, with their heads. */
+export function serveListing(server: FastifyInstance, services: BoardServices): void {
+  server.get("/boards", async (request, reply) =>
+    respond(services.node, reply, "boards", await list(services, request)),
+  );
+}
+
+async function list(services: BoardServices, request: FastifyRequest): Promise<Answer> {
+  const bearer = await authenticate(services, request);
+  if (isFailure(bearer)) return answer(bearer);
+  const { claims } = bearer;
+  if (claims && !claims.verbs.includes("read"))
+    return answer(failure("Forbidden", "the token does not allow read"));
+  const page = check(parameters, request.query, "the URL");
+  if (page.status === "error") return answer(page);
+  const ticket = services.admission.admitRequest(listingShare, 0);
+  if (isFailure(ticket)) return answer(ticket);
+
+  const { journal } = services.node;
+  try {
+    const everyBoard = !claims || coversEveryBoard(claims);
+    return answer(
+      ok(await (everyBoard ? listAll(journal, page.value) : listNamed(journal, claims, page.value))),
+    );
+  } catch (error) {
+    return answerRefusal(refusalFor(error));
+  } finally {
+    ticket.release();
+  }
+}
+
+async function listAll(journal: Journal, page: Page): Promise<BoardList> {
+  const logs = await journal.listLogs("board", { ...page, limit: page.limit + 1 });
+  const boards = logs
+    .slice(0, page.limit)
+    .map(({ name, position }) => ({ board: name, watermark: position }));
+  return { boards, next: logs.length > page.limit ? boards.at(-1)?.board : undefined };
+}
+
+/** Goes by the token's own list, so that not even `next` can name another tenant's board. */
+async function listNamed(
+  journal: Journal,
+  claims: Claims,
+  { prefix, after, limit }: Page,
+): Promise<BoardList> {
+  const names = [...new Set(claims.boards)].filter(
+    (name) => isLogName(name) && name.startsWith(prefix) && name > after,
+  );
+  const asked = names.sort().slice(0, limit);
+  const heads = await Promise.all(
+    asked.map(async (name) => ({
+      board: name,
+      watermark: (await journal.read({ kind: "board", name }, 0, 0)).head.position,
+    })),
+  );
+  return {
+    boards: heads.filter(({ watermark }) => watermark > 0),
+    next: names.length > limit ? asked.at(-1) : undefined,
+  };
+}

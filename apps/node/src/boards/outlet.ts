@@ -1,0 +1,73 @@
+import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
+import type { FastifyReply } from "fastify";
+import type { NodeContext } from "../context.ts";
+import { stamp } from "../respond.ts";
+
+/** Written at a time, so that a slow reader of a large change still shows progress. */
+const sliceBytes = 64 * 1024;
+
+/** A streamed 200 reply. A reader that stalls is dropped, not buffered for. */
+export class Outlet {
+  readonly #response: ServerResponse;
+  readonly #stallMsMax: number;
+  #writing = false;
+
+  constructor(node: NodeContext, reply: FastifyReply, contentType: string) {
+    stamp(node, reply, "settled").hijack();
+    this.#response = reply.raw;
+    this.#stallMsMax = node.settings.readerStallMsMax;
+    this.#response.writeHead(200, {
+      ...(reply.getHeaders() as OutgoingHttpHeaders),
+      "content-type": contentType,
+      "cache-control": "no-store, no-transform",
+      // Without this, nginx holds a stream back until its buffer fills.
+      "x-accel-buffering": "no",
+    });
+  }
+
+  get open(): boolean {
+    return !this.#response.destroyed && !this.#response.writableEnded;
+  }
+
+  onClose(listener: () => void): void {
+    this.#response.once("close", listener);
+  }
+
+  /** Resolves when the reader has room for more, or is gone. Calls must not overlap. */
+  async write(bytes: Buffer): Promise<void> {
+    for (let at = 0; at < bytes.length && this.open; at += sliceBytes) {
+      if (this.#response.write(bytes.subarray(at, at + sliceBytes))) continue;
+      this.#writing = true;
+      await this.#drained();
+      this.#writing = false;
+    }
+  }
+
+  /** Sends a few bytes between writes, unless the reader is behind. */
+  interject(text: string): void {
+    if (this.open && !this.#writing && !this.#response.writableNeedDrain) this.#response.write(text);
+  }
+
+  /** In the middle of a write there is no clean place to end, so the connection is cut. */
+  end(last?: string): void {
+    if (!this.open) return;
+    if (this.#writing) this.cut();
+    else this.#response.end(last);
+  }
+
+  cut(): void {
+    this.#response.destroy();
+  }
+
+  #drained(): Promise<void> {
+    return new Promise((resolve) => {
+      const done = (): void => {
+        clearTimeout(timer);
+        this.#response.off("drain", done).off("close", done);
+        resolve();
+      };
+      const timer = setTimeout(() => this.cut(), this.#stallMsMax);
+      this.#response.on("drain", done).on("close", done);
+    });
+  }
+}

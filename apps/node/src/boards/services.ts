@@ -1,0 +1,22 @@
+import { boardMachine } from "#authority/board/machine";
+import type { BoardRecord } from "#authority/board/record";
+import type { Replica } from "#authority/replica/replica";
+import type { SqlEngine } from "#sql/engine";
+import type { TokenVerifier } from "../auth/tokens.ts";
+import type { NodeContext } from "../context.ts";
+import type { Admission } from "./admission.ts";
+import type { Feeds } from "./feed.ts";
+
+/** What the board surface's handlers work with. */
+export interface BoardServices {
+  node: NodeContext;
+  /** Undefined when auth is off. */
+  tokens: TokenVerifier | undefined;
+  admission: Admission;
+  sql: SqlEngine;
+  feeds: Feeds;
+}
+
+export function boardReplica({ replicas }: NodeContext, name: string): Replica<BoardRecord> {
+  return replicas.get({ kind: "board", name }, boardMachine);
+}

@@ -1,0 +1,42 @@
+import { boardLimits } from "#protocol/board/limits";
+import { type SettingsOf, setting } from "#protocol/settings";
+
+const MiB = 1024 * 1024;
+
+export const boardSettings = {
+  mutationBytesMax: setting.whole(
+    boardLimits.mutationBytesMax,
+    "The size of a request's body, and of one row.",
+  ),
+  mutationRowsMax: setting.whole(
+    boardLimits.mutationRowsMax,
+    "Rows that one mutation or `rows.get` may name.",
+  ),
+  changeBytesMax: setting.whole(
+    4 * boardLimits.mutationBytesMax,
+    "The size of the stored rows that one request may touch, since its change record repeats them.",
+  ),
+  manyMax: setting.whole(boardLimits.manyMax, "Mutations in one `mutate.many`."),
+  nestingMax: setting.whole(boardLimits.nestingMax, "Levels of objects and arrays in a row.", { max: 512 }),
+  columnsMax: setting.whole(boardLimits.columnsMax, "Columns of one entity, besides `id` and `_seq`."),
+  entitiesMax: setting.whole(boardLimits.entitiesMax, "Entities of one board."),
+  keysMax: setting.whole(1_000_000, "Idempotency keys that a board remembers."),
+  keyMsMax: setting.whole(24 * 60 * 60 * 1000, "How long a board remembers an idempotency key."),
+  sentAtAheadMsMax: setting.whole(30_000, "How far in the future `x-lakefront-sent-at` may lie."),
+  boardRequestsMax: setting.whole(
+    8192,
+    "Board requests in progress. One board gets at most half of what is free.",
+  ),
+  boardRequestBytesMax: setting.whole(
+    256 * MiB,
+    "The size of their bodies together, shared in the same way.",
+  ),
+  streamsMax: setting.whole(10_000, "Open watch and export streams, shared in the same way."),
+  watchPollMs: setting.whole(500, "How often a watched board is checked for other nodes' writes."),
+  watchHeartbeatMs: setting.whole(15_000, "The time between a watch stream's heartbeats."),
+  readerStallMsMax: setting.whole(
+    30_000,
+    "How long a stream's reader may take nothing before it is dropped.",
+  ),
+};
+export type BoardSettings = SettingsOf<typeof boardSettings>;

@@ -1,0 +1,50 @@
+import { type Entity, findEntity, rowsOf } from "#authority/board/tables";
+import { rowTexts } from "#authority/board/views";
+import type { Cut } from "#authority/state/machine";
+import type { State } from "#authority/state/state";
+import type { Column } from "#protocol/board/rows";
+import type { BoardCut, EntityCut } from "#sql/source";
+
+/** A board's state as the SQL engine reads it. */
+export function sqlCut({ state, position }: Cut): BoardCut {
+  return {
+    watermark: position,
+    entity(name: string): EntityCut | undefined {
+      const entity = findEntity(state, name);
+      return entity && new StoredEntity(state, entity);
+    },
+  };
+}
+
+class StoredEntity implements EntityCut {
+  readonly columns: readonly Column[];
+  readonly rowCount: number;
+  readonly bytes: number;
+  readonly #name: string;
+  /** The engine keeps this for as long as its projection, so it holds this entity's rows and nothing else. */
+  readonly #state: State;
+
+  constructor(state: State, { name, columns }: Entity) {
+    const rows = rowsOf(name);
+    this.#name = name;
+    this.#state = state.only(rows);
+    this.columns = columns;
+    this.rowCount = state.size(rows);
+    this.bytes = state.bytes(rows);
+  }
+
+  rows(): Iterable<string> {
+    return rowTexts(this.#state, this.#name);
+  }
+
+  differenceFrom(other: EntityCut, rowsMax: number): { written: string[]; deletedIds: string[] } | undefined {
+    const written: string[] = [];
+    const deletedIds: string[] = [];
+    const whole = this.#state.differences(rowsOf(this.#name), (other as StoredEntity).#state, (id, text) => {
+      if (text === undefined) deletedIds.push(id);
+      else written.push(text);
+      return written.length + deletedIds.length <= rowsMax;
+    });
+    return whole ? { written, deletedIds } : undefined;
+  }
+}

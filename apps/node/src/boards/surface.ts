@@ -1,0 +1,46 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { failure } from "#protocol/board/errors";
+import { verbs } from "#protocol/board/verbs";
+import { SqlEngine } from "#sql/engine";
+import type { TokenVerifier } from "../auth/tokens.ts";
+import type { NodeContext } from "../context.ts";
+import { type Answer, respond } from "../respond.ts";
+import { Admission } from "./admission.ts";
+import { answer, isFailure } from "./answers.ts";
+import { serveExport } from "./export.ts";
+import { Feeds } from "./feed.ts";
+import { identify } from "./gate.ts";
+import { serveListing } from "./listing.ts";
+import { atHead } from "./reads.ts";
+import { serveRpc } from "./rpc.ts";
+import type { BoardServices } from "./services.ts";
+import { serveWatch } from "./watch.ts";
+
+/** Serves the Lakefront wire protocol, and answers the way to warm one of its boards. */
+export function serveBoards(
+  server: FastifyInstance,
+  node: NodeContext,
+  tokens: TokenVerifier | undefined,
+): (request: FastifyRequest) => Promise<Answer | undefined> {
+  const { settings, metrics } = node;
+  const admission = new Admission(settings);
+  const sql = new SqlEngine(settings);
+  const services: BoardServices = { node, tokens, admission, sql, feeds: new Feeds(settings.watchPollMs) };
+  server.addHook("onClose", () => sql.close());
+
+  metrics.gauge("board_requests", "Board requests in progress.", () => admission.requests.used);
+  metrics.gauge("streams", "Open watch and export streams.", () => admission.streams.used);
+  metrics.gauge("sql", "The SQL engine's counters.", () => ({ ...sql.stats() }), "counter");
+
+  for (const serve of [serveRpc, serveWatch, serveExport, serveListing]) serve(server, services);
+
+  return async (request) => {
+    const caller = await identify(services, request, verbs);
+    return isFailure(caller) ? answer(caller) : atHead(services, caller.board, () => undefined);
+  };
+}
+
+export function refuseUnknownBoardRoute(node: NodeContext, reply: FastifyReply): FastifyReply {
+  const message = "there is no such route; procedures are called as POST /rpc/<procedure>";
+  return respond(node, reply, "unknown", answer(failure("UnknownProcedure", message)));
+}

@@ -1,0 +1,155 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { z } from "zod";
+import { boardErrors, type Failure } from "#protocol/board/errors";
+import { header } from "#protocol/headers";
+import { tokenExpired } from "../auth/tokens.ts";
+import { respond } from "../respond.ts";
+import { answer, failureOf, isFailure } from "./answers.ts";
+import { unissued } from "./changes.ts";
+import type { BoardFeed } from "./feed.ts";
+import { type Caller, draining, identify } from "./gate.ts";
+import { check, wholeNumberText } from "./input.ts";
+import { Outlet } from "./outlet.ts";
+import { type BoardServices, boardReplica } from "./services.ts";
+
+const parameters = z.object({
+  after: wholeNumberText.optional(),
+  board: z.string().optional(),
+  access_token: z.string().optional(),
+});
+
+const contentType = "text/event-stream";
+/** `setTimeout` fires at once past this. A stream that old ends as if its token had, and its client resumes. */
+const timerMsMax = 2 ** 31 - 1;
+
+/** `GET /watch`. */
+export function serveWatch(server: FastifyInstance, services: BoardServices): void {
+  server.get("/watch", async (request, reply) => {
+    const refusal = await open(services, request, reply);
+    return refusal ? respond(services.node, reply, "watch", answer(refusal)) : reply;
+  });
+}
+
+/** Answers a failure if no stream was begun, and otherwise once the stream has ended. */
+async function open(
+  services: BoardServices,
+  request: FastifyRequest,
+  reply: FastifyReply,
+): Promise<Failure | undefined> {
+  const url = check(parameters, request.query, "the URL");
+  if (url.status === "error") return url;
+  const caller = await identify(services, request, ["read"], url.value);
+  if (isFailure(caller)) return caller;
+  // The allowance for clock skew would let a stream outlive its token.
+  if (msLeft(caller) <= 0) return tokenExpired;
+  const resumed = check(
+    wholeNumberText.optional(),
+    request.headers[header.lastEventId] || undefined,
+    "Last-Event-ID",
+  );
+  if (resumed.status === "error") return resumed;
+
+  const ticket = services.admission.admitStream(caller.board);
+  if (isFailure(ticket)) return ticket;
+  try {
+    return await stream(services, caller, resumed.value ?? url.value.after, reply);
+  } finally {
+    ticket.release();
+  }
+}
+
+function msLeft({ claims }: Caller): number {
+  return claims ? claims.exp * 1000 - Date.now() : Number.POSITIVE_INFINITY;
+}
+
+function errorEvent({ error }: Failure): string {
+  return `event: error\ndata: ${JSON.stringify(error)}\n\n`;
+}
+
+async function stream(
+  { node, feeds }: BoardServices,
+  caller: Caller,
+  after: number | undefined,
+  reply: FastifyReply,
+): Promise<Failure | undefined> {
+  const replica = boardReplica(node, caller.board);
+  const alarm = new Alarm();
+  const { feed, leave } = feeds.join(replica, alarm.ring);
+  try {
+    const head = await replica.read();
+    if (node.draining.aborted) return draining;
+    const fault = head.kind === "refused" ? failureOf(head) : unissued(after ?? 0, head.reply);
+    if (fault && boardErrors[fault.error._tag].status !== 200) return fault;
+
+    const outlet = new Outlet(node, reply, contentType);
+    if (fault || head.kind === "refused") outlet.end(fault && errorEvent(fault));
+    else
+      await keepOpen(node, caller, outlet, alarm, () =>
+        follow(feed, after ?? head.reply.position, outlet, alarm),
+      );
+    return undefined;
+  } finally {
+    leave();
+  }
+}
+
+/** Runs `body` with heartbeats, and ends the stream when the token expires or the node drains. */
+async function keepOpen(
+  node: BoardServices["node"],
+  caller: Caller,
+  outlet: Outlet,
+  alarm: Alarm,
+  body: () => Promise<void>,
+): Promise<void> {
+  const handOver = (): void => outlet.end(errorEvent(draining));
+  const heartbeat = setInterval(() => outlet.interject(": hb\n\n"), node.settings.watchHeartbeatMs);
+  const expiry =
+    caller.claims &&
+    setTimeout(() => outlet.end(errorEvent(tokenExpired)), Math.min(msLeft(caller), timerMsMax));
+  node.draining.addEventListener("abort", handOver);
+  outlet.onClose(alarm.ring);
+  try {
+    await body();
+  } finally {
+    clearInterval(heartbeat);
+    clearTimeout(expiry);
+    node.draining.removeEventListener("abort", handOver);
+    outlet.end();
+  }
+}
+
+async function follow(feed: BoardFeed, after: number, outlet: Outlet, alarm: Alarm): Promise<void> {
+  outlet.interject(`id: ${after}\n\n`);
+  for (let position = after; outlet.open; ) {
+    if (feed.idleAt(position)) {
+      await alarm.rung();
+      continue;
+    }
+    const step = await feed.next(position);
+    switch (step.kind) {
+      case "events":
+        await outlet.write(step.bytes);
+        position = step.through;
+        break;
+      case "resync":
+        await outlet.write(Buffer.from(`id: ${step.from}\nevent: resync\ndata: {"from":${step.from}}\n\n`));
+        position = step.from;
+        break;
+      case "end":
+        return outlet.end(errorEvent(step.failure));
+    }
+  }
+}
+
+/** Wakes the one loop that waits on it. A ring while the loop is busy is not kept: the loop looks before it waits. */
+class Alarm {
+  #wake: (() => void) | undefined;
+
+  readonly ring = (): void => this.#wake?.();
+
+  rung(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+    });
+  }
+}

@@ -1,0 +1,21 @@
+import type { Logger } from "pino";
+import type { ReplicaCache } from "#authority/replica/cache";
+import type { Journal } from "#journal/journal";
+import type { Metrics } from "./metrics.ts";
+import type { NodeSettings } from "./settings.ts";
+
+/** What both surfaces stand on. */
+export interface NodeContext {
+  settings: NodeSettings;
+  journal: Journal;
+  replicas: ReplicaCache;
+  metrics: Metrics;
+  log: Logger;
+  /** Aborted when the node begins to stop: new work is refused, and streams and waits end. */
+  draining: AbortSignal;
+}
+
+/** An error's other fields can hold a command's arguments, which are rows, so only its stack may be logged. */
+export function loggable(cause: unknown): string | undefined {
+  return cause instanceof Error ? cause.stack : undefined;
+}

@@ -1,0 +1,82 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as pause } from "node:timers/promises";
+import type { FastifyInstance } from "fastify";
+import { pino } from "pino";
+import { describeJournal, type journalSettings, openJournal } from "#journal/open";
+import { isLoopback } from "#protocol/loopback";
+import { OperatorError } from "#protocol/operator-error";
+import type { SettingsOf } from "#protocol/settings";
+import { TokenVerifier } from "./auth/tokens.ts";
+import { refuseUnknownBoardRoute, serveBoards } from "./boards/surface.ts";
+import type { NodeContext } from "./context.ts";
+import { serveHealth } from "./health.ts";
+import { Metrics } from "./metrics.ts";
+import { createReplicas } from "./replicas.ts";
+import { createServer } from "./server.ts";
+import type { NodeSettings } from "./settings.ts";
+import { serveWarm } from "./warm.ts";
+
+export interface RunningNode {
+  url: string;
+  /** Refuses new work, ends streams, finishes the requests already taken, and stops. */
+  close(): Promise<void>;
+}
+
+export async function startNode(
+  settings: NodeSettings & SettingsOf<typeof journalSettings>,
+): Promise<RunningNode> {
+  if (!/^[\w.:-]{1,64}$/.test(settings.id)) {
+    throw new OperatorError(
+      "--id must be 1 to 64 ASCII letters, digits, dots, colons, dashes and underscores",
+    );
+  }
+  const tokens = TokenVerifier.from(settings);
+  const guarded = tokens !== undefined || settings.surface === "native";
+  if (!guarded && !isLoopback(settings.host) && !settings.allowUnauthenticated) {
+    throw new OperatorError(
+      `auth is off, so anyone who reaches ${settings.host} could use every board; give --auth-secret-file, --auth-jwks-url or --allow-unauthenticated`,
+    );
+  }
+
+  const log = pino({ level: settings.logLevel, base: { node: settings.id } });
+  const journal = await openJournal(settings);
+  const metrics = new Metrics();
+  const drain = new AbortController();
+  setMaxListeners(0, drain.signal);
+  const replicas = createReplicas(journal, settings, metrics, log);
+  const node: NodeContext = { settings, journal, replicas, metrics, log, draining: drain.signal };
+
+  const server = await createServer(node, (reply) => refuseUnknownBoardRoute(node, reply));
+  server.addHook("onClose", () => journal.close());
+  serveHealth(server, node, guarded);
+  if (settings.surface !== "native") serveWarm(server, node, { board: serveBoards(server, node, tokens) });
+
+  try {
+    const url = await server.listen({ host: settings.host, port: settings.port });
+    log.info({ url, journal: describeJournal(settings.journal), auth: guarded }, "listening");
+    return { url, close: () => stop(server, node, drain) };
+  } catch (error) {
+    drain.abort();
+    await server.close();
+    throw error;
+  }
+}
+
+const idleSweepMs = 50;
+
+async function stop(
+  server: FastifyInstance,
+  { settings, log }: NodeContext,
+  drain: AbortController,
+): Promise<void> {
+  log.info("draining");
+  drain.abort();
+  // A request that meets a closing socket is uncertain, whereas one that is refused can safely go elsewhere.
+  await pause(settings.drainGraceMs);
+  const sweep = setInterval(() => server.server.closeIdleConnections(), idleSweepMs);
+  const limit = setTimeout(() => server.server.closeAllConnections(), settings.drainMsMax);
+  await server.close();
+  clearInterval(sweep);
+  clearTimeout(limit);
+  log.info("stopped");
+}

@@ -1,0 +1,185 @@
+import { type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
+import type { Cursor, Mutation, Step } from "#protocol/board/mutations";
+import type { Cut } from "../state/machine.ts";
+import type { State } from "../state/state.ts";
+import { TrialCatalog } from "./catalog.ts";
+import { expiredKeyCount, type KeyWindow, type Receipt, recall, receiptOf, recordedReply } from "./ledger.ts";
+import type { BoardRecord, Identity, Verdict } from "./record.ts";
+import { quote, Rejection } from "./rejection.ts";
+import { factsOf } from "./tables.ts";
+import { Trial, type TrialLimits } from "./trial.ts";
+
+export interface Context {
+  now: number;
+  actor?: string;
+  limits: TrialLimits & KeyWindow;
+}
+
+export interface MutationRequest {
+  mutation: Mutation;
+  /** Of the content. Needed if the mutation has a key or a cursor. */
+  digest?: string;
+  sentAt: number;
+}
+
+/** `reply` holds once `record`, if there is one, is durable. */
+export interface Decision {
+  reply: Envelope<Receipt>;
+  record?: BoardRecord;
+  /** The size of the stored rows that the record repeats. */
+  storedBytes?: number;
+}
+
+type KeyIdentity = Extract<Identity, { key: string }>;
+
+/** 128 bits tell contents apart, and a board keeps a million of them. */
+function shorten(digest: string): string {
+  return digest.slice(0, 32);
+}
+
+export function stepsOf(mutation: Mutation): Step[] {
+  switch (mutation.procedure) {
+    case "mutate.insert":
+      return [{ kind: "insert", ...mutation.input }];
+    case "mutate.update":
+      return [{ kind: "update", ...mutation.input }];
+    case "mutate.delete":
+      return [{ kind: "delete", ...mutation.input }];
+    case "mutate.batch":
+      return mutation.input.steps;
+    default:
+      return [];
+  }
+}
+
+export function cursorOf({ input }: Mutation): Cursor | undefined {
+  return "cursor" in input ? input.cursor : undefined;
+}
+
+/** The identity is looked up before anything is validated, so that a retry never collides with its own success. */
+export function decideMutation(cut: Cut, request: MutationRequest, context: Context): Decision {
+  const { mutation, sentAt } = request;
+  const { procedure, input } = mutation;
+  const digest = shorten(request.digest ?? "");
+  const cursor = cursorOf(mutation);
+  let identity: Identity | undefined;
+  let known: Decision | undefined;
+  if (input.idempotencyKey !== undefined) {
+    identity = { key: input.idempotencyKey, sentAt, digest };
+    known = answerKnownKey(cut.state, procedure, identity, context);
+  } else if (cursor) {
+    identity = { source: cursor.source, position: cursor.position, digest };
+    known = answerKnownCursor(cut.state, cursor, digest);
+  }
+  if (known) return known;
+
+  const seq = cut.position + 1;
+  const trial = new Trial(cut.state, seq, context.limits);
+  const verdict = judge(cut.state, request, trial, context);
+  if (verdict.kind === "rejected") {
+    // With an identity the rejection is journaled, or a delayed copy could succeed after the caller was told "no".
+    const record = identity && recordOf(cut.state, procedure, identity, verdict, context);
+    return { reply: { status: "error", error: verdict.error }, record };
+  }
+  const record = recordOf(cut.state, procedure, identity, verdict, context);
+  if ("meta" in input) record.meta = input.meta;
+  return { reply: ok(receiptOf(verdict, seq)), record, storedBytes: trial.storedBytes };
+}
+
+/** Finds a key's outcome, or closes the key so that it can never have another. */
+export function decideResolve(state: State, asked: KeyIdentity, context: Context): Decision {
+  const identity = { ...asked, digest: asked.digest && shorten(asked.digest) };
+  const known = answerKnownKey(state, "mutate.resolve", identity, context);
+  if (known) return known;
+  const reply = failure(
+    "KeyClosed",
+    `key ${quote(asked.key)} was closed by mutate.resolve before any write used it`,
+  );
+  const verdict: Verdict = { kind: "rejected", error: reply.error };
+  const closed = { key: asked.key, sentAt: asked.sentAt };
+  return { reply, record: recordOf(state, "mutate.resolve", closed, verdict, context) };
+}
+
+/** Undefined if the key is certainly new. */
+function answerKnownKey(
+  state: State,
+  procedure: BoardRecord["procedure"],
+  identity: KeyIdentity,
+  context: Context,
+): Decision | undefined {
+  const { key, sentAt, digest } = identity;
+  const known = recall(state, identity);
+  if (!known) {
+    const { horizon } = factsOf(state);
+    if (sentAt > horizon) return undefined;
+    const message = `key ${quote(key)} is unknown, but keys sent as late as this one have been forgotten`;
+    return { reply: failure("HistoryReclaimed", message, { horizon, sentAt }) };
+  }
+  const reused = digest !== undefined && known.digest !== null && known.digest !== digest;
+  const reply = reused ? reusedIdentity(`key ${quote(key)}`) : recordedReply(state, identity, known);
+  // This answer must outlive the key, so the horizon has to pass this copy's time when the key expires.
+  if (!reused && sentAt <= known.sentAt) return { reply };
+  return { reply, record: recordOf(state, procedure, identity, { kind: "repeated" }, context) };
+}
+
+/** Undefined if the cursor may move on to this position. */
+function answerKnownCursor(state: State, cursor: Cursor, digest: string): Decision | undefined {
+  const known = recall(state, cursor);
+  const position = known?.position ?? 0;
+  const name = `cursor ${quote(cursor.source)}`;
+  if (known && cursor.position === position) {
+    return { reply: known.digest === digest ? recordedReply(state, cursor, known) : reusedIdentity(name) };
+  }
+  if (cursor.position < position) {
+    return { reply: failure("HistoryReclaimed", `${name} has moved on to ${position}`, { position }) };
+  }
+  if (cursor.previous === undefined || cursor.previous === position) return undefined;
+  return {
+    reply: failure("CursorGap", `${name} is at ${position}, not at ${cursor.previous}`, { position }),
+  };
+}
+
+function reusedIdentity(name: string): Failure {
+  return failure("IdempotencyKeyReused", `${name} was already used with other content`);
+}
+
+function judge(state: State, { mutation, sentAt }: MutationRequest, trial: Trial, context: Context): Verdict {
+  const { dropped, lastDrop } = factsOf(state);
+  const { procedure } = mutation;
+  if (sentAt < lastDrop.sentAt) {
+    return {
+      kind: "rejected",
+      error: failure("BoardDeleted", "the board was dropped after this was sent").error,
+    };
+  }
+  if (procedure === "board.drop") return { kind: "dropped", sentAt: Math.min(sentAt, context.now) };
+  if (procedure === "board.reopen") return { kind: "reopened" };
+  if (dropped) return { kind: "rejected", error: boardDeleted.error };
+  try {
+    if (procedure !== "schema.change") return trial.run(stepsOf(mutation));
+    const catalog = new TrialCatalog(state, context.limits);
+    for (const step of mutation.input.steps) catalog.changeSchema(step);
+    return { kind: "schema", steps: mutation.input.steps };
+  } catch (error) {
+    if (error instanceof Rejection) return { kind: "rejected", error: error.error };
+    throw error;
+  }
+}
+
+export const boardDeleted: Failure = failure(
+  "BoardDeleted",
+  "the board is dropped; board.reopen opens it again",
+);
+
+function recordOf(
+  state: State,
+  procedure: BoardRecord["procedure"],
+  identity: Identity | undefined,
+  verdict: Verdict,
+  { now, actor, limits }: Context,
+): BoardRecord {
+  // A repeated key moves to the back of the order, so counting from the front would be off by one.
+  const expired =
+    verdict.kind === "repeated" ? 0 : expiredKeyCount(state, now, limits, !!identity && "key" in identity);
+  return { v: 1, procedure, at: now, actor, identity, forget: expired || undefined, verdict };
+}

@@ -1,0 +1,47 @@
+import { type Column, foldName } from "#protocol/board/rows";
+import { type Draft, type State, type Table, table } from "../state/state.ts";
+
+export interface BoardFacts {
+  dropped: boolean;
+  /** The position of the last drop, and when that request was first sent. */
+  lastDrop: { position: number; sentAt: number };
+  /** The feed cannot be followed from below this: a drop or a new incarnation lies there. */
+  feedFloor: number;
+  /** The latest `sentAt` among forgotten keys. An unknown key at or before it may have been used. */
+  horizon: number;
+}
+
+const newBoard: BoardFacts = {
+  dropped: false,
+  lastDrop: { position: 0, sentAt: 0 },
+  feedFloor: 0,
+  horizon: -1,
+};
+const facts = table<"board", BoardFacts>("facts");
+
+export function factsOf(state: State): BoardFacts {
+  return state.get(facts, "board") ?? newBoard;
+}
+
+export function noteFacts(state: Draft, changed: Partial<BoardFacts>): void {
+  state.set(facts, "board", { ...factsOf(state), ...changed });
+}
+
+export interface Entity {
+  name: string;
+  /** Without `id` and `_seq`. */
+  columns: Column[];
+}
+
+/** By folded name. */
+export const entities = table<string, Entity>("entities");
+
+export function findEntity(state: State, name: string): Entity | undefined {
+  const found = state.get(entities, foldName(name));
+  return found?.name === name ? found : undefined;
+}
+
+/** By id. A row is kept as JSON text, which is compact and which reads, exports and SQL all pass on as it is. */
+export function rowsOf(entity: string): Table<string, string> {
+  return table(`rows:${entity}`);
+}

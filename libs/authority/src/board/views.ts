@@ -1,0 +1,31 @@
+import type { Value } from "#protocol/board/procedures";
+import type { Cut } from "../state/machine.ts";
+import type { State } from "../state/state.ts";
+import { keyCount } from "./ledger.ts";
+import { entities, rowsOf } from "./tables.ts";
+
+export function schemaOf({ state, position }: Cut): Value<"schema.read"> {
+  return {
+    entities: [...state.entries(entities)].map(([, entity]) => ({
+      ...entity,
+      rowCount: state.size(rowsOf(entity.name)),
+    })),
+    watermark: position,
+  };
+}
+
+/** An entity's rows as JSON text, in the order of their ids. */
+export function* rowTexts(state: State, entity: string): Iterable<string> {
+  for (const [, text] of state.entries(rowsOf(entity))) yield text;
+}
+
+export function countersOf(cut: Cut): Record<string, number> {
+  const { entities, watermark } = schemaOf(cut);
+  return {
+    watermark,
+    entities: entities.length,
+    rows: entities.reduce((total, { rowCount }) => total + rowCount, 0),
+    keys: keyCount(cut.state),
+    bytes: cut.state.bytes(),
+  };
+}

@@ -1,0 +1,133 @@
+import { createHash, type Hash } from "node:crypto";
+import type { Head } from "#journal/entry";
+import type { Checkpoint, Journal, LogId } from "#journal/journal";
+import { type Key, State, table } from "../state/state.ts";
+import { LogStopped } from "./result.ts";
+
+const formatVersion = 1;
+/** Small enough that encoding or decoding one keeps requests waiting for a few milliseconds. */
+const chunkChars = 256 * 1024;
+
+interface Manifest {
+  version: number;
+  definition: string;
+  /** Of the head and then of every chunk. */
+  sha256: string;
+}
+
+export interface Snapshot {
+  head: Head;
+  state: State;
+}
+
+/** A chunk is the JSON array `[table, key, value, key, value, …]`. */
+function* chunksOf(state: State): Iterable<Buffer> {
+  for (const name of state.tableNames()) {
+    let pairs = "";
+    for (const [key, value] of state.entries(table(name))) {
+      pairs += `,${JSON.stringify(key)},${JSON.stringify(value)}`;
+      if (pairs.length < chunkChars) continue;
+      yield Buffer.from(`[${JSON.stringify(name)}${pairs}]`);
+      pairs = "";
+    }
+    if (pairs) yield Buffer.from(`[${JSON.stringify(name)}${pairs}]`);
+  }
+}
+
+function beginDigest({ incarnation, position, hash }: Head): Hash {
+  return createHash("sha256").update(`lakefront.checkpoint.v1\n${incarnation}\n${position}\n${hash}\n`);
+}
+
+/** Writes, reads back and commits a checkpoint. Answers its size, or undefined if another one overtook it. */
+export async function writeCheckpoint(
+  journal: Journal,
+  log: LogId,
+  { head, state }: Snapshot,
+  { id, definition }: { id: string; definition: string },
+): Promise<number | undefined> {
+  const digest = beginDigest(head);
+  let chunkCount = 0;
+  let bytes = 0;
+  for (const chunk of chunksOf(state)) {
+    if (!(await journal.stageChunk(log, { id, position: head.position }, chunkCount++, chunk)))
+      return undefined;
+    digest.update(chunk);
+    bytes += chunk.length;
+  }
+  const manifest: Manifest = { version: formatVersion, definition, sha256: digest.digest("hex") };
+  const checkpoint = { id, head, chunkCount, manifest: JSON.stringify(manifest) };
+
+  const readBack = await readChunks(journal, log, checkpoint, () => {});
+  if (readBack === undefined) return undefined;
+  if (readBack !== manifest.sha256) throw new Error("a checkpoint read back other than it was written");
+  return (await journal.commitCheckpoint(log, checkpoint)) ? bytes : undefined;
+}
+
+/** Answers the digest of what was read, or undefined if a chunk is missing. */
+async function readChunks(
+  journal: Journal,
+  log: LogId,
+  checkpoint: Checkpoint,
+  take: (chunk: Buffer) => void,
+): Promise<string | undefined> {
+  const digest = beginDigest(checkpoint.head);
+  for (let index = 0; index < checkpoint.chunkCount; index++) {
+    const chunk = await journal.readChunk(log, checkpoint.id, index);
+    if (!chunk) return undefined;
+    digest.update(chunk);
+    take(chunk);
+  }
+  return digest.digest("hex");
+}
+
+/** Loads the log's current checkpoint, following it if another node replaces it meanwhile. */
+export async function loadCheckpoint(journal: Journal, log: LogId, definition: string): Promise<Snapshot> {
+  let checkpoint = await journal.readCheckpoint(log);
+  if (!checkpoint) throw new LogStopped("corrupt", "the checkpoint is missing");
+  for (;;) {
+    const state = await decode(journal, log, checkpoint, definition);
+    if (state) return { head: checkpoint.head, state };
+    const newer = await journal.readCheckpoint(log);
+    if (!newer || newer.id === checkpoint.id) throw damaged(checkpoint, "lacks a chunk");
+    checkpoint = newer;
+  }
+}
+
+async function decode(
+  journal: Journal,
+  log: LogId,
+  checkpoint: Checkpoint,
+  definition: string,
+): Promise<State | undefined> {
+  const manifest = readable(checkpoint, (): Manifest => ({ ...JSON.parse(checkpoint.manifest) }));
+  if (manifest.version !== formatVersion || manifest.definition !== definition) {
+    throw damaged(
+      checkpoint,
+      `is of format ${manifest.version}, ${manifest.definition}, which this build cannot read`,
+    );
+  }
+  const state = new State().fork();
+  const sha256 = await readChunks(journal, log, checkpoint, (chunk) =>
+    readable(checkpoint, () => {
+      const items: unknown[] = JSON.parse(chunk.toString());
+      const into = table(items[0] as string);
+      for (let at = 1; at < items.length; at += 2) state.set(into, items[at] as Key, items[at + 1]);
+    }),
+  );
+  if (sha256 === undefined) return undefined;
+  if (sha256 !== manifest.sha256) throw damaged(checkpoint, "does not match its digest");
+  return state;
+}
+
+/** A parser's message quotes what it read, which may be a row, so it goes no further. */
+function readable<Result>(checkpoint: Checkpoint, parse: () => Result): Result {
+  try {
+    return parse();
+  } catch {
+    throw damaged(checkpoint, "cannot be parsed");
+  }
+}
+
+function damaged({ head }: Checkpoint, how: string): LogStopped {
+  return new LogStopped("corrupt", `the checkpoint at position ${head.position} ${how}`);
+}

@@ -1,0 +1,81 @@
+import type { LogId } from "#journal/journal";
+import type { Machine } from "../state/machine.ts";
+import { writeCheckpoint } from "./checkpoint.ts";
+import type { Environment } from "./environment.ts";
+import type { Follower } from "./follower.ts";
+
+/** A checkpoint costs about as much as the state is large, so it waits for this share of that in new records. */
+const stateShareBeforeCheckpoint = 1 / 3;
+const pauseAfterFailureMs = 5000;
+
+/** Checkpoints and trims one log, beside its requests and never in their way. */
+export class Compactor<Rec> {
+  readonly #environment: Environment;
+  readonly #log: LogId;
+  readonly #machine: Machine<Rec>;
+  readonly #follower: Follower<Rec>;
+  #running: Promise<void> | undefined;
+  #notBefore = 0;
+
+  constructor(environment: Environment, log: LogId, machine: Machine<Rec>, follower: Follower<Rec>) {
+    this.#environment = environment;
+    this.#log = log;
+    this.#machine = machine;
+    this.#follower = follower;
+  }
+
+  get busy(): boolean {
+    return this.#running !== undefined;
+  }
+
+  /** Checkpoints are left to the node that appends. Any node finishes an erasure that another left undone. */
+  consider(appended: boolean): void {
+    const { runtime, settings } = this.#environment;
+    if (this.#running || runtime.now() < this.#notBefore) return;
+    const { bytesSinceCheckpoint, cut } = this.#follower;
+    const due =
+      appended &&
+      bytesSinceCheckpoint >= settings.checkpointBytesMin &&
+      bytesSinceCheckpoint >= cut.state.bytes() * stateShareBeforeCheckpoint;
+    if (due || this.#erasureOwed()) void this.#start();
+  }
+
+  /** Answers whether all the records that hold deleted data have left the journal. */
+  async erase(): Promise<boolean> {
+    // A run that is under way may have begun before the deletion.
+    await this.#running;
+    if (this.#erasureOwed()) await this.#start();
+    return !this.#erasureOwed();
+  }
+
+  #erasureOwed(): boolean {
+    return this.#machine.eraseThrough(this.#follower.cut.state) > this.#follower.trimmedThrough;
+  }
+
+  #start(): Promise<void> {
+    this.#running ??= this.#compact()
+      .catch((cause) => {
+        this.#notBefore = this.#environment.runtime.now() + pauseAfterFailureMs;
+        this.#environment.observe(this.#log, { kind: "compactionFailed", cause });
+      })
+      .finally(() => {
+        this.#running = undefined;
+      });
+    return this.#running;
+  }
+
+  async #compact(): Promise<void> {
+    const { journal, runtime, settings, observe } = this.#environment;
+    const { head, cut } = this.#follower;
+    const label = { id: runtime.uniqueId(), definition: this.#machine.definition };
+    const bytes = await writeCheckpoint(journal, this.#log, { head, state: cut.state }, label);
+    if (bytes !== undefined) observe(this.#log, { kind: "checkpoint", position: head.position, bytes });
+
+    const keep = { records: settings.retainRecords, bytes: settings.retainBytes };
+    await journal.trim(this.#log, keep, this.#machine.eraseThrough(cut.state));
+    const after = await journal.read(this.#log, head.position, 0);
+    this.#follower.trimmedThrough = after.trimmedThrough;
+    this.#follower.bytesSinceCheckpoint = after.bytesSinceCheckpoint;
+    if (after.checkpointPosition < head.position) throw new Error("the journal did not take the checkpoint");
+  }
+}

@@ -1,0 +1,60 @@
+import type { Journal, LogId } from "#journal/journal";
+import { type SettingsOf, setting } from "#protocol/settings";
+
+const MiB = 1024 * 1024;
+
+export const replicaSettings = {
+  cacheBytesMax: setting.whole(
+    1024 * MiB,
+    "Memory for cached boards and realms. Those in use or watched, and the one used last, are never evicted.",
+  ),
+  retainRecords: setting.whole(
+    100_000,
+    "Records of a log that trimming keeps, for watchers that fall behind.",
+    {
+      min: 0,
+    },
+  ),
+  retainBytes: setting.whole(
+    64 * MiB,
+    "Bytes of a log that trimming keeps. The lower of the two bounds holds.",
+    {
+      min: 0,
+    },
+  ),
+  checkpointBytesMin: setting.whole(
+    MiB,
+    "Bytes appended before a checkpoint is due. A large log waits until they are a third of its state.",
+  ),
+  logWaitingMax: setting.whole(8192, "Requests that may wait on one log."),
+  appendBytesMax: setting.whole(MiB, "Bytes after which a group commit takes no further request."),
+  appendAttemptsMax: setting.whole(32, "Times that a write is decided before lost races make it a refusal."),
+  appendMsMax: setting.whole(3000, "How long a node tries to learn the fate of an append that is in doubt."),
+};
+export type ReplicaSettings = SettingsOf<typeof replicaSettings>;
+
+/** Time and chance, handed in so that a simulation can replay them. */
+export interface Runtime {
+  now(): number;
+  sleep(ms: number): Promise<void>;
+  /** Resolves once the requests that have already arrived have had their turn. */
+  nextTurn(): Promise<void>;
+  /** Never repeats, on any node. */
+  uniqueId(): string;
+}
+
+export type ReplicaEvent =
+  | { kind: "append"; outcome: string; records: number; ms: number }
+  | { kind: "checkpoint"; position: number; bytes: number }
+  | { kind: "compactionFailed"; cause: unknown }
+  | { kind: "stopped"; reason: "quarantined" | "corrupt"; message: string };
+
+export interface Environment {
+  journal: Journal;
+  runtime: Runtime;
+  settings: ReplicaSettings;
+  observe(log: LogId, event: ReplicaEvent): void;
+}
+
+/** How much of a log is fetched and applied at a time, which bounds how long other logs wait for the CPU. */
+export const pageBytes = 512 * 1024;

@@ -1,0 +1,148 @@
+import { type Entry, emptyHead, type Head, isIntact, sameHead } from "#journal/entry";
+import { JournalUnavailable, type LogId, type LogRead } from "#journal/journal";
+import type { Cut, Machine } from "../state/machine.ts";
+import { State } from "../state/state.ts";
+import { loadCheckpoint } from "./checkpoint.ts";
+import { type Environment, pageBytes } from "./environment.ts";
+import { incarnationEntry } from "./incarnation.ts";
+import { type Positioned, replayEntry } from "./replay.ts";
+import { LogStopped } from "./result.ts";
+
+/** Durable records that have just been applied, and the state with them in it. */
+export interface Advance<Rec> {
+  cut: Cut;
+  /** Every record since the last advance, or undefined if a checkpoint or a new incarnation stepped over some. */
+  records: Positioned<Rec>[] | undefined;
+}
+
+/** This node's copy of one log's durable state. Calls that change it must not overlap. */
+export class Follower<Rec> {
+  head: Head = emptyHead;
+  cut: Cut = { state: new State(), position: 0 };
+  /** Whether it has ever reached the journal's head. */
+  loaded = false;
+  trimmedThrough = 0;
+  bytesSinceCheckpoint = 0;
+
+  readonly #environment: Environment;
+  readonly #log: LogId;
+  readonly #machine: Machine<Rec>;
+  readonly #publish: (advance: Advance<Rec>) => void;
+
+  constructor(
+    environment: Environment,
+    log: LogId,
+    machine: Machine<Rec>,
+    publish: (advance: Advance<Rec>) => void,
+  ) {
+    this.#environment = environment;
+    this.#log = log;
+    this.#machine = machine;
+    this.#publish = publish;
+  }
+
+  readPage(): Promise<LogRead> {
+    return this.#environment.journal.read(this.#log, this.head.position, pageBytes);
+  }
+
+  /** Takes in this node's own accepted append, which it need not read back. */
+  adopt(entry: Entry, state: State, records: Positioned<Rec>[]): void {
+    this.bytesSinceCheckpoint += entry.payload.length;
+    this.#advance(entry.head, state, records);
+  }
+
+  /** Reaches at least the head that `firstPage` saw; without one, a head that the log has after this call. */
+  async catchUp(firstPage?: LogRead): Promise<void> {
+    let page = firstPage ?? (await this.readPage());
+    const target = page.head;
+    for (;;) {
+      await this.#take(page);
+      const reached = this.head.incarnation >= target.incarnation && this.head.position >= target.position;
+      if (reached && !(await this.#beginRestoredIncarnation())) break;
+      page = await this.readPage();
+    }
+    this.loaded = true;
+  }
+
+  async #take(page: LogRead): Promise<void> {
+    if (page.quarantine) throw new LogStopped("quarantined", page.quarantine.reason);
+    this.trimmedThrough = page.trimmedThrough;
+    this.bytesSinceCheckpoint = page.bytesSinceCheckpoint;
+    if (sameHead(page.head, this.head)) return;
+
+    if (this.#hasLeft(page)) {
+      if (page.head.incarnation <= this.head.incarnation) await this.#quarantine(page.head);
+      // An operator has accepted the loss, and what is cached here may be part of it.
+      this.loaded = false;
+      this.#advance(emptyHead, new State(), undefined);
+    } else if (
+      page.trimmedThrough > this.head.position ||
+      (this.head.position === 0 && page.checkpointPosition > 0)
+    ) {
+      await this.#loadCheckpoint(page);
+    } else {
+      this.#apply(page.entries);
+    }
+  }
+
+  /** Whether the journal's history no longer passes through this head. */
+  #hasLeft({ head, entries: [next] }: LogRead): boolean {
+    if (head.incarnation < this.head.incarnation || head.position <= this.head.position) return true;
+    if (!next || this.head.position === 0 || next.previous === this.head.hash || !isIntact(next))
+      return false;
+    // Within one incarnation, an entry that starts further on means that some are missing: that is damage.
+    return next.first <= this.head.position + 1 || head.incarnation > this.head.incarnation;
+  }
+
+  async #quarantine(found: Head): Promise<never> {
+    const reason = `position ${this.head.position} was confirmed, but the journal's history, now at ${found.position}, no longer holds it`;
+    await this.#environment.journal.quarantine(this.#log, this.head, reason);
+    throw new LogStopped("quarantined", reason);
+  }
+
+  async #loadCheckpoint(page: LogRead): Promise<void> {
+    const { head, state } = await loadCheckpoint(
+      this.#environment.journal,
+      this.#log,
+      this.#machine.definition,
+    );
+    if (head.position < Math.max(page.trimmedThrough, 1)) {
+      throw new LogStopped(
+        "corrupt",
+        `no checkpoint covers the records trimmed through ${page.trimmedThrough}`,
+      );
+    }
+    this.#advance(head, state, undefined);
+  }
+
+  #apply(entries: Entry[]): void {
+    if (entries.length === 0) {
+      throw new LogStopped("corrupt", `the entries after position ${this.head.position} are missing`);
+    }
+    const state = this.cut.state.fork();
+    let head = this.head;
+    const records = entries.flatMap((entry) => {
+      const applied = replayEntry(this.#machine, state, head, entry);
+      head = entry.head;
+      return applied;
+    });
+    this.#advance(head, state, head.incarnation === this.head.incarnation ? records : undefined);
+  }
+
+  /** Answers whether the log had yet to move above the positions issued before its store was restored. */
+  async #beginRestoredIncarnation(): Promise<boolean> {
+    const { journal, runtime } = this.#environment;
+    const { restored } = journal.installation;
+    if (!restored || this.head.position >= restored.position) return false;
+    const entry = incarnationEntry(this.head, runtime.uniqueId(), restored);
+    const { kind } = await journal.append(this.#log, this.head, entry, { writer: entry.id });
+    if (kind === "accepted" || kind === "conflict") return true;
+    throw new JournalUnavailable(`the restored log could not begin its new incarnation (${kind})`);
+  }
+
+  #advance(head: Head, state: State, records: Positioned<Rec>[] | undefined): void {
+    this.head = head;
+    this.cut = { state, position: head.position };
+    this.#publish({ cut: this.cut, records });
+  }
+}

@@ -1,0 +1,57 @@
+import { type Entry, type Head, recordsOf, sealEntry } from "#journal/entry";
+import { type Journal, JournalUnavailable, type LogId } from "#journal/journal";
+import type { Runtime } from "./environment.ts";
+
+/** The one record of the entry that begins an incarnation. */
+interface IncarnationRecord {
+  v: 1;
+  at: number;
+}
+
+/**
+ * A position above any that a log can have issued by time `at`, even in history that is now lost: no log
+ * takes a million records a second. It stays below 2^53 until the year 2255.
+ */
+export function positionAbove(at: number): number {
+  return at * 1000;
+}
+
+export function incarnationEntry(after: Head, id: string, start: { position: number; at: number }): Entry {
+  const record: IncarnationRecord = { v: 1, at: start.at };
+  return sealEntry(after, id, [JSON.stringify(record)], {
+    incarnation: after.incarnation + 1,
+    position: start.position,
+  });
+}
+
+export function incarnationStart(entry: Entry): { position: number; at: number } {
+  const record: IncarnationRecord = JSON.parse(recordsOf(entry)[0] as string);
+  if (record.v !== 1) throw new Error(`its version is ${record.v}, which this build cannot read`);
+  return { position: entry.first, at: record.at };
+}
+
+/** Room for a clock that has gone back, and for positions issued after the last that was reported. */
+const positionMargin = 2 ** 32;
+
+export type LossAcceptance =
+  | { kind: "accepted"; survivedThrough: number; confirmedThrough: number; position: number }
+  | { kind: "notQuarantined" };
+
+/** Ends a quarantine by beginning a new incarnation on what survived. Throws if the journal does not confirm it. */
+export async function acceptLoss(journal: Journal, log: LogId, runtime: Runtime): Promise<LossAcceptance> {
+  const { head, quarantine } = await journal.read(log, 0, 0);
+  if (!quarantine) return { kind: "notQuarantined" };
+  const at = runtime.now();
+  const position = Math.max(positionAbove(at), Math.max(head.position, quarantine.position) + positionMargin);
+  const entry = incarnationEntry(head, runtime.uniqueId(), { position, at });
+  const outcome = await journal.append(log, head, entry, { writer: entry.id, liftQuarantine: true });
+  if (outcome.kind !== "accepted") {
+    throw new JournalUnavailable(`the new incarnation was not confirmed (${outcome.kind}); try again`);
+  }
+  return {
+    kind: "accepted",
+    survivedThrough: head.position,
+    confirmedThrough: quarantine.position,
+    position,
+  };
+}

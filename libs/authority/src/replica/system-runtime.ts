@@ -1,0 +1,10 @@
+import { randomUUID } from "node:crypto";
+import { setImmediate, setTimeout } from "node:timers/promises";
+import type { Runtime } from "./environment.ts";
+
+export const systemRuntime: Runtime = {
+  now: Date.now,
+  sleep: setTimeout,
+  nextTurn: setImmediate,
+  uniqueId: randomUUID,
+};

@@ -1,0 +1,63 @@
+import { SignJWT } from "jose";
+import { readSecretFile } from "#node/auth/secret";
+import { verbs } from "#protocol/board/verbs";
+import { OperatorError } from "#protocol/operator-error";
+import { setting } from "#protocol/settings";
+import { checkBoardId } from "../client-settings.ts";
+import { defineCommand } from "../command.ts";
+
+const secondsIn: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
+
+function lifetimeSeconds(ttl: string): number {
+  const [, count, unit = ""] = /^([1-9]\d{0,8})([a-z])$/.exec(ttl) ?? [];
+  const seconds = secondsIn[unit];
+  if (seconds === undefined) {
+    throw new OperatorError(`--ttl must be like 90s, 15m, 1h or 30d, not ${JSON.stringify(ttl)}`);
+  }
+  return Number(count) * seconds;
+}
+
+function boardsClaim(boards: string[]): string[] | "*" {
+  if (boards.length === 0) throw new OperatorError("--board is required: a board's id, or '*' for all");
+  const named = new Set(boards);
+  const everyBoard = named.delete("*");
+  named.forEach(checkBoardId);
+  if (everyBoard && named.size > 0) throw new OperatorError("give --board '*' or name boards, not both");
+  return everyBoard ? "*" : [...named];
+}
+
+function verbsClaim(given: string[]): string[] {
+  const choices = `one of ${verbs.join(", ")}`;
+  if (given.length === 0) throw new OperatorError(`--verb is required: ${choices}`);
+  const unknown = given.find((verb) => !verbs.some((known) => known === verb));
+  if (unknown !== undefined) {
+    throw new OperatorError(`--verb must be ${choices}, not ${JSON.stringify(unknown)}`);
+  }
+  return [...new Set(given)];
+}
+
+export const command = defineCommand({
+  flags: {
+    board: setting.list("A board that the token opens, or '*' for all."),
+    verb: setting.list(`What the token allows: ${verbs.join(", ")}. No verb implies another.`),
+    ttl: setting.text("1h", "How long the token lasts, such as 90s, 15m, 1h or 30d."),
+    subject: setting.text("operator", "Who holds it. The change feed shows this as `actor`."),
+  },
+  settings: {
+    authSecretFile: setting.requiredText("The file with the nodes' shared secret."),
+    authIssuer: setting.optionalText("The `iss` claim, if the nodes demand one."),
+    authAudience: setting.optionalText("The `aud` claim, if the nodes demand one."),
+  },
+  async run({ board, verb, ttl, subject, authSecretFile, authIssuer, authAudience }) {
+    const claims = {
+      sub: subject,
+      exp: Math.floor(Date.now() / 1000) + lifetimeSeconds(ttl),
+      boards: boardsClaim(board),
+      verbs: verbsClaim(verb),
+      iss: authIssuer,
+      aud: authAudience,
+    };
+    const secret = readSecretFile(authSecretFile);
+    console.log(await new SignJWT(claims).setProtectedHeader({ alg: "HS256", typ: "JWT" }).sign(secret));
+  },
+});

@@ -1,0 +1,24 @@
+import { describeJournal } from "#journal/open";
+import type { LocalCluster } from "./local-cluster.ts";
+
+/** What `dev` prints once it is ready: where things are, and a first write and read. */
+export function welcome({ url, journal, nodes }: LocalCluster, authOn: boolean): string {
+  const call = (procedure: string, body: object): string[] => [
+    `  curl ${url}/rpc/${procedure} -H 'content-type: application/json' -H 'x-lakefront-board: demo' \\`,
+    ...(authOn ? ['    -H "authorization: Bearer $LAKEFRONT_TOKEN" \\'] : []),
+    `    -d '${JSON.stringify(body)}'`,
+  ];
+  return [
+    `Lakefront is ready at ${url}`,
+    "",
+    `  journal  ${describeJournal(journal)}`,
+    `  nodes    ${nodes.map(({ spec, pid }) => `${spec.name} (pid ${pid})`).join(", ")}`,
+    "",
+    ...(authOn ? ["Auth is on: set LAKEFRONT_TOKEN to a token from `lakefront token`."] : []),
+    "Try:",
+    ...call("mutate.insert", { rows: [{ id: "a", title: "Hello" }], idempotencyKey: "first" }),
+    ...call("query.execute", { sql: "SELECT * FROM {{t}}", tables: [{ token: "t", entity: "items" }] }),
+    "",
+    "Kill a node to see it replaced. Ctrl-C stops everything and keeps the data.",
+  ].join("\n");
+}

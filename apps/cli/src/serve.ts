@@ -3,14 +3,10 @@ export interface Server {
   close(): Promise<void>;
 }
 
-/** Resolves on the first of `signals`. A second one ends the process at once, which loses nothing. */
+/** Resolves on the first of `signals`. Later ones are ignored, because under npm one Ctrl-C arrives twice. */
 export function firstSignal(signals: readonly NodeJS.Signals[]): Promise<void> {
   return new Promise((resolve) => {
-    const onSignal = (): void => {
-      for (const signal of signals) process.off(signal, onSignal);
-      resolve();
-    };
-    for (const signal of signals) process.on(signal, onSignal);
+    for (const signal of signals) process.on(signal, () => resolve());
   });
 }
 

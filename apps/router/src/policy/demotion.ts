@@ -15,8 +15,10 @@ export class Demotion {
   readonly #settings: DemotionSettings;
   #active = false;
   #losses = 0;
+  /** One pause loses every race in flight, so a new round starts only with a race begun after the last. */
+  #rounds = 0;
   #losingSince = 0;
-  #lastLossAt = Number.NEGATIVE_INFINITY;
+  #lastRoundAt = Number.NEGATIVE_INFINITY;
   #holdFactor = 1;
   #heldUntil = Number.NEGATIVE_INFINITY;
   #promptProbes = 0;
@@ -31,15 +33,27 @@ export class Demotion {
 
   keptUp(): void {
     this.#losses = 0;
+    this.#rounds = 0;
   }
 
-  /** One pause loses every race in flight, so a loss counts only if its race began after the last one. */
   lostRace(sentAt: number, now: number): void {
-    if (this.#active || sentAt < this.#lastLossAt) return;
-    if (this.#losses === 0) this.#losingSince = sentAt;
-    this.#losses++;
-    this.#lastLossAt = now;
-    if (this.#losses >= this.#settings.lostRacesMax && now - this.#losingSince >= losingMsMin)
+    if (this.#active) return;
+    if (this.#losses++ === 0) this.#losingSince = sentAt;
+    if (sentAt < this.#lastRoundAt) return;
+    this.#rounds++;
+    this.#lastRoundAt = now;
+    if (this.#rounds >= this.#settings.lostRacesMax && now - this.#losingSince >= losingMsMin)
+      this.begin(now);
+  }
+
+  /**
+   * Takes note of a copy that is overdue and cannot be hedged. With no budget, no more rounds can be lost, so a
+   * node that is losing already is demoted once it has been mute for as long as they would have taken.
+   */
+  overdue(heardAt: number, hedgeDelayMs: number, now: number): void {
+    const { lostRacesMax } = this.#settings;
+    const muteMs = now - Math.max(heardAt, this.#losingSince);
+    if (this.#losses >= lostRacesMax && muteMs >= Math.max(losingMsMin, lostRacesMax * hedgeDelayMs))
       this.begin(now);
   }
 
@@ -50,6 +64,7 @@ export class Demotion {
     this.#holdFactor = relapsed ? Math.min(2 * this.#holdFactor, holdFactorMax) : 1;
     this.#heldUntil = now + this.#holdFactor * this.#settings.demotionMs;
     this.#losses = 0;
+    this.#rounds = 0;
     this.#active = true;
   }
 

@@ -160,6 +160,8 @@ export class Race<Reply extends Labelled> {
       this.#paid = true;
       newest.member.costHedge();
       this.#launch(target, "hedge");
+    } else {
+      newest.member.demotion.overdue(newest.member.heardAt, this.#delay.ms, this.#policy.clock.now());
     }
   }
 

@@ -1,0 +1,140 @@
+import { defaultsOf } from "#protocol/settings";
+import { planRequest } from "../src/policy/plan.ts";
+import { Policy } from "../src/policy/policy.ts";
+import { Prober } from "../src/policy/prober.ts";
+import { Race } from "../src/policy/race.ts";
+import { routerSettings } from "../src/settings.ts";
+
+class ManualClock {
+  time = 0;
+  timers = [];
+
+  now() {
+    return this.time;
+  }
+
+  after(ms, action) {
+    const timer = { at: this.time + ms, action };
+    this.timers.splice(this.timers.findLastIndex((other) => other.at <= timer.at) + 1, 0, timer);
+    return () => {
+      this.timers = this.timers.filter((other) => other !== timer);
+    };
+  }
+
+  run(ms) {
+    const end = this.time + ms;
+    while (this.timers[0]?.at <= end) {
+      const timer = this.timers.shift();
+      this.time = Math.max(this.time, timer.at);
+      timer.action();
+    }
+    this.time = end;
+  }
+}
+
+export const reply = (label, status = 200) => ({ kind: "reply", reply: { label, status } });
+
+class SimulatedNode {
+  result = reply("settled");
+  latencyMs = () => 1;
+  probeMs = () => 1;
+  health = { surfaces: ["boards", "native"], ready: true, draining: false, authOff: false };
+  copies = 0;
+  frozenUntil = 0;
+
+  constructor(clock) {
+    this.clock = clock;
+  }
+
+  freeze(ms = 1e9) {
+    this.frozenUntil = this.clock.now() + ms;
+  }
+
+  answerIn(ms, answer) {
+    let cancel = this.clock.after(ms, () => {
+      const frozenMs = this.frozenUntil - this.clock.now();
+      if (frozenMs > 0) cancel = this.clock.after(frozenMs, answer);
+      else answer();
+    });
+    return () => cancel();
+  }
+}
+
+export const requests = {
+  read: ["/rpc/rows.get", {}],
+  marked: ["/rpc/mutate.insert", { "x-lakefront-idempotent": "1" }],
+  unmarked: ["/rpc/mutate.insert", {}],
+  wait: ["/v1/query", { "x-transit-wait": "7:800" }],
+};
+
+/** The real policy over three simulated nodes, which `nodes` lists in their order for the default log. */
+export function simulateFleet(overrides = {}) {
+  const clock = new ManualClock();
+  const policy = new Policy({ ...defaultsOf(routerSettings), requireAuth: false, ...overrides }, clock);
+  policy.fleet.setAddresses(["a", "b", "c"]);
+  const byMember = new Map(policy.fleet.members.map((member) => [member, new SimulatedNode(clock)]));
+  new Prober(policy, (member, done) => {
+    const node = byMember.get(member);
+    return node.answerIn(node.probeMs(), () => done(node.health));
+  }).start();
+  clock.run(10);
+
+  const ranked = [];
+  while (ranked.length < 3) ranked.push(policy.fleet.next({ surface: "boards", log: "log" }, ranked));
+  const nodes = ranked.map((member) => Object.assign(byMember.get(member), { member }));
+
+  function start([path, headers], finish, log = "log") {
+    const startedAt = clock.now();
+    const plan = planRequest("POST", path, {
+      "x-lakefront-board": log,
+      "x-lakefront-realm": log,
+      ...headers,
+    });
+    const send = (member, done) => {
+      const node = byMember.get(member);
+      const { result } = node;
+      node.copies++;
+      const signed = result.reply
+        ? { ...result, reply: { ...result.reply, from: nodes.indexOf(node) } }
+        : result;
+      const cancel = node.answerIn(node.latencyMs(), () => done(signed));
+      return () => {
+        cancel();
+        return result.kind === "unsent" ? "unsent" : "lost";
+      };
+    };
+    new Race(policy, plan, send, (verdict) => finish({ ...verdict, ms: clock.now() - startedAt })).start();
+  }
+
+  return {
+    clock,
+    policy,
+    nodes,
+    copies: () => nodes.map((node) => node.copies),
+    standings: () => ranked.map((member) => member.standing),
+    /** Runs one request to its end. */
+    ask(request) {
+      const verdicts = [];
+      start(request, (verdict) => verdicts.push(verdict));
+      while (verdicts.length === 0) clock.run(50);
+      clock.run(200);
+      if (verdicts.length > 1) throw new Error("a race ended twice");
+      return verdicts[0];
+    },
+    /** Starts clients that each ask again as soon as they are answered. The list fills as the clock runs. */
+    load(clients, request = requests.marked, logOf = () => "log") {
+      const verdicts = [];
+      const loop = (client) =>
+        start(
+          request,
+          (verdict) => {
+            verdicts.push(verdict);
+            clock.after(0, () => loop(client));
+          },
+          logOf(client),
+        );
+      for (let client = 0; client < clients; client++) loop(client);
+      return verdicts;
+    },
+  };
+}

@@ -14,12 +14,13 @@ export function describeJournal(url: string): string {
 
 /** Each kind of store is loaded on demand, so that a process holds the code of only one. */
 async function storeAt(address: JournalAddress, settings: JournalSettings): Promise<Store> {
-  if (address.kind === "file" && settings.replicas > 0) {
-    throw new OperatorError("a folder has no replicas: leave out --replicas");
+  if (address.kind !== "file") {
+    const { RedisStore } = await import("./redis/redis-store.ts");
+    return new RedisStore(address, settings);
   }
+  if (settings.replicas > 0) throw new OperatorError("a folder has no replicas: leave out --replicas");
   const { LmdbStore } = await import("./embedded/lmdb-store.ts");
-  if (address.kind === "file") return new LmdbStore(address.folder, settings.journalTimeoutMs);
-  throw new OperatorError("the Redis journal is being written");
+  return new LmdbStore(address.folder, settings.journalTimeoutMs);
 }
 
 /** Any failure closes the store, and is reported in one line that names it. */
@@ -43,7 +44,7 @@ export function initJournal(
     const found = await store.readMarker();
     // An operator who names an installation expects its data, which a new one would not have.
     const created = settings.installation === undefined && (!found || found.status === "creating");
-    if (created) await store.install(newMarker("open"));
+    if (created) await store.install({ ...(found ?? newMarker("creating")), status: "open" });
     const marker = requireServing(await store.readMarker(), settings.installation);
     await store.close();
     return { installation: installationOf(marker), created };

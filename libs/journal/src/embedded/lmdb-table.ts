@@ -38,7 +38,7 @@ export class LmdbTable implements Table {
       // Otherwise a write can be read before it is durable.
       overlappingSync: false,
       // Plain MessagePack, without the library's own extension.
-      ...{ useRecords: false },
+      encoder: { useRecords: false },
     });
     this.transaction = transactionOver(this.database);
     this.dataFile = dataFileIn(folder);

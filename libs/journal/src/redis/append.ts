@@ -1,0 +1,147 @@
+import { type Entry, emptyHead, type Head } from "../entry.ts";
+import { type AppendOptions, type AppendOutcome, claimMs, type LogId } from "../journal.ts";
+import { encodeEntry, headText } from "./encoding.ts";
+import { keysOf } from "./keys.ts";
+import { luaOldestPin } from "./leases.ts";
+import type { Argument } from "./link.ts";
+import { quickBytesMax } from "./link-pool.ts";
+import { guardedScript, luaClock, luaDigits } from "./script.ts";
+import type { Session } from "./session.ts";
+
+// A usual append passes nothing after `claim`, and runs four commands. The head is written last.
+const appendScript = guardedScript(
+  "refuse",
+  `${luaClock} ${luaDigits} ${luaOldestPin}
+  local log, index, catalog, blobs, pins = KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
+  local expected, newHead, size, entry, writer, claim, name, liftAt, reclaimBelow, deleteCount = unpack(ARGV, 2, 11)
+  local head, bytes, claimant, claimUntil, lostThrough, reason = unpack(redis.call('HMGET', log,
+    'head', 'bytes', 'claimant', 'claimUntil', 'quarantinePosition', 'quarantineReason'))
+
+  if reason and tonumber(liftAt or 0) <= tonumber(lostThrough) then return {reason} end
+  local holder = false
+  if claimant then
+    local left = claimUntil - now()
+    holder = left > 0 and left <= ${claimMs} and claimant
+  end
+  if (head or '${headText(emptyHead)}') ~= expected then
+    if claim == '1' and head and not holder then
+      redis.call('HSET', log, 'claimant', writer, 'claimUntil', now() + ${claimMs})
+    end
+    return 1
+  end
+  if holder and holder ~= writer then return 2 end
+
+  if name then
+    if reclaimBelow ~= '0' then
+      if (oldestPin(pins) or math.huge) < tonumber(reclaimBelow) then return 3 end
+      local before = redis.call('HGET', log, 'reclaimedBelow') or 0
+      redis.call('HSET', log, 'reclaimedBelow', digits(math.max(before, reclaimBelow)))
+    end
+    if not head then
+      redis.call('UNLINK', index)
+      redis.call('ZADD', catalog, 0, name)
+    end
+    local firstPut = 12 + deleteCount
+    for at = 12, firstPut - 1 do redis.call('HDEL', blobs, ARGV[at]) end
+    for at = firstPut, #ARGV, 2 do redis.call('HSET', blobs, ARGV[at], ARGV[at + 1]) end
+  end
+  if claimant or reason then
+    redis.call('HDEL', log, 'claimant', 'claimUntil', 'quarantinePosition', 'quarantineReason')
+  end
+  local position = string.match(newHead, ' (%d+) ')
+  bytes = digits((bytes or 0) + size)
+  redis.call('ZADD', index, position, position .. ' ' .. bytes .. ' ' .. size)
+  redis.call('HSET', log, position, entry, 'bytes', bytes, 'head', newHead)
+  return 0`,
+);
+
+const verdicts = ["accepted", "conflict", "deferred", "pinned"] as const;
+
+/** An index into `verdicts`, or the reason of a quarantine. */
+type Reply = 0 | 1 | 2 | 3 | [Buffer];
+
+function whenAccepted(reply: Reply): "written" | undefined {
+  return reply === 0 ? "written" : undefined;
+}
+
+export async function append(
+  session: Session,
+  log: LogId,
+  { expected, entry, options }: { expected: Head; entry: Entry; options: AppendOptions },
+): Promise<AppendOutcome> {
+  const { writer, claim, liftQuarantine, reclaimBelow = 0, deleteBlobs = [], putBlobs = [] } = options;
+  const logKeys = keysOf(log);
+  const keys = [logKeys.log, logKeys.index];
+  let bytes = entry.payload.length;
+  const args: Argument[] = [
+    headText(expected),
+    headText(entry.head),
+    bytes,
+    encodeEntry(entry),
+    writer,
+    claim ? 1 : 0,
+  ];
+  if (expected.position === 0 || liftQuarantine || reclaimBelow + deleteBlobs.length + putBlobs.length > 0) {
+    keys.push(logKeys.catalog, logKeys.blobs, logKeys.pins);
+    args.push(log.name, liftQuarantine ? entry.first : 0, reclaimBelow, deleteBlobs.length);
+    for (const key of deleteBlobs) args.push(key);
+    for (const blob of putBlobs) {
+      args.push(blob.key, blob.bytes);
+      bytes += blob.bytes.length;
+    }
+  }
+  const lane = bytes > quickBytesMax ? "large" : "quick";
+  const { bucket } = logKeys;
+  const reply = await session.run({
+    script: appendScript,
+    bucket,
+    keys,
+    args,
+    lane,
+    replicate: whenAccepted,
+  });
+  return typeof reply === "number"
+    ? { kind: verdicts[reply] }
+    : { kind: "quarantined", reason: String(reply[0]) };
+}
+
+const releaseScript = guardedScript(
+  "run",
+  `if redis.call('HGET', KEYS[2], 'claimant') == ARGV[2] then
+    redis.call('HDEL', KEYS[2], 'claimant', 'claimUntil')
+  end`,
+);
+
+export async function releaseClaim(session: Session, log: LogId, writer: string): Promise<void> {
+  const { bucket, log: key } = keysOf(log);
+  await session.run({ script: releaseScript, bucket, keys: [key], args: [writer] });
+}
+
+const quarantineScript = guardedScript(
+  "run",
+  `local log, catalog = KEYS[2], KEYS[3]
+  local name, incarnation, position, reason = unpack(ARGV, 2)
+  local head, lostThrough = unpack(redis.call('HMGET', log, 'head', 'quarantinePosition'))
+  if head and tonumber(string.match(head, '%d+')) > tonumber(incarnation) then return end
+  if lostThrough and tonumber(lostThrough) >= tonumber(position) then return end
+  redis.call('ZADD', catalog, 0, name)
+  redis.call('HSET', log, 'quarantinePosition', position)
+  redis.call('HSETNX', log, 'quarantineReason', reason)`,
+);
+
+export async function quarantine(
+  session: Session,
+  log: LogId,
+  confirmed: Head,
+  reason: string,
+): Promise<void> {
+  const { bucket, log: key, catalog } = keysOf(log);
+  const args = [log.name, confirmed.incarnation, confirmed.position, reason];
+  await session.run({
+    script: quarantineScript,
+    bucket,
+    keys: [key, catalog],
+    args,
+    replicate: () => "seen",
+  });
+}

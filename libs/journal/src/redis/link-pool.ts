@@ -1,0 +1,116 @@
+import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
+import type { ConnectionOptions } from "node:tls";
+import type { RedisOptions } from "ioredis";
+import type { Endpoint, RedisAddress } from "../address.ts";
+import { Declined } from "../failures.ts";
+import type { JournalSettings } from "../settings.ts";
+import { Link } from "./link.ts";
+import { checkServer } from "./server-check.ts";
+
+/**
+ * A connection answers in order, so slow transfers get their own: `quick` has small appends and reads,
+ * `large` the big ones, and `bulk` checkpoints, trimming and blobs.
+ */
+export type Lane = "quick" | "large" | "bulk";
+
+/** The most that one call moves in the quick lane: about a millisecond of a local network. */
+export const quickBytesMax = 128 * 1024;
+
+/** After a failure to connect, calls are refused for this long, so that an outage causes no storm of attempts. */
+const reconnectPauseMs = 50;
+
+interface Attempt {
+  link: Link;
+  checked: Promise<Link>;
+  /** Infinite while it is being made, and zero once it has succeeded. */
+  retryAt: number;
+}
+
+function tlsOptionsOf(settings: JournalSettings): ConnectionOptions {
+  const [ca, cert, key] = [settings.journalCaFile, settings.journalCertFile, settings.journalKeyFile].map(
+    (file) => (file === undefined ? undefined : readFileSync(file)),
+  );
+  return { ca, cert, key };
+}
+
+/** Checked connections, opened when first needed and again after each loss. */
+export class LinkPool {
+  private readonly attempts = new Map<string, Attempt>();
+  private readonly tls: ConnectionOptions | undefined;
+  private isClosed = false;
+
+  constructor(
+    private readonly address: RedisAddress,
+    private readonly settings: JournalSettings,
+  ) {
+    if (!address.tls && (settings.journalCaFile ?? settings.journalCertFile) !== undefined) {
+      throw new Error("certificates are given, but the URL does not ask for TLS: begin it with rediss");
+    }
+    this.tls = address.tls ? tlsOptionsOf(settings) : undefined;
+  }
+
+  /** Throws `Declined`. With Sentinel, the link goes to the primary, whatever the endpoint. */
+  linkTo(endpoint: Endpoint, lane: Lane): Promise<Link> {
+    if (this.isClosed) return Promise.reject(new Declined("the journal is closed"));
+    const name = `${lane} ${endpoint.host} ${endpoint.port}`;
+    const known = this.attempts.get(name);
+    if (known && !isSpent(known)) return known.checked;
+
+    for (const [other, attempt] of this.attempts) if (isSpent(attempt)) this.attempts.delete(other);
+    const link = new Link(this.optionsFor(endpoint), this.settings.journalTimeoutMs);
+    const attempt = { link, checked: this.open(link, endpoint), retryAt: Infinity };
+    attempt.checked.then(
+      () => (attempt.retryAt = 0),
+      () => (attempt.retryAt = performance.now() + reconnectPauseMs),
+    );
+    this.attempts.set(name, attempt);
+    return attempt.checked;
+  }
+
+  close(): void {
+    this.isClosed = true;
+    for (const { link } of this.attempts.values()) link.drop(new Error("the journal is closed"));
+  }
+
+  private async open(link: Link, { host, port }: Endpoint): Promise<Link> {
+    try {
+      await link.connect();
+      await checkServer(link, this.address, this.settings.allowWeakDurability);
+      return link;
+    } catch (error) {
+      link.drop(error as Error);
+      // A failure on every address of a host has a code and no message.
+      const { message, code } = error as NodeJS.ErrnoException;
+      const member = this.address.kind === "cluster" ? `${host}:${port}: ` : "";
+      throw new Declined(`${member}${(message || String(code)).trim().replaceAll("\n", " ")}`);
+    }
+  }
+
+  private optionsFor(endpoint: Endpoint): RedisOptions {
+    const { username, password, sentinel, endpoints } = this.address;
+    if (!sentinel) {
+      const servername = isIP(endpoint.host) ? undefined : endpoint.host;
+      return { ...endpoint, username, password, tls: this.tls && { ...this.tls, servername } };
+    }
+    return {
+      ...sentinel,
+      username,
+      password,
+      sentinels: endpoints.map((each) => ({ ...each })),
+      tls: this.tls,
+      sentinelTLS: this.tls,
+      enableTLSForSentinelMode: this.address.tls,
+      // Drops the connection when the sentinels announce another primary.
+      failoverDetector: true,
+      sentinelRetryStrategy: () => null,
+      // A silent sentinel must leave time to ask the others.
+      connectTimeout: this.settings.journalTimeoutMs / (endpoints.length + 1),
+      sentinelCommandTimeout: this.settings.journalTimeoutMs / (endpoints.length + 1),
+    };
+  }
+}
+
+function isSpent({ link, retryAt }: Attempt): boolean {
+  return link.isDropped && performance.now() >= retryAt;
+}

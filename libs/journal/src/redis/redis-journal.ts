@@ -1,0 +1,138 @@
+import { LRUCache } from "lru-cache";
+import type { Entry, Head } from "../entry.ts";
+import { failedAppend, sealedAppend } from "../failures.ts";
+import type * as Contract from "../journal.ts";
+import type { Journal, LogId } from "../journal.ts";
+import { installationOf } from "../marker.ts";
+import { append, quarantine, releaseClaim } from "./append.ts";
+import { commitCheckpoint, readCheckpoint, readChunk, stageChunk, trim } from "./checkpoints.ts";
+import { keysOf } from "./keys.ts";
+import { LeaseSlot, oldestLeasedPosition } from "./leases.ts";
+import { listNames } from "./listing.ts";
+import { read, readFields } from "./read.ts";
+import { guardedScript } from "./script.ts";
+import type { Session } from "./session.ts";
+
+/** Logs whose replicated head is remembered. Forgetting one costs its next read a wait for the replicas. */
+const replicatedHeadsMax = 20_000;
+
+const pingScript = guardedScript("run", "");
+
+export class RedisJournal implements Journal {
+  readonly installation: Contract.Installation;
+  private readonly replicatedHeads: LRUCache<string, string> | undefined;
+
+  constructor(private readonly session: Session) {
+    this.installation = installationOf(session.marker);
+    if (session.dispatcher.settings.replicas > 0)
+      this.replicatedHeads = new LRUCache({ max: replicatedHeadsMax });
+  }
+
+  async append(
+    log: LogId,
+    expected: Head,
+    entry: Entry,
+    options: Contract.AppendOptions,
+  ): Promise<Contract.AppendOutcome> {
+    if (this.session.marker.status === "sealed") return sealedAppend();
+    const outcome = await append(this.session, log, { expected, entry, options }).catch(failedAppend);
+    if (outcome.kind === "accepted") this.replicatedHeads?.set(keysOf(log).log, entry.head.hash);
+    return outcome;
+  }
+
+  releaseClaim(log: LogId, writer: string): Promise<void> {
+    return releaseClaim(this.session, log, writer);
+  }
+
+  async read(log: LogId, after: number, bytesMax: number): Promise<Contract.LogRead> {
+    const key = keysOf(log).log;
+    const found = await read(
+      this.session,
+      log,
+      { after, bytesMax },
+      (hash) => this.replicatedHeads?.get(key) === hash,
+    );
+    this.replicatedHeads?.set(key, found.head.hash);
+    return found;
+  }
+
+  quarantine(log: LogId, confirmed: Head, reason: string): Promise<void> {
+    return quarantine(this.session, log, confirmed, reason);
+  }
+
+  stageChunk(
+    log: LogId,
+    checkpoint: { id: string; position: number },
+    index: number,
+    bytes: Buffer,
+  ): Promise<boolean> {
+    return stageChunk(this.session, log, { ...checkpoint, index, bytes });
+  }
+
+  readChunk(log: LogId, checkpointId: string, index: number): Promise<Buffer | undefined> {
+    return readChunk(this.session, log, checkpointId, index);
+  }
+
+  commitCheckpoint(log: LogId, checkpoint: Contract.Checkpoint): Promise<boolean> {
+    return commitCheckpoint(this.session, log, checkpoint);
+  }
+
+  readCheckpoint(log: LogId): Promise<Contract.Checkpoint | undefined> {
+    return readCheckpoint(this.session, log);
+  }
+
+  trim(log: LogId, keep: Contract.Retention, eraseThrough: number): Promise<void> {
+    return trim(this.session, log, keep, eraseThrough);
+  }
+
+  readBlobs(log: LogId, keys: readonly string[]): Promise<(Buffer | undefined)[]> {
+    return readFields(this.session, log, "blobs", keys);
+  }
+
+  openLease(
+    log: LogId,
+    id: Contract.LeaseId,
+    cut: Omit<Contract.Lease, "status">,
+    terms: Contract.LeaseTerms,
+  ): Promise<Contract.LeaseOpening> {
+    return new LeaseSlot(this.session, log, id, terms).open(cut);
+  }
+
+  renewLease(
+    log: LogId,
+    id: Contract.LeaseId,
+    terms: Contract.LeaseTerms,
+  ): Promise<Contract.Lease | undefined> {
+    return new LeaseSlot(this.session, log, id, terms).renew();
+  }
+
+  closeLease(
+    log: LogId,
+    id: Contract.LeaseId,
+    terms: Contract.LeaseTerms,
+  ): Promise<Contract.Lease | "exhausted"> {
+    return new LeaseSlot(this.session, log, id, terms).close();
+  }
+
+  oldestLeasedPosition(log: LogId): Promise<number | undefined> {
+    return oldestLeasedPosition(this.session, log);
+  }
+
+  async listLogs(kind: Contract.LogKind, page: Contract.LogPage): Promise<Contract.ListedLog[]> {
+    const names = await listNames(this.session, kind, page);
+    return Promise.all(
+      names.map(async (name) => ({ name, position: (await this.read({ kind, name }, 0, 0)).head.position })),
+    );
+  }
+
+  async ping(): Promise<void> {
+    const buckets = this.session.dispatcher.oneBucketOfEachServer();
+    await Promise.all(
+      buckets.map((bucket) => this.session.run({ script: pingScript, bucket, keys: [], args: [] })),
+    );
+  }
+
+  async close(): Promise<void> {
+    this.session.dispatcher.close();
+  }
+}

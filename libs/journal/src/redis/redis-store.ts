@@ -1,0 +1,91 @@
+import { OperatorError } from "#protocol/operator-error";
+import type { RedisAddress } from "../address.ts";
+import type { Journal } from "../journal.ts";
+import { type Marker, markerText, parseMarker } from "../marker.ts";
+import type { JournalSettings } from "../settings.ts";
+import type { Store } from "../store.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import { allBuckets, bucketCount, catalogKey, markerKey } from "./keys.ts";
+import { RedisJournal } from "./redis-journal.ts";
+import { rawScript } from "./script.ts";
+import { Session } from "./session.ts";
+
+// These scripts take one key each, so that they also run while its slot is moving.
+const getScript = rawScript("run", "return redis.call('GET', KEYS[1])");
+const existsScript = rawScript("run", "return redis.call('EXISTS', KEYS[1])");
+const swapScript = rawScript(
+  "refuse",
+  `if (redis.call('GET', KEYS[1]) or '') == ARGV[1] then redis.call('SET', KEYS[1], ARGV[2]) end
+  return redis.call('GET', KEYS[1])`,
+);
+
+/**
+ * Buckets cannot be marked in one step, so `install` first marks them all as `creating`, and only then gives
+ * any its final status. A missing marker beside a final one therefore means loss, not an interrupted init.
+ */
+export class RedisStore implements Store {
+  private readonly dispatcher: Dispatcher;
+
+  constructor(address: RedisAddress, settings: JournalSettings) {
+    this.dispatcher = new Dispatcher(address, settings);
+  }
+
+  async readMarker(): Promise<Marker | undefined> {
+    // An init may run during the first survey. Whatever that saw finished, the second sees whole.
+    const isFinished = (await this.survey()).some((marker) => marker && marker.status !== "creating");
+    const markers = await this.survey();
+    const present = markers.filter((marker) => marker !== undefined);
+    const missing = allBuckets.filter((bucket) => !markers[bucket]);
+    if (new Set(present.map((marker) => marker.id)).size > 1) {
+      throw new OperatorError("its buckets belong to different installations");
+    }
+    if (missing.length > 0 && (isFinished || (await this.holdsLogs(missing)))) {
+      throw new OperatorError(
+        `part of it was wiped: ${missing.length} of ${bucketCount} buckets have no marker, the first being ${missing[0]}`,
+      );
+    }
+    const [first] = present;
+    if (first && missing.length > 0) return { ...first, status: "creating" };
+    return present.find((marker) => marker.status !== "open") ?? first;
+  }
+
+  async install(proposed: Marker): Promise<void> {
+    // The first bucket picks the winner among concurrent inits.
+    const winner = parseMarker(await this.swap(0, "", markerText({ ...proposed, status: "creating" })));
+    const creating = markerText({ ...winner, status: "creating" });
+    if (winner.status === "creating")
+      await Promise.all(allBuckets.map((bucket) => this.swap(bucket, "", creating)));
+    const final = markerText(winner.status === "creating" ? { ...winner, status: proposed.status } : winner);
+    await Promise.all(allBuckets.map((bucket) => this.swap(bucket, creating, final)));
+  }
+
+  journal(marker: Marker): Journal {
+    return new RedisJournal(new Session(this.dispatcher, marker));
+  }
+
+  async close(): Promise<void> {
+    this.dispatcher.close();
+  }
+
+  private async survey(): Promise<(Marker | undefined)[]> {
+    const get = (bucket: number): Promise<Buffer | null> =>
+      this.dispatcher.run({ script: getScript, bucket, keys: [markerKey(bucket)], args: [] });
+    const texts = await Promise.all(allBuckets.map(get));
+    return texts.map((text) => (text ? parseMarker(text.toString()) : undefined));
+  }
+
+  private async holdsLogs(buckets: number[]): Promise<boolean> {
+    const calls = buckets.flatMap((bucket) =>
+      (["board", "realm"] as const).map((kind) =>
+        this.dispatcher.run({ script: existsScript, bucket, keys: [catalogKey(bucket, kind)], args: [] }),
+      ),
+    );
+    return (await Promise.all(calls)).includes(1);
+  }
+
+  /** Sets a bucket's marker if it is `from`, and answers what it then is. */
+  private async swap(bucket: number, from: string, to: string): Promise<string> {
+    const call = { script: swapScript, bucket, keys: [markerKey(bucket)], args: [from, to] };
+    return String(await this.dispatcher.run({ ...call, replicate: () => "seen" }));
+  }
+}

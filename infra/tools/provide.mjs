@@ -18,7 +18,8 @@ function copiesOf(name, folders = process.env.PATH.split(delimiter)) {
 
 function isRecentEnough(path, version) {
   if (!version) return true;
-  const { stdout, stderr } = spawnSync(path, version.args, { encoding: "utf8" });
+  const { status, stdout, stderr } = spawnSync(path, version.args, { encoding: "utf8" });
+  if (status !== 0) return false;
   const [major, minor] = /(\d+)\.(\d+)/.exec(`${stdout}${stderr}`)?.slice(1).map(Number) ?? [];
   return major > version.least[0] || (major === version.least[0] && minor >= version.least[1]);
 }

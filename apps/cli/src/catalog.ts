@@ -13,8 +13,17 @@ export const catalog: Record<string, CatalogEntry> = {
   node: { summary: "Run a node", load: () => import("./commands/node.ts") },
   router: { summary: "Run a router in front of nodes", load: () => import("./commands/router.ts") },
   token: { summary: "Sign a bearer token", load: () => import("./commands/token.ts") },
+  import: {
+    summary: "Load a CSV, TSV, JSON, JSON Lines or Parquet file into a board",
+    load: () => import("./commands/import.ts"),
+  },
+  export: { summary: "Save a board's rows at one watermark", load: () => import("./commands/export.ts") },
+  query: { summary: "Run SQL on a board", load: () => import("./commands/query.ts") },
+  watch: { summary: "Print a board's change feed", load: () => import("./commands/watch.ts") },
   boards: {
     summary: "List a journal's boards and their watermarks",
     load: () => import("./commands/boards.ts"),
   },
+  keygen: { summary: "Write a new Ed25519 key for a realm", load: () => import("./commands/keygen.ts") },
+  schema: { summary: "Print the Transit protocol's JSON Schema", load: () => import("./commands/schema.ts") },
 };

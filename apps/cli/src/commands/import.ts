@@ -1,0 +1,98 @@
+import { tmpdir } from "node:os";
+import { type Board, type Column, ReadError } from "#client/node";
+import { OperatorError } from "#protocol/operator-error";
+import { defineCommand } from "../command.ts";
+import { accessSettings, checkName, describeError, withBoard } from "../files/board-access.ts";
+import { type ImportFlags, importFlags } from "../files/import-flags.ts";
+import { type PreparedImport, prepareImport } from "../files/prepare-import.ts";
+import { scratchFolder } from "../files/scratch.ts";
+import { counted, note, Progress, printable, quoted } from "../files/terminal.ts";
+import { textTable } from "../files/text-table.ts";
+import { type Stop, Upload } from "../files/upload.ts";
+
+const uncertainExitCode = 3;
+const rerun = "Run the same command again to finish; it adds no row twice.";
+
+export const command = defineCommand({
+  arguments: { file: "A CSV, TSV, JSON, JSON Lines or Parquet file, or - for standard input." },
+  settings: accessSettings,
+  flags: importFlags,
+  run: (given) =>
+    withBoard(given, async (board) => {
+      checkName("an entity", given.entity);
+      const existing = await existingColumns(board, given.entity);
+      const prepared = await prepareImport(given.file, given, existing, scratchFolder(tmpdir()));
+      for (const text of prepared.notes) note(`Note: ${text}.`);
+      if (given.dryRun) {
+        console.log(textTable(["name", "type"], prepared.columns).join("\n"));
+        console.log(`${counted(prepared.rowCount, "row")} can be read. Nothing was imported.`);
+        return;
+      }
+      await declare(board, given.entity, prepared);
+      await upload(board, given, prepared);
+    }),
+});
+
+/** A token that may only write can still import. The board then checks the types as the rows arrive. */
+async function existingColumns(board: Board, entity: string): Promise<Column[]> {
+  try {
+    return (await board.schema()).entities.find(({ name }) => name === entity)?.columns ?? [];
+  } catch (error) {
+    if (error instanceof ReadError && error._tag === "Forbidden") return [];
+    throw error;
+  }
+}
+
+async function declare(board: Board, entity: string, { declarations }: PreparedImport): Promise<void> {
+  if (declarations.length === 0) return;
+  const result = await board.changeSchema([
+    { kind: "declare", entity, columns: Object.fromEntries(declarations) },
+  ]);
+  if (result.outcome === "accepted") return;
+  const names = declarations.map(([name, type]) => `${quoted(name)} as ${type}`).join(", ");
+  const remedy =
+    result.error._tag === "Forbidden" ? "Use a token with `admin`, or --type COLUMN=text." : rerun;
+  fail(result, `Declaring ${names} is ${result.outcome}. No row was imported. ${remedy}`);
+}
+
+async function upload(
+  board: Board,
+  { entity, onConflict }: ImportFlags,
+  file: PreparedImport,
+): Promise<void> {
+  const progress = new Progress();
+  const writes = new Upload(board.entity(entity), onConflict);
+  const interrupted = (): void => note(`Interrupted: ${tally(writes, file.rowCount)}. ${rerun}`);
+  process.on("exit", interrupted);
+  const stop = await writes.run(file.rows(), () =>
+    progress.show(`Imported ${writes.done.toLocaleString("en-US")} of ${counted(file.rowCount, "row")}`),
+  );
+  process.off("exit", interrupted);
+  progress.clear();
+  if (stop)
+    fail(stop, `Stopped: ${tally(writes, file.rowCount)}.${stop.outcome === "uncertain" ? ` ${rerun}` : ""}`);
+  const imported = `Imported ${counted(file.rowCount, "row")} into ${entity} on ${board.boardId}`;
+  console.log(
+    printable(
+      writes.accepted === file.rowCount ? `${imported}.` : `${imported}: ${tally(writes, file.rowCount)}.`,
+    ),
+  );
+}
+
+function tally({ accepted, present, skipped, uncertain, done }: Upload, rowCount: number): string {
+  const others = {
+    "already there": present,
+    skipped,
+    "uncertain (they may have been written)": uncertain,
+    "not written": rowCount - done - uncertain,
+  };
+  const parts = Object.entries(others).flatMap(([what, count]) =>
+    count > 0 ? `${count.toLocaleString("en-US")} ${what}` : [],
+  );
+  return [`${counted(accepted, "row")} accepted`, ...parts].join(", ");
+}
+
+function fail({ outcome, error }: Stop, consequence: string): never {
+  if (outcome === "uncertain") process.exitCode = uncertainExitCode;
+  throw new OperatorError(`${outcome}: ${describeError(error)} ${consequence}`);
+}

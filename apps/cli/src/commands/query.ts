@@ -1,0 +1,39 @@
+import { boardLimits } from "#protocol/board/limits";
+import { isJsonObject, type Json, type JsonObject } from "#protocol/json";
+import { OperatorError } from "#protocol/operator-error";
+import { setting } from "#protocol/settings";
+import { parseStrictJson } from "#protocol/strict-json";
+import { defineCommand } from "../command.ts";
+import { accessSettings, withBoard } from "../files/board-access.ts";
+import { counted, note, printable, quoted } from "../files/terminal.ts";
+import { textTable } from "../files/text-table.ts";
+
+export const command = defineCommand({
+  arguments: { sql: "One read-only statement, in which {{items}} names the entity `items`." },
+  settings: accessSettings,
+  flags: {
+    json: setting.switch("Print the result as JSON: rows, columns, watermark and absentColumns."),
+    params: setting.optionalText("Parameters as JSON: an array for ? and $1, or an object for $name."),
+  },
+  run: (given) =>
+    withBoard(given, async (board) => {
+      const params = given.params === undefined ? undefined : parseParams(given.params);
+      const result = await board.query(given.sql, { params });
+      const names = result.columns.map(({ name }) => name);
+      console.log(given.json ? printable(JSON.stringify(result)) : textTable(names, result.rows).join("\n"));
+      if (!given.json) note(`${counted(result.rows.length, "row")} at watermark ${result.watermark}`);
+      if (result.absentColumns.length > 0) {
+        note(
+          `Note: nothing has written ${result.absentColumns.map(quoted).join(", ")}, which reads as NULL.`,
+        );
+      }
+    }),
+});
+
+function parseParams(text: string): Json[] | JsonObject {
+  const parsed = parseStrictJson(text, { depthMax: boardLimits.nestingMax });
+  if (parsed.ok && (Array.isArray(parsed.value) || isJsonObject(parsed.value))) return parsed.value;
+  throw new OperatorError(
+    printable(`--params must be a JSON array or object${parsed.ok ? "" : `: ${parsed.problem}`}`),
+  );
+}

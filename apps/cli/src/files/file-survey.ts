@@ -1,0 +1,130 @@
+import { boardLimits, lengthMax } from "#protocol/board/limits";
+import { foldName, name as nameRule } from "#protocol/board/rows";
+import type { Json } from "#protocol/json";
+import { ColumnSurvey } from "./column-survey.ts";
+import type { Engine } from "./engine.ts";
+import { unguardFormula } from "./formula-guard.ts";
+import { FileProblem, type Source, type SourceRecord } from "./source.ts";
+import { counted, type Progress, quoted } from "./terminal.ts";
+
+export interface SurveyOptions {
+  /** The column that gives the ids. By default one named `id`, if there is one. */
+  id: string | undefined;
+  generateIds: boolean;
+  /** Texts that stand for no value. */
+  nulls: Set<string>;
+}
+
+export interface FileSurvey {
+  rowCount: number;
+  columns: Map<string, ColumnSurvey>;
+  idColumn: string | undefined;
+}
+
+/** Leaves room in a request for its key, its entity and a generated id. */
+const rowBytesMax = boardLimits.mutationBytesMax - 4096;
+const otherIds = "name another column with --id, or add --generate-ids";
+
+export function hasValue(value: Json, nulls: Set<string>): value is Exclude<Json, null> {
+  return value !== null && !(typeof value === "string" && nulls.size > 0 && nulls.has(value.trim()));
+}
+
+export function idText(value: Json, source: Source): string {
+  return source.delimiter === undefined ? String(value) : unguardFormula(String(value));
+}
+
+/** Reads the whole file, so that whatever is wrong with it shows before anything is written. */
+export async function surveyFile(
+  engine: Engine,
+  source: Source,
+  options: SurveyOptions,
+  progress: Progress,
+): Promise<FileSurvey> {
+  const survey: FileSurvey = { rowCount: 0, columns: new Map(), idColumn: undefined };
+  const idName = options.generateIds ? undefined : foldName(options.id ?? "id");
+  // In DuckDB, which spills to disk, so that the ids need not fit in memory.
+  await engine.all("CREATE TABLE ids (id TEXT, place INTEGER)");
+  const ids = await (await engine.connect()).createAppender("ids");
+  let withoutId: number | undefined;
+
+  for await (const records of source.records()) {
+    for (const record of records) {
+      const { place, fields } = record;
+      checkSize(record);
+      let id: string | undefined;
+      for (const [name, value] of fields) {
+        if (name === "_seq") continue;
+        if (!survey.columns.has(name)) addColumn(survey, name, idName, place);
+        if (!hasValue(value, options.nulls)) continue;
+        survey.columns.get(name)?.add(value, place);
+        if (name === survey.idColumn) id = checkedId(value, source, place);
+      }
+      if (id) {
+        ids.appendVarchar(id);
+        ids.appendInteger(place);
+        ids.endRow();
+      } else withoutId ??= place;
+    }
+    survey.rowCount += records.length;
+    progress.show(`Checked ${counted(survey.rowCount, "row")}`);
+  }
+  ids.closeSync();
+
+  if (options.id !== undefined && survey.rowCount > 0) requireColumn(survey, options.id, "--id");
+  if (survey.idColumn !== undefined && withoutId !== undefined) {
+    throw new FileProblem(`the row has no ${quoted(survey.idColumn)}; fill it in, ${otherIds}`, withoutId);
+  }
+  await refuseRepeatedIds(engine, source);
+  return survey;
+}
+
+export function requireColumn({ columns }: FileSurvey, wanted: string, flag: string): void {
+  const names = [...columns.keys()];
+  if (names.some((name) => foldName(name) === foldName(wanted))) return;
+  const shown = names.slice(0, 30).map(quoted).join(", ");
+  throw new FileProblem(`${flag} names the column ${quoted(wanted)}, but the columns are ${shown}`);
+}
+
+function addColumn(survey: FileSurvey, name: string, idName: string | undefined, place: number): void {
+  if (!nameRule.safeParse(name).success) {
+    const rule = `a name has 1 to ${lengthMax.name} characters and no control characters`;
+    throw new FileProblem(`a column is named ${quoted(name)}, but ${rule}; rename it`, place);
+  }
+  const folded = foldName(name);
+  const twin = [...survey.columns.keys(), "_seq"].find((other) => foldName(other) === folded);
+  if (twin !== undefined) {
+    throw new FileProblem(
+      `the names ${quoted(name)} and ${quoted(twin)} differ only in case; rename one`,
+      place,
+    );
+  }
+  if (folded === idName) survey.idColumn = name;
+  survey.columns.set(name, new ColumnSurvey());
+  if (survey.columns.size - Number(survey.columns.has("id")) > boardLimits.columnsMax) {
+    throw new FileProblem(`${quoted(name)} is past the limit of ${boardLimits.columnsMax} columns`, place);
+  }
+}
+
+function checkedId(value: Json, source: Source, place: number): string {
+  const id = idText(value, source);
+  if (typeof value !== "object" && id.length <= lengthMax.id) return id;
+  const rule = `an id is text or a number of at most ${lengthMax.id} characters`;
+  throw new FileProblem(`${quoted(value)} cannot be an id, since ${rule}; ${otherIds}`, place);
+}
+
+function checkSize({ fields, place }: SourceRecord): void {
+  const isSmall = ([, value]: [string, Json]): boolean =>
+    typeof value === "string" ? value.length < 256 : typeof value !== "object" || value === null;
+  if (fields.every(isSmall) || Buffer.byteLength(JSON.stringify(fields)) <= rowBytesMax) return;
+  throw new FileProblem(`the row is past the limit of ${boardLimits.mutationBytesMax} bytes`, place);
+}
+
+async function refuseRepeatedIds(engine: Engine, source: Source): Promise<void> {
+  const [repeat] = await engine.all(`SELECT id, min(place)::TEXT, max(place)::TEXT FROM ids
+    GROUP BY id HAVING count(*) > 1 ORDER BY max(place) LIMIT 1`);
+  await engine.all("DROP TABLE ids");
+  if (!repeat) return;
+  const [id = null, first, again] = repeat;
+  const message = `the id ${quoted(id)} is also on ${await source.locate(Number(first))}; remove one, ${otherIds}`;
+  throw new FileProblem(message, Number(again));
+}

@@ -1,0 +1,111 @@
+import { type Column, type ColumnType, foldName, type Row } from "#protocol/board/rows";
+import type { Json } from "#protocol/json";
+import { type ColumnPlan, ColumnPlanner, type Conventions, convert, decimalShown } from "./column-plan.ts";
+import { type FileSurvey, hasValue, idText, requireColumn } from "./file-survey.ts";
+import { FileProblem, type Source } from "./source.ts";
+import { quoted } from "./terminal.ts";
+
+export interface PlanOptions extends Pick<Conventions, "decimal" | "dateOrder"> {
+  /** Those that the user demands, by column. */
+  types: Map<string, ColumnType>;
+  nulls: Set<string>;
+  /** The columns that the entity already has. */
+  existing: Column[];
+  /** Of the file's content. Generated ids come from it, so a second run makes the same ones. */
+  digest: string;
+}
+
+export interface ImportPlan {
+  columns: Column[];
+  /** New columns whose first value would not give them their type. */
+  declarations: [column: string, type: ColumnType][];
+  remarks: FileProblem[];
+  rows(): AsyncGenerator<Row[]>;
+}
+
+/** What a file's own `id` column is called when the ids come from elsewhere. */
+const displacedId = "source_id";
+
+export function planImport(source: Source, survey: FileSurvey, options: PlanOptions): ImportPlan {
+  if (survey.rowCount > 0) for (const name of options.types.keys()) requireColumn(survey, name, "--type");
+  const marks = new Set([...survey.columns.values()].flatMap((column) => decimalShown(column) ?? []));
+  const conventions: Conventions = {
+    delimiter: source.delimiter,
+    decimal: options.decimal,
+    decimalSeen: marks.size === 1 ? [...marks][0] : undefined,
+    dateOrder: options.dateOrder,
+  };
+  const demanded = new Map(Array.from(options.types, ([name, type]) => [foldName(name), type]));
+  const existing = new Map(options.existing.map((column) => [foldName(column.name), column]));
+  const targets = new Map<string, ColumnPlan & { name: string }>();
+  const declarations: ImportPlan["declarations"] = [];
+  const remarks: FileProblem[] = [];
+
+  for (const [name, column] of survey.columns) {
+    const isId = foldName(name) === "id";
+    if (isId && name === survey.idColumn) continue;
+    if (isId) remarks.push(displaceId(survey, name));
+    const target = isId ? displacedId : name;
+    const stored = existing.get(foldName(target));
+    const type = demanded.get(foldName(name));
+    if (type && stored && type !== stored.type) {
+      throw new FileProblem(`--type makes ${quoted(name)} ${type}, but on the board it is ${stored.type}`);
+    }
+    const plan = planColumn(
+      new ColumnPlanner(name, column, conventions),
+      type,
+      stored?.type,
+      source.types?.get(name),
+    );
+    targets.set(name, { ...plan, name: stored?.name ?? target });
+    if (plan.remark && name !== survey.idColumn) remarks.push(plan.remark);
+    const showsItself =
+      plan.reading === "structure" || (column.kinds.size === 1 && column.kinds.has("object"));
+    if (!stored && (plan.type === "timestamp" || (plan.type === "json" && !showsItself))) {
+      declarations.push([target, plan.type]);
+    }
+  }
+
+  async function* rows(): AsyncGenerator<Row[]> {
+    const digits = String(survey.rowCount).length;
+    let number = 0;
+    const generatedId = (): string =>
+      `${options.digest.slice(0, 16)}-${String(++number).padStart(digits, "0")}`;
+    for await (const records of source.records()) {
+      yield records.map(({ fields }) => {
+        const id = fields.find(([name]) => name === survey.idColumn);
+        const row: [string, Json][] = [["id", id ? idText(id[1], source) : generatedId()]];
+        for (const [name, value] of fields) {
+          const target = targets.get(name);
+          if (!target || !hasValue(value, options.nulls)) continue;
+          const converted = convert(value, target, source.delimiter !== undefined);
+          if (converted !== null) row.push([target.name, converted]);
+        }
+        return Object.fromEntries(row) as Row;
+      });
+    }
+  }
+
+  const columns = Array.from(targets.values(), ({ name, type }) => ({ name, type }));
+  return { columns, declarations, remarks, rows };
+}
+
+function planColumn(
+  planner: ColumnPlanner,
+  demanded: ColumnType | undefined,
+  stored: ColumnType | undefined,
+  stated: ColumnType | undefined,
+): ColumnPlan {
+  if (demanded) return planner.as(demanded, "by --type");
+  if (stored) return stored === "text" ? planner.asStoredText() : planner.as(stored, "on the board");
+  return stated ? planner.as(stated, "in the file's schema") : planner.infer();
+}
+
+function displaceId({ columns }: FileSurvey, name: string): FileProblem {
+  if ([...columns.keys()].some((other) => foldName(other) === displacedId)) {
+    throw new FileProblem(
+      `column ${quoted(name)} does not give the ids, and ${displacedId} is taken; rename one`,
+    );
+  }
+  return new FileProblem(`column ${quoted(name)} does not give the ids, so it is imported as ${displacedId}`);
+}

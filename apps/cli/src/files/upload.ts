@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from "node:util";
+import { type BoardError, type Entity, ReadError, type Row } from "#client/node";
+import { boardLimits } from "#protocol/board/limits";
+import { quoted } from "./terminal.ts";
+
+export type ConflictRule = "stop" | "skip" | "replace";
+
+/** Small enough that other writers of the board are not held up, and that a node's limits are far off. */
+const batchLimits = { rowsMax: boardLimits.mutationRowsMax / 2, bytesMax: boardLimits.mutationBytesMax / 4 };
+/** Each round that fails means that someone else wrote one of these ids meanwhile. */
+const roundsMax = 5;
+
+export interface Stop {
+  outcome: "rejected" | "uncertain";
+  error: BoardError;
+}
+
+/**
+ * Writes rows in order, a batch at a time. A second run finds the first one's rows by their ids, so it
+ * needs no memory of keys, and a late copy from the first run is itself rejected as a duplicate.
+ */
+export class Upload {
+  accepted = 0;
+  /** Rows that the board already held just so. */
+  present = 0;
+  /** Rows that the board holds with other values, which it keeps. */
+  skipped = 0;
+  /** Rows that were sent and have no outcome. */
+  uncertain = 0;
+  readonly #entity: Entity;
+  readonly #onConflict: ConflictRule;
+  #expectDuplicates = false;
+
+  constructor(entity: Entity, onConflict: ConflictRule) {
+    this.#entity = entity;
+    this.#onConflict = onConflict;
+  }
+
+  get done(): number {
+    return this.accepted + this.present + this.skipped;
+  }
+
+  /** The next batch is read while one is in flight. Returns what stopped the upload, if anything did. */
+  async run(chunks: AsyncIterable<Row[]>, onProgress: () => void): Promise<Stop | undefined> {
+    let writing: Promise<Stop | undefined> | undefined;
+    for await (const batch of batches(chunks)) {
+      const stop = await writing;
+      if (stop) return stop;
+      onProgress();
+      writing = this.#write(batch).catch((error) => {
+        if (!(error instanceof ReadError)) throw error;
+        return { outcome: "rejected", error };
+      });
+    }
+    return writing;
+  }
+
+  async #write(batch: Row[]): Promise<Stop | undefined> {
+    const onConflict = this.#onConflict === "replace" ? "replace" : "reject";
+    let rows = batch;
+    for (let round = 1; ; round++) {
+      if (this.#expectDuplicates) {
+        const missing = await this.#missing(rows);
+        if (!Array.isArray(missing)) return missing;
+        this.#expectDuplicates = missing.length < rows.length;
+        rows = missing;
+      }
+      if (rows.length === 0) return undefined;
+      this.uncertain = rows.length;
+      const result = await this.#entity.insert(rows, { onConflict });
+      if (result.outcome === "uncertain") return result;
+      this.uncertain = 0;
+      if (result.outcome === "accepted") {
+        this.accepted += rows.length;
+        return undefined;
+      }
+      if (result.error._tag !== "DuplicateId" || round === roundsMax) return result;
+      this.#expectDuplicates = true;
+    }
+  }
+
+  async #missing(rows: Row[]): Promise<Row[] | Stop> {
+    const found = await this.#entity.get(rows.map(({ id }) => id));
+    const stored = new Map(found.rows.map(({ _seq, ...row }) => [row.id, row]));
+    const differing = rows.filter((row) => {
+      const held = stored.get(row.id);
+      return held !== undefined && !isDeepStrictEqual(held, JSON.parse(JSON.stringify(row)));
+    });
+    if (differing[0] && this.#onConflict === "stop") {
+      const remedy = "Add --on-conflict replace to overwrite such rows, or --on-conflict skip to keep them.";
+      const message = `The board has a row ${quoted(differing[0].id)} with other values. ${remedy}`;
+      return { outcome: "rejected", error: { _tag: "DuplicateId", message } };
+    }
+    this.skipped += differing.length;
+    this.present += stored.size - differing.length;
+    return rows.filter(({ id }) => !stored.has(id));
+  }
+}
+
+async function* batches(chunks: AsyncIterable<Row[]>): AsyncGenerator<Row[]> {
+  let batch: Row[] = [];
+  let bytes = 0;
+  for await (const rows of chunks) {
+    for (const row of rows) {
+      const size = Buffer.byteLength(JSON.stringify(row));
+      if (batch.length === batchLimits.rowsMax || (batch.length > 0 && bytes + size > batchLimits.bytesMax)) {
+        yield batch;
+        batch = [];
+        bytes = 0;
+      }
+      batch.push(row);
+      bytes += size;
+    }
+  }
+  if (batch.length > 0) yield batch;
+}

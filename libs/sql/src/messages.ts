@@ -4,6 +4,9 @@ import type { Column } from "#protocol/board/rows";
 
 // A node and its engine processes are always of one build, so these messages carry no version.
 
+/** ASCII's record separator, which JSON text cannot hold. DuckDB splits far faster than it unnests an array. */
+export const rowSeparator = "\x1e";
+
 export interface Resources {
   memoryBytes: number;
   threads: number;
@@ -27,7 +30,7 @@ export type Command =
   /** The columns that the table has must be the first of `columns`. */
   | { kind: "extend"; table: string; columns: readonly Column[] }
   | { kind: "drop"; table: string }
-  /** `rows` is a JSON array. `replaces` says that the table may hold rows with the same ids. */
+  /** `rows` is JSON objects between separators. `replaces` says that the table may hold rows with the same ids. */
   | { kind: "write"; table: string; rows: string; replaces: boolean }
   | { kind: "delete"; table: string; ids: string[] }
   | { kind: "query"; query: Query }

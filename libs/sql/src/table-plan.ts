@@ -1,5 +1,5 @@
 import type { Column } from "#protocol/board/rows";
-import type { Command } from "./messages.ts";
+import { type Command, rowSeparator } from "./messages.ts";
 import type { EntityCut } from "./source.ts";
 
 const MiB = 2 ** 20;
@@ -86,11 +86,11 @@ function* batches(rows: Iterable<string>, width: number): Iterable<string> {
   for (const row of rows) {
     chars += row.length;
     if (batch.push(row) * width < batchCellsMax && chars < batchCharsMax) continue;
-    yield `[${batch.join(",")}]`;
+    yield batch.join(rowSeparator);
     batch = [];
     chars = 0;
   }
-  if (batch.length > 0) yield `[${batch.join(",")}]`;
+  if (batch.length > 0) yield batch.join(rowSeparator);
 }
 
 /** With `id` and `_seq`. */

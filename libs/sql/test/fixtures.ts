@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import type { Column } from "#protocol/board/rows";
@@ -76,4 +77,9 @@ export async function ask(engine: SqlEngine, board: string, cut: BoardCut, sql: 
   const tables = [...sql.matchAll(/\{\{(\w+)\}\}/g)].map(([, name]) => ({ token: name, entity: name }));
   const answer = await engine.query(board, cut, { sql, tables, ...input }, signal);
   return answer.status === "ok" ? JSON.parse(answer.json) : answer.error;
+}
+
+/** A zombie has ended: where nothing reaps orphans, it stays listed for good. */
+export function isRunning(pid: number) {
+  return /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).stdout);
 }

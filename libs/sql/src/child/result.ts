@@ -4,9 +4,9 @@ import { pastLimit } from "../failures.ts";
 import type { Query, Reply } from "../messages.ts";
 import { type AbsentColumn, starredAbsent } from "./absent-columns.ts";
 import type { Statement } from "./statement.ts";
-import { encoderFor } from "./vectors.ts";
+import { type Encoder, encoderFor } from "./vectors.ts";
 
-/** Builds the JSON text of the procedure's value. It gives up as soon as the text is past its limit. */
+/** Builds the JSON text of the procedure's value. */
 export async function encodeResult(
   result: DuckDBMaterializedResult,
   query: Query,
@@ -16,7 +16,6 @@ export async function encodeResult(
   if (result.rowCount > query.resultRowsMax) {
     return { kind: "rejected", failure: pastLimit("resultRowsMax", query) };
   }
-  const tooLarge: Reply = { kind: "rejected", failure: pastLimit("resultBytesMax", query) };
   const names = result.columnNames();
   const hidden = starredAbsent(names, (index) => isAllNull(result, index), absent, statement);
   const columns = [...names.entries()]
@@ -26,28 +25,46 @@ export async function encodeResult(
       name,
       key: `${JSON.stringify(name)}:`,
       type: result.columnType(index),
-      encode: encoderFor(result.columnLogicalType(index)),
+      encode: encoderFor(result.columnLogicalType(index), query.resultBytesMax),
     }));
 
-  const rows: string[] = [];
-  let bytes = 0;
-  for (const chunk of chunksOf(result)) {
-    // The node takes a silent process for frozen, so its pings must get through.
-    if (rows.length > 0) await setImmediate();
-    for (let row = 0, count = chunk.rowCount; row < count; row++) {
-      const cells = columns.map(({ index, key, encode }) => key + encode(chunk.getColumnVector(index), row));
-      const text = `{${cells.join(",")}}`;
-      bytes += Buffer.byteLength(text) + 1;
-      if (bytes > query.resultBytesMax) return tooLarge;
-      rows.push(text);
-    }
-  }
+  const rows = await encodeRows(result, columns, query.resultBytesMax);
+  if (rows === undefined) return { kind: "rejected", failure: pastLimit("resultBytesMax", query) };
   const rest = JSON.stringify({
     columns: columns.map(({ name, type }) => ({ name, type: type.alias ?? String(type) })),
     watermark: query.watermark,
     absentColumns: [...new Set(absent.map(({ name }) => name))],
   });
   return { kind: "result", json: `{"rows":[${rows.join(",")}],${rest.slice(1)}` };
+}
+
+/** Undefined as soon as the rows are past `bytesMax`. */
+async function encodeRows(
+  result: DuckDBMaterializedResult,
+  columns: { index: number; key: string; encode: Encoder }[],
+  bytesMax: number,
+): Promise<string[] | undefined> {
+  const rows: string[] = [];
+  let bytes = 0;
+  try {
+    for (const chunk of chunksOf(result)) {
+      // The node takes a silent process for frozen, so its pings must get through.
+      if (rows.length > 0) await setImmediate();
+      for (let row = 0, count = chunk.rowCount; row < count; row++) {
+        const cells = columns.map(
+          ({ index, key, encode }) => key + encode(chunk.getColumnVector(index), row),
+        );
+        const text = `{${cells.join(",")}}`;
+        bytes += Buffer.byteLength(text) + 1;
+        if (bytes > bytesMax) return undefined;
+        rows.push(text);
+      }
+    }
+  } catch (error) {
+    if (error instanceof RangeError) return undefined;
+    throw error;
+  }
+  return rows;
 }
 
 function* chunksOf(result: DuckDBMaterializedResult): Iterable<DuckDBDataChunk> {

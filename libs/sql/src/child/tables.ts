@@ -1,5 +1,6 @@
-import { type DuckDBConnection, LIST, listValue, VARCHAR } from "@duckdb/node-api";
+import { type DuckDBConnection, type DuckDBPreparedStatement, listValue } from "@duckdb/node-api";
 import type { Column } from "#protocol/board/rows";
+import { rowSeparator } from "../messages.ts";
 import { quoteName, quoteText } from "../quoting.ts";
 
 const ownColumns: Column[] = [
@@ -15,10 +16,15 @@ const sqlTypes = {
   timestamp: "TIMESTAMPTZ",
 };
 
+interface Shape {
+  columns: readonly Column[];
+  insert: DuckDBPreparedStatement;
+}
+
 /** The tables of one database. Their names come from the node, never from a user. */
 export class Tables {
   readonly #writer: DuckDBConnection;
-  readonly #shapes = new Map<string, { columns: readonly Column[]; insert: string }>();
+  readonly #shapes = new Map<string, Shape>();
 
   constructor(writer: DuckDBConnection) {
     this.#writer = writer;
@@ -26,13 +32,15 @@ export class Tables {
 
   /** Drops first, so that the old rows and the new are not held together. */
   async create(table: string, columns: readonly Column[]): Promise<void> {
+    this.#forget(table);
     const definitions = [...ownColumns, ...columns].map(definitionOf).join(", ");
     await this.#writer.run(`DROP TABLE IF EXISTS ${table}; CREATE TABLE ${table} (${definitions})`);
-    this.#remember(table, columns);
+    await this.#remember(table, columns);
   }
 
   async extend(table: string, columns: readonly Column[]): Promise<void> {
     const before = this.#shape(table).columns;
+    this.#forget(table);
     for (const [index, column] of columns.entries()) {
       const held = before[index];
       if (held === undefined) {
@@ -41,35 +49,41 @@ export class Tables {
         await this.#writer.run(`ALTER TABLE ${table} ALTER ${quoteName(column.name)} TYPE ${typeOf(column)}`);
       }
     }
-    this.#remember(table, columns);
+    await this.#remember(table, columns);
   }
 
   async drop(table: string): Promise<void> {
+    this.#forget(table);
     await this.#writer.run(`DROP TABLE ${table}`);
-    this.#shapes.delete(table);
   }
 
   async write(table: string, rows: string, replaces: boolean): Promise<void> {
     if (replaces) {
-      const parsed: { id: string }[] = JSON.parse(rows);
-      await this.delete(
-        table,
-        parsed.map(({ id }) => id),
-      );
+      const ids = rows.split(rowSeparator).map((row): string => JSON.parse(row).id);
+      await this.delete(table, ids);
     }
-    await this.#writer.run(this.#shape(table).insert, [rows]);
+    const { insert } = this.#shape(table);
+    insert.bindVarchar(1, rows);
+    await insert.run();
   }
 
   async delete(table: string, ids: string[]): Promise<void> {
-    const sql = `DELETE FROM ${table} WHERE id IN (SELECT unnest($1))`;
-    await this.#writer.run(sql, [listValue(ids)], [LIST(VARCHAR)]);
+    // The usual case needs no join, and costs a third as much to plan.
+    if (ids.length === 1) await this.#writer.run(`DELETE FROM ${table} WHERE id = $1`, ids);
+    else await this.#writer.run(`DELETE FROM ${table} WHERE id IN (SELECT unnest($1))`, [listValue(ids)]);
   }
 
-  #remember(table: string, columns: readonly Column[]): void {
-    this.#shapes.set(table, { columns, insert: insertStatement(table, [...ownColumns, ...columns]) });
+  async #remember(table: string, columns: readonly Column[]): Promise<void> {
+    const insert = await this.#writer.prepare(insertStatement(table, [...ownColumns, ...columns]));
+    this.#shapes.set(table, { columns, insert });
   }
 
-  #shape(table: string): { columns: readonly Column[]; insert: string } {
+  #forget(table: string): void {
+    this.#shapes.get(table)?.insert.destroySync();
+    this.#shapes.delete(table);
+  }
+
+  #shape(table: string): Shape {
     const shape = this.#shapes.get(table);
     if (!shape) throw new Error(`${table} was never created`);
     return shape;
@@ -97,6 +111,7 @@ function insertStatement(table: string, columns: Column[]): string {
       ? String.raw`regexp_replace(${field}, '(T\d\d:\d\d)([Z+-])', '\1:00\2')`
       : field;
   });
-  const rows = `from_json($1::VARCHAR, ${quoteText(`[{${structure.join(",")}}]`)})`;
-  return `INSERT INTO ${table} SELECT ${values.join(", ")} FROM (SELECT unnest(${rows}) AS parsed FROM range(1))`;
+  const texts = `unnest(string_split($1::VARCHAR, ${quoteText(rowSeparator)}))`;
+  const parsed = `from_json(${texts}, ${quoteText(`{${structure.join(",")}}`)})`;
+  return `INSERT INTO ${table} SELECT ${values.join(", ")} FROM (SELECT ${parsed} AS parsed)`;
 }

@@ -1,9 +1,8 @@
-import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer, type RequestListener, type Server, type ServerOptions } from "node:http";
 import { createServer as createTlsServer } from "node:https";
-import { type AddressInfo, BlockList } from "node:net";
+import type { AddressInfo } from "node:net";
 import { OperatorError } from "#protocol/operator-error";
 import type { RouterSettings } from "./settings.ts";
 
@@ -12,21 +11,6 @@ const keepAliveMs = 72_000;
 const headersMsMax = 10_000;
 /** Room for a few thousand watchers that reconnect at once. */
 const backlog = 4096;
-
-export async function isLoopback(host: string): Promise<boolean> {
-  const loopback = new BlockList();
-  loopback.addSubnet("127.0.0.0", 8);
-  loopback.addAddress("::1", "ipv6");
-  const addresses = await lookup(host, { all: true }).catch(() => {
-    throw new OperatorError(
-      `Cannot listen on ${JSON.stringify(host)}: it is not an address or a known name.`,
-    );
-  });
-  return (
-    addresses.length > 0 &&
-    addresses.every(({ address, family }) => loopback.check(address, family === 6 ? "ipv6" : "ipv4"))
-  );
-}
 
 export async function createListener(settings: RouterSettings, handle: RequestListener): Promise<Server> {
   const { tlsCertFile, tlsKeyFile, receiveMsMax } = settings;

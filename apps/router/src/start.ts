@@ -1,8 +1,9 @@
 import { type DestinationStream, destination, pino } from "pino";
+import { isLoopback } from "#protocol/loopback";
 import { OperatorError } from "#protocol/operator-error";
 import { Calls } from "./clients/calls.ts";
 import { routeToNodes } from "./clients/routes.ts";
-import { createListener, drain, isLoopback, listen } from "./listener.ts";
+import { createListener, drain, listen } from "./listener.ts";
 import { followAddresses, readAddresses } from "./nodes/addresses.ts";
 import { Links } from "./nodes/links.ts";
 import { Warmer } from "./nodes/warmer.ts";
@@ -37,7 +38,7 @@ export async function startRouter(
     throw new OperatorError("--hedge-delay-ms-min cannot be more than --hedge-delay-ms-max.");
   }
   const addresses = await readAddresses(settings);
-  const services = await assemble(settings, logTo);
+  const services = assemble(settings, logTo);
   const { links, log } = services;
   const app = ownRoutes(services);
   await app.ready();
@@ -71,8 +72,8 @@ export async function startRouter(
   return { url, close: () => (closing ??= close()) };
 }
 
-async function assemble(settings: RouterSettings, logTo: DestinationStream): Promise<Services> {
-  const requireAuth = !(await isLoopback(settings.host)) && !settings.allowUnauthenticated;
+function assemble(settings: RouterSettings, logTo: DestinationStream): Services {
+  const requireAuth = !isLoopback(settings.host) && !settings.allowUnauthenticated;
   const log = pino({ name: "router", level: settings.logLevel }, logTo);
   const policy = new Policy({ ...settings, requireAuth }, systemClock);
   const links = new Links(policy, settings, log);

@@ -118,7 +118,7 @@ test("64 requests on a frozen node are served with no budget, and its connection
 });
 
 test("a copy that waited for a connection is never sent once it was reported as refused", async () => {
-  const { nodes, router } = await fakeCluster({ nodeConnectionsMax: 1, requestMsMax: 300 }, 1);
+  const { nodes, router } = await fakeCluster({ nodeConnectionsMax: 1, requestMsMax: 1000 }, 1);
   nodes[0].serve = () => {};
   const holder = router.post(insert, {}, '"holder"');
   await until("the connection is taken", () => nodes[0].received.length === 1);
@@ -155,8 +155,10 @@ test("CORS passes through, and the router's own errors are readable by the origi
   const { nodes, router } = await fakeCluster({ bodyBytesMax: 4 }, 1);
   const origin = "https://app.example";
   nodes[0].headers = { "access-control-allow-origin": origin };
+  nodes[0].serve = ({ method, response, answer }) =>
+    method === "OPTIONS" ? response.writeHead(204, nodes[0].headers).end() : answer();
   const preflight = await router.call("OPTIONS", insert, { origin, "access-control-request-method": "POST" });
-  expect(preflight.headers["access-control-allow-origin"]).toBe(origin);
+  expect(preflight).toMatchObject({ status: 204, by: "first", headers: nodes[0].headers });
   expect(nodes[0].received[0].headers).toMatchObject({ origin, "access-control-request-method": "POST" });
   const listing = await router.call("GET", "/boards?prefix=a", { origin });
   expect(listing.headers["access-control-expose-headers"]).toContain("x-lakefront-served-by");

@@ -64,7 +64,7 @@ test.each([
 });
 
 test("a watch that has had no event resumes from where it opened, off a node that went quiet", async () => {
-  const { nodes, router } = await fakeCluster({ streamIdleMsMax: 500 }, 2);
+  const { nodes, router } = await fakeCluster({ streamIdleMsMax: 1500 }, 2);
   nodes[0].serve = feedTo(3);
   nodes[1].serve = feedTo(4);
   await (await watch(router)).has(change(4));

@@ -73,6 +73,7 @@ export class Link {
     const exchange = new Exchange(
       {
         nodeId: this.#member.id,
+        method: request.method,
         replyBytesMax: this.#replyBytesMax,
         closed: (reply) => {
           this.#copies[channel]--;

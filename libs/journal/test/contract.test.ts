@@ -1,0 +1,35 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { scratchFolder } from "#harness/program";
+import { startRedis } from "#harness/redis";
+import { startRedisCluster } from "#harness/redis-cluster";
+import { lacks } from "#harness/tools";
+import type { Journal } from "../src/journal.ts";
+import { MemoryJournal } from "../src/memory.ts";
+import { initJournal, openJournal } from "../src/open.ts";
+import { checkpointsContract } from "./contract/checkpoints.ts";
+import { entriesContract } from "./contract/entries.ts";
+import { leasesContract } from "./contract/leases.ts";
+import { settingsFor } from "./fixtures.ts";
+
+function contract(start: () => Promise<Journal>) {
+  let journal: Journal;
+  beforeAll(async () => {
+    journal = await start();
+  });
+  afterAll(() => journal.close());
+
+  test("it answers a ping", () => expect(journal.ping()).resolves.toBeUndefined());
+  for (const part of [entriesContract, checkpointsContract, leasesContract]) part(() => journal);
+}
+
+async function at(url: string) {
+  await initJournal(settingsFor(url));
+  return openJournal(settingsFor(url));
+}
+
+describe("memory", () => contract(async () => new MemoryJournal()));
+describe("LMDB", () => contract(() => at(`file:${scratchFolder()}`)));
+describe.skipIf(await lacks("redis-server"))("Redis", () => {
+  describe("one server", () => contract(async () => at((await startRedis()).url)));
+  describe("Cluster", () => contract(async () => at((await startRedisCluster()).url)));
+});

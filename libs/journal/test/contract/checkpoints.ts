@@ -1,0 +1,91 @@
+import { expect, test } from "vitest";
+import { readEntriesMax } from "../../src/bounds.ts";
+import type { Journal } from "../../src/journal.ts";
+import { Writer } from "../fixtures.ts";
+
+const everything = { records: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_INTEGER };
+
+export function checkpointsContract(journal: () => Journal) {
+  async function logOf(count: number) {
+    const writer = new Writer(journal());
+    for (let added = 0; added < count; added++) await writer.add(["0123456789"]);
+    return writer;
+  }
+
+  test("a checkpoint is committed only with all its chunks and a head that the log had", async () => {
+    const writer = await logOf(3);
+    const { log } = writer;
+    const { head } = writer.entries[1];
+    const checkpoint = { id: "c", head, chunkCount: 2, manifest: '{"v":1}' };
+    const chunk = Buffer.alloc(3_000_000, 0xfe);
+    await journal().stageChunk(log, { id: "c", position: 2 }, 1, chunk);
+    expect((await journal().readChunk(log, "c", 1))?.equals(chunk)).toBe(true);
+    expect(await journal().commitCheckpoint(log, checkpoint)).toBe(false);
+
+    await journal().stageChunk(log, { id: "c", position: 2 }, 0, Buffer.alloc(0));
+    for (const fork of [{ hash: "f".repeat(64) }, { incarnation: 2 }, { position: 4 }]) {
+      expect(await journal().commitCheckpoint(log, { ...checkpoint, head: { ...head, ...fork } })).toBe(
+        false,
+      );
+    }
+    expect(await journal().readCheckpoint(log)).toBeUndefined();
+
+    expect(await journal().commitCheckpoint(log, checkpoint)).toBe(true);
+    expect(await journal().readCheckpoint(log)).toEqual(checkpoint);
+    expect(await writer.read()).toMatchObject({ checkpointPosition: 2, bytesSinceCheckpoint: 10 });
+    expect(await journal().commitCheckpoint(log, checkpoint)).toBe(false);
+  });
+
+  test("a commit removes the chunks that it makes useless, and no others", async () => {
+    const writer = await logOf(3);
+    const stage = (id: string, position: number) =>
+      journal().stageChunk(writer.log, { id, position }, 0, Buffer.from(id));
+    await writer.checkpoint("old", writer.entries[0].head);
+    await stage("rival", 2);
+    await stage("ahead", 3);
+    await writer.checkpoint("new", writer.entries[1].head);
+    expect(await stage("late", 2)).toBe(false);
+    const ids = ["old", "rival", "late", "new", "ahead"];
+    const chunks = await Promise.all(ids.map((id) => journal().readChunk(writer.log, id, 0)));
+    expect(chunks.map((chunk) => chunk?.toString())).toEqual([
+      undefined,
+      undefined,
+      undefined,
+      "new",
+      "ahead",
+    ]);
+  });
+
+  test.each([
+    ["nothing within both bounds", everything, 0, 0],
+    ["what is outside the record bound", { ...everything, records: 2 }, 0, 3],
+    ["what is outside the byte bound", { ...everything, bytes: 25 }, 0, 2],
+    ["what must be erased", everything, 4, 4],
+    ["nothing past the checkpoint", { records: 0, bytes: 0 }, 7, 5],
+  ])("trimming removes %s", async (_, keep, eraseThrough, trimmedThrough) => {
+    const writer = await logOf(7);
+    await writer.checkpoint("c", writer.entries[4].head);
+    await journal().trim(writer.log, keep, eraseThrough);
+    const entries = writer.entries.slice(trimmedThrough);
+    expect(await writer.read(trimmedThrough)).toMatchObject({
+      trimmedThrough,
+      entries,
+      bytesSinceCheckpoint: 20,
+    });
+    if (trimmedThrough > 0) expect((await writer.read(trimmedThrough - 1)).entries).toEqual([]);
+  });
+
+  test("a long log is read in bounded steps, and trimmed to the end once it has a checkpoint", async () => {
+    const writer = await logOf(readEntriesMax + 1);
+    await journal().trim(writer.log, { records: 0, bytes: 0 }, writer.head.position);
+    expect((await writer.read()).entries).toEqual(writer.entries.slice(0, -1));
+    await writer.checkpoint("c");
+    await journal().trim(writer.log, { records: 0, bytes: 0 }, 0);
+    expect(await writer.read()).toMatchObject({
+      head: writer.head,
+      trimmedThrough: writer.head.position,
+      entries: [],
+    });
+    await writer.add();
+  });
+}

@@ -1,0 +1,74 @@
+import { randomUUID } from "node:crypto";
+import { expect, onTestFinished } from "vitest";
+import { defaultsOf } from "#protocol/settings";
+import { type Entry, emptyHead, sealEntry } from "../src/entry.ts";
+import type { AppendOptions, Journal, LogId } from "../src/journal.ts";
+import { initJournal, type JournalSettings, journalSettings, openJournal } from "../src/open.ts";
+
+/** The time limit is long unless a test is about it, so that a busy machine causes no doubt. */
+export function settingsFor(journal: string, more: Partial<JournalSettings> = {}): JournalSettings {
+  return { ...defaultsOf(journalSettings), journalTimeoutMs: 60_000, journal, ...more };
+}
+
+/** Opens a journal for the length of the running test. */
+export async function open(url: string, more: Partial<JournalSettings> = {}) {
+  const journal = await openJournal(settingsFor(url, more));
+  onTestFinished(() => journal.close());
+  return journal;
+}
+
+export async function initAndOpen(url: string, more: Partial<JournalSettings> = {}) {
+  await initJournal(settingsFor(url, more));
+  return open(url, more);
+}
+
+/** A new log, and a writer that remembers what was accepted. */
+export class Writer {
+  head = emptyHead;
+  readonly entries: Entry[] = [];
+
+  constructor(
+    public journal: Journal,
+    readonly log: LogId = { kind: "board", name: randomUUID() },
+  ) {}
+
+  async offer(
+    records = ["record"],
+    options: Partial<AppendOptions> = {},
+    start?: Parameters<typeof sealEntry>[3],
+  ) {
+    const entry = sealEntry(this.head, randomUUID(), records, start);
+    const outcome = await this.journal.append(this.log, this.head, entry, { writer: "first", ...options });
+    if (outcome.kind === "accepted") {
+      this.head = entry.head;
+      this.entries.push(entry);
+    }
+    return outcome;
+  }
+
+  async add(...args: Parameters<Writer["offer"]>) {
+    expect(await this.offer(...args)).toEqual({ kind: "accepted" });
+    return this.head;
+  }
+
+  read(after = 0, bytesMax = 1 << 30) {
+    return this.journal.read(this.log, after, bytesMax);
+  }
+
+  async expectAllStored() {
+    expect(await this.read()).toMatchObject({ head: this.head, entries: this.entries });
+  }
+
+  async checkpoint(id: string, head = this.head) {
+    expect(await this.journal.stageChunk(this.log, { id, position: head.position }, 0, Buffer.from(id))).toBe(
+      true,
+    );
+    expect(await this.journal.commitCheckpoint(this.log, { id, head, chunkCount: 1, manifest: "" })).toBe(
+      true,
+    );
+  }
+}
+
+export function failure(kind: "refused" | "uncertain", message: RegExp) {
+  return { kind, cause: expect.objectContaining({ message: expect.stringMatching(message) }) };
+}

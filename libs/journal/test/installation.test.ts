@@ -1,0 +1,93 @@
+import { describe, expect, test } from "vitest";
+import { scratchFolder } from "#harness/program";
+import { startRedis } from "#harness/redis";
+import { lacks } from "#harness/tools";
+import { parseAddress, type RedisAddress } from "../src/address.ts";
+import { LmdbStore } from "../src/embedded/lmdb-store.ts";
+import { type Marker, newMarker } from "../src/marker.ts";
+import { initJournal } from "../src/open.ts";
+import { RedisStore } from "../src/redis/redis-store.ts";
+import { failure, initAndOpen, open, settingsFor, Writer } from "./fixtures.ts";
+
+function storeAt(url: string) {
+  const address = parseAddress(url);
+  if (address.kind === "file") return new LmdbStore(address.folder, 60_000);
+  return new RedisStore(address as RedisAddress, settingsFor(url));
+}
+
+function installationContract(emptyStore: () => Promise<string>) {
+  async function marked(marker: Marker) {
+    const url = await emptyStore();
+    const store = storeAt(url);
+    await store.install(marker);
+    await store.close();
+    return url;
+  }
+
+  test("an empty store is refused until init, which can be repeated and keeps the data", async () => {
+    const url = await emptyStore();
+    await expect(open(url)).rejects.toThrow(/no installation.*lakefront init/);
+    const { installation, created } = await initJournal(settingsFor(url));
+    expect(created).toBe(true);
+    const writer = new Writer(await open(url));
+    await writer.add();
+    expect(await initJournal(settingsFor(url))).toEqual({ installation, created: false });
+    writer.journal = await open(url, { installation: installation.id });
+    await writer.expectAllStored();
+  });
+
+  test("inits that run at once agree on one installation", async () => {
+    const url = await emptyStore();
+    const results = await Promise.all([1, 2, 3].map(() => initJournal(settingsFor(url))));
+    const { installation } = await open(url);
+    expect(results.map((result) => result.installation)).toEqual([installation, installation, installation]);
+  });
+
+  test("naming an installation refuses any other, and keeps init from filling an empty store", async () => {
+    const url = await emptyStore();
+    const expecting = settingsFor(url, { installation: "mine" });
+    await expect(initJournal(expecting)).rejects.toThrow(/no installation/);
+    const { id } = (await initAndOpen(url)).installation;
+    await expect(open(url, expecting)).rejects.toThrow(`holds installation ${id}, not mine`);
+    await expect(initJournal(expecting)).rejects.toThrow(`holds installation ${id}, not mine`);
+  });
+
+  test("a restored store says so", async () => {
+    const restored = { at: 1_700_000_000_000, position: 2 ** 52 + 1 };
+    const marker = { ...newMarker("open"), restored };
+    expect((await open(await marked(marker))).installation).toEqual({ id: marker.id, restored });
+  });
+
+  test.each([
+    ["sealed", /sealed/],
+    ["restoring", /restore/],
+  ] as const)("a %s store is neither served nor initialised", async (status, message) => {
+    const url = await marked(newMarker(status));
+    await expect(open(url)).rejects.toThrow(message);
+    await expect(initJournal(settingsFor(url))).rejects.toThrow(message);
+  });
+
+  test("a sealed store can be read on purpose, and takes no append from anyone", async () => {
+    const marker = newMarker("sealed");
+    const store = storeAt(await marked(marker));
+    for (const status of ["sealed", "open"] as const) {
+      expect(await new Writer(store.journal({ ...marker, status })).offer()).toEqual(
+        failure("refused", /sealed/),
+      );
+    }
+    expect((await new Writer(store.journal(marker)).read()).head.position).toBe(0);
+    await store.close();
+  });
+
+  test("a closed journal refuses calls", async () => {
+    const writer = new Writer(await initAndOpen(await emptyStore()));
+    await writer.journal.close();
+    expect(await writer.offer()).toEqual(failure("refused", /closed/));
+    await expect(writer.read()).rejects.toMatchObject({ name: "JournalUnavailable" });
+  });
+}
+
+describe("LMDB", () => installationContract(async () => `file:${scratchFolder()}/new.folder`));
+describe.skipIf(await lacks("redis-server"))("Redis", () => {
+  installationContract(async () => (await startRedis()).url);
+});

@@ -1,0 +1,90 @@
+import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { open as openLmdb } from "lmdb";
+import { expect, test } from "vitest";
+import { Program, scratchFolder } from "#harness/program";
+import { until } from "#harness/until";
+import { type Entry, emptyHead, isIntact } from "../src/entry.ts";
+import { initJournal } from "../src/open.ts";
+import { failure, initAndOpen, open, settingsFor, Writer } from "./fixtures.ts";
+
+function startWriter(...args: string[]) {
+  return new Program(process.execPath, [
+    "--import",
+    "tsx",
+    join(import.meta.dirname, "lmdb-writer.ts"),
+    ...args,
+  ]);
+}
+
+test("processes that share a log and are killed lose no accepted entry and fork nothing", async () => {
+  const url = `file:${scratchFolder()}`;
+  const journal = await initAndOpen(url);
+  const writers = [startWriter(url), startWriter(url), startWriter(url)];
+  const acceptedBy = (writer: Program) => writer.stdout.split("\n").slice(0, -1);
+  for (const writer of writers) await writer.ready("it writes", () => acceptedBy(writer).length > 0);
+  for (const writer of writers) {
+    const before = acceptedBy(writer).length;
+    await writer.ready("it writes more", () => acceptedBy(writer).length > before + 20);
+    await writer.kill();
+  }
+
+  const entries: Entry[] = [];
+  for (;;) {
+    const read = await journal.read({ kind: "board", name: "shared" }, entries.length, 1 << 20);
+    entries.push(...read.entries);
+    if (entries.length >= read.head.position) break;
+  }
+  expect(entries.every(isIntact)).toBe(true);
+  const hashes = [emptyHead.hash, ...entries.map((entry) => entry.head.hash)];
+  expect(entries.map((entry) => entry.previous)).toEqual(hashes.slice(0, -1));
+  const stored = new Set(entries.map((entry) => entry.id));
+  expect(stored.size).toBe(entries.length);
+  expect(writers.flatMap(acceptedBy).filter((id) => !stored.has(id))).toEqual([]);
+});
+
+test("behind a frozen writer reads go on, and an append that was refused never lands", async () => {
+  const url = `file:${scratchFolder()}`;
+  await initJournal(settingsFor(url));
+  const writer = new Writer(await open(url, { journalTimeoutMs: 200 }));
+  const holder = startWriter(url, "hold");
+  await holder.ready("it holds the write lock", () => holder.stdout.includes("holding"));
+  expect(await writer.offer()).toEqual(failure("refused", /no write for 200 ms/));
+  expect((await writer.read()).head).toEqual(emptyHead);
+
+  await holder.kill();
+  await until("the lock is free", async () => (await new Writer(writer.journal).offer()).kind === "accepted");
+  expect((await writer.read()).head).toEqual(emptyHead);
+});
+
+test("a folder that is deleted while open takes no more writes", async () => {
+  const folder = scratchFolder();
+  const writer = new Writer(await initAndOpen(`file:${folder}`));
+  await writer.add();
+  rmSync(folder, { recursive: true });
+  expect(await writer.offer()).toEqual(failure("refused", /deleted or replaced/));
+  await expect(writer.journal.ping()).rejects.toThrow(/deleted or replaced/);
+});
+
+test("opening a missing folder does not create it", async () => {
+  const folder = join(scratchFolder(), "typo");
+  await expect(open(`file:${folder}`)).rejects.toThrow(/no installation/);
+  expect(existsSync(folder)).toBe(false);
+});
+
+test.each([
+  ["another program's data", ["their", "key"], /no Lakefront marker/],
+  ["a later format", ["marker", "installation"], /format is not 1/],
+])("a folder with %s is refused", async (_, key, message) => {
+  const path = scratchFolder();
+  const database = openLmdb({ path });
+  await database.put(key, '{"format":2}');
+  await database.close();
+  await expect(initJournal(settingsFor(`file:${path}`))).rejects.toThrow(message);
+});
+
+test("a data file that is not LMDB is refused", async () => {
+  const folder = scratchFolder();
+  writeFileSync(join(folder, "data.mdb"), "not a database".repeat(1_000));
+  await expect(open(`file:${folder}`)).rejects.toMatchObject({ name: "OperatorError" });
+});

@@ -1,0 +1,93 @@
+import { beforeAll, expect } from "vitest";
+import { startRedisCluster } from "#harness/redis-cluster";
+import { testWith } from "#harness/tools";
+import { until } from "#harness/until";
+import type { Journal } from "../src/journal.ts";
+import { initJournal } from "../src/open.ts";
+import { keysOf } from "../src/redis/keys.ts";
+import { failure, open, settingsFor, Writer } from "./fixtures.ts";
+
+const test = await testWith("redis-server");
+
+let cluster: Awaited<ReturnType<typeof startRedisCluster>>;
+
+beforeAll(async () => {
+  cluster = await startRedisCluster();
+  await initJournal(settingsFor(cluster.url));
+});
+
+async function slotOf(writer: Writer) {
+  return Number(await cluster.masters[0].command("CLUSTER", "KEYSLOT", keysOf(writer.log).log));
+}
+
+function writerOn(journal: Journal, masterIndex: number) {
+  return until("a log falls on that master", async () => {
+    const writer = new Writer(journal);
+    return (await cluster.ownerOf(await slotOf(writer))) === cluster.masters[masterIndex] && writer;
+  });
+}
+
+test("one member's address is enough, and the wrong scheme is told the right one", async () => {
+  const [member] = cluster.masters;
+  await (await writerOn(await open(`redis+cluster://${member.address}`), 2)).add();
+  await expect(open(member.url)).rejects.toThrow("redis+cluster://");
+});
+
+test("every master's settings are checked", async () => {
+  const weak = cluster.masters[2];
+  await weak.command("CONFIG", "SET", "appendfsync", "everysec");
+  await expect(open(cluster.url)).rejects.toThrow(`${weak.address}: appendfsync is everysec`);
+  await weak.command("CONFIG", "SET", "appendfsync", "always");
+});
+
+test("appends are accepted, once each, at every stage of their slot's migration", async () => {
+  const writer = await writerOn(await open(cluster.url), 0);
+  await writer.add();
+  const [source] = cluster.masters;
+  const refusals = async () => String(await source.command("INFO", "errorstats"));
+  let waiting: Promise<unknown> | undefined;
+  await cluster.migrate(await slotOf(writer), async (keysLeft) => {
+    if (keysLeft === 0) {
+      await waiting;
+      await writer.add();
+    } else if (!waiting) {
+      const before = await refusals();
+      const append = writer.add();
+      const count = writer.entries.length;
+      await until(
+        "the append ends or is turned away",
+        async () => writer.entries.length > count || (await refusals()) !== before,
+      );
+      if (writer.entries.length === count) waiting = append;
+    }
+  });
+  await writer.add();
+  await writer.expectAllStored();
+  for (const code of ["TRYAGAIN", "ASK", "MOVED"]) expect(await refusals()).toContain(`errorstat_${code}:`);
+});
+
+test("a dead master stops only its own logs, until it is back", async () => {
+  const journal = await open(cluster.url);
+  const [stopped, spared] = [await writerOn(journal, 0), await writerOn(journal, 1)];
+  await stopped.add();
+  await cluster.masters[0].kill();
+  await expect(stopped.read()).rejects.toThrow();
+  expect(await stopped.offer()).toEqual(failure("refused", /ECONNREFUSED/));
+  await spared.add();
+  await cluster.masters[0].start();
+  await until("its logs are back", () => stopped.read());
+  await stopped.add();
+  await stopped.expectAllStored();
+});
+
+test("one wiped shard does not look like empty logs", async () => {
+  const journal = await open(cluster.url);
+  const [wiped, spared] = [await writerOn(journal, 1), await writerOn(journal, 2)];
+  await wiped.add();
+  await cluster.masters[1].command("FLUSHALL");
+  await expect(wiped.read()).rejects.toThrow(/wiped/);
+  await expect(journal.ping()).rejects.toThrow(/wiped/);
+  await spared.add();
+  await expect(initJournal(settingsFor(cluster.url))).rejects.toThrow(/part of it was wiped/);
+  expect(await cluster.masters[1].command("DBSIZE")).toBe(0);
+});

@@ -1,6 +1,6 @@
 import type { ColumnType } from "#protocol/board/rows";
 import type { Json } from "#protocol/json";
-import type { ColumnSurvey, Sighting, ValueKind } from "./column-survey.ts";
+import type { ColumnSurvey, Sighting } from "./column-survey.ts";
 import { type DateOrder, withOffset } from "./dates.ts";
 import { unguardFormula } from "./formula-guard.ts";
 import { codePattern, type DecimalMark } from "./numbers.ts";
@@ -25,14 +25,6 @@ export interface ColumnPlan {
   remark?: FileProblem;
 }
 
-const nativeKinds: Record<ColumnType, ValueKind[]> = {
-  text: ["number", "boolean", "object"],
-  json: ["number", "boolean", "object"],
-  number: ["number"],
-  boolean: ["boolean"],
-  timestamp: [],
-};
-
 /** Decides how one column is read, or throws a `FileProblem` where that would be a guess. */
 export class ColumnPlanner {
   readonly #name: string;
@@ -50,9 +42,7 @@ export class ColumnPlanner {
     if (type === "text" || (type === "json" && this.#conventions.delimiter === undefined)) return { type };
     const candidates = this.#candidates(type);
     const reading = this.#choose(candidates);
-    const stranger = [...this.#survey.kinds].find(
-      ([kind]) => kind !== "string" && !nativeKinds[type].includes(kind),
-    );
+    const stranger = [...this.#survey.kinds].find(([kind]) => kind !== "string" && kind !== type);
     if (reading && !stranger) return { type, reading };
     const { place, value } = stranger?.[1] ?? this.#misfit(candidates);
     const remedy =
@@ -93,11 +83,24 @@ export class ColumnPlanner {
     // 10.100.200 is a number only in a file that shows some sign of writing numbers so.
     const dotted =
       mark === "comma" && !survey.hasComma && delimiter !== ";" && (decimal ?? decimalSeen) !== "comma";
-    if (mark && !dotted) return { type: "number", reading: mark };
+    if (mark && !dotted) return { type: "number", reading: mark, remark: this.#commaRemark(mark) };
     const plan = this.asStoredText();
     const isDates = survey.fits("dmy") || survey.fits("mdy");
     if (plan.reading || dotted || (isDates && !survey.hasLocalDate) || !survey.mostlyNumeric) return plan;
     return { ...plan, remark: this.#whyText(marks) };
+  }
+
+  /** Between commas, "1,5" may as well be a list. */
+  #commaRemark(mark: Reading): FileProblem | undefined {
+    const { delimiter, decimal } = this.#conventions;
+    if (mark !== "comma" || delimiter !== "," || decimal) return undefined;
+    return new FileProblem(
+      `column ${quoted(this.#name)} is read as numbers with a decimal comma; add ${this.#keepAsText()}`,
+    );
+  }
+
+  #keepAsText(): string {
+    return `--type ${shellWord(`${this.#name}=text`)} to keep it as it is`;
   }
 
   #whyText(marks: Reading[]): FileProblem {
@@ -125,21 +128,23 @@ export class ColumnPlanner {
     const [reading, rival] = candidates.filter((candidate) => this.#survey.fits(candidate));
     const doubt = rival && this.#survey.doubts[reading === "point" ? "decimal" : "date"];
     if (!doubt) return reading;
-    if (reading === "point") {
-      const { delimiter, decimalSeen } = this.#conventions;
-      if (decimalSeen) return decimalSeen;
-      // Files that use a point for thousands set their cells apart with semicolons.
-      if (!this.#survey.hasComma && delimiter !== ";") return "point";
-    }
+    const mark = reading === "point" ? this.#markOfFile() : undefined;
+    if (mark) return mark;
     const flag = reading === "point" ? "--decimal" : "--date-order";
     const meanings = candidates.map(
       (one) => `${flag} ${one} for ${readings[one](String(doubt.value).trim())}`,
     );
-    const keep = `--type ${shellWord(`${this.#name}=text`)} to keep it as it is`;
     throw new FileProblem(
-      `${this.#holds(doubt.value)}, which is ambiguous; add ${meanings.join(", ")}, or ${keep}`,
+      `${this.#holds(doubt.value)}, which is ambiguous; add ${meanings.join(", ")}, or ${this.#keepAsText()}`,
       doubt.place,
     );
+  }
+
+  /** Files that set off thousands with a point set their cells apart with semicolons. */
+  #markOfFile(): DecimalMark | undefined {
+    const { delimiter, decimalSeen } = this.#conventions;
+    if (delimiter === ";" || this.#survey.hasComma) return decimalSeen;
+    return decimalSeen === "comma" ? undefined : "point";
   }
 
   /** Where the reading that held out longest gave up. */

@@ -2,6 +2,7 @@ import { type Column, type ColumnType, foldName, type Row } from "#protocol/boar
 import type { Json } from "#protocol/json";
 import { type ColumnPlan, ColumnPlanner, type Conventions, convert, decimalShown } from "./column-plan.ts";
 import { type FileSurvey, hasValue, idText, requireColumn } from "./file-survey.ts";
+import type { DecimalMark } from "./numbers.ts";
 import { FileProblem, type Source } from "./source.ts";
 import { quoted } from "./terminal.ts";
 
@@ -28,14 +29,10 @@ const displacedId = "source_id";
 
 export function planImport(source: Source, survey: FileSurvey, options: PlanOptions): ImportPlan {
   if (survey.rowCount > 0) for (const name of options.types.keys()) requireColumn(survey, name, "--type");
-  const marks = new Set([...survey.columns.values()].flatMap((column) => decimalShown(column) ?? []));
-  const conventions: Conventions = {
-    delimiter: source.delimiter,
-    decimal: options.decimal,
-    decimalSeen: marks.size === 1 ? [...marks][0] : undefined,
-    dateOrder: options.dateOrder,
-  };
   const demanded = new Map(Array.from(options.types, ([name, type]) => [foldName(name), type]));
+  const { decimal, dateOrder } = options;
+  const decimalSeen = agreedDecimal(survey, demanded);
+  const conventions: Conventions = { delimiter: source.delimiter, decimal, decimalSeen, dateOrder };
   const existing = new Map(options.existing.map((column) => [foldName(column.name), column]));
   const targets = new Map<string, ColumnPlan & { name: string }>();
   const declarations: ImportPlan["declarations"] = [];
@@ -51,14 +48,12 @@ export function planImport(source: Source, survey: FileSurvey, options: PlanOpti
     if (type && stored && type !== stored.type) {
       throw new FileProblem(`--type makes ${quoted(name)} ${type}, but on the board it is ${stored.type}`);
     }
-    const plan = planColumn(
-      new ColumnPlanner(name, column, conventions),
-      type,
-      stored?.type,
-      source.types?.get(name),
-    );
+    // The column that gives the ids stays as it is, so that it still equals them.
+    const stated =
+      name === survey.idColumn && source.delimiter !== undefined ? "text" : source.types?.get(name);
+    const plan = planColumn(new ColumnPlanner(name, column, conventions), type, stored?.type, stated);
     targets.set(name, { ...plan, name: stored?.name ?? target });
-    if (plan.remark && name !== survey.idColumn) remarks.push(plan.remark);
+    if (plan.remark) remarks.push(plan.remark);
     const showsItself =
       plan.reading === "structure" || (column.kinds.size === 1 && column.kinds.has("object"));
     if (!stored && (plan.type === "timestamp" || (plan.type === "json" && !showsItself))) {
@@ -88,6 +83,17 @@ export function planImport(source: Source, survey: FileSurvey, options: PlanOpti
 
   const columns = Array.from(targets.values(), ({ name, type }) => ({ name, type }));
   return { columns, declarations, remarks, rows };
+}
+
+function agreedDecimal(
+  { columns, idColumn }: FileSurvey,
+  demanded: Map<string, ColumnType>,
+): DecimalMark | undefined {
+  const numeric = [...columns].filter(
+    ([name]) => name !== idColumn && (demanded.get(foldName(name)) ?? "number") === "number",
+  );
+  const [mark, other] = new Set(numeric.flatMap(([, column]) => decimalShown(column) ?? []));
+  return other ? undefined : mark;
 }
 
 function planColumn(

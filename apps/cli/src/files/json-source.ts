@@ -2,7 +2,7 @@ import { boardLimits } from "#protocol/board/limits";
 import type { ColumnType } from "#protocol/board/rows";
 import { isJsonObject } from "#protocol/json";
 import { parseStrictJson } from "#protocol/strict-json";
-import { type Engine, sqlName, sqlPath } from "./engine.ts";
+import { type Engine, sqlName, sqlPath, sqlText } from "./engine.ts";
 import { survivesAsDouble } from "./numbers.ts";
 import { headOf, lineNumber } from "./snapshot.ts";
 import { FileProblem, type Source, type SourceRecord } from "./source.ts";
@@ -28,8 +28,13 @@ export async function parquetSource(engine: Engine, copy: string): Promise<Sourc
     string,
     string,
   ][];
-  const fields = columns.map(([name, type]) => `${sqlName(name)}: ${asJson(`t.${sqlName(name)}`, type)}`);
-  const sql = `SELECT to_json({${fields}}) ${file} t`;
+  const fields = columns.map(([name, type]) => {
+    // A JSON column is spliced in as text, because `to_json` would round its long numbers.
+    const value =
+      type === "JSON" ? `t.${sqlName(name)}::TEXT` : `to_json(${plainly(`t.${sqlName(name)}`, type)})::TEXT`;
+    return `${sqlText(`${JSON.stringify(name)}:`)} || coalesce(${value}, 'null')`;
+  });
+  const sql = `SELECT '{' || concat_ws(',', ${fields}) || '}' ${file} t`;
   const types = new Map<string, ColumnType>();
   for (const [name, type] of columns) {
     if (type === "JSON") types.set(name, "json");
@@ -38,11 +43,10 @@ export async function parquetSource(engine: Engine, copy: string): Promise<Sourc
   return { ...objectSource(engine, sql, await countOrExplain(engine, sql, copy, "Parquet")), types };
 }
 
-function asJson(column: string, type: string): string {
+function plainly(column: string, type: string): string {
   // Widened directly, the float 0.1 would become 0.10000000149011612.
   if (type === "FLOAT") return `${column}::TEXT::DOUBLE`;
   if (type === "BLOB") return `to_base64(${column})`;
-  if (type.startsWith("DECIMAL") && type.endsWith(")")) return `${column}::TEXT::JSON`;
   if (!/^TIMESTAMP[\w ]*$/.test(type)) return column;
   return `replace(replace(${column}::TEXT, ' ', 'T'), '+00', 'Z')`;
 }

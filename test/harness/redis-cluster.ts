@@ -1,26 +1,37 @@
 import { reservePort } from "./ports.ts";
-import { type RedisServer, startRedis } from "./redis.ts";
+import { startRedis } from "./redis.ts";
 import { until } from "./until.ts";
 
 const slotCount = 16_384;
 
-async function startMember(index: number, count: number) {
+async function startMember() {
   const busPort = await reservePort();
-  const server = await startRedis(["cluster-enabled yes", `cluster-port ${busPort}`]);
-  const [first, next] = [index, index + 1].map((share) => Math.floor((share * slotCount) / count));
-  await server.command("CLUSTER", "ADDSLOTSRANGE", first, next - 1);
-  await server.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1);
+  const server = await startRedis([
+    "cluster-enabled yes",
+    `cluster-port ${busPort}`,
+    "repl-diskless-sync-delay 0",
+  ]);
   return Object.assign(server, { busPort, id: String(await server.command("CLUSTER", "MYID")) });
+}
+
+type Member = Awaited<ReturnType<typeof startMember>>;
+
+async function startMaster(index: number, count: number) {
+  const master = await startMember();
+  const [first, next] = [index, index + 1].map((share) => Math.floor((share * slotCount) / count));
+  await master.command("CLUSTER", "ADDSLOTSRANGE", first, next - 1);
+  await master.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1);
+  return master;
+}
+
+async function introduce(member: Member, others: Member[]) {
+  for (const other of others) await member.command("CLUSTER", "MEET", "127.0.0.1", other.port, other.busPort);
 }
 
 /** A Redis Cluster of masters that share the slots evenly. */
 export async function startRedisCluster(count = 3) {
-  const masters = await Promise.all(Array.from({ length: count }, (_, index) => startMember(index, count)));
-  for (const [index, master] of masters.entries()) {
-    for (const other of masters.slice(index + 1)) {
-      await master.command("CLUSTER", "MEET", "127.0.0.1", other.port, other.busPort);
-    }
-  }
+  const masters = await Promise.all(Array.from({ length: count }, (_, index) => startMaster(index, count)));
+  for (const [index, master] of masters.entries()) await introduce(master, masters.slice(index + 1));
   for (const master of masters) {
     await until("the cluster is up", async () =>
       String(await master.command("CLUSTER", "INFO")).includes("cluster_state:ok"),
@@ -30,7 +41,7 @@ export async function startRedisCluster(count = 3) {
   async function ownerOf(slot: number) {
     const ranges = (await masters[0].command("CLUSTER", "SLOTS")) as [number, number, [string, number]][];
     const range = ranges.find(([first, last]) => first <= slot && slot <= last);
-    return masters.find((master) => master.port === range?.[2][1]) as (typeof masters)[number];
+    return masters.find((master) => master.port === range?.[2][1]) as Member;
   }
 
   /** Moves a slot to the next master, a key at a time, as `redis-cli --cluster reshard` does. */
@@ -45,11 +56,31 @@ export async function startRedisCluster(count = 3) {
       if (keys.length === 0) break;
       await source.command("MIGRATE", "127.0.0.1", target.port, keys[0], 0, 60_000);
     }
-    for (const master of new Set<RedisServer>([target, source, ...masters])) {
+    for (const master of new Set([target, source, ...masters])) {
       await master.command("CLUSTER", "SETSLOT", slot, "NODE", target.id);
     }
   }
 
+  async function addReplica(master: Member) {
+    const replica = Object.assign(await startMember(), { master });
+    await introduce(replica, masters);
+    await until("the replica knows its master", () => replica.command("CLUSTER", "REPLICATE", master.id));
+    await until("the replica follows", async () => (await replica.info("master_link_status")) === "up");
+    return replica;
+  }
+
+  /** Puts a replica in its master's place, without a vote and whatever it lacks. */
+  async function promote(replica: Awaited<ReturnType<typeof addReplica>>) {
+    await replica.command("CLUSTER", "FAILOVER", "TAKEOVER");
+    masters[masters.indexOf(replica.master)] = replica;
+    for (const master of masters) {
+      await until(
+        "the others know of the takeover",
+        async () => !String(await master.command("CLUSTER", "SLOTS")).includes(replica.master.id),
+      );
+    }
+  }
+
   const url = `redis+cluster://${masters.map((master) => master.address).join(",")}`;
-  return { url, masters, ownerOf, migrate };
+  return { url, masters, ownerOf, migrate, addReplica, promote };
 }

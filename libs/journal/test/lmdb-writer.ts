@@ -2,6 +2,7 @@
 // Appends to one log until it is killed, printing each accepted id. With `hold`, it stops inside a write instead.
 import { randomUUID } from "node:crypto";
 import { writeSync } from "node:fs";
+import { setTimeout as pause } from "node:timers/promises";
 import { defaultsOf } from "#protocol/settings";
 import { LmdbTable } from "../src/embedded/lmdb-table.ts";
 import { sealEntry } from "../src/entry.ts";
@@ -23,4 +24,5 @@ for (let attempt = 0; attempt < 100_000; attempt++) {
   const entry = sealEntry(head, randomUUID(), ["record"]);
   const outcome = await journal.append(log, head, entry, { writer: String(process.pid), claim: true });
   if (outcome.kind === "accepted") writeSync(1, `${entry.id}\n`);
+  else await pause(5);
 }

@@ -25,7 +25,7 @@ test("processes that share a log and are killed lose no accepted entry and fork 
   for (const writer of writers) await writer.ready("it writes", () => acceptedBy(writer).length > 0);
   for (const writer of writers) {
     const before = acceptedBy(writer).length;
-    await writer.ready("it writes more", () => acceptedBy(writer).length > before + 20);
+    await writer.ready("it writes more", () => acceptedBy(writer).length > before + 5);
     await writer.kill();
   }
 

@@ -1,4 +1,5 @@
 import { beforeAll, expect } from "vitest";
+import { startRedis } from "#harness/redis";
 import { startRedisCluster } from "#harness/redis-cluster";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
@@ -66,6 +67,31 @@ test("appends are accepted, once each, at every stage of their slot's migration"
   for (const code of ["TRYAGAIN", "ASK", "MOVED"]) expect(await refusals()).toContain(`errorstat_${code}:`);
 });
 
+test("an append that replaces a log's only blob is whole while its slot is moving", async () => {
+  const writer = await writerOn(await open(cluster.url), 0);
+  const { journal, log } = writer;
+  const blob = (key: string) => [{ key, bytes: Buffer.from(key) }];
+  await writer.add(["r"], { putBlobs: blob("old") });
+  // With a lease, every key that the append declares exists, so it runs on the source.
+  await journal.openLease(
+    log,
+    { owner: "o", id: "l" },
+    { position: 1, subject: "" },
+    { idleMs: 600_000, lifeMsMax: 600_000, perOwnerMax: 1 },
+  );
+  await cluster.migrate(await slotOf(writer), async () => {
+    if (writer.head.position === 1) await writer.add(["r"], { deleteBlobs: ["old"], putBlobs: blob("new") });
+  });
+  expect(await journal.readBlobs(log, ["old", "new"])).toEqual([undefined, Buffer.from("new")]);
+});
+
+test("a silent first address does not keep the journal from opening", async () => {
+  const silent = await startRedis();
+  silent.program.freeze();
+  const url = cluster.url.replace("://", `://${silent.address},`);
+  await new Writer(await open(url, { journalTimeoutMs: 3_000 })).add();
+});
+
 test("a dead master stops only its own logs, until it is back", async () => {
   const journal = await open(cluster.url);
   const [stopped, spared] = [await writerOn(journal, 0), await writerOn(journal, 1)];
@@ -78,6 +104,21 @@ test("a dead master stops only its own logs, until it is back", async () => {
   await until("its logs are back", () => stopped.read());
   await stopped.add();
   await stopped.expectAllStored();
+});
+
+test("the journal follows a replica that takes over from a dead master", async () => {
+  const writer = await writerOn(await open(cluster.url), 2);
+  const replica = await cluster.addReplica(cluster.masters[2]);
+  await writer.add();
+  await until(
+    "the replica has the entry",
+    async () => ((await replica.command("KEYS", keysOf(writer.log).log)) as string[]).length,
+  );
+  await cluster.masters[2].kill();
+  await cluster.promote(replica);
+  await until("the journal reaches the new master", () => writer.read());
+  await writer.add();
+  await writer.expectAllStored();
 });
 
 test("one wiped shard does not look like empty logs", async () => {

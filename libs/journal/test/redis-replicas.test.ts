@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { reservePort } from "#harness/ports";
 import { startPrimary, startReplicaOf, startSentinel } from "#harness/redis-sentinel";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
@@ -48,7 +49,8 @@ test("the journal follows Sentinel to the new primary, with every acknowledged e
   const [first, second] = sentinel.servers;
   const writer = new Writer(await initAndOpen(sentinel.url, { replicas: 1 }));
   await writer.add();
-  writer.journal = await open(sentinel.url);
+  const deadFirst = sentinel.url.replace("://", `://127.0.0.1:${await reservePort()},`);
+  writer.journal = await open(deadFirst);
   await expect(open(sentinel.sentinels[0].url)).rejects.toThrow("redis+sentinel://");
 
   // A frozen primary closes no connection, so only the sentinel's announcement can move the journal.

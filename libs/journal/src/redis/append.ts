@@ -8,7 +8,8 @@ import { quickBytesMax } from "./link-pool.ts";
 import { guardedScript, luaClock, luaDigits } from "./script.ts";
 import type { Session } from "./session.ts";
 
-// A usual append passes nothing after `claim`, and runs four commands. The head is written last.
+// A usual append passes nothing after `claim`, and runs four commands. Blobs are removed last: while a
+// slot moves, Redis stops a script that touches a key which it has emptied, and does not undo it.
 const appendScript = guardedScript(
   "refuse",
   `${luaClock} ${luaDigits} ${luaOldestPin}
@@ -41,9 +42,7 @@ const appendScript = guardedScript(
       redis.call('UNLINK', index)
       redis.call('ZADD', catalog, 0, name)
     end
-    local firstPut = 12 + deleteCount
-    for at = 12, firstPut - 1 do redis.call('HDEL', blobs, ARGV[at]) end
-    for at = firstPut, #ARGV, 2 do redis.call('HSET', blobs, ARGV[at], ARGV[at + 1]) end
+    for at = 12 + deleteCount, #ARGV, 2 do redis.call('HSET', blobs, ARGV[at], ARGV[at + 1]) end
   end
   if claimant or reason then
     redis.call('HDEL', log, 'claimant', 'claimUntil', 'quarantinePosition', 'quarantineReason')
@@ -52,6 +51,7 @@ const appendScript = guardedScript(
   bytes = digits((bytes or 0) + size)
   redis.call('ZADD', index, position, position .. ' ' .. bytes .. ' ' .. size)
   redis.call('HSET', log, position, entry, 'bytes', bytes, 'head', newHead)
+  for at = 12, 11 + (deleteCount or 0) do redis.call('HDEL', blobs, ARGV[at]) end
   return 0`,
 );
 
@@ -83,8 +83,10 @@ export async function append(
   ];
   if (expected.position === 0 || liftQuarantine || reclaimBelow + deleteBlobs.length + putBlobs.length > 0) {
     keys.push(logKeys.catalog, logKeys.blobs, logKeys.pins);
-    args.push(log.name, liftQuarantine ? entry.first : 0, reclaimBelow, deleteBlobs.length);
-    for (const key of deleteBlobs) args.push(key);
+    const removed = new Set(deleteBlobs);
+    for (const { key } of putBlobs) removed.delete(key);
+    args.push(log.name, liftQuarantine ? entry.first : 0, reclaimBelow, removed.size);
+    for (const key of removed) args.push(key);
     for (const blob of putBlobs) {
       args.push(blob.key, blob.bytes);
       bytes += blob.bytes.length;

@@ -109,7 +109,12 @@ export function commitCheckpoint(session: Session, log: LogId, checkpoint: Check
 
 export async function readCheckpoint(session: Session, log: LogId): Promise<Checkpoint | undefined> {
   const [text] = await readFields(session, log, "log", ["checkpoint"]);
-  return text && JSON.parse(text.toString());
+  try {
+    return text && JSON.parse(text.toString());
+  } catch {
+    // A damaged description is as good as none, which the reader reports as a missing checkpoint.
+    return undefined;
+  }
 }
 
 export async function trim(

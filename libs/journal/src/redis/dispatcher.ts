@@ -56,7 +56,7 @@ export class Dispatcher {
 
   /** Throws `Declined` only if the script did not run, and otherwise `JournalUnavailable`. */
   async run<Reply>(call: Call<Reply>): Promise<Reply> {
-    const deadline = performance.now() + this.settings.journalTimeoutMs;
+    let redirectedAt: number | undefined;
     const lost: Endpoint[] = [];
     let importer: Endpoint | undefined;
     for (;;) {
@@ -66,10 +66,11 @@ export class Dispatcher {
         link = await this.links.linkTo(endpoint, call.lane ?? "quick");
         return await this.runOn({ link, isImport: importer !== undefined }, call);
       } catch (error) {
-        if (link) importer = await this.followRefusal(error, link, call.bucket, endpoint);
-        else if (this.findAnotherMember(endpoint, lost)) importer = undefined;
-        else throw error;
-        if (performance.now() >= deadline) throw error;
+        importer = link && (await this.followRefusal(error, link, call.bucket, endpoint));
+        if (link) redirectedAt ??= performance.now();
+        const isOverdue = performance.now() - (redirectedAt ?? Infinity) > this.settings.journalTimeoutMs;
+        const mayRetry = !isOverdue && (link !== undefined || this.findAnotherMember(endpoint, lost));
+        if (!mayRetry) throw error;
       }
     }
   }

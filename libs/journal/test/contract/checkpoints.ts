@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
+import { until } from "#harness/until";
 import { readEntriesMax } from "../../src/bounds.ts";
+import { emptyHead, sealEntry } from "../../src/entry.ts";
 import type { Journal } from "../../src/journal.ts";
 import { Writer } from "../fixtures.ts";
 
@@ -8,7 +10,20 @@ const everything = { records: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_IN
 export function checkpointsContract(journal: () => Journal) {
   async function logOf(count: number) {
     const writer = new Writer(journal());
-    for (let added = 0; added < count; added++) await writer.add(["0123456789"]);
+    const heads = [emptyHead];
+    for (let index = 0; index < count; index++) {
+      writer.entries.push(sealEntry(heads[index], `${index}`, ["0123456789"]));
+      heads.push(writer.entries[index].head);
+    }
+    // Sent together they share their fsyncs. Any that overtake are conflicts, and go in the next round.
+    await until("the log is written", async () => {
+      const options = { writer: "first" };
+      await Promise.all(
+        writer.entries.map((entry, at) => journal().append(writer.log, heads[at], entry, options)),
+      );
+      writer.head = (await writer.read(0, 0)).head;
+      return writer.head.position === count;
+    });
     return writer;
   }
 

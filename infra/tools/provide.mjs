@@ -6,7 +6,8 @@ import { fileURLToPath } from "node:url";
 import { catalog } from "./catalog.mjs";
 import { sources } from "./sources.mjs";
 
-const toolsFolder = process.env.LAKEFRONT_TOOLS ?? fileURLToPath(new URL("../../.tools", import.meta.url));
+const toolsFolder =
+  process.env.LAKEFRONT_TEST_TOOLS ?? fileURLToPath(new URL("../../.tools", import.meta.url));
 const launchers = join(toolsFolder, "bin");
 
 /** No source could give the program. The message says why, and what to do. */

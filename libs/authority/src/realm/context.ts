@@ -44,6 +44,10 @@ export interface Failed {
   err: TransitErrorCode;
 }
 
+export function failed(err: TransitErrorCode): Failed {
+  return { kind: "error", err };
+}
+
 export type CommandReply = { kind: "receipt"; receipt: Receipt } | Failed;
 
 export interface Answer {

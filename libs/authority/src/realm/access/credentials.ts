@@ -1,0 +1,63 @@
+import type { State } from "../../state/state.ts";
+import type { Interval } from "../context.ts";
+import { pad } from "../keys.ts";
+import { type BoundKey, type Principal, principals, realms } from "../tables.ts";
+import { lifetime } from "../time.ts";
+import { type Rejection, reject } from "../transaction.ts";
+import { allRights, maskRights, type Rights, rightsOfRoles } from "./rights.ts";
+
+export const rootId = 0;
+
+export interface Caller {
+  principal: Principal;
+  /** The key that signed. */
+  key: BoundKey;
+  rights: Rights;
+}
+
+export function findPrincipal(state: State, id: number): Principal | undefined {
+  return state.get(principals, pad(id));
+}
+
+/** The parent of a session and its key that opened the session, if that is still bound. */
+function sponsorOf(state: State, { session }: Principal): { parent: Principal; key: BoundKey } | undefined {
+  if (!session) return undefined;
+  const parent = findPrincipal(state, session.parent);
+  const key = parent?.keys.find(({ key, boundAt }) => key === session.key && boundAt === session.boundAt);
+  return parent && key && { parent, key };
+}
+
+export function isRevoked(state: State, principal: Principal): boolean {
+  return principal.removed || (principal.session !== null && !sponsorOf(state, principal));
+}
+
+export function rightsOf(state: State, principal: Principal | undefined): Rights {
+  if (!principal || principal.removed) return { processes: [], resources: [] };
+  if (!principal.session) return principal.id === rootId ? allRights : rightsOfRoles(state, principal.roles);
+  const { actions, resourceActions } = principal.session;
+  return maskRights(rightsOf(state, sponsorOf(state, principal)?.parent), actions, resourceActions);
+}
+
+/** Finds the signer among the keys that this very state binds to the principal. */
+export function authenticate(
+  state: State,
+  claim: { realm: string; principal: number },
+  signedBy: (publicKey: string) => boolean,
+  interval: Interval | undefined,
+): Caller | Rejection {
+  const principal = findPrincipal(state, claim.principal);
+  if (state.get(realms, "realm")?.name !== claim.realm || !principal || isRevoked(state, principal)) {
+    return reject("AccessDenied");
+  }
+  const key = principal.keys.find((bound) => signedBy(bound.key));
+  if (!key) return reject("AccessDenied");
+  const decisive = sponsorOf(state, principal)?.key ?? key;
+  switch (lifetime(decisive.expiresAt, interval)) {
+    case "over":
+      return reject("AccessDenied");
+    case "uncertain":
+      return reject("TimeUncertain");
+    case "live":
+      return { principal, key, rights: rightsOf(state, principal) };
+  }
+}

@@ -1,0 +1,110 @@
+import { action, resourceAction } from "#protocol/transit/authorization";
+import type { Bridge } from "#protocol/transit/bridges";
+import type { Command } from "#protocol/transit/commands";
+import { untag } from "#protocol/transit/values";
+import type { State } from "../../state/state.ts";
+import type { Arguments } from "../call.ts";
+import { destinationOf } from "../outputs/messages.ts";
+import { placeOf } from "../processes/directory.ts";
+import { outputs, processes, subscriptions } from "../tables.ts";
+import type { Caller } from "./credentials.ts";
+import { actionsOnRealm, may, mayUse, type Rights } from "./rights.ts";
+
+export const workerActions = action.execute | action.effect | action.delivery;
+
+/** Whether the caller may submit this command now, or be given its receipt again. */
+export function permits(state: State, caller: Caller, command: Command): boolean {
+  const { principal, rights } = caller;
+  const onRealm = (mask: number): boolean => (actionsOnRealm(rights) & mask) !== 0;
+  const onProcess = (mask: number, pid: number): boolean => may(rights, mask, state.get(processes, pid));
+  const { tag, body } = untag(command);
+  switch (tag) {
+    case "fence":
+      return true;
+    case "batch":
+      return body.items.some((item) => permits(state, caller, item));
+    case "open_session":
+      return principal.session === null;
+    case "close_session":
+      return principal.session !== null;
+    case "authorization":
+      return onRealm("publish" in body ? action.publish : action.admin);
+    case "maintain":
+    case "subscribe":
+    case "unsubscribe":
+    case "resume_bridge":
+      return onRealm(action.admin);
+    case "spawn":
+      return may(rights, action.spawn, { pid: null, kind: body.kind, key: body.key });
+    case "initialize":
+      return onProcess(action.spawn, body.pid);
+    case "send":
+    case "set_timer":
+    case "cancel_timer":
+      return may(rights, action.send, placeOf(state, body.to));
+    case "own": {
+      const forOther = body.owner !== null && body.owner !== principal.id;
+      return onProcess(forOther ? action.admin : action.admin | action.execute, body.pid);
+    }
+    case "suspend":
+    case "resume":
+    case "retry":
+    case "skip":
+    case "retire":
+      return onProcess(action.admin, body.pid);
+    case "presence":
+      return may(rights, workerActions, undefined);
+    case "turn":
+      return (
+        onProcess(action.execute, body.pid) &&
+        mayChange(rights, body) &&
+        body.blocks.every(({ resource }) => mayUse(rights, resourceAction.write, resource))
+      );
+    case "fail":
+      return onProcess(action.execute, body.pid);
+    case "deliver": {
+      const output = state.get(outputs, body);
+      return may(
+        rights,
+        action.delivery,
+        output?.class === "message" ? destinationOf(state, output) : undefined,
+      );
+    }
+    case "attempt":
+    case "complete":
+    case "acknowledge":
+      return may(rights, action.effect, state.get(outputs, body.output)?.source);
+    case "write":
+      return rights.resources.some(({ actions }) => actions !== 0) && mayChange(rights, body);
+    case "create_resource":
+    case "delete_resource":
+    case "retain":
+    case "release":
+      return mayUse(rights, resourceAction.write, body.resource);
+    case "associate":
+      return mayUse(rights, resourceAction.write, body.resource) && onProcess(action.inspect, body.pid);
+    case "feed":
+      return mayFeed(state, rights, body.subscription, body.board);
+    case "stop_bridge":
+      return onRealm(action.admin) || relaysOneBoard(state, rights, body.bridge);
+  }
+}
+
+function mayChange(rights: Rights, { expects, writes }: Omit<Arguments<"write">, "nonce">): boolean {
+  return (
+    expects.every(({ resource }) => mayUse(rights, resourceAction.inspect, resource)) &&
+    writes.every(({ resource }) => mayUse(rights, resourceAction.write, resource))
+  );
+}
+
+function mayFeed(state: State, rights: Rights, name: string, board: string): boolean {
+  const subscription = state.get(subscriptions, name);
+  const target = subscription && placeOf(state, { named: { kind: subscription.kind, key: board } });
+  return may(rights, action.delivery, target) && may(rights, action.send, target);
+}
+
+function relaysOneBoard(state: State, rights: Rights, bridge: Bridge): boolean {
+  if ("writes" in bridge) return bridge.writes.board !== null && may(rights, action.effect, undefined);
+  const { name, board } = bridge.subscription;
+  return board !== null && mayFeed(state, rights, name, board);
+}

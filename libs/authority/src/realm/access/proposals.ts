@@ -1,0 +1,83 @@
+import { action, type Proposal } from "#protocol/transit/authorization";
+import type { Result } from "#protocol/transit/commands";
+import { realmLimits } from "#protocol/transit/limits";
+import type { Variant } from "#protocol/transit/values";
+import type { Arguments, Call } from "../call.ts";
+import { pad, take } from "../keys.ts";
+import { endedProposals, proposals, stagedProposals } from "../tables.ts";
+import { done, isRejection, realmOf, reject, required, type Transaction } from "../transaction.ts";
+import { findPrincipal, rightsOf } from "./credentials.ts";
+import { applyChanges, type Edit } from "./policy.ts";
+import { actionsOnRealm } from "./rights.ts";
+
+type AuthorizationCommand = Arguments<"authorization">;
+
+export function decideAuthorization(
+  call: Call,
+  command: AuthorizationCommand,
+  isValidKey: Edit["isValidKey"],
+): Result {
+  const { tx } = call;
+  if ("stage" in command) return stage(call, command.stage, isValidKey);
+  if ("publish" in command) return publish(tx, command.publish.id, isValidKey);
+  const proposal = tx.state.get(proposals, command.abandon.id);
+  if (proposal?.status !== "staged") return reject("ProposalNotFound");
+  end(tx, { ...proposal, status: "abandoned" });
+  return done;
+}
+
+function stage(
+  { tx, caller }: Call,
+  { id, revision, changes }: Variant<AuthorizationCommand, "stage">,
+  isValidKey: Edit["isValidKey"],
+): Result {
+  if (tx.state.get(proposals, id)) return reject("ProposalExists");
+  if (revision !== realmOf(tx.state).policyRevision) return reject("StalePolicy");
+  if (tx.state.size(stagedProposals) >= realmLimits.stagedProposalsMax) return reject("LimitExceeded");
+  const rollBack = tx.savepoint();
+  const trial = applyChanges({ tx, author: caller.rights, isValidKey }, changes);
+  rollBack();
+  if (isRejection(trial)) return trial;
+  const author = caller.principal.id;
+  tx.set(proposals, id, {
+    id,
+    author,
+    revision,
+    changes,
+    status: "staged",
+    position: tx.position,
+    enrolled: [],
+  });
+  tx.set(stagedProposals, id, true);
+  return done;
+}
+
+function publish(tx: Transaction, id: string, isValidKey: Edit["isValidKey"]): Result {
+  const proposal = tx.state.get(proposals, id);
+  if (!proposal || proposal.status === "published") return reject("ProposalNotFound");
+  if (proposal.revision !== realmOf(tx.state).policyRevision) return reject("StalePolicy");
+  if (proposal.status === "abandoned") return reject("ProposalNotFound");
+  const author = rightsOf(tx.state, findPrincipal(tx.state, proposal.author));
+  if ((actionsOnRealm(author) & action.admin) === 0) return reject("RightsExceeded");
+  const applied = applyChanges({ tx, author, isValidKey }, proposal.changes);
+  if (isRejection(applied)) return applied;
+  tx.updateRealm({ policyRevision: proposal.revision + 1 });
+  end(tx, { ...proposal, status: "published", enrolled: applied.enrolled });
+  // The others were staged against the revision that has just passed, so none of them can be published.
+  for (const [other] of [...tx.state.entries(stagedProposals)]) {
+    end(tx, { ...required(tx.state, proposals, other), status: "abandoned" });
+  }
+  tx.wakeAll();
+  return applied.enrolled.length > 0 ? { enrolled: { principals: applied.enrolled } } : done;
+}
+
+function end(tx: Transaction, proposal: Proposal): void {
+  tx.set(proposals, proposal.id, { ...proposal, position: tx.lastPosition });
+  tx.delete(stagedProposals, proposal.id);
+  tx.set(endedProposals, pad(tx.position) + proposal.id, proposal.id);
+  const excess = tx.state.size(endedProposals) - realmLimits.proposalsKept;
+  for (const [key, id] of take(tx.state.entries(endedProposals), excess)) {
+    tx.delete(endedProposals, key);
+    tx.delete(proposals, id);
+  }
+}

@@ -1,0 +1,88 @@
+import { definition, type Query, type Response, version } from "#protocol/transit/envelopes";
+import type { QueryKind, QueryTag } from "#protocol/transit/queries";
+import { untag } from "#protocol/transit/values";
+import type { Cut } from "../state/machine.ts";
+import { authenticate } from "./access/credentials.ts";
+import { lastSequence } from "./access/sequences.ts";
+import { failed, type LeaseNeeded, type QueryContext, type QueryReply } from "./context.ts";
+import { readAuthorization, readOutcome } from "./queries/authorization.ts";
+import { readCursors, readStoppedWrites, readSubscriptions } from "./queries/bridges.ts";
+import { readBlockEntries, readEntries } from "./queries/contents.ts";
+import { readInspection } from "./queries/inspection.ts";
+import { readDelivery, readOutputs } from "./queries/outputs.ts";
+import { readInputs, readProcess, readRunnable, readWorkers } from "./queries/processes.ts";
+import type { Found, Reading } from "./queries/reading.ts";
+import { readReplies } from "./queries/replies.ts";
+import { readAssociations, readResource, readResources, readViews } from "./queries/resources.ts";
+import { leaseId, openSnapshot, readSnapshot } from "./queries/snapshots.ts";
+import { trustedInterval } from "./time.ts";
+import { isRejection } from "./transaction.ts";
+
+/** Answers a query at one cut, under that cut's keys and grants. */
+export function answerQuery({ state, position }: Cut, query: Query, context: QueryContext): QueryReply {
+  const { realm, principal, kind } = query;
+  const interval = trustedInterval(state, context);
+  const caller = authenticate(state, query, context.signedBy, interval);
+  if (isRejection(caller)) return failed(caller.rejected);
+  const reading = { state, position, interval, ...caller };
+  const found = read(reading, kind, context);
+  if ("kind" in found) return found;
+  if (isRejection(found)) return failed(found.rejected);
+  const { body, blocks = [], scopes = [], idle = false } = found;
+  const principal_sequence = lastSequence(state, principal);
+  const response: Response = { version, definition, realm, position, principal_sequence, body };
+  if ("close_snapshot" in kind) {
+    return { kind: "lease", lease: leaseId(reading, kind.close_snapshot.id), step: "close", response };
+  }
+  return { kind: "answer", response, blocks, scopes, idle };
+}
+
+function read(reading: Reading, kind: QueryKind, { lease }: QueryContext): Found<QueryTag> | LeaseNeeded {
+  const { tag, body } = untag(kind);
+  switch (tag) {
+    case "outcome":
+      return readOutcome(reading, body);
+    case "process":
+      return readProcess(reading, body);
+    case "inputs":
+      return readInputs(reading, body);
+    case "runnable":
+      return readRunnable(reading, body);
+    case "replies":
+      return readReplies(reading, body);
+    case "workers":
+      return readWorkers(reading, body);
+    case "delivery":
+      return readDelivery(reading);
+    case "outputs":
+      return readOutputs(reading, body);
+    case "inspection":
+      return readInspection(reading, body);
+    case "authorization":
+      return readAuthorization(reading, body);
+    case "resources":
+      return readResources(reading, body);
+    case "resource":
+      return readResource(reading, body);
+    case "views":
+      return readViews(reading, body);
+    case "associations":
+      return readAssociations(reading, body);
+    case "entries":
+      return readEntries(reading, body);
+    case "block_entries":
+      return readBlockEntries(reading, body);
+    case "open_snapshot":
+      return openSnapshot(reading, body, lease);
+    case "snapshot_read":
+      return readSnapshot(reading, body, lease);
+    case "close_snapshot":
+      return { body: {} };
+    case "subscriptions":
+      return readSubscriptions(reading, body);
+    case "cursors":
+      return readCursors(reading, body);
+    case "stopped_writes":
+      return readStoppedWrites(reading, body);
+  }
+}

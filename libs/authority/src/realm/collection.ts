@@ -1,0 +1,100 @@
+import { realmLimits } from "#protocol/transit/limits";
+import type { Table } from "../state/state.ts";
+import { collectPrincipal } from "./access/principals.ts";
+import { scheduleChore } from "./agenda.ts";
+import { first, pad, padLength, slotOf, unpad, within } from "./keys.ts";
+import { catalogKey } from "./processes/directory.ts";
+import { dissociate } from "./resources/catalog.ts";
+import { releaseBlob } from "./resources/contents.ts";
+import * as tables from "./tables.ts";
+import { realmOf, required, type Transaction } from "./transaction.ts";
+
+/** Writes after which a round of maintenance stops, so that it never holds up the realm's commands for long. */
+const roundWritesMax = 4096;
+
+export function hasBudget(tx: Transaction): boolean {
+  return tx.writeCount < roundWritesMax;
+}
+
+/** Does as much of a chore as the round allows. Answers false if some is left, to be done in the next. */
+export function doChore(tx: Transaction, chore: tables.Chore, oldestLease: number | undefined): boolean {
+  if ("position" in chore) {
+    if (oldestLease !== undefined && oldestLease < chore.position) {
+      scheduleChore(tx, tx.now + realmLimits.supersededMsKept, chore);
+      return true;
+    }
+    if (realmOf(tx.state).reclaimedBelow < chore.position) tx.updateRealm({ reclaimedBelow: chore.position });
+  }
+  const { key } = chore;
+  switch (chore.kind) {
+    case "process":
+      return collectProcess(tx, unpad(key));
+    case "principal":
+      collectPrincipal(tx, unpad(key));
+      return true;
+    case "subscription":
+      return drain(tx, tables.cursors, key) && drain(tx, tables.stops, key);
+    case "version":
+      reclaimVersion(tx, key);
+      return true;
+    case "view":
+      return drain(tx, tables.pins, key, (version) => reclaimVersion(tx, version));
+    case "resource":
+      return (
+        drain(tx, tables.contents, key, (version) => releaseBlob(tx, version)) &&
+        drain(tx, tables.superseded, key, (version) => releaseBlob(tx, version)) &&
+        drain(tx, tables.associatedProcesses, key, (pid) => dissociate(tx, unpad(key), pid))
+      );
+  }
+}
+
+/** Deletes the rows with a prefix while the budget lasts. Answers whether none is left. */
+function drain<V>(
+  tx: Transaction,
+  table: Table<string, V>,
+  prefix: string,
+  each?: (row: V) => void,
+): boolean {
+  for (;;) {
+    const found = first(within(tx.state, table, prefix));
+    if (!found) return true;
+    if (!hasBudget(tx)) return false;
+    tx.delete(table, found[0]);
+    each?.(found[1]);
+  }
+}
+
+/** No lease can read the version any more. If a view can, it is kept until that view is dropped. */
+function reclaimVersion(tx: Transaction, key: string): void {
+  const version = tx.state.get(tables.superseded, key);
+  if (!version) return;
+  const reader = [...within(tx.state, tables.views, key.slice(0, padLength))].find(
+    ([, { revision }]) => version.from <= revision && revision < version.until,
+  );
+  if (reader) {
+    tx.set(tables.pins, pad(reader[1].id) + key, key);
+  } else {
+    tx.delete(tables.superseded, key);
+    releaseBlob(tx, version);
+  }
+}
+
+function collectProcess(tx: Transaction, pid: number): boolean {
+  const process = required(tx.state, tables.processes, pid);
+  const key = pad(pid);
+  if (!drain(tx, tables.inputs, key)) return false;
+  if (process.outputs > 0) {
+    scheduleChore(tx, tx.now + realmLimits.retiredMsKept, { kind: "process", key });
+    return true;
+  }
+  const drained =
+    drain(tx, tables.boardTails, key) &&
+    drain(tx, tables.sourceOutputs, key, (id) => tx.delete(tables.resolvedOutputs, id)) &&
+    drain(tx, tables.associatedResources, key, ({ id }) => dissociate(tx, id, pid));
+  if (!drained) return false;
+  if (tx.state.get(tables.names, slotOf(process)) === pid) tx.delete(tables.names, slotOf(process));
+  tx.delete(tables.catalog, catalogKey(process));
+  tx.delete(tables.states, pid);
+  tx.delete(tables.processes, pid);
+  return true;
+}

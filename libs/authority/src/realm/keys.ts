@@ -1,0 +1,58 @@
+import type { State, Table } from "../state/state.ts";
+import type { Place } from "./tables.ts";
+
+/** 2^53 - 1 has this many digits in base 36. */
+export const padLength = 11;
+
+/** A counter as a part of a key. Parts of one width sort as their numbers do. */
+export function pad(counter: number): string {
+  return counter.toString(36).padStart(padLength, "0");
+}
+
+/** The counter that a key starts with. */
+export function unpad(key: string): number {
+  return Number.parseInt(key.slice(0, padLength), 36);
+}
+
+/** Text as a part of a key that has more after it. No name holds a NUL, so no part is a prefix of another. */
+export function part(text: string): string {
+  return `${text}\0`;
+}
+
+/** A key that sorts after all those made of `group` and a counter, and before any other. */
+export function endOf(group: string): string {
+  return `${group}~`;
+}
+
+/** Where a process sorts: by kind and key, so that a scope is a range. Successive holders of a key share it. */
+export function slotOf({ pid, kind, key }: Place): string {
+  return part(kind) + (key === null ? part("") + pad(pid ?? 0) : part(key));
+}
+
+/** The rows whose keys have `prefix` and come after `after`. The table must not be written meanwhile. */
+export function* within<V>(
+  state: State,
+  table: Table<string, V>,
+  prefix: string,
+  after: string | null = null,
+): Iterable<[string, V]> {
+  for (const [key, value] of state.entries(table, after !== null && after > prefix ? after : prefix)) {
+    if (!key.startsWith(prefix)) return;
+    if (key !== after) yield [key, value];
+  }
+}
+
+export function first<Item>(items: Iterable<Item>): Item | undefined {
+  for (const item of items) return item;
+  return undefined;
+}
+
+/** Copies up to `count` items, so that their table can then be written. */
+export function take<Item>(items: Iterable<Item>, count: number): Item[] {
+  const taken: Item[] = [];
+  for (const item of items) {
+    if (taken.length >= count) break;
+    taken.push(item);
+  }
+  return taken;
+}

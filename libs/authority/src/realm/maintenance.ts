@@ -1,0 +1,69 @@
+import type { Attachments, Overlay } from "../state/machine.ts";
+import type { State, Table } from "../state/state.ts";
+import { doChore, hasBudget } from "./collection.ts";
+import type { MaintenanceContext } from "./context.ts";
+import { first, unpad } from "./keys.ts";
+import { retire } from "./processes/lifecycle.ts";
+import { forgetOldestKey, oldestKeyDueAt } from "./processes/sends.ts";
+import { fireTimer } from "./processes/timers.ts";
+import type { RealmRecord } from "./records.ts";
+import { dropView } from "./resources/catalog.ts";
+import { chores, deadlines, type Expiry, processes, realms } from "./tables.ts";
+import { realmOf, required, Transaction } from "./transaction.ts";
+
+/** A timer's value goes into the record, so this keeps a round's record within a few MiB. */
+const roundExpiriesMax = 256;
+
+function nextOn<V>(state: State, agenda: Table<string, V>): { at: number; key: string; item: V } | undefined {
+  const next = first(state.entries(agenda));
+  return next && { at: unpad(next[0]), key: next[0], item: next[1] };
+}
+
+/** When a node should next call `decideMaintenance`, in epoch milliseconds. Undefined if there is no need. */
+export function maintenanceDueAt(state: State): number | undefined {
+  const realm = state.get(realms, "realm");
+  if (!realm?.maintenance) return undefined;
+  const deadline = realm.clockErrorMsMax === null ? undefined : nextOn(state, deadlines)?.at;
+  const times = [deadline, nextOn(state, chores)?.at, oldestKeyDueAt(state)].filter((at) => at !== undefined);
+  return times.length > 0 ? Math.min(...times) : undefined;
+}
+
+/** A node's own round of maintenance, if the realm's policy allows that. Answers whether it emitted a record. */
+export function decideMaintenance(overlay: Overlay<RealmRecord>, context: MaintenanceContext): boolean {
+  if (!overlay.state.get(realms, "realm")?.maintenance) return false;
+  const tx = Transaction.on(overlay, context);
+  maintain(tx, context.oldestLease);
+  if (tx.writeCount === 0) return false;
+  tx.emit(overlay, { kind: "maintenance" }, reclamation(overlay.state, tx.state));
+  return true;
+}
+
+/** What the journal must check against its leases: one may have opened since `oldestLease` was read. */
+export function reclamation(before: State, after: State): Attachments {
+  const { reclaimedBelow } = realmOf(after);
+  return reclaimedBelow > realmOf(before).reclaimedBelow ? { reclaimBelow: reclaimedBelow } : {};
+}
+
+/** One bounded round. Deadlines need the realm's clock; collection goes on without it. */
+export function maintain(tx: Transaction, oldestLease: number | undefined): void {
+  for (let count = 0; tx.interval && count < roundExpiriesMax && hasBudget(tx); count++) {
+    const next = nextOn(tx.state, deadlines);
+    if (!next || next.at > tx.interval.earliest) break;
+    expire(tx, next.item);
+    if (next.at > realmOf(tx.state).timeFloor) tx.updateRealm({ timeFloor: next.at });
+  }
+  while (hasBudget(tx)) {
+    const next = nextOn(tx.state, chores);
+    if (!next || next.at > tx.now || !doChore(tx, next.item, oldestLease)) break;
+    tx.delete(chores, next.key);
+  }
+  while (hasBudget(tx) && (oldestKeyDueAt(tx.state) ?? Number.POSITIVE_INFINITY) <= tx.now)
+    forgetOldestKey(tx);
+}
+
+/** Each of these also clears its own deadline. */
+function expire(tx: Transaction, { kind, key }: Expiry): void {
+  if (kind === "timer") fireTimer(tx, key);
+  else if (kind === "view") dropView(tx, key);
+  else retire(tx, unpad(key), required(tx.state, processes, unpad(key)).revision + 1);
+}

@@ -1,0 +1,75 @@
+import type { Operation, Result } from "#protocol/transit/commands";
+import { untag } from "#protocol/transit/values";
+import type { Call } from "./call.ts";
+import { acknowledge, feed, resumeBridge, stopBridge, subscribe, unsubscribe } from "./outputs/bridges.ts";
+import { attemptEffect, completeEffect } from "./outputs/effects.ts";
+import { deliver } from "./outputs/messages.ts";
+import { control, initialize, own, spawn } from "./processes/lifecycle.ts";
+import { send } from "./processes/sends.ts";
+import { cancelOutsideTimer, setOutsideTimer } from "./processes/timers.ts";
+import { failTurn, takeTurn } from "./processes/turns.ts";
+import { notePresence } from "./processes/workers.ts";
+import { associate, createResource, deleteResource, release, retain } from "./resources/catalog.ts";
+import { changeResources } from "./resources/contents.ts";
+
+/** Runs a permitted operation. It may have written by the time it rejects, so run it `atomically`. */
+export function runOperation(call: Call, operation: Operation): Result {
+  const { tx } = call;
+  const { tag, body } = untag(operation);
+  switch (tag) {
+    case "spawn":
+      return spawn(tx, body);
+    case "initialize":
+      return initialize(tx, body);
+    case "send":
+      return send(call, body);
+    case "own":
+      return own(tx, body);
+    case "suspend":
+    case "resume":
+    case "retry":
+    case "skip":
+    case "retire":
+      return control(tx, tag, body);
+    case "set_timer":
+      return setOutsideTimer(call, body);
+    case "cancel_timer":
+      return cancelOutsideTimer(tx, body);
+    case "presence":
+      return notePresence(tx, body);
+    case "turn":
+      return takeTurn(call, body);
+    case "fail":
+      return failTurn(call, body);
+    case "deliver":
+      return deliver(call, body);
+    case "attempt":
+      return attemptEffect(call, body);
+    case "complete":
+      return completeEffect(tx, body);
+    case "create_resource":
+      return createResource(tx, body.resource);
+    case "delete_resource":
+      return deleteResource(tx, body.resource);
+    case "write":
+      return changeResources(tx, body);
+    case "associate":
+      return associate(tx, body);
+    case "retain":
+      return retain(tx, body);
+    case "release":
+      return release(tx, body);
+    case "acknowledge":
+      return acknowledge(tx, body);
+    case "subscribe":
+      return subscribe(tx, body);
+    case "unsubscribe":
+      return unsubscribe(tx, body);
+    case "feed":
+      return feed(tx, body);
+    case "stop_bridge":
+      return stopBridge(tx, body.bridge, body.stop);
+    case "resume_bridge":
+      return resumeBridge(tx, body);
+  }
+}

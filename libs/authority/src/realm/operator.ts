@@ -1,0 +1,81 @@
+import type { RealmCounts } from "#protocol/transit/inspection";
+import type { Overlay } from "../state/machine.ts";
+import type { State } from "../state/state.ts";
+import { findPrincipal, rootId } from "./access/credentials.ts";
+import { addPrincipal } from "./access/principals.ts";
+import { lastSequence, sequenceBeyond } from "./access/sequences.ts";
+import type { RealmRecord } from "./records.ts";
+import * as tables from "./tables.ts";
+import { Transaction } from "./transaction.ts";
+
+export interface RealmTerms {
+  realm: string;
+  /** The caller has checked that it is a valid key. */
+  rootKey: string;
+  clockErrorMsMax: number | null;
+  now: number;
+}
+
+export function realmExists(state: State): boolean {
+  return state.get(tables.realms, "realm") !== undefined;
+}
+
+/** Creating a realm again with one of its root's keys changes nothing, so the step can be repeated. */
+export function createRealm(
+  overlay: Overlay<RealmRecord>,
+  { realm, rootKey, clockErrorMsMax, now }: RealmTerms,
+): "created" | "exists" | "other-root-key" {
+  const root = findPrincipal(overlay.state, rootId);
+  if (root) return root.keys.some(({ key }) => key === rootKey) ? "exists" : "other-root-key";
+  const tx = Transaction.on(overlay, { now, interval: undefined });
+  tx.set(tables.realms, "realm", {
+    name: realm,
+    policyRevision: 0,
+    clockErrorMsMax,
+    maintenance: true,
+    timeFloor: 0,
+    reclaimedBelow: tx.position,
+    deduplicationHorizon: -1,
+    writesResumedAt: 0,
+  });
+  const keys = [{ key: rootKey, expiresAt: null, boundAt: tx.position }];
+  const rootSequence = tx.state.get(tables.remains, "rootSequence");
+  addPrincipal(tx, { id: rootId, name: "root", keys, roles: [], session: null }, rootSequence);
+  tx.emit(overlay, { kind: "creation" });
+  return "created";
+}
+
+/**
+ * Erases a realm, and answers whether there was one. Nothing signed for it can run in a later realm of the same
+ * name: other principals' ids are positions, and the root's sequences go on from beyond the old ones.
+ */
+export function deleteRealm(overlay: Overlay<RealmRecord>, now: number): boolean {
+  const { state } = overlay;
+  if (!realmExists(state)) return false;
+  const tx = Transaction.on(overlay, { now, interval: undefined });
+  tx.set(tables.remains, "deletedAt", tx.position);
+  tx.set(tables.remains, "rootSequence", sequenceBeyond(lastSequence(state, rootId), tx.position));
+  tx.wakeAll();
+  tx.emit(overlay, { kind: "deletion" }, { deleteBlobs: [...liveBlobs(state)] });
+  return true;
+}
+
+/** The keys of the blobs that the journal must hold. Each is its block's digest. */
+export function* liveBlobs(state: State): Iterable<string> {
+  for (const [digest] of state.entries(tables.blobs)) yield digest;
+}
+
+export function realmCounts(state: State): RealmCounts {
+  return {
+    processes: state.size(tables.processes),
+    runnable: state.size(tables.runnable),
+    blocked: state.size(tables.blocked),
+    inputs: state.size(tables.inputs),
+    pending_outputs: state.size(tables.outputs),
+    timers: state.size(tables.timers),
+    principals: state.size(tables.principals),
+    resources: state.size(tables.resources),
+    blocks: state.size(tables.blobs),
+    stopped_bridges: state.size(tables.stops),
+  };
+}

@@ -1,0 +1,60 @@
+import { action } from "#protocol/transit/authorization";
+import type { Result } from "#protocol/transit/commands";
+import type { TransitErrorCode } from "#protocol/transit/errors";
+import { realmLimits } from "#protocol/transit/limits";
+import type { Address } from "#protocol/transit/values";
+import type { State } from "../../state/state.ts";
+import { may } from "../access/rights.ts";
+import type { Call } from "../call.ts";
+import { first, within } from "../keys.ts";
+import { findProcess, placeOf, queuedCount, reachProcess } from "../processes/directory.ts";
+import { enqueue, notify } from "../processes/inbox.ts";
+import { messageOrder, outputs, type Place, type Route, type Source } from "../tables.ts";
+import { isRejection, reject, type Transaction } from "../transaction.ts";
+import { type OutputOf, pairOf, resolveOutput } from "./pending.ts";
+
+/**
+ * Judges a destination by the rights of the turn's signer, so that no worker gains a courier's reach. A message
+ * to no process is filed under its source, whose couriers will return it.
+ */
+export function routeTo({ tx, caller }: Call, source: Source, to: Address): Route {
+  const target = placeOf(tx.state, to);
+  const { pid, kind, key } = target ?? source;
+  const place = { pid, kind, key };
+  if (!target) return { to, place, denial: "ProcessNotFound" };
+  return { to, place, denial: may(caller.rights, action.send, target) ? null : "AccessDenied" };
+}
+
+/** What a courier's scope is matched against. A name may have gained or changed its process since the turn. */
+export function destinationOf(state: State, { to, place }: Route): Place {
+  return ("named" in to && placeOf(state, to)) || place;
+}
+
+export function hasRoom(state: State, { to }: Route): boolean {
+  const process = findProcess(state, to);
+  return !process || queuedCount(process) < realmLimits.inboxDeliveriesMax;
+}
+
+export function deliver({ tx, caller }: Call, id: number): Result {
+  const message = tx.state.get(outputs, id);
+  if (message?.class !== "message") return reject("OutputNotFound");
+  if (first(within(tx.state, messageOrder, pairOf(message)))?.[1] !== id) return reject("OutOfOrder");
+  if (message.denial) return deny(tx, message, message.denial);
+  if (!may(caller.rights, action.send, destinationOf(tx.state, message)))
+    return deny(tx, message, "AccessDenied");
+  if (!hasRoom(tx.state, message)) return reject("InboxFull");
+  const process = reachProcess(tx, message.to);
+  if (isRejection(process)) return deny(tx, message, process.rejected);
+  resolveOutput(tx, message, "delivered");
+  return enqueue(tx, process.pid, {
+    origin: { process: { ...message.source, output: id } },
+    value: message.value,
+  });
+}
+
+function deny(tx: Transaction, message: OutputOf<"message">, err: TransitErrorCode): Result {
+  const { id, source, to, value } = message;
+  resolveOutput(tx, message, "denied", err);
+  notify(tx, source.pid, { origin: { undelivered: { output: id, to, err } }, value });
+  return { denied: err };
+}

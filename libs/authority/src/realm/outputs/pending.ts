@@ -1,0 +1,80 @@
+import type { TransitErrorCode } from "#protocol/transit/errors";
+import { realmLimits } from "#protocol/transit/limits";
+import type { OutputInfo } from "#protocol/transit/outputs";
+import { pad, part, slotOf, take } from "../keys.ts";
+import { sourceOf, updateProcess } from "../processes/directory.ts";
+import { scopes } from "../records.ts";
+import {
+  messageOrder,
+  type Output,
+  type OutputBody,
+  outputs,
+  pendingOutputs,
+  processes,
+  resolvedOutputs,
+  sourceOutputs,
+} from "../tables.ts";
+import { required, type Transaction } from "../transaction.ts";
+
+export type OutputOf<Class extends Output["class"]> = Extract<Output, { class: Class }>;
+
+/** The prefix, in `pendingOutputs`, of the outputs that queue together with this one. */
+export function queueOf(output: Output): string {
+  const queue = part(output.class) + slotOf(output.class === "message" ? output.place : output.source);
+  return output.class === "board" ? queue + pad(output.source.pid) + part(output.board) : queue;
+}
+
+/** The prefix, in `messageOrder`, of the messages with this source and destination. */
+export function pairOf({ source, place }: OutputOf<"message">): string {
+  return pad(source.pid) + slotOf(place);
+}
+
+export function addOutput(tx: Transaction, pid: number, value: string, body: OutputBody): void {
+  const id = tx.newId();
+  const output: Output = { id, source: sourceOf(required(tx.state, processes, pid)), value, ...body };
+  tx.set(outputs, id, output);
+  tx.set(pendingOutputs, queueOf(output) + pad(id), id);
+  tx.set(sourceOutputs, pad(pid) + pad(id), id);
+  if (output.class === "message") tx.set(messageOrder, pairOf(output) + pad(id), id);
+  updateProcess(tx, pid, (process) => ({ outputs: process.outputs + 1 }));
+  tx.wake(scopes.outputs(output.class));
+}
+
+export function describeOutput(
+  output: Output,
+  status: OutputInfo["status"],
+  err: TransitErrorCode | null = null,
+): OutputInfo {
+  return { id: output.id, source: output.source.pid, target: targetOf(output), status, err };
+}
+
+function targetOf(output: Output): OutputInfo["target"] {
+  switch (output.class) {
+    case "message":
+      return { message: output.to };
+    case "effect":
+      return { effect: output.name };
+    case "board":
+      return { board: output.board };
+  }
+}
+
+/** Drops the payload at once, and keeps a note of the verdict until newer ones push it out. */
+export function resolveOutput(
+  tx: Transaction,
+  output: Output,
+  status: OutputInfo["status"],
+  err: TransitErrorCode | null = null,
+): void {
+  const { id, source } = output;
+  tx.delete(outputs, id);
+  tx.delete(pendingOutputs, queueOf(output) + pad(id));
+  if (output.class === "message") tx.delete(messageOrder, pairOf(output) + pad(id));
+  updateProcess(tx, source.pid, (process) => ({ outputs: process.outputs - 1 }));
+  const excess = tx.state.size(resolvedOutputs) + 1 - realmLimits.resolvedOutputsKept;
+  for (const [oldId, old] of take(tx.state.entries(resolvedOutputs), excess)) {
+    tx.delete(resolvedOutputs, oldId);
+    tx.delete(sourceOutputs, pad(old.source) + pad(oldId));
+  }
+  tx.set(resolvedOutputs, id, describeOutput(output, status, err));
+}

@@ -1,0 +1,105 @@
+import type { Address } from "#protocol/transit/values";
+import type { State, Table } from "../../state/state.ts";
+import { pad, slotOf } from "../keys.ts";
+import { scopes } from "../records.ts";
+import {
+  blocked,
+  catalog,
+  names,
+  type Place,
+  type Process,
+  processes,
+  runnable,
+  type Source,
+} from "../tables.ts";
+import { type Rejection, reject, type Transaction } from "../transaction.ts";
+
+export function sourceOf({ pid, kind, key }: Source): Source {
+  return { pid, kind, key };
+}
+
+export function catalogKey(process: Source): string {
+  return slotOf(process) + pad(process.pid);
+}
+
+export function queuedCount({ phase, next, end }: Process): number {
+  return phase === "retired" ? 0 : end - next;
+}
+
+/** A name finds the latest process that had it, even a retired one. */
+export function findProcess(state: State, address: Address): Process | undefined {
+  const pid = "pid" in address ? address.pid : state.get(names, slotOf({ pid: null, ...address.named }));
+  return pid === undefined ? undefined : state.get(processes, pid);
+}
+
+/** What a send to this address would reach: a process, a name that is free, or nothing. */
+export function placeOf(state: State, address: Address): Place | undefined {
+  const process = findProcess(state, address);
+  if ("pid" in address) return process;
+  return process && process.phase !== "retired" ? process : { pid: null, ...address.named };
+}
+
+export function liveProcess(state: State, address: Address): Process | Rejection {
+  const process = findProcess(state, address);
+  if (!process) return reject("ProcessNotFound");
+  return process.phase === "retired" ? reject("ProcessRetired") : process;
+}
+
+/** The live process at an address, which is made if the address is a free name. */
+export function reachProcess(tx: Transaction, address: Address): Process | Rejection {
+  const found = liveProcess(tx.state, address);
+  return "pid" in found || "pid" in address ? found : createProcess(tx, address.named);
+}
+
+export function createProcess(
+  tx: Transaction,
+  terms: Pick<Process, "kind" | "key"> & Partial<Pick<Process, "phase" | "owner" | "expiresAt">>,
+): Process {
+  const process: Process = {
+    pid: tx.newId(),
+    phase: "ready",
+    revision: 0,
+    owner: null,
+    generation: 0,
+    next: 1,
+    end: 1,
+    outputs: 0,
+    timers: 0,
+    expiresAt: null,
+    failure: null,
+    turnedBy: null,
+    ...terms,
+  };
+  tx.set(processes, process.pid, process);
+  tx.set(catalog, catalogKey(process), process.pid);
+  if (process.key !== null) tx.set(names, slotOf(process), process.pid);
+  return process;
+}
+
+function isRunnable({ phase, next, end }: Process): boolean {
+  return phase === "ready" && next < end;
+}
+
+/** The one way to change a process's row, since it keeps the indexes and the waiters in step. */
+export function updateProcess(
+  tx: Transaction,
+  pid: number,
+  change: (old: Process) => Partial<Process>,
+): void {
+  const old = tx.state.get(processes, pid);
+  if (!old) throw new Error(`process ${pid} is changed but does not exist`);
+  const process = { ...old, ...change(old) };
+  tx.set(processes, pid, process);
+  const list = (index: Table<string, number>, was: boolean, is: boolean): void => {
+    if (is && !was) tx.set(index, catalogKey(process), pid);
+    if (was && !is) tx.delete(index, catalogKey(process));
+  };
+  list(runnable, isRunnable(old), isRunnable(process));
+  list(blocked, old.phase === "failed", process.phase === "failed");
+  tx.wake(scopes.process(pid));
+  if (process.revision !== old.revision) tx.wake(scopes.replies(pid));
+  if (isRunnable(process)) {
+    tx.wake(scopes.runnable(process.kind));
+    tx.wake(scopes.runnable(""));
+  }
+}

@@ -1,0 +1,54 @@
+import { realmLimits } from "#protocol/transit/limits";
+import { first, pad } from "../keys.ts";
+import { scopes } from "../records.ts";
+import {
+  inputs,
+  type Process,
+  processes,
+  type QueuedInput,
+  type Reply,
+  replies,
+  replyAges,
+} from "../tables.ts";
+import { required, type Transaction } from "../transaction.ts";
+import { queuedCount, updateProcess } from "./directory.ts";
+
+export interface Queued {
+  queued: { pid: number; number: number; duplicate: boolean };
+}
+
+export function inputKey(pid: number, number: number): string {
+  return pad(pid) + pad(number);
+}
+
+/** The caller has checked that the process is live and has room. */
+export function enqueue(tx: Transaction, pid: number, input: QueuedInput): Queued {
+  const number = required(tx.state, processes, pid).end;
+  tx.set(inputs, inputKey(pid, number), input);
+  updateProcess(tx, pid, () => ({ end: number + 1 }));
+  return { queued: { pid, number, duplicate: false } };
+}
+
+/** Tells a process what became of its own output. There is always room for that, and a retired one is not told. */
+export function notify(tx: Transaction, pid: number, input: QueuedInput): void {
+  if (required(tx.state, processes, pid).phase !== "retired") enqueue(tx, pid, input);
+}
+
+/** Removes the next input and keeps the reply for its sender. The caller moves the process's `next` past it. */
+export function consume(tx: Transaction, process: Process, reply: Omit<Reply, "sender">): void {
+  const key = inputKey(process.pid, process.next);
+  const { origin, shared } = required(tx.state, inputs, key);
+  tx.delete(inputs, key);
+  if (queuedCount(process) === realmLimits.inboxDeliveriesMax) tx.wake(scopes.outputs("message"));
+  if (!("external" in origin)) return;
+  tx.set(replies, key, { sender: shared ? null : origin.external.principal, ...reply });
+  tx.set(replyAges, pad(tx.position) + key, key);
+  while (
+    tx.state.size(replies) > realmLimits.repliesKept ||
+    tx.state.bytes(replies) > realmLimits.replyBytesKept
+  ) {
+    const [age, oldest] = first(tx.state.entries(replyAges)) as [string, string];
+    tx.delete(replyAges, age);
+    tx.delete(replies, oldest);
+  }
+}

@@ -1,0 +1,92 @@
+import type { Result } from "#protocol/transit/commands";
+import { realmLimits } from "#protocol/transit/limits";
+import type { Phase } from "#protocol/transit/processes";
+import { findPrincipal, isRevoked } from "../access/credentials.ts";
+import { clearDeadline, resolveLifetime, scheduleChore, setDeadline } from "../agenda.ts";
+import type { Arguments } from "../call.ts";
+import { pad } from "../keys.ts";
+import { processes, states } from "../tables.ts";
+import { done, isRejection, reject, required, type Transaction } from "../transaction.ts";
+import { createProcess, liveProcess, updateProcess } from "./directory.ts";
+import { consume } from "./inbox.ts";
+import { dropTimersOf } from "./timers.ts";
+
+function canOwn({ state }: Transaction, owner: number | null): boolean {
+  if (owner === null) return true;
+  const principal = findPrincipal(state, owner);
+  return principal !== undefined && !isRevoked(state, principal);
+}
+
+export function spawn(tx: Transaction, { kind, key, state, owner, expires }: Arguments<"spawn">): Result {
+  if (key !== null && !isRejection(liveProcess(tx.state, { named: { kind, key } })))
+    return reject("ProcessExists");
+  if (!canOwn(tx, owner)) return reject("PrincipalNotFound");
+  const end = resolveLifetime(tx, expires);
+  if (isRejection(end)) return end;
+  const phase = state === null ? "uninitialized" : "ready";
+  const { pid } = createProcess(tx, { kind, key, phase, owner, expiresAt: end.at });
+  if (state !== null) tx.set(states, pid, state);
+  setDeadline(tx, end.at, { kind: "process", key: pad(pid) });
+  return { spawned: { pid } };
+}
+
+export function own(tx: Transaction, { pid, generation, owner }: Arguments<"own">): Result {
+  const process = liveProcess(tx.state, { pid });
+  if (isRejection(process)) return process;
+  if (process.generation !== generation) return reject("StaleOwner");
+  if (!canOwn(tx, owner)) return reject("PrincipalNotFound");
+  updateProcess(tx, pid, () => ({ owner, generation: generation + 1 }));
+  tx.wakeAll();
+  return done;
+}
+
+const transitions = {
+  initialize: { from: "uninitialized", to: "ready" },
+  suspend: { from: "ready", to: "suspended" },
+  resume: { from: "suspended", to: "ready" },
+  retry: { from: "failed", to: "ready" },
+  skip: { from: "failed", to: "ready" },
+} satisfies Record<string, { from: Phase; to: Phase }>;
+
+export function initialize(tx: Transaction, { pid, state }: Arguments<"initialize">): Result {
+  const result = control(tx, "initialize", { pid, revision: null });
+  if (!isRejection(result)) tx.set(states, pid, state);
+  return result;
+}
+
+export function control(
+  tx: Transaction,
+  change: keyof typeof transitions | "retire",
+  { pid, revision }: { pid: number; revision: number | null },
+): Result {
+  const process = liveProcess(tx.state, { pid });
+  if (isRejection(process)) return process;
+  if (revision !== null && revision !== process.revision) return reject("StaleRevision");
+  if (change === "retire") {
+    retire(tx, pid, process.revision + 1);
+  } else {
+    const { from, to } = transitions[change];
+    if (process.phase !== from) return reject("WrongPhase");
+    if (change === "skip") consume(tx, process, { value: null, skipped: true });
+    const next = change === "skip" ? process.next + 1 : process.next;
+    updateProcess(tx, pid, () => ({
+      phase: to,
+      revision: process.revision + 1,
+      next,
+      failure: null,
+      turnedBy: null,
+    }));
+  }
+  tx.wakeAll();
+  return done;
+}
+
+/** The queued inputs can no longer be seen. They may be many, so they are left to collection. */
+export function retire(tx: Transaction, pid: number, revision: number): void {
+  const subject = { kind: "process", key: pad(pid) } as const;
+  clearDeadline(tx, required(tx.state, processes, pid).expiresAt, subject);
+  dropTimersOf(tx, pid);
+  updateProcess(tx, pid, () => ({ phase: "retired", revision, failure: null }));
+  scheduleChore(tx, tx.now + realmLimits.retiredMsKept, subject);
+  tx.wakeAll();
+}

@@ -1,0 +1,63 @@
+import { sha256 } from "@noble/hashes/sha2.js";
+import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
+import type { Result } from "#protocol/transit/commands";
+import { realmLimits } from "#protocol/transit/limits";
+import type { State } from "../../state/state.ts";
+import { choreTime } from "../agenda.ts";
+import type { Arguments, Call } from "../call.ts";
+import { first, pad, slotOf, unpad } from "../keys.ts";
+import { deduplicationAges, deduplications } from "../tables.ts";
+import { isRejection, type Rejection, realmOf, reject, required, type Transaction } from "../transaction.ts";
+import { placeOf, queuedCount, reachProcess } from "./directory.ts";
+import { enqueue, type Queued } from "./inbox.ts";
+
+export function send(call: Call, message: Arguments<"send">): Result {
+  const { tx } = call;
+  const { to, value, deduplication } = message;
+  if (!deduplication) return admit(call, message);
+  const place = placeOf(tx.state, to);
+  // The process may have been collected, and with it the slot under which an earlier send is remembered.
+  if (!place) return reject("HistoryReclaimed");
+  const key = slotOf(place) + deduplication.key;
+  const hash = bytesToHex(sha256(hexToBytes(value)).subarray(0, 16));
+  const known = tx.state.get(deduplications, key);
+  if (known) {
+    if (known.hash !== hash) return reject("DeduplicationKeyReused");
+    return { queued: { pid: known.pid, number: known.number, duplicate: true } };
+  }
+  const sentAt = deduplication.sent_at;
+  if (sentAt <= realmOf(tx.state).deduplicationHorizon) return reject("HistoryReclaimed");
+  if (sentAt > tx.now + realmLimits.sentAtLeadMsMax) return reject("InvalidSentAt");
+  const result = admit(call, message);
+  if (isRejection(result)) return result;
+  tx.set(deduplications, key, { sentAt, hash, pid: result.queued.pid, number: result.queued.number });
+  tx.set(deduplicationAges, pad(choreTime(tx.now + realmLimits.deduplicationMsKept)) + key, key);
+  if (tx.state.size(deduplications) > realmLimits.deduplicationKeysKept) forgetOldestKey(tx);
+  return result;
+}
+
+function admit({ tx, caller, sequence, item }: Call, message: Arguments<"send">): Queued | Rejection {
+  const process = reachProcess(tx, message.to);
+  if (isRejection(process)) return process;
+  if (queuedCount(process) >= realmLimits.inboxInputsMax) return reject("InboxFull");
+  const input = {
+    origin: { external: { principal: caller.principal.id, sequence, item } },
+    value: message.value,
+  };
+  return enqueue(tx, process.pid, message.deduplication ? { ...input, shared: true } : input);
+}
+
+/** When the oldest deduplication key may be forgotten. */
+export function oldestKeyDueAt(state: State): number | undefined {
+  const oldest = first(state.entries(deduplicationAges));
+  return oldest && unpad(oldest[0]);
+}
+
+/** Raises the horizon in the same step, so that the key cannot look new. */
+export function forgetOldestKey(tx: Transaction): void {
+  const [age, key] = first(tx.state.entries(deduplicationAges)) as [string, string];
+  const { sentAt } = required(tx.state, deduplications, key);
+  tx.delete(deduplicationAges, age);
+  tx.delete(deduplications, key);
+  if (sentAt > realmOf(tx.state).deduplicationHorizon) tx.updateRealm({ deduplicationHorizon: sentAt });
+}

@@ -1,0 +1,100 @@
+import type { Result } from "#protocol/transit/commands";
+import { realmLimits } from "#protocol/transit/limits";
+import type { Turn, TurnOutput } from "#protocol/transit/turns";
+import { untag } from "#protocol/transit/values";
+import type { Arguments, Call } from "../call.ts";
+import { routeTo } from "../outputs/messages.ts";
+import { addOutput } from "../outputs/pending.ts";
+import { changeResources } from "../resources/contents.ts";
+import { type Process, states } from "../tables.ts";
+import { lifetime } from "../time.ts";
+import { done, isRejection, type Rejection, reject } from "../transaction.ts";
+import { liveProcess, queuedCount, updateProcess } from "./directory.ts";
+import { consume } from "./inbox.ts";
+import { retire } from "./lifecycle.ts";
+import { dropTimer, setTimer, timerKey } from "./timers.ts";
+
+/**
+ * Results and timers return to their process whatever it has queued, so one that makes more of them than it
+ * consumes is stopped at the source.
+ */
+const selfFedInputsMax = 2 * realmLimits.inboxDeliveriesMax;
+
+/** The process, if it is exactly where the worker saw it and the worker may run it now. */
+function processAt({ tx, caller }: Call, basis: Omit<Arguments<"fail">, "reason">): Process | Rejection {
+  const process = liveProcess(tx.state, { pid: basis.pid });
+  if (isRejection(process)) return process;
+  const signer = caller.principal.id;
+  if (process.generation !== basis.generation || (process.owner ?? signer) !== signer)
+    return reject("StaleOwner");
+  const follows =
+    basis.follows === null || (process.turnedBy?.[0] === signer && process.turnedBy[1] === basis.follows);
+  if (process.revision !== basis.revision || !follows) return reject("StaleRevision");
+  if (process.phase !== "ready") return reject("WrongPhase");
+  if (process.next !== basis.input || queuedCount(process) === 0) return reject("StaleRevision");
+  const life = lifetime(process.expiresAt, tx.interval);
+  return life === "live" ? process : reject(life === "over" ? "ProcessRetired" : "TimeUncertain");
+}
+
+export function takeTurn(call: Call, turn: Turn): Result {
+  const { tx } = call;
+  const process = processAt(call, turn);
+  if (isRejection(process)) return process;
+  const { pid } = process;
+  const changed = changeResources(tx, turn);
+  if (isRejection(changed)) return changed;
+  const emitted = emitOutputs(call, process, turn.outputs);
+  if (isRejection(emitted)) return emitted;
+  consume(tx, process, { value: turn.reply });
+  if (turn.state !== null) tx.set(states, pid, turn.state);
+  const revision = process.revision + 1;
+  const turnedBy: Process["turnedBy"] = [call.caller.principal.id, call.sequence];
+  updateProcess(tx, pid, () => ({ revision, next: process.next + 1, turnedBy }));
+  if (turn.retire) retire(tx, pid, revision);
+  return done;
+}
+
+export function failTurn(call: Call, failure: Arguments<"fail">): Result {
+  const process = processAt(call, failure);
+  if (isRejection(process)) return process;
+  const revision = process.revision + 1;
+  updateProcess(call.tx, process.pid, () => ({ phase: "failed", revision, failure: failure.reason }));
+  return done;
+}
+
+function emitOutputs(call: Call, process: Process, outputs: readonly TurnOutput[]): Result {
+  const added = outputs.filter((output) => !("cancel_timer" in output)).length;
+  if (added > 0 && process.outputs + added > realmLimits.processOutputsMax) return reject("OutputsFull");
+  if (added > 0 && queuedCount(process) > selfFedInputsMax) return reject("InboxFull");
+  for (const output of outputs) {
+    const result = emitOutput(call, process, output);
+    if (isRejection(result)) return result;
+  }
+  return done;
+}
+
+function emitOutput(call: Call, process: Process, output: TurnOutput): Result {
+  const { tx } = call;
+  const { pid } = process;
+  const { tag, body } = untag(output);
+  switch (tag) {
+    case "send":
+      addOutput(tx, pid, body.value, { class: "message", ...routeTo(call, process, body.to) });
+      return done;
+    case "effect": {
+      const { name, idempotent, value } = body;
+      addOutput(tx, pid, value, { class: "effect", name, idempotent, attempts: 0, attemptedBy: null });
+      return done;
+    }
+    case "board":
+      addOutput(tx, pid, body.mutation, { class: "board", board: body.board });
+      return done;
+    case "timer": {
+      const route = body.to && routeTo(call, process, body.to);
+      return setTimer(tx, { pid, name: body.name, principal: null, value: body.value, route }, body.due);
+    }
+    case "cancel_timer":
+      dropTimer(tx, timerKey(pid, "own", body.name));
+      return done;
+  }
+}

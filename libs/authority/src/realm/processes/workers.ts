@@ -1,0 +1,17 @@
+import type { Result } from "#protocol/transit/commands";
+import { realmLimits } from "#protocol/transit/limits";
+import type { Arguments } from "../call.ts";
+import { part } from "../keys.ts";
+import { workers } from "../tables.ts";
+import { done, type Transaction } from "../transaction.ts";
+
+export function notePresence(tx: Transaction, { group, member, present }: Arguments<"presence">): Result {
+  const key = part(group) + member;
+  if (present) tx.set(workers, key, tx.position);
+  else tx.delete(workers, key);
+  if (tx.state.size(workers) > realmLimits.workersMax) {
+    const [silentLongest] = [...tx.state.entries(workers)].reduce((a, b) => (b[1] < a[1] ? b : a));
+    tx.delete(workers, silentLongest);
+  }
+  return done;
+}

@@ -1,0 +1,46 @@
+import { action } from "#protocol/transit/authorization";
+import { may } from "../access/rights.ts";
+import { pad, padLength } from "../keys.ts";
+import { writesBridge } from "../outputs/bridges.ts";
+import { cursors, stops, subscriptions } from "../tables.ts";
+import { reject } from "../transaction.ts";
+import { type Paging, scan } from "./pages.ts";
+import type { Found, Reading, Selector } from "./reading.ts";
+
+function maySeeBridges({ rights }: Reading): boolean {
+  return may(rights, action.admin | action.inspect | action.delivery | action.effect, undefined);
+}
+
+export function readSubscriptions(reading: Reading, paging: Paging): Found<"subscriptions"> {
+  if (!maySeeBridges(reading)) return reject("AccessDenied");
+  const { state } = reading;
+  const body = scan(state, subscriptions, [""], paging, ({ id, prefix, kind }, name) => ({
+    name,
+    prefix,
+    kind,
+    stop: state.get(stops, pad(id)) ?? null,
+  }));
+  return { body };
+}
+
+export function readCursors(reading: Reading, selector: Selector<"cursors">): Found<"cursors"> {
+  if (!maySeeBridges(reading)) return reject("AccessDenied");
+  const { state } = reading;
+  const subscription = state.get(subscriptions, selector.subscription);
+  if (!subscription) return reject("SubscriptionNotFound");
+  const body = scan(state, cursors, [pad(subscription.id)], selector, (cursor, key) => ({
+    board: key.slice(padLength),
+    ...cursor,
+    stop: state.get(stops, key) ?? null,
+  }));
+  return { body };
+}
+
+export function readStoppedWrites(reading: Reading, paging: Paging): Found<"stopped_writes"> {
+  if (!maySeeBridges(reading)) return reject("AccessDenied");
+  const body = scan(reading.state, stops, [pad(writesBridge)], paging, (stop, key) => ({
+    board: key.slice(padLength) || null,
+    stop,
+  }));
+  return { body };
+}

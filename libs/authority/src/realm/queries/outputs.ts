@@ -1,0 +1,103 @@
+import { action } from "#protocol/transit/authorization";
+import type { OutputClass, PendingOutput } from "#protocol/transit/outputs";
+import { inShare } from "#protocol/transit/values";
+import type { State } from "../../state/state.ts";
+import { may, slotsInScope } from "../access/rights.ts";
+import { endOf, part } from "../keys.ts";
+import { isStopped, previousWrite, writesBridge } from "../outputs/bridges.ts";
+import { destinationOf, hasRoom } from "../outputs/messages.ts";
+import { queueOf } from "../outputs/pending.ts";
+import { scopes } from "../records.ts";
+import { type Output, outputs, pendingOutputs } from "../tables.ts";
+import { reject, required } from "../transaction.ts";
+import { type Candidate, intersect, isEmpty, paginate, rowsUnder, slotsOfKinds } from "./pages.ts";
+import { type Found, isStale, type Reading, type Selector } from "./reading.ts";
+
+const actionFor = { message: action.delivery, effect: action.effect, board: action.effect };
+
+/** `delivery` picks the oldest message among the first so many destinations, which bounds its cost. */
+const destinationsComparedMax = 256;
+
+function prefixesOf(
+  { state, rights }: Reading,
+  outputClass: OutputClass,
+  kinds: readonly string[],
+): string[] {
+  const slots = intersect(slotsInScope(state, rights, actionFor[outputClass]), slotsOfKinds(kinds));
+  return slots.map((slot) => part(outputClass) + slot);
+}
+
+function isActionable({ state, rights }: Reading, output: Output): boolean {
+  if (output.class === "message") {
+    return may(rights, action.delivery, destinationOf(state, output)) && hasRoom(state, output);
+  }
+  const stopped = output.class === "board" && isStopped(state, writesBridge, output.board);
+  return !stopped && may(rights, action.effect, output.source);
+}
+
+/** Walks the pending outputs. Where `endsQueue` says so, it seeks past the rest of that output's queue. */
+function* walk(
+  state: State,
+  prefixes: readonly string[],
+  start: string | null,
+  endsQueue: (output: Output) => boolean,
+): Iterable<[cursor: string, output: Output]> {
+  let after = start;
+  seek: for (;;) {
+    for (const [key, id] of rowsUnder(state, pendingOutputs, prefixes, after)) {
+      const output = required(state, outputs, id);
+      if (endsQueue(output)) {
+        after = endOf(queueOf(output));
+        yield [after, output];
+        continue seek;
+      }
+      yield [key, output];
+    }
+    return;
+  }
+}
+
+export function readDelivery(reading: Reading): Found<"delivery"> {
+  if (!may(reading.rights, action.delivery, undefined)) return reject("AccessDenied");
+  const heads: number[] = [];
+  for (const [, output] of walk(reading.state, prefixesOf(reading, "message", []), null, () => true)) {
+    if (isActionable(reading, output) && heads.push(output.id) === destinationsComparedMax) break;
+  }
+  const next = heads.length > 0 ? Math.min(...heads) : null;
+  return { body: { next }, scopes: [scopes.outputs("message")], idle: next === null };
+}
+
+export function readOutputs(reading: Reading, selector: Selector<"outputs">): Found<"outputs"> {
+  const { state, rights } = reading;
+  const classes = selector.classes.filter((outputClass) => may(rights, actionFor[outputClass], undefined));
+  if (classes.length === 0) return reject("AccessDenied");
+  if (isStale(reading, selector.cut)) return reject("CutExpired");
+  const prefixes = classes.flatMap((outputClass) => prefixesOf(reading, outputClass, selector.kinds));
+  const except = new Set(selector.except);
+  const endsQueue = (output: Output): boolean =>
+    output.class === "board" || (output.class === "message" && !hasRoom(state, output));
+  function* candidates(): Iterable<Candidate<PendingOutput>> {
+    for (const [cursor, output] of walk(state, prefixes, selector.after, endsQueue)) {
+      const wanted = inShare(output.source.pid, selector.share) && !except.has(output.id);
+      yield [cursor, wanted && isActionable(reading, output) ? describePending(state, output) : undefined];
+    }
+  }
+  const body = paginate(candidates(), selector.limit);
+  return { body, scopes: classes.map(scopes.outputs), idle: isEmpty(body) };
+}
+
+function describePending(state: State, output: Output): PendingOutput {
+  const { id, source, value } = output;
+  switch (output.class) {
+    case "message":
+      return { message: { id } };
+    case "effect": {
+      const { name, idempotent, attempts, attemptedBy } = output;
+      return { effect: { id, source, name, value, idempotent, attempts, attempted_by: attemptedBy } };
+    }
+    case "board":
+      return {
+        board: { id, source, board: output.board, mutation: value, previous: previousWrite(state, output) },
+      };
+  }
+}

@@ -1,0 +1,76 @@
+import type { Result } from "#protocol/transit/commands";
+import { realmLimits } from "#protocol/transit/limits";
+import { clearDeadline, resolveLifetime, scheduleChore, setDeadline } from "../agenda.ts";
+import type { Arguments } from "../call.ts";
+import { first, pad, within } from "../keys.ts";
+import { liveProcess } from "../processes/directory.ts";
+import { associatedProcesses, associatedResources, resources, views } from "../tables.ts";
+import { done, isRejection, reject, required, type Transaction } from "../transaction.ts";
+
+export function createResource(tx: Transaction, name: string): Result {
+  if (tx.state.get(resources, name)) return reject("ResourceExists");
+  tx.set(resources, name, { id: tx.newId(), revision: 0, entries: 0, blocks: 0 });
+  return done;
+}
+
+/** The name is free at once. The contents stay, for snapshots, until maintenance reclaims them. */
+export function deleteResource(tx: Transaction, name: string): Result {
+  const resource = tx.state.get(resources, name);
+  if (!resource) return reject("ResourceNotFound");
+  const key = pad(resource.id);
+  if (first(within(tx.state, views, key))) return reject("ResourceInUse");
+  tx.delete(resources, name);
+  scheduleChore(tx, tx.now + realmLimits.supersededMsKept, { kind: "resource", key, position: tx.position });
+  return done;
+}
+
+export function associate(tx: Transaction, { resource: name, pid, linked }: Arguments<"associate">): Result {
+  const id = tx.state.get(resources, name)?.id;
+  if (id === undefined) return reject("ResourceNotFound");
+  if (!linked) {
+    dissociate(tx, id, pid);
+    return done;
+  }
+  const process = liveProcess(tx.state, { pid });
+  if (isRejection(process)) return process;
+  tx.set(associatedProcesses, pad(id) + pad(pid), pid);
+  tx.set(associatedResources, pad(pid) + pad(id), { id, name });
+  return done;
+}
+
+export function dissociate(tx: Transaction, resource: number, pid: number): void {
+  tx.delete(associatedProcesses, pad(resource) + pad(pid));
+  tx.delete(associatedResources, pad(pid) + pad(resource));
+}
+
+export function retain(tx: Transaction, terms: Arguments<"retain">): Result {
+  const resource = tx.state.get(resources, terms.resource);
+  if (!resource) return reject("ResourceNotFound");
+  const { id, revision } = resource;
+  if ((terms.revision ?? revision) !== revision) return reject("StaleResource");
+  const key = pad(id) + terms.view;
+  if (tx.state.get(views, key)) return reject("ViewExists");
+  if ([...within(tx.state, views, pad(id))].length >= realmLimits.resourceViewsMax)
+    return reject("LimitExceeded");
+  const end = resolveLifetime(tx, terms.expires);
+  if (isRejection(end)) return end;
+  tx.set(views, key, { id: tx.newId(), revision, expiresAt: end.at });
+  setDeadline(tx, end.at, { kind: "view", key });
+  return done;
+}
+
+export function release(tx: Transaction, terms: Arguments<"release">): Result {
+  const resource = tx.state.get(resources, terms.resource);
+  if (!resource) return reject("ResourceNotFound");
+  const key = pad(resource.id) + terms.view;
+  if (!tx.state.get(views, key)) return reject("ViewNotFound");
+  dropView(tx, key);
+  return done;
+}
+
+export function dropView(tx: Transaction, key: string): void {
+  const { id, expiresAt } = required(tx.state, views, key);
+  tx.delete(views, key);
+  clearDeadline(tx, expiresAt, { kind: "view", key });
+  scheduleChore(tx, tx.now + realmLimits.supersededMsKept, { kind: "view", key: pad(id) });
+}

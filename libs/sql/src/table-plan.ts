@@ -19,7 +19,7 @@ const blockBytes = 256 * 1024;
 export interface Table {
   readonly name: string;
   readonly cut: EntityCut;
-  /** An estimate. Replaced and deleted rows count, as a database in memory never reclaims them. */
+  /** An estimate. Replaced and deleted rows count, as only a checkpoint would reclaim them. */
   readonly bytes: number;
 }
 

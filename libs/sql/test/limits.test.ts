@@ -35,7 +35,7 @@ describe("sizes", () => {
     ["FROM range(6)", "ResultTooLarge", "resultRowsMax", 5],
     ["FROM range(1000000000000000)", "ResultTooLarge", "resultRowsMax", 5],
     ["SELECT repeat('é', 200) FROM range(3)", "ResultTooLarge", "resultBytesMax", 1000],
-    ["SELECT range(2000000)", "ResultTooLarge", "resultBytesMax", 1000],
+    ["SELECT list(i) FROM range(500000) t(i)", "ResultTooLarge", "resultBytesMax", 1000],
   ])("%s is refused with the limit's name", async (sql, _tag, limit, max) => {
     const message = expect.stringContaining(limit);
     expect(await ask(engine, "b", cut, sql)).toEqual({ _tag, message, details: { limit, max } });

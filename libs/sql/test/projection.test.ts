@@ -116,6 +116,16 @@ test("forgetting a board lets its running query finish", async () => {
   expect((await answer).rows).toEqual([{ rows: 2, n: 1 }]);
 });
 
+test("a thousand sparse columns load within a small allowance for queries", async () => {
+  const own = startEngine({ queryMemoryBytesMax: 128 * 2 ** 20 });
+  const rows = Array.from({ length: 3000 }, (_, n) => ({
+    id: `r${n}`,
+    [`c${n % 1000}`]: n % 2 ? "text" : n,
+  }));
+  const answer = await ask(own, "wide", cutOf({ t: entity(rows) }), "SELECT sum(c998) AS n FROM {{t}}");
+  expect(answer.rows ?? answer).toEqual([{ n: 998 + 1998 + 2998 }]);
+});
+
 test("an entity too wide and sparse to hold is refused before anything is loaded", async () => {
   const own = startEngine({ sqlBoardBytesMax: 2 ** 20 });
   const sparse = entity(Array.from({ length: 500 }, (_, n) => ({ id: `r${n}`, [`c${n}`]: n })));

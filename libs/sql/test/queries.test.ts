@@ -162,7 +162,9 @@ describe("tokens", () => {
 
   test("tokens, entities and columns may have any name", async () => {
     const odd = `a "b" 'c' \\ $1 ;--. 名前`;
-    const row = JSON.parse(`{"id":"r","__proto__":1,"rowid":2,"É":3,"é":4,"7":5,"parsed":6,"$.a":7,"*":8}`);
+    const row = JSON.parse(
+      `{"id":"r","__proto__":1,"rowid":2,"É":3,"é":4,"7":5,"parsed":6,"$.a":7,"*":8,"a/~0":9,"-":[10],"#":11}`,
+    );
     const cut = cutOf({ [odd]: entity([{ ...row, [odd]: "v" }]) });
     const answer = await ask(engine, "odd", cut, `FROM {{${odd}}}`, {
       tables: [{ token: odd, entity: odd }],

@@ -6,6 +6,8 @@ import { Tables } from "./tables.ts";
 /** In this order: once external access is off, DuckDB refuses to change the temporary directory. */
 const startOptions = {
   threads: "1",
+  // After a checkpoint each column starts new blocks, at half a megabyte a column however few its rows.
+  checkpoint_threshold: "1000TB",
   temp_directory: "",
   autoinstall_known_extensions: "false",
   autoload_known_extensions: "false",

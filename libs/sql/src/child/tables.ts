@@ -98,20 +98,25 @@ function definitionOf(column: Column): string {
   return `${quoteName(column.name)} ${typeOf(column)}`;
 }
 
-/** `from_json` turns what it cannot convert into NULL, so times arrive as text and are cast by the insert. */
+/**
+ * Fields are picked out as lists of text and cast by the insert, which fails on a value that does not fit.
+ * `from_json` would turn it into NULL, and its memory grows with the square of the number of columns.
+ */
 function insertStatement(table: string, columns: Column[]): string {
-  const structure = columns.map(
-    (column) =>
-      `${JSON.stringify(column.name)}:"${column.type === "timestamp" ? "VARCHAR" : typeOf(column)}"`,
-  );
+  const pointers = { scalars: [] as string[], documents: [] as string[] };
   const values = columns.map(({ name, type }) => {
-    const field = `struct_extract(parsed, ${quoteText(name)})`;
+    const list = type === "json" ? "documents" : "scalars";
+    const pointer = `/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+    const value = `${list}[${pointers[list].push(quoteText(pointer))}]`;
     // ISO 8601 lets a time omit its seconds. DuckDB does not, when a zone follows.
     return type === "timestamp"
-      ? String.raw`regexp_replace(${field}, '(T\d\d:\d\d)([Z+-])', '\1:00\2')`
-      : field;
+      ? String.raw`regexp_replace(${value}, '(T\d\d:\d\d)([Z+-])', '\1:00\2')`
+      : value;
   });
-  const texts = `unnest(string_split($1::VARCHAR, ${quoteText(rowSeparator)}))`;
-  const parsed = `from_json(${texts}, ${quoteText(`{${structure.join(",")}}`)})`;
-  return `INSERT INTO ${table} SELECT ${values.join(", ")} FROM (SELECT ${parsed} AS parsed)`;
+  const lists = [`json_extract_string(line, [${pointers.scalars.join(", ")}]) AS scalars`];
+  if (pointers.documents.length > 0) {
+    lists.push(`json_extract(line, [${pointers.documents.join(", ")}]) AS documents`);
+  }
+  const lines = `SELECT unnest(string_split($1::VARCHAR, ${quoteText(rowSeparator)})) AS line`;
+  return `INSERT INTO ${table} SELECT ${values.join(", ")} FROM (SELECT ${lists.join(", ")} FROM (${lines}))`;
 }

@@ -6,6 +6,8 @@ import { readJson, root } from "./project.mjs";
 
 const protocol = "libs/protocol";
 const client = "libs/client";
+/** The files whose names begin so are the client's entry for Node. Browsers load the rest. */
+const clientOnNode = "libs/client/src/node";
 const journal = "libs/journal";
 const machines = "libs/authority";
 const replica = "libs/authority/src/replica";
@@ -15,17 +17,19 @@ const nodeBuiltins = "node:";
 /** What each part may import besides itself and npm packages. A file belongs to the first part that holds it. */
 const mayImport = {
   [protocol]: [],
+  [clientOnNode]: [protocol, client, nodeBuiltins],
   [client]: [protocol],
   [journal]: [protocol, nodeBuiltins],
   [replica]: [protocol, journal, machines, nodeBuiltins],
   [machines]: [protocol, nodeBuiltins],
   "libs/sql": [protocol, nodeBuiltins],
-  "libs/worker": [protocol, client, nodeBuiltins],
+  "libs/worker": [protocol, client, clientOnNode, nodeBuiltins],
   "apps/router": [protocol, nodeBuiltins],
   "apps/node": [...serverLibs, nodeBuiltins],
   "apps/cli": [
     ...serverLibs,
     client,
+    clientOnNode,
     "libs/worker",
     "apps/node",
     "apps/router",
@@ -39,7 +43,7 @@ const importPattern =
 const aliases = Object.entries(readJson(join(root, "package.json")).imports);
 
 function partOf(path) {
-  return Object.keys(mayImport).find((part) => path.startsWith(`${part}/`)) ?? path;
+  return Object.keys(mayImport).find((part) => new RegExp(`^${part}\\b`).test(path)) ?? path;
 }
 
 /** The part that an import reaches, or nothing for an npm package. */

@@ -29,6 +29,14 @@ export const catalog = {
     from: { conda: "go-nocgo", debian: "golang-go", brew: "go" },
     remedy: "install Go 1.22 or later",
   },
+  curl: {
+    from: { conda: "curl", debian: "curl", brew: "curl" },
+    remedy: "install curl",
+  },
+  nginx: {
+    from: { debian: "nginx", conda: "nginx", brew: "nginx" },
+    remedy: "install nginx",
+  },
   openssl: {
     from: { conda: "openssl", debian: "openssl", brew: "openssl" },
     remedy: "install OpenSSL",

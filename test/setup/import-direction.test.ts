@@ -18,6 +18,7 @@ test("imports that follow the direction pass", async () => {
     "apps/cli/src/a.ts": 'import "#node/start";\nimport { z } from "zod";\nimport "node:fs";',
     "libs/authority/src/replica/a.ts": 'import "#journal/journal";\nimport "../state/state.ts";',
     "libs/sql/src/a.ts": 'export const sql = `SELECT 1 from "#journal/x"`;',
+    "libs/client/src/node-runtime.ts": 'import "node:crypto";',
     "libs/client/test/a.test.ts": 'import "#node/start";',
   });
   expect(result).toEqual({ code: 0, faults: [] });
@@ -29,6 +30,7 @@ test("every form of import against the direction fails the check", async () => {
     "apps/router/src/a.ts": 'import type {\n  A,\n  B,\n} from "#journal/journal";',
     "libs/authority/src/board/a.ts": 'export * from "../replica/replica.ts";',
     "libs/client/src/a.ts": 'import { readFile } from "node:fs";',
+    "libs/client/src/b.ts": 'import { nodeRuntime } from "./node-runtime.ts";',
     "libs/extra/src/a.ts": "",
     "libs/journal/src/a.ts": 'const lazy = await import("#authority/state/state");',
     "libs/protocol/src/a.ts": 'import { a } from "../../client/src/a.ts";',

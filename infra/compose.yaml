@@ -1,0 +1,105 @@
+# docker compose -f infra/compose.yaml up --build --wait
+name: lakefront
+
+x-lakefront: &lakefront
+  build:
+    context: ..
+    dockerfile: infra/Dockerfile
+  # Reaps the SQL child processes of a node.
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-journal: &journal
+  LAKEFRONT_JOURNAL: redis://redis:6379
+  # Set this to the id that init prints, and a lost Redis volume is refused instead of initialised again.
+  LAKEFRONT_INSTALLATION: ${LAKEFRONT_INSTALLATION:-}
+
+x-listening: &listening
+  LAKEFRONT_HOST: 0.0.0.0
+  LAKEFRONT_PORT: "8080"
+
+x-server: &server
+  <<: *lakefront
+  restart: unless-stopped
+  stop_grace_period: 30s
+  expose: ["8080"]
+  healthcheck:
+    test:
+      [CMD, node, -e, "fetch('http://127.0.0.1:8080/health').then((reply) => process.exit(reply.ok ? 0 : 1))"]
+    interval: 5s
+    timeout: 5s
+    start_period: 30s
+
+x-node: &node
+  <<: *server
+  environment:
+    <<: [*journal, *listening]
+    LAKEFRONT_AUTH_SECRET_FILE: /secrets/auth
+  volumes: ["secrets:/secrets:ro"]
+  depends_on:
+    init: { condition: service_completed_successfully }
+
+services:
+  redis:
+    image: redis:8
+    command:
+      [
+        redis-server,
+        /etc/redis/redis.conf,
+        --bind,
+        0.0.0.0,
+        --port,
+        "6379",
+        --dir,
+        /data,
+        --protected-mode,
+        "no",
+      ]
+    restart: unless-stopped
+    expose: ["6379"]
+    volumes: ["journal:/data", "./redis.conf:/etc/redis/redis.conf:ro"]
+    healthcheck:
+      # Without -e, redis-cli succeeds even while Redis answers that it is still loading.
+      test: [CMD, redis-cli, -e, -p, "6379", ping]
+      interval: 2s
+      timeout: 5s
+      start_period: 5m
+
+  init:
+    <<: *lakefront
+    command: [init, --create-secret-file, /secrets/auth]
+    environment: *journal
+    volumes: ["secrets:/secrets"]
+    depends_on:
+      redis: { condition: service_healthy }
+
+  node1:
+    <<: *node
+    command: [node, --id, node1]
+
+  node2:
+    <<: *node
+    command: [node, --id, node2]
+
+  node3:
+    <<: *node
+    command: [node, --id, node3]
+
+  router:
+    <<: *server
+    command: [router]
+    environment:
+      <<: *listening
+      LAKEFRONT_NODE: http://node1:8080,http://node2:8080,http://node3:8080
+    ports: ["127.0.0.1:${LAKEFRONT_PORT:-8080}:8080"]
+    depends_on:
+      node1: { condition: service_healthy }
+      node2: { condition: service_healthy }
+      node3: { condition: service_healthy }
+
+volumes:
+  journal:
+  secrets:

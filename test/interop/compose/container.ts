@@ -1,0 +1,87 @@
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { Program, scratchFolder } from "#harness/program";
+import { provide } from "../../../infra/tools/provide.mjs";
+import type { Image } from "./image.ts";
+import type { Service } from "./model.ts";
+
+const loopback = "127.0.0.1";
+const everyAddress = "0.0.0.0";
+
+/** What the containers of one deployment share. */
+export interface Host {
+  /** The loopback port that stands for each `service:port`. */
+  ports: Map<string, number>;
+  volumes: string;
+}
+
+/** One service as a local process: its own command and settings, with addresses and paths moved to this machine. */
+export class Container {
+  private readonly replacements = new Map([[everyAddress, loopback]]);
+
+  constructor(
+    readonly name: string,
+    readonly service: Service,
+    private readonly image: Image | undefined,
+    host: Host,
+  ) {
+    // A server that is not told its address may choose every interface here, or be unreachable in a container.
+    if (service.expose && !JSON.stringify([service.command, service.environment]).includes(everyAddress)) {
+      throw new Error(`${name} exposes a port, so its command or environment must say ${everyAddress}`);
+    }
+    for (const [address, port] of host.ports) {
+      this.replacements.set(address, `${loopback}:${port}`);
+      if (address.startsWith(`${name}:`)) this.replacements.set(address.slice(name.length + 1), String(port));
+    }
+    if (image) {
+      for (const top of readdirSync(image.root)) this.replacements.set(`/${top}`, join(image.root, top));
+    }
+    for (const { type, source, target } of service.volumes ?? []) {
+      const folder = join(host.volumes, source);
+      if (type === "volume") mkdirSync(folder, { recursive: true });
+      this.replacements.set(target, type === "volume" ? folder : source);
+    }
+    for (const { type, source, target } of service.volumes ?? []) {
+      if (type !== "bind" || !statSync(source).isFile()) continue;
+      const copy = join(scratchFolder(), basename(source));
+      writeFileSync(copy, this.localised(readFileSync(source, "utf8")));
+      this.replacements.set(target, copy);
+    }
+  }
+
+  /** Starts the entry point with the service's command, or with other arguments. */
+  start(args = this.service.command ?? []): Promise<Program> {
+    return this.exec([...(this.service.entrypoint ?? this.image?.entrypoint ?? []), ...args]);
+  }
+
+  async isHealthy(): Promise<boolean> {
+    const [form, ...command] = this.service.healthcheck?.test ?? [];
+    if (form !== "CMD") throw new Error(`${this.name} needs a health check of the form CMD`);
+    return (await (await this.exec(command)).exited) === 0;
+  }
+
+  private async exec([program, ...args]: string[]): Promise<Program> {
+    const settings = Object.entries({ ...this.image?.env, ...this.service.environment });
+    const env = Object.fromEntries(settings.map(([name, value]) => [name, this.onLoopback(value)]));
+    return new Program(
+      program === "node" ? process.execPath : await provide(basename(program)),
+      args.map((arg) => this.onLoopback(arg)),
+      { env, cwd: this.image ? join(this.image.root, this.image.workdir) : scratchFolder() },
+    );
+  }
+
+  private localised(text: string): string {
+    const known = [...this.replacements.keys()]
+      .sort((a, b) => b.length - a.length)
+      .map((key) => key.replaceAll(".", "\\."));
+    const pattern = new RegExp(`(?<![\\w.])(?:${known.join("|")})(?![\\w.])`, "g");
+    return text.replace(pattern, (found) => this.replacements.get(found) as string);
+  }
+
+  private onLoopback(text: string): string {
+    const local = this.localised(text);
+    if (/:\/\/(?!127\.0\.0\.1:)/.test(local))
+      throw new Error(`${this.name} names no exposed port in ${text}`);
+    return local;
+  }
+}

@@ -1,0 +1,127 @@
+import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { loadedWith } from "#harness/bundled";
+import { descendantsOf, routerOfDev, survivorsOf } from "#harness/dev";
+import type { Endpoint } from "#harness/endpoint";
+import { Program, scratchFolder } from "#harness/program";
+import { npmEnvironment, succeed } from "#harness/succeed";
+import { until } from "#harness/until";
+import { readJson, root } from "../../scripts/project.mjs";
+import { runMainJob } from "./main-job.ts";
+
+const env = npmEnvironment();
+const installMsMax = 500_000;
+const clone = scratchFolder();
+
+/** The libraries that the package exports and that have a source: `client`, `worker`. */
+const libraries = Object.keys(readJson(join(root, "package.json")).exports)
+  .map((subpath) => subpath.slice("./".length))
+  .filter((name) => existsSync(join(root, "libs", name, "src/index.ts")));
+
+// A repository of the working tree as it stands, so that uncommitted changes are tested too.
+beforeAll(async () => {
+  const listed = await succeed("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
+  for (const file of listed.split("\0")) {
+    if (file && existsSync(join(root, file))) cpSync(join(root, file), join(clone, file));
+  }
+  const author = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"];
+  for (const args of [["init"], ["add", "."], [...author, "commit", "-m", "Snapshot"]]) {
+    await succeed("git", args, { cwd: clone });
+  }
+});
+
+/** Signals a program and all below it, as Ctrl-C does, and waits until none is left. */
+async function interrupt(program: Program) {
+  const family = [program.pid, ...descendantsOf(program.pid)];
+  process.kill(-program.pid, "SIGINT");
+  await until("every process has ended", () => survivorsOf(family).length === 0);
+}
+
+test("npm start alone installs, builds and runs three nodes in a fresh clone", async () => {
+  const start = new Program("npm", ["start", "--", "--port", "0"], { cwd: clone, env, detached: true });
+  try {
+    const router = await routerOfDev(start, installMsMax);
+    expect(start.stdout).toMatch(/n1 .* n2 .* n3 /);
+    await router.value("shop", "mutate.insert", { rows: [{ id: "a" }] });
+    expect(await router.query("shop", "SELECT id FROM {{items}}")).toEqual([{ id: "a" }]);
+
+    const family = descendantsOf(start.pid);
+    start.child.kill("SIGTERM");
+    await until("SIGTERM to npm alone has ended every process", () => survivorsOf(family).length === 0);
+    expect(await start.exited).toBe(0);
+  } finally {
+    if (start.alive) await interrupt(start);
+  }
+  expect(await succeed("git", ["status", "--porcelain"], { cwd: clone })).toBe("");
+});
+
+async function tarball() {
+  await succeed(process.execPath, ["scripts/install.mjs"], { cwd: clone, env });
+  const folder = scratchFolder();
+  await succeed("npm", ["pack", "--pack-destination", folder], { cwd: clone, env });
+  return join(folder, readdirSync(folder)[0]);
+}
+
+const program = (url: string) => `
+${libraries.map((name) => `export * as ${name} from "lakefront/${name}";`).join("\n")}
+import { connect } from "lakefront/client";
+
+const written = await connect({ url: "${url}" }).board("shop").insert([{ id: "a" }]);
+console.log(written.outcome === "accepted" ? written.value.affected : written.error.message);
+`;
+
+describe.each([
+  ["npm pack", tarball],
+  ["a git URL", async () => `git+file://${clone}`],
+])("installed in an empty folder from %s", (_, source) => {
+  const cwd = scratchFolder();
+  const dist = join(cwd, "node_modules/lakefront/dist");
+  const npx = (args: string[], options = {}) =>
+    new Program("npx", ["--no", "--", "lakefront", ...args], { cwd, env, ...options });
+  let dev: Program;
+  let router: Endpoint;
+
+  beforeAll(async () => {
+    writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
+    await succeed("npm", ["install", await source()], { cwd, env });
+    dev = npx(["dev", "--port", "0", "--nodes", "1"], { detached: true });
+    router = await routerOfDev(dev);
+  });
+  afterAll(() => dev?.alive && interrupt(dev));
+
+  test("npx lakefront runs the main job", () =>
+    runMainJob(router, async (args) => {
+      const command = npx(args);
+      return { code: await command.exited, stdout: command.stdout, stderr: command.stderr };
+    }));
+
+  test("the libraries import, and the client writes", async () => {
+    writeFileSync(join(cwd, "use.js"), program(router.url));
+    expect(await succeed(process.execPath, ["use.js"], { cwd })).toBe("1\n");
+  });
+
+  test("the declarations check, and catch a wrong use", async () => {
+    writeFileSync(join(cwd, "right.ts"), program(router.url));
+    writeFileSync(join(cwd, "wrong.ts"), program(router.url).replace("value.affected", "value.afected"));
+    const flags = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--pretty", "false"];
+    const nodeTypes = ["--typeRoots", join(root, "node_modules/@types"), "--types", "node"];
+    const tsc = join(root, "node_modules/.bin/tsc");
+    const check = new Program(tsc, [...flags, ...nodeTypes, "right.ts", "wrong.ts"], { cwd });
+    await check.exited;
+    expect(check.output.trim().split("\n")).toEqual([expect.stringMatching(/^wrong\.ts.*'afected'/)]);
+  });
+
+  test("the libraries hold no server code", () => {
+    const entries = libraries.flatMap((name) => [`${name}.js`, `${name}-node.js`]);
+    const loaded = entries
+      .filter((file) => existsSync(join(dist, file)))
+      .map((file) => loadedWith(dist, file));
+    const declared = readdirSync(join(dist, "types"), { recursive: true, encoding: "utf8" });
+    const files = [...loaded.flatMap(({ sources }) => sources), ...declared].filter((f) => f.endsWith(".ts"));
+    expect(files).toContain("libs/client/src/index.ts");
+    expect(files.filter((file) => !/^libs\/(protocol|client|worker)\//.test(file))).toEqual([]);
+    const packages = loaded.flatMap((library) => library.packages);
+    expect(packages.filter((name) => /duckdb|lmdb|ioredis|fastify/.test(name))).toEqual([]);
+  });
+});

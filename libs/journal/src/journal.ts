@@ -189,6 +189,8 @@ export interface Journal {
   /** Logs in the order of their names, each with its head's position. */
   listLogs(kind: LogKind, page: LogPage): Promise<ListedLog[]>;
 
+  /** The store's own clock, in whole epoch milliseconds. It is always the same server's. */
+  time(): Promise<number>;
   /** Resolves if the store answers and is still the installation that was opened. */
   ping(): Promise<void>;
   close(): Promise<void>;

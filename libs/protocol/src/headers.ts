@@ -15,6 +15,8 @@ export const header = {
   draining: "x-lakefront-draining",
   /** `on` or `off`, on a node's `/health`: whether it demands credentials. A public router checks it. */
   auth: "x-lakefront-auth",
+  /** Why a Transit request was refused with 400, for people: its body may hold only the code. */
+  problem: "x-lakefront-problem",
   servedBy: "x-lakefront-served-by",
   hedged: "x-lakefront-hedged",
   requestId: "x-request-id",

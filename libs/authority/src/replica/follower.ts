@@ -13,6 +13,8 @@ export interface Advance<Rec> {
   cut: Cut;
   /** Every record since the last advance, or undefined if a checkpoint or a new incarnation stepped over some. */
   records: Positioned<Rec>[] | undefined;
+  /** Whether this node appended them, which proves that `cut` has just been the journal's head. */
+  appended: boolean;
 }
 
 /** This node's copy of one log's durable state. Calls that change it must not overlap. */
@@ -48,7 +50,7 @@ export class Follower<Rec> {
   /** Takes in this node's own accepted append, which it need not read back. */
   adopt(entry: Entry, state: State, records: Positioned<Rec>[]): void {
     this.bytesSinceCheckpoint += entry.payload.length;
-    this.#advance(entry.head, state, records);
+    this.#advance(entry.head, state, records, true);
   }
 
   /** Reaches at least the head that `firstPage` saw; without one, a head that the log has after this call. */
@@ -140,9 +142,9 @@ export class Follower<Rec> {
     throw new JournalUnavailable(`the restored log could not begin its new incarnation (${kind})`);
   }
 
-  #advance(head: Head, state: State, records: Positioned<Rec>[] | undefined): void {
+  #advance(head: Head, state: State, records: Positioned<Rec>[] | undefined, appended = false): void {
     this.head = head;
     this.cut = { state, position: head.position };
-    this.#publish({ cut: this.cut, records });
+    this.#publish({ cut: this.cut, records, appended });
   }
 }

@@ -125,8 +125,13 @@ const tableOverheadBytes = 512;
 /** A key's and a value's pointers, in tree nodes that are half to wholly full. */
 const slotBytes = 40;
 
+/** Trees can be compared only if they share this very function. */
+function compareKeys(a: Key, b: Key): number {
+  return a < b ? -1 : a === b ? 0 : 1;
+}
+
 function newTree(): BTreeEx<Key, unknown> {
-  return new BTreeEx<Key, unknown>(undefined, (a, b) => (a < b ? -1 : a === b ? 0 : 1));
+  return new BTreeEx<Key, unknown>(undefined, compareKeys);
 }
 
 function weigh(value: unknown): number {

@@ -105,6 +105,10 @@ export class EmbeddedJournal implements Journal {
     return this.look((view) => listLogs(view, kind, page));
   }
 
+  time(): Promise<number> {
+    return this.look(() => this.now());
+  }
+
   ping(): Promise<void> {
     return this.look(() => undefined);
   }

@@ -10,13 +10,14 @@ import { keysOf } from "./keys.ts";
 import { LeaseSlot, oldestLeasedPosition } from "./leases.ts";
 import { listNames } from "./listing.ts";
 import { read, readFields } from "./read.ts";
-import { guardedScript } from "./script.ts";
+import { guardedScript, luaClock } from "./script.ts";
 import type { Session } from "./session.ts";
 
 /** Logs whose replicated head is remembered. Forgetting one costs its next read a wait for the replicas. */
 const replicatedHeadsMax = 20_000;
 
 const pingScript = guardedScript("run", "");
+const timeScript = guardedScript("run", `${luaClock}\nreturn now()`);
 
 export class RedisJournal implements Journal {
   readonly installation: Contract.Installation;
@@ -123,6 +124,10 @@ export class RedisJournal implements Journal {
     return Promise.all(
       names.map(async (name) => ({ name, position: (await this.read({ kind, name }, 0, 0)).head.position })),
     );
+  }
+
+  time(): Promise<number> {
+    return this.session.run<number>({ script: timeScript, bucket: 0, keys: [], args: [] });
   }
 
   async ping(): Promise<void> {

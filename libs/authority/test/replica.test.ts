@@ -1,0 +1,303 @@
+import { describe, expect, test } from "vitest";
+import { until } from "#harness/until";
+import { sealEntry } from "#journal/entry";
+import { type Journal, JournalUnavailable } from "#journal/journal";
+import { MemoryJournal } from "#journal/memory";
+import { defaultsOf } from "#protocol/settings";
+import { ReplicaCache } from "../src/replica/cache.ts";
+import { type ReplicaEvent, replicaSettings } from "../src/replica/environment.ts";
+import { acceptLoss } from "../src/replica/incarnation.ts";
+import { Replica } from "../src/replica/replica.ts";
+import { systemRuntime } from "../src/replica/system-runtime.ts";
+import type { Machine, Overlay } from "../src/state/machine.ts";
+import { table } from "../src/state/state.ts";
+
+const log = { kind: "board", name: "b" } as const;
+const words = table<number, string>("words");
+type Word = { v: number; word: string };
+
+/** Keeps every word that it is given, so a doubled or lost append shows. */
+const machine: Machine<Word> = {
+  definition: "words",
+  apply(state, { v, word }, position) {
+    if (v !== 1) throw new Error(`its version is ${v}`);
+    state.set(words, position, word);
+  },
+  reincarnate: (state, { position }) => state.set(words, position, "(new incarnation)"),
+  eraseThrough: () => 0,
+};
+
+const say = (word: string) => (overlay: Overlay<Word>) => {
+  overlay.emit({ v: 1, word });
+  return overlay.position;
+};
+
+/** A node's link to the journal, on which a test can replace any call. */
+function join(store: Journal, settings = {}, rules = machine) {
+  const calls: Partial<Journal> = {};
+  const journal = new Proxy(store, {
+    get: (target, name) => calls[name] ?? (target[name]?.bind?.(target) || target[name]),
+  });
+  const events: ReplicaEvent[] = [];
+  const environment = {
+    journal,
+    runtime: systemRuntime,
+    settings: { ...defaultsOf(replicaSettings), ...settings },
+    observe: (_log, event) => events.push(event),
+  };
+  return { replica: new Replica(environment, log, rules), calls, events, environment };
+}
+
+async function wordsOf(replica: Replica<Word>) {
+  const head = await replica.read();
+  return head.kind === "settled" ? [...head.reply.state.entries(words)].map(([, word]) => word) : head;
+}
+
+const inDoubt = { kind: "uncertain", cause: new Error("no reply") } as const;
+const down = () => Promise.reject(new JournalUnavailable("down"));
+
+describe("group commit", () => {
+  test("writes that wait together share one append, and each sees those before it", async () => {
+    const { replica, events } = join(new MemoryJournal());
+    const results = await Promise.all(["a", "b", "c"].map((word) => replica.submit(say(word))));
+    expect(results).toEqual([1, 2, 3].map((reply) => ({ kind: "settled", reply })));
+    expect(events).toMatchObject([{ kind: "append", outcome: "accepted", records: 3 }]);
+  });
+
+  test("work that throws leaves nothing behind and fails no other", async () => {
+    const { replica } = join(new MemoryJournal());
+    const broken = (overlay: Overlay<Word>) => {
+      say("half")(overlay);
+      throw new Error("a bug");
+    };
+    const results = await Promise.all([say("a"), broken, say("b")].map((work) => replica.submit(work)));
+    expect(results.map(({ kind }) => kind)).toEqual(["settled", "refused", "settled"]);
+    expect(await wordsOf(replica)).toEqual(["a", "b"]);
+  });
+
+  test("nodes that write one log without pause all make progress", async () => {
+    const journal = new MemoryJournal();
+    const nodes = [0, 1, 2].map(() => join(journal).replica);
+    await Promise.all(
+      nodes.map(async (replica, node) => {
+        for (let n = 0; n < 200; n++)
+          expect((await replica.submit(say(`${node}.${n}`))).kind).toBe("settled");
+      }),
+    );
+    const all = (await wordsOf(nodes[0])) as string[];
+    expect([all.length, new Set(all).size]).toEqual([600, 600]);
+  });
+
+  test("past the bound on waiting requests, the rest are refused at once", async () => {
+    const { replica } = join(new MemoryJournal(), { logWaitingMax: 2 });
+    const results = await Promise.all(["a", "b", "c"].map((word) => replica.submit(say(word))));
+    expect(results[2]).toMatchObject({ kind: "refused", reason: "overloaded" });
+    expect(await wordsOf(replica)).toEqual(["a", "b"]);
+  });
+});
+
+describe("disclosure", () => {
+  test("a read, and a reply that appends nothing, see what another node has acknowledged", async () => {
+    const journal = new MemoryJournal();
+    const [writer, reader, decider] = [0, 1, 2].map(() => join(journal).replica);
+    await Promise.all([reader.read(), decider.read()]);
+    await writer.submit(say("a"));
+    expect(await wordsOf(reader)).toEqual(["a"]);
+    expect(await decider.submit(({ state }) => state.size(words))).toEqual({ kind: "settled", reply: 1 });
+  });
+
+  test("nothing is answered from the cache while the head cannot be checked", async () => {
+    const { replica, calls } = join(new MemoryJournal());
+    await replica.submit(say("a"));
+    calls.read = down;
+    expect(await replica.read()).toMatchObject({ kind: "refused", reason: "unavailable" });
+    expect(await replica.submit(() => "cached")).toMatchObject({ kind: "refused", reason: "unavailable" });
+  });
+
+  test("a reply decided on an overlay falls with that overlay's append", async () => {
+    const { replica, calls } = join(new MemoryJournal(), { appendMsMax: 20 });
+    calls.append = async () => inDoubt;
+    const results = await Promise.all([
+      replica.submit(say("a")),
+      replica.submit(({ state }) => state.size(words)),
+    ]);
+    expect(results.map(({ kind }) => kind)).toEqual(["uncertain", "refused"]);
+    expect(replica.cached.position).toBe(0);
+  });
+});
+
+describe("an append in doubt", () => {
+  /** The first append is answered as uncertain, after `meanwhile` has done what it likes with it. */
+  function doubtOnce(
+    node: ReturnType<typeof join>,
+    store: Journal,
+    meanwhile: (land: () => unknown) => unknown,
+  ) {
+    node.calls.append = async (...call) => {
+      node.calls.append = undefined;
+      await meanwhile(() => store.append(...call));
+      return inDoubt;
+    };
+  }
+
+  test.each([
+    ["had landed, with another node's on top", ["land", "other"], ["mine", "mine"], 1],
+    ["lost its slot to another node's identical record", ["other", "land"], ["mine", "mine"], 2],
+    ["never arrived", [], ["mine"], 1],
+  ])("is applied once if it %s", async (_name, order, expected, position) => {
+    const journal = new MemoryJournal();
+    const [node, other] = [join(journal), join(journal)];
+    doubtOnce(node, journal, async (land) => {
+      for (const step of order) await (step === "land" ? land() : other.replica.submit(say("mine")));
+    });
+    expect(await node.replica.submit(say("mine"))).toEqual({ kind: "settled", reply: position });
+    expect(await wordsOf(other.replica)).toEqual(expected);
+  });
+
+  test.each([
+    ["later attempts are refused", { append: async () => ({ kind: "refused", cause: new Error("down") }) }],
+    ["its slot cannot be read back", { read: down }],
+    ["the log is quarantined meanwhile", { append: async () => ({ kind: "quarantined", reason: "lost" }) }],
+  ])("stays uncertain if %s", async (_name, faults) => {
+    const journal = new MemoryJournal();
+    const node = join(journal, { appendMsMax: 20 });
+    doubtOnce(node, journal, async (land) => {
+      await land();
+      Object.assign(node.calls, faults);
+    });
+    expect(await node.replica.submit(say("a"))).toEqual({
+      kind: "uncertain",
+      message: expect.stringContaining("did not acknowledge"),
+    });
+    expect(await wordsOf(join(journal).replica)).toEqual(["a"]);
+  });
+
+  test("stays uncertain if its slot has been trimmed", async () => {
+    const journal = new MemoryJournal();
+    const [node, other] = [join(journal), join(journal, { checkpointBytesMin: 1, retainRecords: 0 })];
+    doubtOnce(node, journal, async (land) => {
+      await land();
+      await until("the slot is trimmed", async () => {
+        await other.replica.submit(say("filler".repeat(200)));
+        return (await journal.read(log, 0, 0)).trimmedThrough > 0;
+      });
+    });
+    expect(await node.replica.submit(say("a"))).toEqual({
+      kind: "uncertain",
+      message: expect.stringContaining("can no longer be read"),
+    });
+    expect(((await wordsOf(node.replica)) as string[]).filter((word) => word === "a")).toEqual(["a"]);
+  });
+});
+
+describe("lost history", () => {
+  test.each([
+    ["behind", []],
+    ["beside", ["x"]],
+    ["beside and ahead of", ["x", "y"]],
+  ])("a head %s a confirmed one stops every node until the loss is accepted", async (_name, forked) => {
+    const journal = new MemoryJournal();
+    const witness = join(journal).replica;
+    await witness.submit(say("kept"));
+    const loseWrites = journal.savepoint();
+    await witness.submit(say("lost"));
+    loseWrites();
+    const newcomer = join(journal).replica;
+    for (const word of forked) await newcomer.submit(say(word));
+
+    for (const replica of [witness, newcomer, join(journal).replica]) {
+      expect(await replica.submit(say("no"))).toMatchObject({ kind: "refused", reason: "quarantined" });
+      expect(await replica.read()).toMatchObject({ kind: "refused", reason: "quarantined" });
+    }
+    expect(await acceptLoss(journal, log, systemRuntime)).toMatchObject({
+      kind: "accepted",
+      confirmedThrough: 2,
+    });
+    const written = await witness.submit(say("after"));
+    expect(written.kind === "settled" && written.reply).toBeGreaterThan(2 ** 32);
+    for (const replica of [witness, newcomer]) {
+      expect(await wordsOf(replica)).toEqual(["kept", ...forked, "(new incarnation)", "after"]);
+    }
+  });
+
+  test("in a restored store even a log that the backup lacked starts above every earlier position", async () => {
+    const restored = { at: 1_800_000_000_000, position: 1_800_000_000_000_000 };
+    const { replica } = join(new MemoryJournal({ installation: { id: "copy", restored } }));
+    expect(await replica.submit(say("a"))).toEqual({ kind: "settled", reply: restored.position + 1 });
+  });
+});
+
+describe("checkpoints", () => {
+  async function compacted() {
+    const journal = new MemoryJournal();
+    const { replica } = join(journal, { checkpointBytesMin: 1, retainRecords: 0 });
+    const said = Array.from({ length: 40 }, (_, n) => `${n}`.padEnd(20_000, "é"));
+    await Promise.all(said.map((word) => replica.submit(say(word))));
+    await until("the log is trimmed", async () => (await journal.read(log, 0, 0)).trimmedThrough > 0);
+    await until("the compaction has ended", () => !replica.inUse);
+    return { journal, said };
+  }
+
+  test("a node that starts after trimming has the whole state", async () => {
+    const { journal, said } = await compacted();
+    expect((await journal.readCheckpoint(log))?.chunkCount).toBeGreaterThan(1);
+    expect(await wordsOf(join(journal).replica)).toEqual(said);
+  });
+
+  test.each([
+    ["is missing", () => ({ readCheckpoint: async () => undefined })],
+    ["lacks a chunk", () => ({ readChunk: async () => undefined })],
+    ["cannot be parsed", () => ({ readChunk: async () => Buffer.from("[") })],
+    ["does not match its digest", () => ({ readChunk: async () => Buffer.from('["words",1,"other"]') })],
+  ])("one that %s stops the log", async (how, faults) => {
+    const node = join((await compacted()).journal);
+    Object.assign(node.calls, faults());
+    expect(await node.replica.submit(say("a"))).toMatchObject({
+      reason: "corrupt",
+      message: expect.stringContaining(how),
+    });
+  });
+
+  test("one of another definition is refused and left as it was", async () => {
+    const { journal } = await compacted();
+    const before = [await journal.readCheckpoint(log), await journal.read(log, 0, 0)];
+    const stranger = join(journal, { checkpointBytesMin: 1 }, { ...machine, definition: "other" });
+    expect(await stranger.replica.submit(say("a"))).toMatchObject({ reason: "corrupt" });
+    expect([await journal.readCheckpoint(log), await journal.read(log, 0, 0)]).toEqual(before);
+  });
+
+  test("nothing is trimmed behind one that reads back wrong", async () => {
+    const journal = new MemoryJournal();
+    const node = join(journal, { checkpointBytesMin: 1, retainRecords: 0 });
+    node.calls.readChunk = async () => Buffer.from("[]");
+    await node.replica.submit(say("a".repeat(2000)));
+    await until("the checkpoint fails", () => node.events.some(({ kind }) => kind === "compactionFailed"));
+    expect(await journal.read(log, 0, 0)).toMatchObject({ trimmedThrough: 0, checkpointPosition: 0 });
+  });
+});
+
+test("a record of an unknown version stops the log at its position", async () => {
+  const journal = new MemoryJournal();
+  await join(journal).replica.submit(say("a"));
+  const { head } = await journal.read(log, 0, 0);
+  await journal.append(log, head, sealEntry(head, "newer", ['{"v":2}']), { writer: "newer" });
+  expect(await join(journal).replica.read()).toMatchObject({
+    reason: "corrupt",
+    message: "the record at position 2 cannot be applied: its version is 2",
+  });
+});
+
+test("the cache stays within its budget, and an evicted log comes back whole", async () => {
+  const cache = new ReplicaCache(join(new MemoryJournal(), { cacheBytesMax: 100_000 }).environment);
+  const replicaOf = (n: number) => cache.get({ kind: "board", name: `b${n}` }, machine);
+  const watched = replicaOf(0);
+  watched.listen(() => {});
+  for (let n = 0; n < 50; n++) {
+    await replicaOf(n).submit(say(`${n}`.padEnd(10_000)));
+    await until("the round has been weighed", () => n === 0 || !replicaOf(n).inUse);
+    expect(cache.stats.bytes).toBeLessThanOrEqual(100_000);
+  }
+  expect(cache.stats.evictions).toBeGreaterThan(40);
+  expect(replicaOf(0)).toBe(watched);
+  expect(await wordsOf(replicaOf(1))).toEqual(["1".padEnd(10_000)]);
+});

@@ -1,0 +1,215 @@
+import { beforeAll, expect } from "vitest";
+import { type Cluster, startCluster } from "#harness/cluster";
+import { openWatch } from "#harness/event-stream";
+import { startLoad } from "#harness/load";
+import { runLakefront } from "#harness/program";
+import { type RedisServer, startRedis } from "#harness/redis";
+import { testWith } from "#harness/tools";
+import { until } from "#harness/until";
+
+const test = await testWith("redis-server");
+
+let redis: RedisServer;
+let cluster: Cluster;
+beforeAll(async () => {
+  redis = await startRedis(["rdbcompression no"]);
+  cluster = await startCluster({
+    journal: redis.url,
+    nodes: 2,
+    nodeFlags: "--checkpoint-bytes-min 3000 --keys-max 20 --board-requests-max 32 --query-ms-max 1500".split(
+      " ",
+    ),
+  });
+});
+
+const sentAt = (time: number) => ({ headers: { "x-lakefront-sent-at": `${time}` } });
+const insert = (id: string, fields = {}) => ({
+  rows: [{ id, ...fields }],
+  onConflict: "replace",
+  idempotencyKey: id,
+});
+const checkpoints = async () => {
+  const counts = cluster.nodes.map((node) =>
+    node.metric("lakefront_node_checkpoints_total", { result: "written" }),
+  );
+  return (await Promise.all(counts)).reduce((a, b) => a + b);
+};
+
+/** Everything that Redis holds, as text. */
+async function storedText() {
+  const keys = (await redis.command("KEYS", "*")) as string[];
+  const dumps = [];
+  for (const key of keys.filter((name) => name.includes("doomed")))
+    dumps.push(await redis.command("DUMP", key));
+  return dumps.join("\n");
+}
+
+test("a dropped board's rows leave the journal and its checkpoints, and its watchers are told", async () => {
+  const { router, nodes } = cluster;
+  const before = await checkpoints();
+  const accepted = await router.rpc(
+    "doomed",
+    "mutate.insert",
+    insert("early", { text: "personal".repeat(1000) }),
+  );
+  await until("a checkpoint holds the row", async () => (await checkpoints()) > before);
+  await router.value("doomed", "mutate.insert", insert("in the tail", { text: "personal" }));
+  await router.rpc("doomed", "mutate.update", { rows: [{ id: "personal id" }], idempotencyKey: "rejected" });
+  const streams = await Promise.all(
+    [router, ...nodes].map(({ url }) => openWatch(`${url}/watch?board=doomed`)),
+  );
+  expect(await storedText()).toContain("personal");
+
+  const beforeDrop = Date.now() - 1;
+  const dropped = await router.value("doomed", "board.drop", { idempotencyKey: "drop" });
+  expect(await storedText()).not.toContain("personal");
+  for (const stream of streams) {
+    await until("the stream ends", () => stream.ended);
+    expect(stream.events).toMatchObject([{ event: "error", data: { _tag: "BoardDeleted" } }]);
+  }
+  for (const [procedure, input] of [
+    ["rows.get", { ids: ["early"] }],
+    ["query.execute", { sql: "SELECT 1" }],
+    ["changes.read", { after: 0 }],
+    ["mutate.insert", { rows: [{ id: "unkeyed" }] }],
+    ["mutate.insert", insert("while dropped")],
+  ] as const) {
+    for (const node of nodes)
+      expect((await node.rpc("doomed", procedure, input)).body.error._tag).toBe("BoardDeleted");
+  }
+
+  const reopened = await router.value("doomed", "board.reopen", { idempotencyKey: "reopen" });
+  expect(reopened.seq).toBeGreaterThan(dropped.seq);
+  const late = (input: object, options = {}) => router.rpc("doomed", "mutate.insert", input, options);
+  expect((await late(insert("early", { text: "personal".repeat(1000) }))).body).toEqual(accepted.body);
+  expect((await late(insert("while dropped"))).body.error._tag).toBe("BoardDeleted");
+  expect((await late(insert("never seen"), sentAt(beforeDrop))).body.error._tag).toBe("BoardDeleted");
+  expect(await router.value("doomed", "board.drop", { idempotencyKey: "drop" })).toEqual(dropped);
+  expect((await router.value("doomed", "schema.read", {})).entities).toEqual([]);
+  expect(await router.value("doomed", "changes.read", { after: 1 })).toHaveProperty("resync");
+  expect((await late(insert("new life"))).body.status).toBe("ok");
+});
+
+test("a copy that arrives after its key has expired is never applied, and never called rejected", async () => {
+  const { router, nodes } = cluster;
+  const start = Date.now() - 60_000;
+  const send = (input: object, time: number) =>
+    nodes[0].rpc("expiring", "mutate.insert", input, sentAt(time));
+  await send(insert("accepted"), start);
+  // Each of these is answered from the key, but was first sent later than the key was.
+  expect((await send(insert("accepted"), start + 1000)).body.status).toBe("ok");
+  const reuse = insert("accepted", { other: true });
+  expect((await send(reuse, start + 2000)).body.error._tag).toBe("IdempotencyKeyReused");
+  for (let n = 0; n < 20; n++) await router.value("expiring", "mutate.insert", insert(`${n}`));
+  await nodes[0].restart();
+
+  const reclaimed = { status: 200, outcome: "uncertain", body: { error: { _tag: "HistoryReclaimed" } } };
+  expect(await send(insert("accepted"), start)).toMatchObject(reclaimed);
+  expect(await send(insert("accepted"), start + 1000)).toMatchObject(reclaimed);
+  expect(await send(reuse, start + 2000)).toMatchObject(reclaimed);
+  expect(await router.rpc("expiring", "mutate.insert", insert("accepted"), sentAt(start))).toMatchObject(
+    reclaimed,
+  );
+  expect(
+    await router.rpc("expiring", "mutate.resolve", { idempotencyKey: "accepted", sentAt: start }),
+  ).toMatchObject(reclaimed);
+  expect(await router.changes("expiring")).toHaveLength(21);
+  expect((await router.value("expiring", "node.stats", {})).board.keys).toBe(20);
+});
+
+test("a damaged or missing checkpoint stops its board with a clear error, and no other", async () => {
+  const [node] = cluster.nodes;
+  for (const board of ["damaged", "missing", "healthy"]) {
+    const before = await checkpoints();
+    await node.value(board, "mutate.insert", insert("a", { text: "x".repeat(8000) }));
+    await until("it has a checkpoint", async () => (await checkpoints()) > before);
+  }
+  const chunkKey = async (board: string) =>
+    ((await redis.command("KEYS", `*${board}*chunk*`)) as string[])[0];
+  const [field, chunk] = (await redis.command("HGETALL", await chunkKey("damaged"))) as string[];
+  await redis.command("HSET", await chunkKey("damaged"), field, `${chunk} `);
+  await redis.command("DEL", await chunkKey("missing"));
+  await node.restart();
+
+  for (const board of ["damaged", "missing"]) {
+    for (const [procedure, input] of [
+      ["rows.get", { ids: ["a"] }],
+      ["mutate.insert", insert("b")],
+    ] as const) {
+      expect(await node.rpc(board, procedure, input)).toMatchObject({
+        outcome: "refused",
+        body: {
+          error: { _tag: "LogCorrupt", message: expect.stringContaining("the checkpoint at position 1") },
+        },
+      });
+    }
+  }
+  expect((await node.value("healthy", "rows.get", { ids: ["a"] })).rows).toHaveLength(1);
+  expect(await node.metric("lakefront_node_stopped_logs", { reason: "corrupt" })).toBe(2);
+});
+
+test("an export is the whole board at one watermark, whatever is written meanwhile", async () => {
+  const { router } = cluster;
+  const rows = Array.from({ length: 5000 }, (_, n) => ({ id: `${n}`, text: "x".repeat(600) }));
+  for (const entity of ["first", "second"]) await router.value("exported", "mutate.insert", { entity, rows });
+  const response = await fetch(`${cluster.url}/export`, { headers: { "x-lakefront-board": "exported" } });
+  await router.value("exported", "mutate.delete", { entity: "second", ids: rows.map(({ id }) => id) });
+
+  const lines = (await response.text())
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  const columns = [{ name: "text", type: "text" }];
+  expect(lines.filter(({ kind }) => kind !== "row")).toEqual([
+    { kind: "begin", version: 1, board: "exported", watermark: 2 },
+    { kind: "entity", entity: "first", columns, rowCount: 5000 },
+    { kind: "entity", entity: "second", columns, rowCount: 5000 },
+    { kind: "end", rowCount: 10_000 },
+  ]);
+  expect(lines).toHaveLength(10_004);
+  expect(lines.at(-2).row).toEqual({ ...rows[999], _seq: 2 });
+});
+
+test("an operator can list boards, from the journal or page by page", async () => {
+  for (const board of ["list_b", "list_a", "list_c"])
+    await cluster.router.value(board, "mutate.insert", insert("a"));
+  await cluster.router.value("list_only_read", "schema.read", {});
+  const page = async (search: string) =>
+    JSON.parse(await (await fetch(`${cluster.url}/boards?prefix=list_&${search}`)).text()).value;
+  const listed = (...names: string[]) => names.map((name) => ({ board: `list_${name}`, watermark: 1 }));
+  expect(await page("limit=2")).toEqual({ boards: listed("a", "b"), next: "list_b" });
+  expect(await page("after=list_b")).toEqual({ boards: listed("c") });
+  expect((await runLakefront(["boards", "--journal", redis.url])).stdout).toMatch(/list_a.*list_b.*list_c/s);
+});
+
+test("while one board is flooded with writes and heavy queries, another's requests all succeed", async () => {
+  const [node] = cluster.nodes;
+  await node.query("quiet", "SELECT 1");
+  const tags = new Set<string>();
+  const flood = (loops: number, procedure: string, input: (n: number) => object) =>
+    startLoad(loops, async (n) =>
+      tags.add((await node.rpc("noisy", procedure, input(n))).body.error?._tag ?? "ok"),
+    );
+  const heavy = [
+    "SELECT count(*) FROM range(10000000000000) WHERE range % 7 = 9",
+    "SELECT length(repeat('x', 3000000000))",
+  ];
+  const floods = [
+    flood(4, "query.execute", (n) => ({ sql: heavy[n % 2] })),
+    flood(24, "mutate.insert", (n) => ({
+      rows: Array.from({ length: 50 }, (_, id) => ({ id: `${id}`, n })),
+      onConflict: "replace",
+    })),
+  ];
+
+  let written = 0;
+  while (
+    written < 10 ||
+    !["ok", "Overloaded", "QueryTimeout", "QueryOutOfMemory"].every((tag) => tags.has(tag))
+  ) {
+    expect(written).toBeLessThan(5000);
+    await node.value("quiet", "mutate.insert", { rows: [{ id: `${written++}` }] });
+    expect(await node.query("quiet", "SELECT count(*) AS n FROM {{items}}")).toEqual([{ n: written }]);
+  }
+  await Promise.all(floods.map((load) => load.stop()));
+});

@@ -1,4 +1,5 @@
 import { Client, type ClientOptions } from "./board/client.ts";
+import { openRealm, type Realm, type RealmOptions } from "./transit/realm.ts";
 
 export type { Change, ExportLine } from "#protocol/board/changes";
 export type { BoardError, BoardErrorTag } from "#protocol/board/errors";
@@ -26,9 +27,15 @@ export { fetchTransport } from "./http/fetch-transport.ts";
 export type { Delivery, Exchange, HttpRequest, StreamedReply, Transport } from "./http/transport.ts";
 export type { RetryPolicy } from "./retry.ts";
 export type { Clock, Runtime } from "./runtime.ts";
+export * from "./transit/exports.ts";
 export type { Client, ClientOptions };
 
 /** Makes a client. Nothing is sent until its first call. */
 export function connect(options: ClientOptions): Client {
   return new Client(options);
+}
+
+/** Makes a client of one realm. Nothing is sent until its first call. */
+export function connectRealm(options: RealmOptions): Realm {
+  return openRealm(options);
 }

@@ -26,11 +26,15 @@ export class Endpoint {
     this.#basePath = pathname.replace(/\/$/, "");
   }
 
-  async send(call: Call, waitMsMax: number): Promise<Delivery> {
+  async send(call: Call, waitMsMax: number, signal?: AbortSignal): Promise<Delivery> {
     const exchange = this.runtime.transport.send(this.#request(call));
     const stopTimer = this.runtime.clock.after(waitMsMax, () => exchange.cancel(silentFor(waitMsMax)));
+    const cancel = (): void => exchange.cancel("the caller stopped waiting");
+    signal?.addEventListener("abort", cancel);
+    if (signal?.aborted) cancel();
     const delivery = await exchange.delivery;
     stopTimer();
+    signal?.removeEventListener("abort", cancel);
     if (delivery.kind === "reply") this.clusterClock.observe(delivery.header(header.time));
     return delivery;
   }
@@ -65,8 +69,8 @@ export class Endpoint {
     }
   }
 
-  #request({ method, path, headers, body }: Call): HttpRequest {
-    return { method, origin: this.origin, path: this.#basePath + path, headers, body };
+  #request({ method, path, headers, body, replyBytesMax }: Call): HttpRequest {
+    return { method, origin: this.origin, path: this.#basePath + path, headers, body, replyBytesMax };
   }
 }
 

@@ -1,4 +1,11 @@
-import { causeOf, type Delivery, type HttpRequest, type ReplyHead, type Transport } from "./transport.ts";
+import {
+  causeOf,
+  type Delivery,
+  type HttpRequest,
+  type ReplyHead,
+  replyTooLong,
+  type Transport,
+} from "./transport.ts";
 
 /** `fetch` never tells whether a failed request left, so this transport never reports `unsent`. */
 export const fetchTransport: Transport = {
@@ -20,10 +27,23 @@ function start({ method, origin, path, headers, body }: HttpRequest, signal: Abo
 async function deliver(request: HttpRequest, signal: AbortSignal): Promise<Delivery> {
   try {
     const response = await start(request, signal);
-    return { kind: "reply", ...headOf(response), text: await response.text() };
+    return { kind: "reply", ...headOf(response), text: await textOf(response, request.replyBytesMax) };
   } catch (error) {
     return { kind: "lost", cause: causeOf(error) };
   }
+}
+
+async function textOf(response: Response, bytesMax: number | undefined): Promise<string> {
+  if (bytesMax === undefined) return response.text();
+  let bytes = 0;
+  const bounded = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, controller) {
+      bytes += chunk.length;
+      if (bytes > bytesMax) throw replyTooLong(bytesMax);
+      controller.enqueue(chunk);
+    },
+  });
+  return new Response(response.body?.pipeThrough(bounded)).text();
 }
 
 function headOf({ status, headers }: Response): ReplyHead {

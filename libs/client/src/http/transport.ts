@@ -5,6 +5,8 @@ export interface HttpRequest {
   path: string;
   headers: Record<string, string>;
   body?: string;
+  /** `send` gives up a longer reply, as `lost`. */
+  replyBytesMax?: number | undefined;
 }
 
 export interface ReplyHead {
@@ -34,6 +36,10 @@ export interface Transport {
   send(request: HttpRequest): Exchange;
   /** Rejects, or makes `chunks` throw, when the connection fails or `signal` aborts. */
   stream(request: HttpRequest, signal: AbortSignal): Promise<StreamedReply>;
+}
+
+export function replyTooLong(bytesMax: number): Error {
+  return new Error(`the reply is longer than ${bytesMax} bytes`);
 }
 
 /** The innermost message, since `fetch` says only "fetch failed". */

@@ -1,5 +1,5 @@
 import { Agent, type Dispatcher } from "undici";
-import { causeOf, type Delivery, type ReplyHead, type Transport } from "./transport.ts";
+import { causeOf, type Delivery, type ReplyHead, replyTooLong, type Transport } from "./transport.ts";
 
 type Headers = Record<string, string | string[] | undefined>;
 
@@ -9,7 +9,7 @@ export function undiciTransport(
 ): Transport {
   return {
     send(request) {
-      const exchange = new Dispatch();
+      const exchange = new Dispatch(request.replyBytesMax);
       dispatcher.dispatch(request, exchange);
       return exchange;
     },
@@ -35,6 +35,12 @@ class Dispatch implements Dispatcher.DispatchHandler {
   #cancelled: Error | undefined;
   #head = headOf(0, {});
   readonly #chunks: Buffer[] = [];
+  readonly #bytesMax: number;
+  #bytes = 0;
+
+  constructor(bytesMax = Number.POSITIVE_INFINITY) {
+    this.#bytesMax = bytesMax;
+  }
 
   cancel(cause: string): void {
     this.#cancelled = new Error(cause);
@@ -52,8 +58,10 @@ class Dispatch implements Dispatcher.DispatchHandler {
     this.#head = headOf(status, headers);
   }
 
-  onResponseData(_: unknown, chunk: Buffer): void {
-    this.#chunks.push(chunk);
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    this.#bytes += chunk.length;
+    if (this.#bytes > this.#bytesMax) controller.abort(replyTooLong(this.#bytesMax));
+    else this.#chunks.push(chunk);
   }
 
   onResponseEnd(): void {

@@ -1,0 +1,140 @@
+import { transitLimits } from "#protocol/transit/limits";
+import type { ProcessInfo, SendReference } from "#protocol/transit/processes";
+import type { Address, Deadline } from "#protocol/transit/values";
+import { decodeValue, encodeValue, ValueError } from "./json-values.ts";
+import {
+  type Accepted,
+  type CommandOutcome,
+  type PendingCommand,
+  type RealmFailure,
+  rejection,
+} from "./outcomes.ts";
+import type { Realm } from "./realm.ts";
+import { isSettled } from "./responses.ts";
+
+/** All that a sender needs of a kind. A kind from `defineKind` is one. */
+export interface KindContract<State = unknown, Message = unknown, Reply = unknown> {
+  readonly name: string;
+  /** Never set. It carries the types. */
+  readonly types?: { state: State; message: Message; reply: Reply };
+}
+
+export interface SendOptions {
+  /** Sends with the same key and message queue one input and share its reply, whoever makes them. */
+  deduplicationKey?: string;
+  /** When the key was first sent, from `realm.time()`. Store it with a key that may be reused a day later. */
+  sentAt?: number;
+}
+
+/** By the realm's clock: a delay, or an instant in epoch milliseconds. */
+export type When = { afterMs: number } | { at: number };
+
+export interface AwaitOptions {
+  /** 30 seconds by default. Running out takes nothing back. */
+  timeoutMs?: number;
+}
+
+/** With a deduplication key there may be no `pending`: send again with the same key. */
+type Unaccepted =
+  | { outcome: "rejected"; error: RealmFailure }
+  | { outcome: "uncertain"; error: RealmFailure; pending?: PendingCommand };
+
+export type SendOutcome = { outcome: "accepted"; value: Accepted } | Unaccepted;
+
+/** What came of a send that was accepted. Pass `sent` to `result` to go on waiting. */
+export type SendResult<Reply> =
+  | { outcome: "replied"; reply: Reply }
+  | { outcome: "waiting"; sent: SendReference; error?: RealmFailure | undefined } // No reply was seen in time.
+  | { outcome: "blocked"; sent: SendReference; reason: string } // Still queued, until an operator acts.
+  | { outcome: "discarded" } // Skipped by an operator, or the process retired first.
+  | { outcome: "forgotten" }; // The realm cannot tell any more. A turn may well have consumed it.
+
+export type CallOutcome<Reply> = SendResult<Reply> | Unaccepted;
+
+const awaitMsDefault = 30 * transitLimits.waitMsMax;
+
+export function deadlineOf(when: When): Deadline {
+  return "at" in when ? { at: when.at } : { after_ms: when.afterMs };
+}
+
+/** A process by kind and key, with JSON for its messages, replies and state. The first send creates it. */
+export class Process<State = unknown, Message = unknown, Reply = unknown> {
+  readonly address: Address;
+  readonly #realm: Realm;
+
+  constructor(realm: Realm, kind: string, key: string) {
+    this.#realm = realm;
+    this.address = { named: { kind, key } };
+  }
+
+  /** Resolves once the message is in the inbox. Sends of one client arrive in the order of the calls. */
+  async send(message: Message, { deduplicationKey, sentAt }: SendOptions = {}): Promise<SendOutcome> {
+    const value = encodeMessage(message);
+    if (typeof value !== "string") return value;
+    if (deduplicationKey === undefined) return this.#realm.operate({ send: { to: this.address, value } });
+
+    const sent = await this.#realm.operateOnTime((now) => {
+      const deduplication = { key: deduplicationKey, sent_at: sentAt ?? now };
+      return { send: { to: this.address, value, deduplication } };
+    });
+    if (sent.outcome !== "rejected" || isSettled(sent.error.code) || sent.error.code === "MalformedRequest") {
+      return sent;
+    }
+    // The realm never looked the key up, and an earlier send with it may have been accepted.
+    return { outcome: "uncertain", error: sent.error };
+  }
+
+  /** Sends, and waits for the turn that consumes the message. */
+  async call(message: Message, options: SendOptions & AwaitOptions = {}): Promise<CallOutcome<Reply>> {
+    const sent = await this.send(message, options);
+    return sent.outcome === "accepted" ? this.result(sent.value, options) : sent;
+  }
+
+  async result(send: Accepted | SendReference, options: AwaitOptions = {}): Promise<SendResult<Reply>> {
+    const asked = "sequence" in send ? { sent: { sequence: send.sequence, item: send.item ?? 0 } } : send;
+    const watched = await this.#realm.awaitReply(asked, options.timeoutMs ?? awaitMsDefault);
+    const { reference: sent, status, error } = watched;
+    if (status === undefined) return { outcome: "waiting", sent, error };
+    if ("done" in status)
+      return { outcome: "replied", reply: decodeValue(status.done.value ?? "", "the reply") };
+    if (!("queued" in status)) return { outcome: "discarded" in status ? "discarded" : "forgotten" };
+    const reason = status.queued.failure;
+    return reason === null ? { outcome: "waiting", sent, error } : { outcome: "blocked", sent, reason };
+  }
+
+  /** A send that the realm makes when it is due, and that has no reply. Using a `name` again moves it. */
+  async sendLater(message: Message, when: When & { name?: string }): Promise<CommandOutcome> {
+    const value = encodeMessage(message);
+    if (typeof value !== "string") return value;
+    const name = when.name ?? this.#realm.runtime.uniqueId();
+    return this.#realm.operate({ set_timer: { to: this.address, name, due: deadlineOf(when), value } });
+  }
+
+  /** Takes back the `sendLater` of this name, unless it has been made. */
+  cancel(name: string): Promise<CommandOutcome> {
+    return this.#realm.operate({ cancel_timer: { to: this.address, name } });
+  }
+
+  /** Undefined until a turn has stored one. Needs `inspect`. */
+  async state(): Promise<State | undefined> {
+    return decodeValue((await this.#inspect())?.state ?? "", "the state");
+  }
+
+  /** Its PID, phase and queue. Needs `inspect`. */
+  async info(): Promise<ProcessInfo | undefined> {
+    return (await this.#inspect())?.process;
+  }
+
+  #inspect(): Promise<{ process: ProcessInfo; state: string } | null> {
+    return this.#realm.inspect("process", this.address);
+  }
+}
+
+function encodeMessage(message: unknown): string | ReturnType<typeof rejection> {
+  try {
+    return encodeValue(message, "the message");
+  } catch (error) {
+    if (!(error instanceof ValueError)) throw error;
+    return rejection({ code: "MalformedRequest", message: error.message });
+  }
+}

@@ -1,0 +1,116 @@
+import { transitLimits } from "#protocol/transit/limits";
+import type { ReplyStatus, SendReference } from "#protocol/transit/processes";
+import type { RealmLink } from "./link.ts";
+import { RealmError, type RealmFailure } from "./outcomes.ts";
+import { waitingMax } from "./sequencer.ts";
+
+const watchLimits = {
+  /** As many of the longest references as fit a query. */
+  sendsMax: 240,
+  /** Each holds one of a node's wait slots. */
+  pollsMax: 2,
+  /** How long a new send waits for a poll to end before the oldest is cut short to take it in. */
+  joinMsMax: 15,
+  /** The wait of a poll while other sends queue for their turn. */
+  crowdedWaitMs: 50,
+} as const;
+
+/** The latest that is known of a send. `error` says why no more could be learnt. */
+export interface Watched {
+  reference: SendReference;
+  status: ReplyStatus | undefined;
+  error?: RealmFailure;
+}
+
+interface Watch extends Watched {
+  isOver: boolean;
+  end(error?: RealmFailure): void;
+}
+
+/** Lets every wait for a reply share a few long polls. */
+export class ReplyWatcher {
+  readonly #link: RealmLink;
+  #waiting: Watch[] = [];
+  readonly #polls = new Set<AbortController>();
+  #watches = 0;
+  #isDispatchDue = false;
+  #stopJoinTimer: (() => void) | undefined;
+
+  constructor(link: RealmLink) {
+    this.#link = link;
+  }
+
+  /** Resolves when the input is consumed, blocked or gone, or else after `timeoutMs`. */
+  watch(reference: SendReference, timeoutMs: number): Promise<Watched> {
+    if (this.#watches >= waitingMax) {
+      const error = { code: "Overloaded", message: `${waitingMax} replies are awaited already.` } as const;
+      return Promise.resolve({ reference, status: undefined, error });
+    }
+    this.#watches++;
+    return new Promise((resolve) => {
+      const end = (error?: RealmFailure): void => {
+        if (watch.isOver) return;
+        watch.isOver = true;
+        stopTimer();
+        this.#watches--;
+        resolve({ reference: watch.reference, status: watch.status, error });
+      };
+      const watch: Watch = { reference, status: undefined, isOver: false, end };
+      const stopTimer = this.#link.runtime.clock.after(timeoutMs, () => end());
+      this.#waiting.push(watch);
+      if (this.#isDispatchDue) return;
+      this.#isDispatchDue = true;
+      Promise.resolve().then(() => this.#takeInNew());
+    });
+  }
+
+  #takeInNew(): void {
+    this.#isDispatchDue = false;
+    this.#dispatch();
+    if (this.#waiting.length === 0) return;
+    this.#stopJoinTimer ??= this.#link.runtime.clock.after(watchLimits.joinMsMax, () => {
+      const [oldest] = this.#polls;
+      oldest?.abort();
+    });
+  }
+
+  #dispatch(): void {
+    while (this.#waiting.length > 0 && this.#polls.size < watchLimits.pollsMax) {
+      this.#stopJoinTimer?.();
+      this.#stopJoinTimer = undefined;
+      const watches = this.#waiting.splice(0, watchLimits.sendsMax).filter(({ isOver }) => !isOver);
+      if (watches.length > 0) this.#poll(watches);
+    }
+  }
+
+  async #poll(watches: Watch[]): Promise<void> {
+    const poll = new AbortController();
+    this.#polls.add(poll);
+    const ms = this.#waiting.length > 0 ? watchLimits.crowdedWaitMs : transitLimits.waitMsMax;
+    try {
+      const sends = watches.map(({ reference }) => reference);
+      // No realm is at position 0, so the node waits only if it has nothing to tell.
+      const options = { wait: { position: 0, ms }, signal: poll.signal };
+      const { body } = await this.#link.query("replies", { sends }, options);
+      for (const [index, watch] of watches.entries()) learn(watch, body.replies[index]);
+    } catch (error) {
+      if (!(error instanceof RealmError)) throw error;
+      if (!poll.signal.aborted)
+        for (const watch of watches) watch.end({ code: error.code, message: error.message });
+    }
+    this.#polls.delete(poll);
+    this.#waiting = this.#waiting.concat(watches.filter(({ isOver }) => !isOver));
+    this.#dispatch();
+  }
+}
+
+function learn(watch: Watch, status: ReplyStatus | undefined): void {
+  if (status === undefined || "unsent" in status) return;
+  watch.status = status;
+  if ("queued" in status) {
+    // A sequence names a send only while the realm keeps its outcome.
+    watch.reference = { input: { pid: status.queued.pid, number: status.queued.number } };
+    if (status.queued.failure === null) return;
+  }
+  watch.end();
+}

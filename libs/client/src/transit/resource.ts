@@ -1,0 +1,164 @@
+import { transitLimits } from "#protocol/transit/limits";
+import type { BlockEntry, Entry, ResourceInfo } from "#protocol/transit/resources";
+import type { Page } from "#protocol/transit/values";
+import { decodeValue, encodeValue } from "./json-values.ts";
+import type { RealmLink } from "./link.ts";
+import type { CommandOutcome } from "./outcomes.ts";
+import { everyItem } from "./pages.ts";
+import { deadlineOf, type When } from "./process.ts";
+import type { Realm } from "./realm.ts";
+
+interface Selection {
+  keys?: string[];
+  prefix?: string;
+  after?: string | null;
+  limit?: number;
+}
+
+export interface Block {
+  key: string;
+  bytes: Uint8Array;
+}
+
+/** Where a resource's contents are read from: the present, a retained view or a snapshot. */
+interface Source {
+  entries(selection: Selection): Promise<Page<Entry>>;
+  blocks(selection: Selection): Promise<Page<Block>>;
+}
+
+const limit = transitLimits.pageItemsMax;
+
+/** Entries as JSON, and blocks as bytes that were checked against their digests. */
+export class Contents {
+  readonly #source: Source;
+
+  constructor(source: Source) {
+    this.#source = source;
+  }
+
+  async get<Value = unknown>(key: string): Promise<Value | undefined> {
+    const [entry] = (await this.#source.entries({ keys: [key] })).items;
+    return entry && decodeValue<Value>(entry.value, "the entry");
+  }
+
+  async *entries<Value = unknown>(prefix = ""): AsyncGenerator<{ key: string; value: Value }> {
+    for await (const { key, value } of everyItem((after) => this.#source.entries({ prefix, after, limit }))) {
+      yield { key, value: decodeValue<Value>(value, "the entry") };
+    }
+  }
+
+  async block(key: string): Promise<Uint8Array | undefined> {
+    return (await this.#source.blocks({ keys: [key] })).items[0]?.bytes;
+  }
+
+  blocks(prefix = ""): AsyncGenerator<Block> {
+    return everyItem((after) => this.#source.blocks({ prefix, after, limit }));
+  }
+}
+
+function withBytes(entries: BlockEntry[], blocks: Uint8Array[], next: string | null): Page<Block> {
+  return { items: entries.map(({ key }, index) => ({ key, bytes: blocks[index] as Uint8Array })), next };
+}
+
+function liveSource(link: RealmLink, resource: string, view: string | null): Source {
+  return {
+    entries: async (selection) => (await link.query("entries", { resource, view, ...selection })).body,
+    async blocks(selection) {
+      const { body, blocks } = await link.blocks("block_entries", { resource, view, ...selection });
+      return withBytes(body.items, blocks, body.next);
+    },
+  };
+}
+
+/** A named store. Each page that is read shows the present; a view or a snapshot holds still. */
+export class Resource extends Contents {
+  readonly name: string;
+  readonly #realm: Realm;
+  readonly #link: RealmLink;
+
+  constructor(realm: Realm, link: RealmLink, name: string) {
+    super(liveSource(link, name, null));
+    this.name = name;
+    this.#realm = realm;
+    this.#link = link;
+  }
+
+  create(): Promise<CommandOutcome> {
+    return this.#realm.operate({ create_resource: { resource: this.name } });
+  }
+
+  delete(): Promise<CommandOutcome> {
+    return this.#realm.operate({ delete_resource: { resource: this.name } });
+  }
+
+  async info(): Promise<ResourceInfo> {
+    return (await this.#link.query("resource", this.name)).body;
+  }
+
+  /** Writes all the entries or none, at `revision` if that is given. Undefined deletes. Only turns write blocks. */
+  async write(
+    entries: Record<string, unknown>,
+    { revision }: { revision?: number } = {},
+  ): Promise<CommandOutcome> {
+    const resource = this.name;
+    const writes = Object.entries(entries).map(([key, value]) => ({
+      resource,
+      key,
+      value: value === undefined ? null : encodeValue(value, "the entry"),
+    }));
+    return this.#realm.operate({
+      write: { writes, expects: revision === undefined ? [] : [{ resource, revision }] },
+    });
+  }
+
+  /** Pins the contents as they now are, until `release` or `expires`. */
+  retain(view: string, expires?: When): Promise<CommandOutcome> {
+    return this.#realm.operate({
+      retain: { resource: this.name, view, expires: expires ? deadlineOf(expires) : null },
+    });
+  }
+
+  release(view: string): Promise<CommandOutcome> {
+    return this.#realm.operate({ release: { resource: this.name, view } });
+  }
+
+  view(view: string): Contents {
+    return new Contents(liveSource(this.#link, this.name, view));
+  }
+}
+
+/** A lease on one cut of some resources. Reads renew it. */
+export class Snapshot {
+  readonly id: string;
+  readonly cut: number;
+  readonly #link: RealmLink;
+
+  constructor(link: RealmLink, id: string, cut: number) {
+    this.id = id;
+    this.cut = cut;
+    this.#link = link;
+  }
+
+  resource(resource: string): Contents {
+    const { id } = this;
+    return new Contents({
+      entries: async (selection) => {
+        const { body } = await this.#link.query("snapshot_read", { id, resource, ...selection });
+        return { items: body.entries, next: body.next };
+      },
+      blocks: async (selection) => {
+        const { body, blocks } = await this.#link.blocks("snapshot_read", {
+          id,
+          resource,
+          of: "blocks",
+          ...selection,
+        });
+        return withBytes(body.blocks, blocks, body.next);
+      },
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.#link.query("close_snapshot", { id: this.id });
+  }
+}

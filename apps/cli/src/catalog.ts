@@ -26,4 +26,10 @@ export const catalog: Record<string, CatalogEntry> = {
   },
   keygen: { summary: "Write a new Ed25519 key for a realm", load: () => import("./commands/keygen.ts") },
   schema: { summary: "Print the Transit protocol's JSON Schema", load: () => import("./commands/schema.ts") },
+  "realm init": { summary: "Create a realm with a root key", load: () => import("./commands/realm-init.ts") },
+  "realm list": { summary: "List a journal's realms", load: () => import("./commands/realm-list.ts") },
+  "realm delete": {
+    summary: "Delete a realm and erase its data",
+    load: () => import("./commands/realm-delete.ts"),
+  },
 };

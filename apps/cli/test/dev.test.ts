@@ -22,6 +22,7 @@ test("dev's own example works, a dead node is replaced, and Ctrl-C keeps the dat
   const cwd = scratchFolder();
   const { program, router, nodePid } = await startDev(cwd);
   const example = /Try:\n([\s\S]+?)\n\n/.exec(program.stdout)?.[1];
+  expect(example).not.toContain("authorization");
   expect(await succeed("sh", ["-ec", `${example}`])).toContain('"title":"Hello"');
 
   const second = await runLakefront(["dev", "--port", "0", "--data", "./.lakefront/"], { cwd });

@@ -36,6 +36,7 @@ test.concurrent.each([
   ["a missing secret file", `${node} --port 0 --auth-secret-file absent`, /absent/],
   ["a missing secret file in dev", "dev --port 0 --nodes 1 --data b --auth-secret-file absent", /n1.*absent/],
   ["a short secret", `${token} --board a --verb read`, /9 bytes and needs 32/],
+  ["a token with no secret", "token --board a --verb read", /--auth-secret-file is required/],
   ["a token with no board", `${token} --verb read`, /--board is required/],
   ["a token for a wrong board id", `${token} --board a-b --verb read`, /--board must be.*"a-b"/],
   ["a token with a wrong verb", `${token} --board a --verb delete`, /one of read, write, admin/],

@@ -1,16 +1,21 @@
 import type { FastifyInstance } from "fastify";
+import type { Journal } from "#journal/journal";
 import { header } from "#protocol/headers";
 import type { NodeContext } from "./context.ts";
-import { stamp } from "./respond.ts";
+import { failure } from "./native/answers.ts";
+import { respond, stamp } from "./respond.ts";
 
 const refreshMs = 1000;
 
-/** `/health` and `/metrics`. Health answers at once, from the latest background check of the journal. */
+/**
+ * `/health`. It answers at once, from the latest background check of the journal, except with the native surface
+ * alone, whose spec wants a check for each request.
+ */
 export function serveHealth(server: FastifyInstance, node: NodeContext, guarded: boolean): void {
   const { settings, journal, metrics, log } = node;
   let ready = true;
   const refresh = async (): Promise<void> => {
-    const problem = await journal.ping().catch((error: Error) => error.message);
+    const problem = await problemOf(journal);
     if (node.draining.aborted) return;
     if (ready && problem !== undefined) log.error({ problem }, "the journal is unavailable");
     if (!ready && problem === undefined) log.info("the journal is available again");
@@ -21,13 +26,25 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
   node.draining.addEventListener("abort", () => clearTimeout(timer));
   metrics.gauge("journal_up", "1 if the latest check of the journal passed.", () => Number(ready));
 
-  server.get("/health", (_request, reply) => {
-    const boards = { ok: true, nodeId: settings.id };
-    return stamp(node, reply, "settled")
-      .header(header.auth, guarded ? "on" : "off")
-      .send(settings.surface === "boards" ? boards : { ...boards, ready, profile: "native_v1" });
+  server.get("/health", async (_request, reply) => {
+    reply.header(header.auth, guarded ? "on" : "off");
+    if (settings.surface === "native" && (await problemOf(journal)) !== undefined) {
+      return respond(node, reply, "health", { ...failure("AuthorityUnavailable"), label: "refused" });
+    }
+    const body = {
+      ...(settings.surface !== "native" && { ok: true, nodeId: settings.id }),
+      ...(settings.surface !== "boards" && {
+        ready: ready || settings.surface === "native",
+        profile: "native_v1",
+      }),
+    };
+    return stamp(node, reply, "settled").send(body);
   });
-  server.get("/metrics", async (_request, reply) =>
-    reply.type(metrics.registry.contentType).send(await metrics.registry.metrics()),
+}
+
+function problemOf(journal: Journal): Promise<string | undefined> {
+  return journal.ping().then(
+    () => undefined,
+    (error: Error) => error.message,
   );
 }

@@ -11,9 +11,14 @@ export interface Answer {
   body: string;
   /** The tag or code, if it is an error. */
   error?: string;
+  /** What was wrong with the request, where the body has no room to say. */
+  problem?: string;
   /** What went wrong inside the node, for the log alone. */
   cause?: unknown;
 }
+
+/** A problem may quote the request, so it is cut to this, and to printable ASCII, before it becomes a header. */
+const problemCharsMax = 256;
 
 /** Sets the headers that every reply of a node has. */
 export function stamp(node: NodeContext, reply: FastifyReply, label: Label): FastifyReply {
@@ -26,7 +31,7 @@ export function stamp(node: NodeContext, reply: FastifyReply, label: Label): Fas
 
 /** `route` names the kind of request in metrics and logs, and must come from a fixed set. */
 export function respond(node: NodeContext, reply: FastifyReply, route: string, answer: Answer): FastifyReply {
-  const { status, label, body, error, cause } = answer;
+  const { status, label, body, error, problem, cause } = answer;
   const ms = reply.elapsedTime;
   node.metrics.replied(route, label, error ?? "none", ms);
   const level = label === "uncertain" || cause !== undefined ? "warn" : "debug";
@@ -38,6 +43,7 @@ export function respond(node: NodeContext, reply: FastifyReply, route: string, a
       "replied",
     );
   }
+  if (problem) reply.header(header.problem, problem.slice(0, problemCharsMax).replace(/[^ -~]/g, "?"));
   // With text, fastify would add a charset to the content type that the protocols name.
   return stamp(node, reply, label).code(status).type("application/json").send(Buffer.from(body));
 }

@@ -1,11 +1,11 @@
+import type { Server } from "node:http";
+import type { Socket } from "node:net";
 import cors from "@fastify/cors";
 import { type FastifyInstance, type FastifyReply, fastify } from "fastify";
 import { header } from "#protocol/headers";
 import type { NodeContext } from "./context.ts";
+import { refuseUnparsable } from "./native/surface.ts";
 
-/** Longer than a router keeps an idle connection, so that it is always the router that closes one. */
-const keepAliveMs = 72_000;
-const headersMsMax = 10_000;
 const idleSocketMsMin = 120_000;
 
 /** The HTTP server that both surfaces register on. Bodies reach handlers as bytes, to be parsed strictly. */
@@ -16,17 +16,21 @@ export async function createServer(
   const server = fastify({
     return503OnClosing: false,
     exposeHeadRoutes: false,
-    keepAliveTimeout: keepAliveMs,
+    keepAliveTimeout: settings.keepAliveMs,
+    maxRequestsPerSocket: settings.connectionRequestsMax,
     requestTimeout: settings.requestMsMax,
     // Drops a client that never reads its reply, but not one that waits on a slow query.
     connectionTimeout: Math.max(idleSocketMsMin, 4 * settings.queryMsMax, 2 * settings.watchHeartbeatMs),
     http: {
       requestTimeout: settings.requestMsMax,
-      headersTimeout: Math.min(headersMsMax, settings.requestMsMax),
+      headersTimeout: Math.min(settings.headersMsMax, settings.requestMsMax),
       connectionsCheckingInterval: 250,
     },
     frameworkErrors: (_error, _request, reply) => refuseUnknownRoute(reply as FastifyReply),
+    ...(settings.surface === "native" && { clientErrorHandler: refuseUnparsable }),
   });
+  server.server.maxConnections = settings.connectionsMax;
+  if (settings.connectionRequestsMax > 0) closeAfter(server.server, settings.connectionRequestsMax);
   server.removeAllContentTypeParsers();
   server.addContentTypeParser("*", { parseAs: "buffer" }, (_request, body, done) => done(null, body));
   server.setNotFoundHandler((_request, reply) => refuseUnknownRoute(reply));
@@ -37,9 +41,26 @@ export async function createServer(
     await server.register(cors, {
       origin: settings.corsOrigin.includes("*") ? "*" : settings.corsOrigin,
       methods: ["GET", "POST"],
-      exposedHeaders: [header.outcome, header.time, header.servedBy, header.hedged, header.requestId],
+      exposedHeaders: [
+        header.outcome,
+        header.time,
+        header.servedBy,
+        header.hedged,
+        header.requestId,
+        header.problem,
+      ],
       maxAge: 600,
     });
   }
   return server;
+}
+
+/** Node refuses the requests past its limit, but would leave the spent connection open, holding a slot. */
+function closeAfter(server: Server, requestsMax: number): void {
+  const carried = new WeakMap<Socket, number>();
+  server.prependListener("request", ({ socket }, response) => {
+    const count = (carried.get(socket) ?? 0) + 1;
+    carried.set(socket, count);
+    if (count === requestsMax) response.setHeader("connection", "close");
+  });
 }

@@ -3,6 +3,9 @@ import { type SettingsOf, setting } from "#protocol/settings";
 import { sqlSettings } from "#sql/settings";
 import { authSettings } from "./auth/settings.ts";
 import { boardSettings } from "./boards/settings.ts";
+import { nativeSettings } from "./native/settings.ts";
+
+const timerRange = { max: 2 ** 31 - 1 };
 
 export const nodeSettings = {
   id: setting.requiredText("This node's name in replies, logs and metrics."),
@@ -12,7 +15,29 @@ export const nodeSettings = {
   allowUnauthenticated: setting.switch("Serve boards with auth off on an address other than loopback."),
   corsOrigin: setting.list("An origin whose pages may call the cluster, or * for any. None by default."),
   logLevel: setting.choice(["info", "debug", "warn", "error", "silent"], "The least that is logged."),
-  requestMsMax: setting.whole(30_000, "How long a client may take to send a whole request."),
+  metricsPort: setting.optionalWhole(
+    "A port that serves only `/metrics`, which the main port lacks with `--surface native`.",
+    { max: 65_535 },
+  ),
+  connectionsMax: setting.optionalWhole(
+    "Open connections. Further ones are closed unanswered. 32768, or 16 with `--surface native`.",
+  ),
+  connectionRequestsMax: setting.optionalWhole(
+    "Requests that one connection may carry. 0 for no limit, or 64 with `--surface native`.",
+    { min: 0 },
+  ),
+  keepAliveMs: setting.optionalWhole(
+    "How long an idle connection is kept. 72000, or 5000 with `--surface native`.",
+    timerRange,
+  ),
+  headersMsMax: setting.optionalWhole(
+    "How long a client may take to send its headers. 10000, or 1000 with `--surface native`.",
+    timerRange,
+  ),
+  requestMsMax: setting.optionalWhole(
+    "How long a client may take to send a whole request. 30000, or 5000 with `--surface native`.",
+    timerRange,
+  ),
   drainGraceMs: setting.whole(
     1000,
     "How long a stopping node goes on refusing, so that routers learn of it.",
@@ -23,7 +48,47 @@ export const nodeSettings = {
   drainMsMax: setting.whole(20_000, "How long a stopping node waits for the requests that it has taken."),
   ...authSettings,
   ...boardSettings,
+  ...nativeSettings,
   ...replicaSettings,
+  appendAttemptsMax: setting.optionalWhole(
+    `${replicaSettings.appendAttemptsMax.reason} ${replicaSettings.appendAttemptsMax.default}, or 1 with \`--surface native\`.`,
+  ),
   ...sqlSettings,
 };
-export type NodeSettings = SettingsOf<typeof nodeSettings>;
+
+const clusterBounds = {
+  connectionsMax: 32_768,
+  connectionRequestsMax: 0,
+  // Longer than a router keeps an idle connection, so that it is always the router that closes one.
+  keepAliveMs: 72_000,
+  headersMsMax: 10_000,
+  requestMsMax: 30_000,
+  ordinaryRequestsMax: 2048,
+  waitsMax: 4096,
+  controlsMax: 64,
+  appendAttemptsMax: replicaSettings.appendAttemptsMax.default,
+};
+type Bounds = typeof clusterBounds;
+
+/** The Transit spec's. It names no limit on an idle or slow connection, but with so few each must be short. */
+const nativeBounds: Bounds = {
+  connectionsMax: 16,
+  connectionRequestsMax: 64,
+  keepAliveMs: 5000,
+  headersMsMax: 1000,
+  requestMsMax: 5000,
+  ordinaryRequestsMax: 4,
+  waitsMax: 4,
+  controlsMax: 2,
+  appendAttemptsMax: 1,
+};
+
+export type GivenNodeSettings = SettingsOf<typeof nodeSettings>;
+export type NodeSettings = GivenNodeSettings & Bounds;
+
+/** Fills in the bounds whose default depends on the surface. */
+export function withSurfaceDefaults(given: GivenNodeSettings): NodeSettings {
+  const bounds = { ...(given.surface === "native" ? nativeBounds : clusterBounds) };
+  for (const name of Object.keys(bounds) as (keyof Bounds)[]) bounds[name] = given[name] ?? bounds[name];
+  return { ...given, ...bounds };
+}

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as pause } from "node:timers/promises";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyReply } from "fastify";
 import { pino } from "pino";
 import { describeJournal, type journalSettings, openJournal } from "#journal/open";
 import { isLoopback } from "#protocol/loopback";
@@ -11,9 +11,11 @@ import { refuseUnknownBoardRoute, serveBoards } from "./boards/surface.ts";
 import type { NodeContext } from "./context.ts";
 import { serveHealth } from "./health.ts";
 import { Metrics } from "./metrics.ts";
+import { refuseUnknownNativeRoute, serveNative } from "./native/surface.ts";
 import { createReplicas } from "./replicas.ts";
+import { createMetricsServer, serveMetrics } from "./scrape.ts";
 import { createServer } from "./server.ts";
-import type { NodeSettings } from "./settings.ts";
+import { type GivenNodeSettings, withSurfaceDefaults } from "./settings.ts";
 import { serveWarm } from "./warm.ts";
 
 export interface RunningNode {
@@ -23,8 +25,9 @@ export interface RunningNode {
 }
 
 export async function startNode(
-  settings: NodeSettings & SettingsOf<typeof journalSettings>,
+  given: GivenNodeSettings & SettingsOf<typeof journalSettings>,
 ): Promise<RunningNode> {
+  const settings = withSurfaceDefaults(given);
   if (!/^[\w.:-]{1,64}$/.test(settings.id)) {
     throw new OperatorError(
       "--id must be 1 to 64 ASCII letters, digits, dots, colons, dashes and underscores",
@@ -39,27 +42,42 @@ export async function startNode(
   }
 
   const log = pino({ level: settings.logLevel, base: { node: settings.id } });
-  const journal = await openJournal(settings);
+  const journal = await openJournal(given);
   const metrics = new Metrics();
   const drain = new AbortController();
   setMaxListeners(0, drain.signal);
   const replicas = createReplicas(journal, settings, metrics, log);
   const node: NodeContext = { settings, journal, replicas, metrics, log, draining: drain.signal };
 
-  const server = await createServer(node, (reply) => refuseUnknownBoardRoute(node, reply));
+  const server = await createServer(node, (reply) => refuseUnknownRoute(node, reply));
   server.addHook("onClose", () => journal.close());
   serveHealth(server, node, guarded);
-  if (settings.surface !== "native") serveWarm(server, node, { board: serveBoards(server, node, tokens) });
+  const realm = settings.surface === "boards" ? undefined : await serveNative(server, node);
+  if (settings.surface !== "native") {
+    serveMetrics(server, node);
+    serveWarm(server, node, { board: serveBoards(server, node, tokens), realm });
+  }
 
   try {
+    if (settings.metricsPort !== undefined) {
+      const metricsServer = createMetricsServer(node);
+      server.addHook("onClose", () => metricsServer.close());
+      await metricsServer.listen({ host: settings.host, port: settings.metricsPort });
+    }
     const url = await server.listen({ host: settings.host, port: settings.port });
-    log.info({ url, journal: describeJournal(settings.journal), auth: guarded }, "listening");
+    log.info({ url, journal: describeJournal(given.journal), auth: guarded }, "listening");
     return { url, close: () => stop(server, node, drain) };
   } catch (error) {
     drain.abort();
     await server.close();
     throw error;
   }
+}
+
+function refuseUnknownRoute(node: NodeContext, reply: FastifyReply): FastifyReply {
+  const { surface } = node.settings;
+  const native = surface === "native" || (surface === "both" && reply.request.url.startsWith("/v1/"));
+  return native ? refuseUnknownNativeRoute(node, reply) : refuseUnknownBoardRoute(node, reply);
 }
 
 const idleSweepMs = 50;

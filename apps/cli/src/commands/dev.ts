@@ -9,7 +9,7 @@ export const command = defineCommand({
   run: (settings) =>
     serve(async () => {
       const cluster = await startLocalCluster(settings, console.error);
-      console.log(welcome(cluster, settings.authSecretFile !== undefined));
+      console.log(welcome(cluster, settings.authSecretFile.length > 0));
       return cluster;
     }),
 });

@@ -44,7 +44,7 @@ export const command = defineCommand({
     subject: setting.text("operator", "Who holds it. The change feed shows this as `actor`."),
   },
   settings: {
-    authSecretFile: setting.requiredText("The file with the nodes' shared secret."),
+    authSecretFile: setting.list("The file with the nodes' shared secret. Of several, the first signs."),
     authIssuer: setting.optionalText("The `iss` claim, if the nodes demand one."),
     authAudience: setting.optionalText("The `aud` claim, if the nodes demand one."),
   },
@@ -57,7 +57,9 @@ export const command = defineCommand({
       iss: authIssuer,
       aud: authAudience,
     };
-    const secret = readSecretFile(authSecretFile);
+    const [signingFile] = authSecretFile;
+    if (signingFile === undefined) throw new OperatorError("--auth-secret-file is required");
+    const secret = readSecretFile(signingFile);
     console.log(await new SignJWT(claims).setProtectedHeader({ alg: "HS256", typ: "JWT" }).sign(secret));
   },
 });

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { realpath, rm } from "node:fs/promises";
-import { connect, createServer } from "node:net";
+import { connect, createServer, type Server } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { OperatorError } from "#protocol/operator-error";
@@ -16,23 +16,33 @@ async function isListening(path: string): Promise<boolean> {
     .finally(() => socket.destroy());
 }
 
+async function listenIfFree(path: string): Promise<Server | undefined> {
+  const server = createServer((socket) => socket.destroy()).listen(path);
+  try {
+    await once(server, "listening");
+    return server;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EADDRINUSE") return undefined;
+    throw error;
+  }
+}
+
 /**
- * Claims a data folder until the returned function is called. The lock is a listening socket, so the kernel
+ * Claims a data folder until the lock is closed. The lock is a listening socket, so the kernel
  * releases it after `kill -9`. It lies outside the folder, whose path may be too long for a socket's.
  */
-export async function lockData(folder: string): Promise<() => void> {
+export async function lockData(folder: string): Promise<Server> {
   const digest = createHash("sha256")
     .update(await realpath(folder))
     .digest("hex");
   const path = join(tmpdir(), `lakefront-dev-${digest.slice(0, 16)}.sock`);
-  const inUse = new OperatorError(
+  let lock = await listenIfFree(path);
+  if (!lock && !(await isListening(path))) {
+    await rm(path, { force: true });
+    lock = await listenIfFree(path);
+  }
+  if (lock) return lock;
+  throw new OperatorError(
     `another lakefront dev is using ${folder}; stop it, or choose another folder with --data`,
   );
-  if (await isListening(path)) throw inUse;
-  await rm(path, { force: true });
-  const lock = createServer((socket) => socket.destroy()).listen(path);
-  await once(lock, "listening").catch((error: NodeJS.ErrnoException) => {
-    throw error.code === "EADDRINUSE" ? inUse : error;
-  });
-  return () => lock.close();
 }

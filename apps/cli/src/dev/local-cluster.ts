@@ -35,7 +35,7 @@ export async function startLocalCluster(
   if (redis && shared.journal) throw new OperatorError("give --redis or --journal, not both");
   const folder = resolve(data);
   await mkdir(folder, { recursive: true });
-  const unlock = await lockData(folder);
+  const lock = await lockData(folder);
 
   const tiers: Supervised[][] = [];
   const startTier = async (programs: ProgramSpec[]): Promise<Supervised[]> => {
@@ -46,7 +46,7 @@ export async function startLocalCluster(
   };
   const close = async (): Promise<void> => {
     for (const tier of tiers) await Promise.all(tier.map((program) => program.stop()));
-    unlock();
+    lock.close();
   };
 
   try {

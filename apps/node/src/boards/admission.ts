@@ -1,25 +1,7 @@
 import { type Failure, failure } from "#protocol/board/errors";
+import { Ticket } from "../ticket.ts";
 import { FairShare } from "./fair-share.ts";
 import type { BoardSettings } from "./settings.ts";
-
-/** Room on the node. It is given back once everyone who holds it has let go. */
-export class Ticket {
-  readonly #giveBack: () => void;
-  #holders = 1;
-
-  constructor(giveBack: () => void) {
-    this.#giveBack = giveBack;
-  }
-
-  /** Answers false if the room has already been given back. */
-  hold(): boolean {
-    return this.#holders > 0 && ++this.#holders > 0;
-  }
-
-  release(): void {
-    if (--this.#holders === 0) this.#giveBack();
-  }
-}
 
 /** Overload is a quick refusal, never a growing queue. */
 export class Admission {

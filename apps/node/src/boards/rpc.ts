@@ -6,7 +6,7 @@ import type { ParsedInput } from "#protocol/board/procedures";
 import { isProcedure, type Procedure, procedureVerbs } from "#protocol/board/verbs";
 import { header } from "#protocol/headers";
 import { type Answer, respond } from "../respond.ts";
-import type { Ticket } from "./admission.ts";
+import type { Ticket } from "../ticket.ts";
 import { answer, isFailure } from "./answers.ts";
 import { readChanges } from "./changes.ts";
 import { authenticate, authorize, type Caller } from "./gate.ts";
@@ -40,8 +40,7 @@ export function serveRpc(server: FastifyInstance, services: BoardServices): void
       const admitted = await admit(services, request);
       if (isFailure(admitted)) return respond(node, reply, routeOf(request), answer(admitted));
       request.setDecorator("admitted", admitted);
-      if (reply.raw.closed) admitted.ticket.release();
-      else reply.raw.once("close", () => admitted.ticket.release());
+      admitted.ticket.releaseOnClose(reply.raw);
       return undefined;
     },
     async handler(request, reply) {

@@ -1,0 +1,97 @@
+import { realmMachine } from "#authority/realm/machine";
+import { createRealm, deleteRealm, realmCounts, realmExists } from "#authority/realm/operator";
+import { type ReplicaSettings, replicaSettings } from "#authority/replica/environment";
+import { Replica } from "#authority/replica/replica";
+import type { WriteResult } from "#authority/replica/result";
+import { systemRuntime } from "#authority/replica/system-runtime";
+import type { Journal } from "#journal/journal";
+import { type JournalSettings, openJournal } from "#journal/open";
+import { type RealmReplica, realmLog, realmLogs } from "#node/native/realm-log";
+import { isValidKey } from "#node/native/signatures";
+import { isLogName } from "#protocol/names";
+import { OperatorError } from "#protocol/operator-error";
+import { defaultsOf } from "#protocol/settings";
+import type { RealmCounts } from "#protocol/transit/inspection";
+import { publicKey } from "#protocol/transit/values";
+
+export interface NewRealm {
+  realm: string;
+  rootKey: string;
+  clockErrorMsMax: number | null;
+}
+
+export type ListedRealm = { realm: string; position: number } & (RealmCounts | { problem: string });
+
+/** It may be repeated: a realm that has this root key is left as it is. */
+export async function initRealm(settings: JournalSettings, terms: NewRealm): Promise<"created" | "exists"> {
+  const { realm, rootKey } = terms;
+  if (!publicKey.safeParse(rootKey).success) {
+    throw new OperatorError("--root-key must be 64 lowercase hex digits, as `lakefront keygen` prints");
+  }
+  if (!isValidKey(rootKey)) throw new OperatorError("--root-key is not an Ed25519 public key of full order");
+  const outcome = await withRealm(settings, realm, async (replica) =>
+    settled(realm, await replica.submit((overlay) => createRealm(overlay, { ...terms, now: Date.now() }))),
+  );
+  if (outcome === "other-root-key") throw new OperatorError(`realm ${realm} exists, with another root key`);
+  return outcome;
+}
+
+/** Answers whether there was such a realm. It also finishes the erasure of one that was deleted before. */
+export function eraseRealm(settings: JournalSettings, realm: string): Promise<boolean> {
+  return withRealm(settings, realm, async (replica) => {
+    const existed = settled(realm, await replica.submit((overlay) => deleteRealm(overlay, Date.now())));
+    if (await replica.erase()) return existed;
+    throw new OperatorError(`realm ${realm} is deleted, but its history is not yet erased; run this again`);
+  });
+}
+
+/** Loads one realm at a time. One that cannot be read is listed with the reason. */
+export async function* listRealms(settings: JournalSettings): AsyncIterable<ListedRealm> {
+  const journal = await openJournal(settings);
+  try {
+    for await (const { name: realm, position } of realmLogs(journal)) {
+      const head = await replicaOf(journal, realm).read();
+      if (head.kind === "refused") yield { realm, position, problem: `${head.reason}: ${head.message}` };
+      else if (realmExists(head.reply.state)) {
+        yield { realm, position: head.reply.position, ...realmCounts(head.reply.state) };
+      }
+    }
+  } finally {
+    await journal.close();
+  }
+}
+
+/** Trimming is for the nodes, which know how much history the operator wants kept. Erasure overrides it. */
+const operatorSettings: ReplicaSettings = {
+  ...defaultsOf(replicaSettings),
+  retainRecords: Number.MAX_SAFE_INTEGER,
+  retainBytes: Number.MAX_SAFE_INTEGER,
+  checkpointBytesMin: Number.MAX_SAFE_INTEGER,
+};
+
+function replicaOf(journal: Journal, realm: string): RealmReplica {
+  const environment = { journal, runtime: systemRuntime, settings: operatorSettings, observe: () => {} };
+  return new Replica(environment, realmLog(realm), realmMachine);
+}
+
+async function withRealm<Result>(
+  settings: JournalSettings,
+  realm: string,
+  use: (replica: RealmReplica) => Promise<Result>,
+): Promise<Result> {
+  if (!isLogName(realm))
+    throw new OperatorError("--realm must be 1 to 64 ASCII letters, digits and underscores");
+  const journal = await openJournal(settings);
+  try {
+    return await use(replicaOf(journal, realm));
+  } finally {
+    await journal.close();
+  }
+}
+
+function settled<Reply>(realm: string, result: WriteResult<Reply>): Reply {
+  if (result.kind === "settled") return result.reply;
+  if (result.kind === "refused") throw new OperatorError(`realm ${realm} is unchanged: ${result.message}`);
+  process.exitCode = 3;
+  throw new OperatorError(`the outcome is uncertain: ${result.message}; it is safe to run this again`);
+}

@@ -1,0 +1,36 @@
+import type { Refusal, RefusalReason } from "#authority/replica/result";
+import type { Invalid } from "#protocol/transit/canonical";
+import { type TransitErrorCode, transitErrors } from "#protocol/transit/errors";
+import type { Answer } from "../respond.ts";
+
+export function success(value: object): Answer {
+  return { status: 200, label: "settled", body: JSON.stringify(value) };
+}
+
+export function failure(err: TransitErrorCode): Answer {
+  const { status, label } = transitErrors[err];
+  return { status, label, body: `{"err":"${err}"}`, error: err };
+}
+
+export function invalidRequest({ err, problem }: Omit<Invalid, "ok">): Answer {
+  return { ...failure(err), problem };
+}
+
+const refusalCodes: Record<RefusalReason, TransitErrorCode> = {
+  overloaded: "Overloaded",
+  conflict: "Conflict",
+  pinned: "Conflict",
+  unavailable: "AuthorityUnavailable",
+  internal: "AuthorityUnavailable",
+  quarantined: "LogQuarantined",
+  corrupt: "LogCorrupt",
+};
+
+/** Whatever the code, the label says that this copy did nothing, so a router may try another node. */
+export function refused({ reason, cause }: Refusal): Answer {
+  return {
+    ...failure(refusalCodes[reason]),
+    label: "refused",
+    cause: reason === "internal" ? cause : undefined,
+  };
+}

@@ -1,0 +1,69 @@
+import { findPrincipal } from "#authority/realm/access/credentials";
+import { lastSequence } from "#authority/realm/access/sequences";
+import type { CommandReply } from "#authority/realm/context";
+import { decideCommand } from "#authority/realm/decide";
+import { refusalFor } from "#authority/replica/result";
+import { descriptorsOf, splitBlocks } from "#protocol/transit/blocks";
+import { requestDomain } from "#protocol/transit/canonical";
+import { parseCommandEnvelope } from "#protocol/transit/parse";
+import type { Answer } from "../respond.ts";
+import { failure, invalidRequest, refused, success } from "./answers.ts";
+import { type RealmReplica, realmLog, realmReplica } from "./realm-log.ts";
+import type { Realms } from "./realms.ts";
+import { isValidKey, nativeBlockDigest, signingDigest, verifierOf } from "./signatures.ts";
+
+/** `POST /v1/command`, from the body's bytes to the whole reply. */
+export async function runCommand(realms: Realms, body: string | Uint8Array): Promise<Answer> {
+  const parsed = parseCommandEnvelope(body);
+  if (!parsed.ok) return invalidRequest(parsed);
+  const { value: request, signature } = parsed;
+  const { realm, principal, sequence, command } = request;
+  const digest = signingDigest(requestDomain, parsed.text);
+  const signedBy = verifierOf(digest, signature);
+  const blocks = splitBlocks(descriptorsOf(command), parsed.blocks, nativeBlockDigest);
+
+  let oldestLease: number | undefined;
+  try {
+    if ("maintain" in command) oldestLease = await realms.journal.oldestLeasedPosition(realmLog(realm));
+  } catch (error) {
+    return refused(refusalFor(error));
+  }
+
+  const submit = async (): Promise<Answer> => {
+    const replica = realmReplica(realms.replicas, realm);
+    let appended = false;
+    const result = await replica.submit((overlay): CommandReply => {
+      const { position } = overlay;
+      // Each attempt reads the clock anew, so the interval is that of the decision which is recorded.
+      const { now, interval } = realms.clock.read();
+      const context = {
+        now,
+        interval,
+        signedBy,
+        digest: digest.toString("hex"),
+        isValidKey,
+        blocks,
+        oldestLease,
+      };
+      const reply = decideCommand(overlay, { request, signature }, context);
+      appended = overlay.position > position;
+      return reply;
+    });
+    if (result.kind === "uncertain") return failure("AuthorityUnavailable");
+    if (result.kind === "refused") return refused(result);
+    realms.keeper.notice(realm, replica.cached, appended);
+    return result.reply.kind === "receipt" ? success(result.reply.receipt) : failure(result.reply.err);
+  };
+
+  // Verifying here overlaps the append before. The cache may be stale, so it can only hold a command, never judge it.
+  const replica = (): RealmReplica => realmReplica(realms.replicas, realm);
+  const keys = findPrincipal(replica().cached.state, principal)?.keys ?? [];
+  if (!keys.some(({ key }) => signedBy(key))) return submit();
+  return realms.sequencer.inOrder({
+    lane: `${realm}/${principal}`,
+    sequence,
+    lastUsed: () => lastSequence(replica().cached.state, principal),
+    catchUp: () => replica().read(),
+    submit,
+  });
+}

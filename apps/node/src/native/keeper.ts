@@ -1,0 +1,166 @@
+import { decideMaintenance, maintenanceDueAt } from "#authority/realm/maintenance";
+import type { Cut } from "#authority/state/machine";
+import { JournalUnavailable } from "#journal/journal";
+import type { BoundedClock } from "./clock.ts";
+import { realmLog, realmLogs, realmReplica } from "./realm-log.ts";
+import type { RealmsEnvironment } from "./realms.ts";
+import type { Cancel } from "./timers.ts";
+
+/** All that is kept of a realm between its tasks. Its replica may be evicted meanwhile. */
+interface Schedule {
+  /** The position at which `dueAt` was worked out. */
+  position: number;
+  dueAt: number | undefined;
+  /** Whether this node made that append. If not, it only stands by, in case the writer has died. */
+  writer: boolean;
+  /** The position that the last survey listed. */
+  surveyed: number | undefined;
+  tending: boolean;
+  cancel: Cancel | undefined;
+}
+
+/** How overdue a task must be before a node that stands by takes it. */
+const standbyMs = 500;
+/** The pause after a try that got nothing done: the clock was uncertain, a lease pinned, or the journal failed. */
+const retryMs = 250;
+/** A long sleep is cut into these, so that a clock that has been corrected is noticed. */
+const sleepMsMax = 10_000;
+/** Realms tended at once. Each may have to be loaded. */
+const tendingMax = 16;
+const crowdedPauseMs = 10;
+
+/** Fires timers, expires and collects, in every realm that allows it. The node that writes a realm goes first. */
+export class Keeper {
+  readonly #environment: RealmsEnvironment;
+  readonly #clock: BoundedClock;
+  readonly #schedules = new Map<string, Schedule>();
+  #tending = 0;
+  #surveyedBefore = false;
+  #stopped = false;
+
+  constructor(environment: RealmsEnvironment, clock: BoundedClock) {
+    this.#environment = environment;
+    this.#clock = clock;
+  }
+
+  /** How long the most neglected realm has had a task due, by this node's clock and knowledge. */
+  get overdueMs(): number {
+    const now = this.#environment.timers.now();
+    let longest = 0;
+    for (const { dueAt = now } of this.#schedules.values()) longest = Math.max(longest, now - dueAt);
+    return longest;
+  }
+
+  /** Takes note of a durable cut. It is cheap to repeat, so every request may call it. */
+  notice(realm: string, { position, state }: Cut, appended: boolean): void {
+    if (position === 0) return;
+    const schedule = this.#scheduleOf(realm);
+    const moved = position !== schedule.position;
+    const dueAt = moved ? maintenanceDueAt(state) : schedule.dueAt;
+    const writer = appended || (schedule.writer && !moved);
+    schedule.position = position;
+    if (dueAt === schedule.dueAt && writer === schedule.writer) return;
+    schedule.dueAt = dueAt;
+    schedule.writer = writer;
+    this.#plan(realm, schedule, 0);
+  }
+
+  /**
+   * Finds the realms that were written elsewhere and have gone quiet, and reads each once to learn when it is due.
+   * One that is still moving has a live writer, so it is not loaded here.
+   */
+  async survey(): Promise<void> {
+    try {
+      for await (const { name, position } of realmLogs(this.#environment.journal)) {
+        if (this.#stopped) return;
+        const schedule = this.#scheduleOf(name);
+        const quiet = position === schedule.surveyed || !this.#surveyedBefore;
+        schedule.surveyed = position;
+        if (quiet && position !== schedule.position) await this.#inspect(name);
+      }
+      this.#surveyedBefore = true;
+    } catch (error) {
+      this.#report(error);
+    }
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    for (const { cancel } of this.#schedules.values()) cancel?.();
+  }
+
+  #scheduleOf(realm: string): Schedule {
+    let schedule = this.#schedules.get(realm);
+    if (!schedule) {
+      schedule = {
+        position: 0,
+        dueAt: undefined,
+        writer: false,
+        surveyed: undefined,
+        tending: false,
+        cancel: undefined,
+      };
+      this.#schedules.set(realm, schedule);
+    }
+    return schedule;
+  }
+
+  /** A deadline has passed only once the earliest that it can be is past it. */
+  #msUntilDue({ dueAt, writer }: Schedule): number {
+    if (dueAt === undefined) return Number.POSITIVE_INFINITY;
+    const { now, interval } = this.#clock.read();
+    return dueAt + (writer ? 0 : standbyMs) - (interval?.earliest ?? now);
+  }
+
+  #plan(realm: string, schedule: Schedule, pauseMsMin: number): void {
+    schedule.cancel?.();
+    if (this.#stopped || schedule.tending || schedule.dueAt === undefined) return;
+    const ms = Math.min(Math.max(this.#msUntilDue(schedule), pauseMsMin), sleepMsMax);
+    schedule.cancel = this.#environment.timers.after(ms, () => void this.#wake(realm, schedule));
+  }
+
+  async #wake(realm: string, schedule: Schedule): Promise<void> {
+    if (this.#msUntilDue(schedule) > 0) return this.#plan(realm, schedule, 0);
+    if (this.#tending >= tendingMax) return this.#plan(realm, schedule, crowdedPauseMs);
+    this.#tending++;
+    schedule.tending = true;
+    const stuck = await this.#tend(realm, schedule).catch((error) => {
+      this.#report(error);
+      return true;
+    });
+    schedule.tending = false;
+    this.#tending--;
+    this.#plan(realm, schedule, stuck ? retryMs : 0);
+  }
+
+  /** Answers whether a task is due that could not be done. */
+  async #tend(realm: string, schedule: Schedule): Promise<boolean> {
+    const { journal, replicas } = this.#environment;
+    // A node that stands by looks first, or it would race the writer with an append made from a stale cache.
+    if (!schedule.writer && !(await this.#inspect(realm))) return true;
+    if (this.#msUntilDue(schedule) > 0) return false;
+
+    const oldestLease = await journal.oldestLeasedPosition(realmLog(realm));
+    const replica = realmReplica(replicas, realm);
+    const result = await replica.submit((overlay) => {
+      const { now, interval } = this.#clock.read();
+      // Collection goes by the slower witness too, so that one fast clock cannot hurry it.
+      return decideMaintenance(overlay, { now: interval?.earliest ?? now, interval, oldestLease });
+    });
+    if (result.kind === "refused" && result.reason === "internal") throw result.cause;
+    if (result.kind !== "settled") return true;
+    this.notice(realm, replica.cached, result.reply);
+    return !result.reply && this.#msUntilDue(schedule) <= 0;
+  }
+
+  async #inspect(realm: string): Promise<boolean> {
+    const head = await realmReplica(this.#environment.replicas, realm).read();
+    if (head.kind === "settled") this.notice(realm, head.reply, false);
+    return head.kind === "settled";
+  }
+
+  /** The health check already tells of a journal that is down. */
+  #report(error: unknown): void {
+    if (!(error instanceof JournalUnavailable)) this.#environment.report(error);
+  }
+}

@@ -1,0 +1,108 @@
+import { type RealmRecord, wakes } from "#authority/realm/records";
+import type { Advance } from "#authority/replica/follower";
+import type { Cut } from "#authority/state/machine";
+import type { RealmReplica } from "./realm-log.ts";
+import type { Cancel, Timers } from "./timers.ts";
+
+export type Waking =
+  /** `head` is set if this node's own append woke the waiter, since that proved it to be the journal's tail. */
+  | { kind: "published"; head: Cut | undefined }
+  /** The time is up, the caller has left or the node is stopping. */
+  | { kind: "over" };
+
+export interface Registration {
+  replica: RealmReplica;
+  /** The position of the answer that the waiter has in hand. */
+  observed: number;
+  scopes: readonly string[];
+  ms: number;
+  signal: AbortSignal;
+}
+
+type Waiter = (waking: Waking) => void;
+
+/** The waiters of one replica, which stays cached while it has any. */
+interface Room {
+  all: Set<Waiter>;
+  byScope: Map<string, Set<Waiter>>;
+  stopListening: Cancel;
+}
+
+/** Parks queries until this node publishes a record in their scope. A parked query asks nothing of the journal. */
+export class Waits {
+  readonly #timers: Timers;
+  readonly #rooms = new Map<RealmReplica, Room>();
+  #stopped = false;
+
+  constructor(timers: Timers) {
+    this.#timers = timers;
+  }
+
+  get parked(): number {
+    let count = 0;
+    for (const { all } of this.#rooms.values()) count += all.size;
+    return count;
+  }
+
+  async park({ replica, observed, scopes, ms, signal }: Registration): Promise<Waking> {
+    if (this.#stopped || signal.aborted) return { kind: "over" };
+    // Nothing can be published between this check and the registration, so no wake-up is lost.
+    if (replica.cached.position !== observed) return { kind: "published", head: undefined };
+    const room = this.#rooms.get(replica) ?? this.#open(replica);
+
+    return new Promise((resolve) => {
+      const waiter: Waiter = (waking) => {
+        cancelTimer();
+        signal.removeEventListener("abort", giveUp);
+        this.#leave(replica, room, waiter, scopes);
+        resolve(waking);
+      };
+      const giveUp = (): void => waiter({ kind: "over" });
+      const cancelTimer = this.#timers.after(ms, giveUp);
+      signal.addEventListener("abort", giveUp);
+      room.all.add(waiter);
+      for (const scope of scopes) room.byScope.set(scope, (room.byScope.get(scope) ?? new Set()).add(waiter));
+    });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    for (const { all } of this.#rooms.values()) for (const waiter of all) waiter({ kind: "over" });
+  }
+
+  #open(replica: RealmReplica): Room {
+    const room: Room = {
+      all: new Set(),
+      byScope: new Map(),
+      stopListening: replica.listen((advance) => wake(room, advance)),
+    };
+    this.#rooms.set(replica, room);
+    return room;
+  }
+
+  #leave(replica: RealmReplica, room: Room, waiter: Waiter, scopes: readonly string[]): void {
+    room.all.delete(waiter);
+    for (const scope of scopes) {
+      const waiters = room.byScope.get(scope);
+      waiters?.delete(waiter);
+      if (waiters?.size === 0) room.byScope.delete(scope);
+    }
+    if (room.all.size > 0) return;
+    room.stopListening();
+    this.#rooms.delete(replica);
+  }
+}
+
+function wake({ all, byScope }: Room, { cut, records, appended }: Advance<RealmRecord>): void {
+  const waking: Waking = { kind: "published", head: appended ? cut : undefined };
+  const wakeEach = (waiters: Iterable<Waiter> = []): void => {
+    for (const waiter of waiters) waiter(waking);
+  };
+  if (!records) wakeEach(all);
+  for (const { record } of records ?? []) {
+    if (all.size === 0) return;
+    const scopes = wakes(record);
+    if (scopes === "all") wakeEach(all);
+    else for (const scope of scopes) wakeEach(byScope.get(scope));
+  }
+}

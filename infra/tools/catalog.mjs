@@ -37,6 +37,18 @@ export const catalog = {
     from: { debian: "nginx", conda: "nginx", brew: "nginx" },
     remedy: "install nginx",
   },
+  postgres: {
+    from: { debian: "postgresql", conda: "postgresql", brew: "postgresql" },
+    remedy: "install PostgreSQL 15 or later",
+  },
+  etcd: {
+    from: { debian: "etcd-server", conda: "etcd", brew: "etcd" },
+    remedy: "install etcd 3.4 or later",
+  },
+  haproxy: {
+    from: { debian: "haproxy", brew: "haproxy" },
+    remedy: "install HAProxy 2.6 or later",
+  },
   openssl: {
     from: { conda: "openssl", debian: "openssl", brew: "openssl" },
     remedy: "install OpenSSL",

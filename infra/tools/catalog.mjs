@@ -49,6 +49,22 @@ export const catalog = {
     from: { debian: "haproxy", brew: "haproxy" },
     remedy: "install HAProxy 2.6 or later",
   },
+  prometheus: {
+    from: { conda: "prometheus", debian: "prometheus", brew: "prometheus" },
+    remedy: "install Prometheus",
+  },
+  promtool: {
+    from: { conda: "prometheus", debian: "prometheus", brew: "prometheus" },
+    remedy: "install Prometheus, which has promtool",
+  },
+  actionlint: {
+    from: { conda: "actionlint", brew: "actionlint" },
+    remedy: "install actionlint",
+  },
+  chromium: {
+    from: { debianAsRoot: "chromium" },
+    remedy: "install Chromium",
+  },
   openssl: {
     from: { conda: "openssl", debian: "openssl", brew: "openssl" },
     remedy: "install OpenSSL",

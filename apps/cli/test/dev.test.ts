@@ -1,5 +1,7 @@
-import { dirname } from "node:path";
+import { readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { connectRealm } from "#client/node";
 import { descendantsOf, routerOfDev, survivorsOf } from "#harness/dev";
 import { runLakefront, scratchFolder, startLakefront } from "#harness/program";
 import { succeed } from "#harness/succeed";
@@ -25,6 +27,20 @@ test("dev's own example works, a dead node is replaced, and Ctrl-C keeps the dat
   expect(example).not.toContain("authorization");
   expect(await succeed("sh", ["-ec", `${example}`])).toContain('"title":"Hello"');
 
+  expect(program.stdout).toMatch(/realm {4}dev, with its root key in .*\.lakefront\/dev\.key\n/);
+  const keyFile = join(cwd, ".lakefront/dev.key");
+  expect(statSync(keyFile).mode & 0o777).toBe(0o600);
+  const { realm, principal, secret_key: key } = JSON.parse(readFileSync(keyFile, "utf8"));
+  const identity = await connectRealm({ url: router.url, realm, principal, key }).authorization(
+    "identity",
+    {},
+  );
+  expect(identity).toMatchObject({
+    principal: { name: "root" },
+    clock_error_ms_max: 1000,
+    maintenance: true,
+  });
+
   const second = await runLakefront(["dev", "--port", "0", "--data", "./.lakefront/"], { cwd });
   expect(second.stderr).toMatch(/^lakefront: another lakefront dev is using .*\.lakefront;.*\n$/);
   expect(second.code).toBe(1);
@@ -41,6 +57,7 @@ test("dev's own example works, a dead node is replaced, and Ctrl-C keeps the dat
   await allEnd(family);
 
   const again = await startDev(cwd, ["--journal", "file:.lakefront/journal", "--data", "other"]);
+  expect(again.program.stdout).toContain("not prepared: realm dev exists, with another root key");
   expect((await again.router.value("demo", "rows.get", { ids: ["a"] })).rows).toMatchObject(rows);
   await again.program.stop();
 });
@@ -62,6 +79,7 @@ testWithRedis(
     await allEnd(family);
 
     const again = await startDev(cwd, ["--redis"], env);
+    expect(again.program.stdout).toContain("dev, with its root key in");
     expect((await again.router.value("demo", "rows.get", { ids: ["a"] })).rows).toMatchObject(rows);
     expect(await again.program.stop()).toBe(0);
   },

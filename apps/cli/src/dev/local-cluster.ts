@@ -1,10 +1,11 @@
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { initJournal, type JournalSettings } from "#journal/open";
+import { initJournal } from "#journal/open";
 import { OperatorError } from "#protocol/operator-error";
 import { type SettingValue, variablesFor } from "../flags.ts";
 import type { Server } from "../serve.ts";
 import { lockData } from "./data-lock.ts";
+import { type DevRealm, prepareDevRealm } from "./dev-realm.ts";
 import { freePort, loopback } from "./free-port.ts";
 import { privateRedis } from "./private-redis.ts";
 import type { DevSettings } from "./settings.ts";
@@ -12,6 +13,7 @@ import { type ProgramSpec, Supervised } from "./supervised.ts";
 
 export interface LocalCluster extends Server {
   journal: string;
+  realm: DevRealm;
   nodes: Supervised[];
 }
 
@@ -19,11 +21,6 @@ export interface LocalCluster extends Server {
 function lakefront(name: string, args: string[], settings: Record<string, SettingValue>): ProgramSpec {
   const program = [process.execPath, join(import.meta.dirname, "lakefront.js")];
   return { name, command: [...program, ...args], env: variablesFor({ ...settings, host: loopback }) };
-}
-
-/** Whatever must be in the journal before the first node starts. It runs at every start. */
-async function prepareJournal(settings: JournalSettings): Promise<void> {
-  await initJournal(settings);
 }
 
 /** Starts a journal, nodes and a router on loopback. If any part fails to start, none is left running. */
@@ -54,7 +51,8 @@ export async function startLocalCluster(
     const ownRedis = redis ? await privateRedis(join(folder, "redis")) : undefined;
     if (ownRedis) await startTier([ownRedis.program]);
     const journal = ownRedis?.url ?? shared.journal ?? `file:${join(folder, "journal")}`;
-    await prepareJournal({ ...shared, journal });
+    await initJournal({ ...shared, journal });
+    const realm = await prepareDevRealm({ ...shared, journal }, folder);
 
     const nodePorts = await Promise.all(Array.from({ length: nodeCount }, () => freePort()));
     const nodes = await startTier(
@@ -66,7 +64,7 @@ export async function startLocalCluster(
     );
     const node = nodePorts.map((nodePort) => `http://${loopback}:${nodePort}`);
     await startTier([lakefront("router", ["router"], { port, node, logLevel: shared.logLevel })]);
-    return { url: `http://${loopback}:${port}`, journal, nodes, close };
+    return { url: `http://${loopback}:${port}`, journal, realm, nodes, close };
   } catch (error) {
     await close();
     throw error;

@@ -1,8 +1,9 @@
 import { describeJournal } from "#journal/open";
+import { devRealm } from "../realms/key-files.ts";
 import type { LocalCluster } from "./local-cluster.ts";
 
 /** What `dev` prints once it is ready: where things are, and a first write and read. */
-export function welcome({ url, journal, nodes }: LocalCluster, authOn: boolean): string {
+export function welcome({ url, journal, realm, nodes }: LocalCluster, authOn: boolean): string {
   const call = (procedure: string, body: object): string[] => [
     `  curl ${url}/rpc/${procedure} -H 'content-type: application/json' -H 'x-lakefront-board: demo' \\`,
     ...(authOn ? ['    -H "authorization: Bearer $LAKEFRONT_TOKEN" \\'] : []),
@@ -12,6 +13,7 @@ export function welcome({ url, journal, nodes }: LocalCluster, authOn: boolean):
     `Lakefront is ready at ${url}`,
     "",
     `  journal  ${describeJournal(journal)}`,
+    `  realm    ${"keyFile" in realm ? `${devRealm}, with its root key in ${realm.keyFile}` : `not prepared: ${realm.problem}`}`,
     `  nodes    ${nodes.map(({ spec, pid }) => `${spec.name} (pid ${pid})`).join(", ")}`,
     "",
     ...(authOn ? ["Auth is on: set LAKEFRONT_TOKEN to a token from `lakefront token`."] : []),

@@ -24,6 +24,10 @@ export const catalog: Record<string, CatalogEntry> = {
     summary: "List a journal's boards and their watermarks",
     load: () => import("./commands/boards.ts"),
   },
+  "accept-loss": {
+    summary: "End a quarantine, giving up the writes that a failover lost",
+    load: () => import("./commands/accept-loss.ts"),
+  },
   keygen: { summary: "Write a new Ed25519 key for a realm", load: () => import("./commands/keygen.ts") },
   schema: { summary: "Print the Transit protocol's JSON Schema", load: () => import("./commands/schema.ts") },
   "realm init": { summary: "Create a realm with a root key", load: () => import("./commands/realm-init.ts") },

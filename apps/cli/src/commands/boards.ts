@@ -1,9 +1,7 @@
+import { logsOf } from "#journal/every-log";
 import { journalSettings, openJournal } from "#journal/open";
 import { setting } from "#protocol/settings";
 import { defineCommand } from "../command.ts";
-
-/** Bounds the memory of the listing and the time for which one call holds the journal. */
-const boardsPerPage = 1000;
 
 export const command = defineCommand({
   flags: {
@@ -14,13 +12,8 @@ export const command = defineCommand({
   async run({ prefix, json, ...settings }) {
     const journal = await openJournal(settings);
     try {
-      let after: string | undefined = "";
-      while (after !== undefined) {
-        const page = await journal.listLogs("board", { prefix, after, limit: boardsPerPage });
-        for (const { name, position } of page) {
-          console.log(json ? JSON.stringify({ board: name, watermark: position }) : `${name}\t${position}`);
-        }
-        after = page.at(-1)?.name;
+      for await (const { name, position } of logsOf(journal, "board", prefix)) {
+        console.log(json ? JSON.stringify({ board: name, watermark: position }) : `${name}\t${position}`);
       }
     } finally {
       await journal.close();

@@ -2,12 +2,10 @@ import { realmMachine } from "#authority/realm/machine";
 import type { RealmRecord } from "#authority/realm/records";
 import type { ReplicaCache } from "#authority/replica/cache";
 import type { Replica } from "#authority/replica/replica";
+import { logsOf } from "#journal/every-log";
 import type { Journal, ListedLog, LogId } from "#journal/journal";
 
 export type RealmReplica = Replica<RealmRecord>;
-
-/** Bounds the memory of a listing, and the time for which one call holds the journal. */
-const realmsPerPage = 500;
 
 export function realmLog(name: string): LogId {
   return { kind: "realm", name };
@@ -18,11 +16,6 @@ export function realmReplica(replicas: ReplicaCache, name: string): RealmReplica
 }
 
 /** Every realm's log, by name. That of a deleted realm is among them. */
-export async function* realmLogs(journal: Journal): AsyncIterable<ListedLog> {
-  for (let after = ""; ; ) {
-    const page = await journal.listLogs("realm", { prefix: "", after, limit: realmsPerPage });
-    yield* page;
-    if (page.length < realmsPerPage) return;
-    after = (page.at(-1) as ListedLog).name;
-  }
+export function realmLogs(journal: Journal): AsyncIterable<ListedLog> {
+  return logsOf(journal, "realm");
 }

@@ -30,8 +30,16 @@ export function incarnationStart(entry: Entry): { position: number; at: number }
   return { position: entry.first, at: record.at };
 }
 
-/** Room for a clock that has gone back, and for positions issued after the last that was reported. */
+/** Room for the positions issued after the last one known, where the clock has gone back and bounds nothing. */
 const positionMargin = 2 ** 32;
+
+/**
+ * Where an incarnation begins at time `at`. It keeps to the clock whenever it can, because a later restore from
+ * an older backup has only the clock to tell how far this log has gone.
+ */
+export function positionBeyond(highestKnown: number, at: number): number {
+  return positionAbove(at) > highestKnown ? positionAbove(at) : highestKnown + positionMargin;
+}
 
 export type LossAcceptance =
   | { kind: "accepted"; survivedThrough: number; confirmedThrough: number; position: number }
@@ -42,7 +50,7 @@ export async function acceptLoss(journal: Journal, log: LogId, runtime: Runtime)
   const { head, quarantine } = await journal.read(log, 0, 0);
   if (!quarantine) return { kind: "notQuarantined" };
   const at = runtime.now();
-  const position = Math.max(positionAbove(at), Math.max(head.position, quarantine.position) + positionMargin);
+  const position = positionBeyond(Math.max(head.position, quarantine.position), at);
   const entry = incarnationEntry(head, runtime.uniqueId(), { position, at });
   const outcome = await journal.append(log, head, entry, { writer: entry.id, liftQuarantine: true });
   if (outcome.kind !== "accepted") {

@@ -1,0 +1,48 @@
+import { acceptLoss } from "#authority/replica/incarnation";
+import { systemRuntime } from "#authority/replica/system-runtime";
+import { everyLog } from "#journal/every-log";
+import type { LogKind } from "#journal/journal";
+import { journalSettings, openJournal } from "#journal/open";
+import { OperatorError } from "#protocol/operator-error";
+import { setting } from "#protocol/settings";
+import { defineCommand } from "../command.ts";
+import { chosenLog, labelOf } from "../storage/log-choice.ts";
+import { consequencesFor, latestTime } from "../storage/new-incarnation.ts";
+
+export const command = defineCommand({
+  flags: {
+    board: setting.optionalText("The quarantined board."),
+    realm: setting.optionalText("The quarantined realm."),
+    all: setting.switch("Every quarantined board and realm."),
+  },
+  settings: journalSettings,
+  async run({ board, realm, all, ...settings }) {
+    const chosen = chosenLog({ board, realm });
+    if (all === (chosen !== undefined)) {
+      throw new OperatorError(
+        "give one of --board, --realm and --all; `lakefront doctor` lists quarantined logs",
+      );
+    }
+    const journal = await openJournal(settings);
+    const kinds = new Set<LogKind>();
+    try {
+      const lead = (await latestTime(journal)) - Date.now();
+      const runtime = { ...systemRuntime, now: () => Date.now() + Math.max(lead, 0) };
+      for await (const log of chosen ? [chosen] : everyLog(journal)) {
+        const result = await acceptLoss(journal, log, runtime);
+        if (result.kind === "notQuarantined") continue;
+        kinds.add(log.kind);
+        console.log(
+          `Accepted the loss in ${labelOf(log)}: position ${result.confirmedThrough} had been confirmed, the surviving history ends at ${result.survivedThrough}, and it goes on from ${result.position}`,
+        );
+      }
+    } finally {
+      // Also after a failure part of the way, since the logs before it are serving again.
+      for (const line of consequencesFor(kinds)) console.log(line);
+      await journal.close();
+    }
+    if (kinds.size > 0) return;
+    if (chosen) throw new OperatorError(`${labelOf(chosen)} is not quarantined`);
+    console.log("No log is quarantined");
+  },
+});

@@ -15,6 +15,11 @@ export const catalog = {
     from: { go: "github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0", brew: "toxiproxy" },
     remedy: "install Toxiproxy 2.11, or Go 1.22 or later to build it",
   },
+  "lakefront-porcupine": {
+    version: { args: ["--version"], least: [1, 0] },
+    from: { goFolder: "test/chaos/history/porcupine" },
+    remedy: "install Go 1.22 or later to build it",
+  },
   "redis-cli": {
     from: { conda: "redis-server", debian: "redis-tools", brew: "redis" },
     remedy: "install Redis 7.0 or later",
@@ -54,7 +59,8 @@ export const catalog = {
     remedy: "install Prometheus",
   },
   promtool: {
-    from: { conda: "prometheus", debian: "prometheus", brew: "prometheus" },
+    // conda-forge's Prometheus comes without it.
+    from: { debian: "prometheus", brew: "prometheus" },
     remedy: "install Prometheus, which has promtool",
   },
   actionlint: {

@@ -105,7 +105,7 @@ test.each([11, 12])(
       }
     }
     expect(await cluster.nodes[0].value("model", "changes.read", { after: 0 })).toHaveProperty("resync");
-    expect(await cluster.nodes[0].metric("lakefront_node_cache_evictions")).toBeGreaterThan(0);
+    expect(await cluster.nodes[0].metric("lakefront_node_cache_evictions_total")).toBeGreaterThan(0);
     await cluster.kill();
   },
 );

@@ -200,6 +200,6 @@ test("a cold node answers /health, and starts no engine for it", async () => {
   const cold = await cluster.addNode("cold");
   expect(await cold.health()).toEqual({ ok: true, nodeId: "cold" });
   expect(await cold.metric("lakefront_node_cache_logs")).toBe(0);
-  expect(await cold.metric("lakefront_node_sql")).toBe(0);
+  expect(await cold.metric("lakefront_node_sql_events_total")).toBe(0);
   expect(await cluster.router.health()).toMatchObject({ ok: true, nodeId: expect.any(String) });
 });

@@ -15,7 +15,9 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
   const { settings, journal, metrics, log } = node;
   let ready = true;
   const refresh = async (): Promise<void> => {
+    const timed = metrics.journalCheckSeconds.startTimer();
     const problem = await problemOf(journal);
+    timed();
     if (node.draining.aborted) return;
     if (ready && problem !== undefined) log.error({ problem }, "the journal is unavailable");
     if (!ready && problem === undefined) log.info("the journal is available again");

@@ -27,8 +27,12 @@ export function createReplicas(
   const replicas = new ReplicaCache({ journal, settings, runtime: systemRuntime, observe });
 
   metrics.gauge("cache_logs", "Boards and realms in memory.", () => replicas.stats.logs);
-  metrics.gauge("cache_bytes", "Their estimated size.", () => replicas.stats.bytes);
-  metrics.gauge("cache_evictions", "Evictions since the node started.", () => replicas.stats.evictions);
+  metrics.gauge("cache_bytes", "The estimated size of the cached logs.", () => replicas.stats.bytes);
+  metrics.total(
+    "cache_evictions_total",
+    "Logs dropped from memory for want of room.",
+    () => replicas.stats.evictions,
+  );
   const countStopped = (): Record<string, number> => {
     const counts: Record<string, number> = { quarantined: 0, corrupt: 0 };
     for (const { stopped } of replicas.replicas()) {

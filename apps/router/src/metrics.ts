@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { procedureVerbs } from "#protocol/board/verbs";
 import { standings } from "./policy/member.ts";
 import type { Services } from "./services.ts";
 
@@ -6,6 +7,10 @@ type Sample = [labels: Record<string, string>, value: number];
 
 const prefix = "lakefront_router_";
 const secondsBuckets = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+const writeKinds = [
+  ...Object.entries(procedureVerbs).flatMap(([procedure, verb]) => (verb === "read" ? [] : [procedure])),
+  "v1.command",
+];
 
 /** Labels come from fixed sets and from the list of nodes, never from a request. */
 export function createMetrics({ policy, calls }: Services): Registry {
@@ -26,10 +31,12 @@ export function createMetrics({ policy, calls }: Services): Registry {
     buckets: secondsBuckets,
     registers,
   });
-  calls.onEnd = ({ kind, outcome, seconds }) => {
+  // Prometheus sees no increase in a series that first appears at 1, so an alert would miss the first doubt.
+  for (const kind of writeKinds) requests.inc({ kind, outcome: "uncertain" }, 0);
+  calls.observers.push(({ kind, outcome, seconds }) => {
     requests.inc({ kind, outcome });
     durations.observe({ kind }, seconds);
-  };
+  });
 
   /** Read at each scrape, so these cost a request nothing and forget a node that was removed. */
   const scraped = (name: string, help: string, labelNames: string[], read: () => Sample[]): void => {

@@ -4,6 +4,7 @@ import { refuseRoute } from "./clients/routes.ts";
 import { createMetrics } from "./metrics.ts";
 import type { Services } from "./services.ts";
 import { statusOf } from "./status.ts";
+import { Traffic } from "./traffic.ts";
 
 /** The routes that the router answers itself. Requests for the nodes never get this far. */
 export function ownRoutes(services: Services): FastifyInstance {
@@ -13,6 +14,8 @@ export function ownRoutes(services: Services): FastifyInstance {
   };
   const app = fastify({ frameworkErrors: (_error, request, reply) => refuse(request, reply) });
   const metrics = createMetrics(services);
+  const traffic = new Traffic();
+  services.calls.observers.push((end) => traffic.record(end));
 
   // Unknown routes are refused here, before fastify would parse a body and answer in its own shape.
   app.addHook("onRequest", async (request, reply) => {
@@ -25,7 +28,7 @@ export function ownRoutes(services: Services): FastifyInstance {
     ready: !services.calls.draining && services.policy.fleet.members.some((member) => member.fit),
     profile: "native_v1",
   }));
-  app.get("/status", async () => statusOf(services));
+  app.get("/status", async () => statusOf(services, traffic.counts));
   app.get("/metrics", async (_request, reply) =>
     reply.type(metrics.contentType).send(await metrics.metrics()),
   );

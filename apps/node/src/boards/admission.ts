@@ -7,6 +7,8 @@ import type { BoardSettings } from "./settings.ts";
 export class Admission {
   readonly requests: FairShare;
   readonly streams: FairShare;
+  /** By the setting that had no room. */
+  readonly refusals = { boardRequestsMax: 0, boardRequestBytesMax: 0, streamsMax: 0 };
   readonly #bytes: FairShare;
 
   constructor({ boardRequestsMax, boardRequestBytesMax, streamsMax }: BoardSettings) {
@@ -16,8 +18,8 @@ export class Admission {
   }
 
   admitRequest(board: string, bytes: number): Ticket | Failure {
-    if (!this.requests.hasRoom(board, 1)) return overloaded("requests in progress", "boardRequestsMax");
-    if (!this.#bytes.hasRoom(board, bytes)) return overloaded("request bytes", "boardRequestBytesMax");
+    if (!this.requests.hasRoom(board, 1)) return this.#overloaded("requests in progress", "boardRequestsMax");
+    if (!this.#bytes.hasRoom(board, bytes)) return this.#overloaded("request bytes", "boardRequestBytesMax");
     this.requests.take(board, 1);
     this.#bytes.take(board, bytes);
     return new Ticket(() => {
@@ -27,12 +29,13 @@ export class Admission {
   }
 
   admitStream(board: string): Ticket | Failure {
-    if (!this.streams.hasRoom(board, 1)) return overloaded("open streams", "streamsMax");
+    if (!this.streams.hasRoom(board, 1)) return this.#overloaded("open streams", "streamsMax");
     this.streams.take(board, 1);
     return new Ticket(() => this.streams.take(board, -1));
   }
-}
 
-function overloaded(what: string, limit: keyof BoardSettings): Failure {
-  return failure("Overloaded", `this board has its share of the node's ${what}`, { limit });
+  #overloaded(what: string, limit: keyof Admission["refusals"]): Failure {
+    this.refusals[limit]++;
+    return failure("Overloaded", `this board has its share of the node's ${what}`, { limit });
+  }
 }

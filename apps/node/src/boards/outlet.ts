@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import type { FastifyReply } from "fastify";
 import type { NodeContext } from "../context.ts";
-import { stamp } from "../respond.ts";
+import { stamp, traceOf } from "../respond.ts";
 
 /** Written at a time, so that a slow reader of a large change still shows progress. */
 const sliceBytes = 64 * 1024;
@@ -9,13 +9,17 @@ const sliceBytes = 64 * 1024;
 /** A streamed 200 reply. A reader that stalls is dropped, not buffered for. */
 export class Outlet {
   readonly #response: ServerResponse;
-  readonly #stallMsMax: number;
+  readonly #node: NodeContext;
   #writing = false;
 
   constructor(node: NodeContext, reply: FastifyReply, contentType: string) {
     stamp(node, reply, "settled").hijack();
     this.#response = reply.raw;
-    this.#stallMsMax = node.settings.readerStallMsMax;
+    this.#node = node;
+    node.log.debug(
+      { ...traceOf(reply.request), route: reply.request.routeOptions.url?.slice(1) },
+      "streaming",
+    );
     this.#response.writeHead(200, {
       ...(reply.getHeaders() as OutgoingHttpHeaders),
       "content-type": contentType,
@@ -66,7 +70,10 @@ export class Outlet {
         this.#response.off("drain", done).off("close", done);
         resolve();
       };
-      const timer = setTimeout(() => this.cut(), this.#stallMsMax);
+      const timer = setTimeout(() => {
+        this.#node.metrics.stalledReaders.inc();
+        this.cut();
+      }, this.#node.settings.readerStallMsMax);
       this.#response.on("drain", done).on("close", done);
     });
   }

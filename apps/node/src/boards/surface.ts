@@ -14,6 +14,7 @@ import { serveListing } from "./listing.ts";
 import { atHead } from "./reads.ts";
 import { serveRpc } from "./rpc.ts";
 import type { BoardServices } from "./services.ts";
+import { exposeSql } from "./sql-metrics.ts";
 import { serveWatch } from "./watch.ts";
 
 /** Serves the Lakefront wire protocol, and answers the way to warm one of its boards. */
@@ -30,7 +31,13 @@ export function serveBoards(
 
   metrics.gauge("board_requests", "Board requests in progress.", () => admission.requests.used);
   metrics.gauge("streams", "Open watch and export streams.", () => admission.streams.used);
-  metrics.gauge("sql", "The SQL engine's counters.", () => ({ ...sql.stats() }), "counter");
+  metrics.total(
+    "board_overloads_total",
+    "Board requests that found no room.",
+    () => admission.refusals,
+    "limit",
+  );
+  exposeSql(metrics, sql);
 
   for (const serve of [serveRpc, serveWatch, serveExport, serveListing]) serve(server, services);
 

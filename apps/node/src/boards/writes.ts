@@ -24,6 +24,7 @@ import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";
 import type { Answer } from "../respond.ts";
+import { tally } from "../write-tally.ts";
 import { answer, answerRefusal, isFailure } from "./answers.ts";
 import { pastLimit } from "./input.ts";
 import { screen } from "./screening.ts";
@@ -87,6 +88,7 @@ export async function mutateMany(
   return submit(call, decideEach, (outcomes) => ({
     ...answer(ok({ outcomes })),
     label: outcomes.some(({ outcome }) => outcome === "uncertain") ? "uncertain" : "settled",
+    writes: tally(outcomes),
   }));
 }
 

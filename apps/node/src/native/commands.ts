@@ -22,9 +22,10 @@ export async function runCommand(realms: Realms, body: string | Uint8Array): Pro
   const signedBy = verifierOf(digest, signature);
   const blocks = splitBlocks(descriptorsOf(command), parsed.blocks, nativeBlockDigest);
 
+  const maintains = "maintain" in command;
   let oldestLease: number | undefined;
   try {
-    if ("maintain" in command) oldestLease = await realms.journal.oldestLeasedPosition(realmLog(realm));
+    if (maintains) oldestLease = await realms.journal.oldestLeasedPosition(realmLog(realm));
   } catch (error) {
     return refused(refusalFor(error));
   }
@@ -35,7 +36,7 @@ export async function runCommand(realms: Realms, body: string | Uint8Array): Pro
     const result = await replica.submit((overlay): CommandReply => {
       const { position } = overlay;
       // Each attempt reads the clock anew, so the interval is that of the decision which is recorded.
-      const { now, interval } = realms.clock.read();
+      const { now, interval } = maintains ? realms.clock.readForMaintenance() : realms.clock.read();
       const context = {
         now,
         interval,
@@ -52,7 +53,11 @@ export async function runCommand(realms: Realms, body: string | Uint8Array): Pro
     if (result.kind === "uncertain") return failure("AuthorityUnavailable");
     if (result.kind === "refused") return refused(result);
     realms.keeper.notice(realm, replica.cached, appended);
-    return result.reply.kind === "receipt" ? success(result.reply.receipt) : failure(result.reply.err);
+    if (result.reply.kind !== "receipt") return failure(result.reply.err);
+    const { receipt } = result.reply;
+    const rejected = receipt.rejected?.length ?? 0;
+    const items = "batch" in command ? command.batch.items.length : 1;
+    return { ...success(receipt), writes: { accepted: items - rejected, rejected } };
   };
 
   // Verifying here overlaps the append before. The cache may be stale, so it can only hold a command, never judge it.

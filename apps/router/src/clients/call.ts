@@ -173,7 +173,7 @@ export class Call {
   #report(outcome: CallEnd["outcome"], status?: number, servedBy?: string): void {
     const { calls, log, policy } = this.services;
     const ms = policy.clock.now() - this.#startedAt;
-    calls.onEnd({ kind: this.#kind, outcome, seconds: ms / 1000 });
+    for (const observe of calls.observers) observe({ kind: this.#kind, outcome, seconds: ms / 1000 });
     const level = outcome === "uncertain" ? "warn" : "debug";
     if (!log.isLevelEnabled(level)) return;
     const fields = { ...this.#trace, kind: this.#kind, log: this.placement.log, outcome, status, servedBy };

@@ -26,7 +26,7 @@ export class Calls {
   /** Watches never finish by themselves, so shutdown must end them. */
   readonly watches = new Set<Call>();
   readonly streamEvents = { moved: 0, stalled: 0, cut: 0 };
-  onEnd: (end: CallEnd) => void = () => {};
+  readonly observers: ((end: CallEnd) => void)[] = [];
   draining = false;
 
   constructor(settings: RouterSettings) {

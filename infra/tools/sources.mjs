@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
 const installMsMax = 600_000;
@@ -72,6 +73,15 @@ async function go(spec, { folder, provide }) {
   return { program: join(folder, built) };
 }
 
+/** A Go module of this project, by its folder. */
+async function goFolder(spec, { name, folder, provide }) {
+  const cwd = fileURLToPath(new URL(`../../${spec}`, import.meta.url));
+  const program = join(folder, name);
+  const env = { ...process.env, CGO_ENABLED: "0" };
+  await run(await provide("go"), ["build", "-buildvcs=false", "-o", program, "."], { cwd, env });
+  return { program };
+}
+
 /**
  * `install` puts a package into an empty folder, and answers where its program and any libraries are. A source
  * is passed over when the command that it `needs` is not on PATH.
@@ -82,4 +92,5 @@ export const sources = {
   debianAsRoot: { label: "Debian packages, into the system", needs: "apt-get", install: debianAsRoot },
   brew: { label: "Homebrew", needs: "brew", install: brew },
   go: { label: "the Go module proxy", install: go },
+  goFolder: { label: "this project's source", install: goFolder },
 };

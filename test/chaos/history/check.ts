@@ -1,0 +1,34 @@
+import { checkBoard } from "./check-board.ts";
+import { checkRealm } from "./check-realm.ts";
+import { type History, type Violation, verdictOf } from "./format.ts";
+
+/** One fault tends to cause many, and the first tell the story. */
+const violationsMax = 50;
+
+/** Every check but Porcupine's, which is a program of its own: see `checkLinearizable`. */
+export function checkHistory(history: History): Violation[] {
+  const found: Violation[] = [];
+  for (const violation of history.surface === "board" ? checkBoard(history) : checkRealm(history)) {
+    if (found.push(violation) === violationsMax) break;
+  }
+  return found;
+}
+
+/** Writes by their first answer, and what became of the uncertain ones. */
+export function countOperations(history: History) {
+  const applied = new Set(
+    history.surface === "board"
+      ? history.feed.map(({ write }) => write)
+      : Object.values(history.inputs).flat(),
+  );
+  const counts = { reads: history.reads.length, accepted: 0, rejected: 0, uncertain: 0 };
+  const doubts = { uncertainApplied: 0, uncertainUnresolved: 0 };
+  for (const write of history.writes) {
+    const first = write.answers[0]?.outcome ?? "uncertain";
+    counts[first]++;
+    if (first !== "uncertain") continue;
+    if (applied.has(write.id)) doubts.uncertainApplied++;
+    if (!verdictOf(write)) doubts.uncertainUnresolved++;
+  }
+  return { ...counts, ...doubts };
+}

@@ -1,0 +1,117 @@
+// What callers saw, as plain JSON. This file and the checkers import nothing of the product.
+
+/** Instants are ticks of one counter, so they order events without a clock. */
+export type Tick = number;
+
+export type Outcome =
+  | { outcome: "accepted"; position: number }
+  | { outcome: "rejected"; error: string }
+  | { outcome: "uncertain"; error: string };
+
+export type Answer = Outcome & { at: Tick };
+
+export interface Write<Action> {
+  /** The write carries it, so that it can be recognised wherever it is applied. */
+  id: number;
+  action: Action;
+  /** Without an identity, doubt cannot be resolved. */
+  identified: boolean;
+  call: Tick;
+  /** The first, then those of each resend and resolve. */
+  answers: Answer[];
+}
+
+export interface Read<Seen> {
+  /** Who was asked, and how. */
+  via: string;
+  call: Tick;
+  at: Tick;
+  position: number;
+  seen: Seen;
+}
+
+export interface Operations<Action, Seen> {
+  writes: Write<Action>[];
+  reads: Read<Seen>[];
+}
+
+/** Rows hold one number. `swap` sets it if the row is at the position `expect`; `transfer` moves some to `to`. */
+export type BoardAction =
+  | { kind: "insert" | "put" | "add"; row: string; value: number }
+  | { kind: "swap"; row: string; value: number; expect: number }
+  | { kind: "transfer"; row: string; value: number; to: string }
+  | { kind: "delete"; row: string };
+
+export type Cell = { value: number; position: number };
+
+export interface BoardSeen {
+  /** Null if every row was asked for. */
+  asked: string[] | null;
+  rows: Record<string, Cell>;
+}
+
+export interface FeedEntry {
+  position: number;
+  write: number;
+  /** Null for a row that was deleted. */
+  rows: Record<string, number | null>;
+}
+
+/** Of rows that did not exist when it began. */
+export interface BoardHistory extends Operations<BoardAction, BoardSeen> {
+  version: 1;
+  surface: "board";
+  /** Read after everything else. */
+  feed: FeedEntry[];
+  /** What each watcher was sent while the faults ran. It must have been given time to catch up. */
+  watched: Record<string, FeedEntry[]>;
+}
+
+/** A send of the write's id to a process. */
+export type RealmAction = { process: string };
+
+export interface RealmSeen {
+  process: string;
+  /** How many inputs it has ever been given. */
+  received: number;
+  /** How many it has consumed, by the realm's count and by a count in the state that its turns commit. */
+  consumed?: { inputs: number; turns: number };
+}
+
+/** Of processes that did not exist when it began. */
+export interface RealmHistory extends Operations<RealmAction, RealmSeen> {
+  version: 1;
+  surface: "realm";
+  /** The writes that each process was given, in order: its inbox, or what its turns passed on. Read last. */
+  inputs: Record<string, number[]>;
+  /** Effects that are not idempotent: the write that caused each run, and the results that the realm recorded. */
+  effects?: { ran: number[]; results: { write: number; status: string }[]; expected: number[] };
+}
+
+export type History = BoardHistory | RealmHistory;
+
+export type Lie =
+  | "lost" // Accepted, and not applied.
+  | "doubled"
+  | "falsely rejected" // Rejected, and applied.
+  | "groundless rejection" // No state that it can have met gives this error.
+  | "phantom" // Applied, and never sent.
+  | "changed answer"
+  | "unresolved"
+  | "wrong position"
+  | "wrong change"
+  | "wrong read"
+  | "out of time" // Positions contradict the order in which things happened, as a stale read's does.
+  | "broken watch"
+  | "wrong effect"
+  | "not linearizable";
+
+export interface Violation {
+  lie: Lie;
+  detail: string;
+}
+
+/** The first answer that is not uncertain. */
+export function verdictOf({ answers }: Write<unknown>) {
+  return answers.find((answer) => answer.outcome !== "uncertain");
+}

@@ -68,7 +68,7 @@ export function runOperation(call: Call, operation: Operation): Result {
     case "feed":
       return feed(tx, body);
     case "stop_bridge":
-      return stopBridge(tx, body.bridge, body.stop);
+      return stopBridge(tx, body.bridge, body.stop, body.seen);
     case "resume_bridge":
       return resumeBridge(tx, body);
   }

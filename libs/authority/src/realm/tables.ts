@@ -1,11 +1,11 @@
 import type { Proposal, Role } from "#protocol/transit/authorization";
-import type { BoardCursor, BridgeStop } from "#protocol/transit/bridges";
+import type { BoardCursor, BridgeStop, Subscription } from "#protocol/transit/bridges";
 import type { RecordedOutcome } from "#protocol/transit/commands";
 import type { TransitErrorCode } from "#protocol/transit/errors";
 import type { OutputInfo } from "#protocol/transit/outputs";
 import type { Origin, Phase } from "#protocol/transit/processes";
 import type { BlockDescriptor } from "#protocol/transit/resources";
-import type { Address } from "#protocol/transit/values";
+import type { Address, Variant } from "#protocol/transit/values";
 import { table } from "../state/state.ts";
 
 // Records name these tables and hold these rows, so a change here is a change of `recordVersion`.
@@ -22,8 +22,6 @@ export interface Realm {
   reclaimedBelow: number;
   /** The latest `sent_at` among the deduplication keys that were forgotten, or -1. */
   deduplicationHorizon: number;
-  /** Board cursors that were last moved before this position are not to be checked. */
-  writesResumedAt: number;
 }
 export const realms = table<"realm", Realm>("realm");
 
@@ -165,7 +163,15 @@ export const timers = table<string, Timer>("timers");
 
 /** `pid board`: the last write that the board recorded, and when that was acknowledged. */
 export const boardTails = table<string, { output: number; position: number }>("boardTails");
-export const subscriptions = table<string, { id: number; prefix: string; kind: string }>("subscriptions");
+/** By board, or "" for all: when an operator last resumed writes after a loss. Older tails are not checked. */
+export const writesResumed = table<string, number>("writesResumed");
+export const subscriptions = table<string, Omit<Subscription, "name" | "stop"> & { id: number }>(
+  "subscriptions",
+);
+/** `subscription board`: the process that has some parts of a change, and the origin of the last that it lacks. */
+export const openChanges = table<string, { pid: number; last: Variant<Origin, "board_change"> }>(
+  "openChanges",
+);
 /** `subscription board` */
 export const cursors = table<string, Pick<BoardCursor, "seq" | "partial">>("cursors");
 /** `subscription board`. Board writes take the place of subscription 0, and the empty board is all boards. */

@@ -62,6 +62,8 @@ const pendingBoardWrite = z.strictObject({
   board: logName,
   mutation: value,
   previous: counter.nullable(),
+  /** It was emitted before an operator resumed its bridge after a loss, so the board may be past it. */
+  before_loss: z.boolean(),
 });
 export type PendingBoardWrite = z.output<typeof pendingBoardWrite>;
 
@@ -81,7 +83,7 @@ export const outputInfo = z
     id: positive,
     source: positive,
     target: oneOf("OutputTarget", { message: address, effect: name, board: logName }),
-    /** An effect ends `ok`, `failed` or `unknown`; a board write, `applied` or `rejected`. */
+    /** An effect ends `ok`, `failed` or `unknown`; a board write, `applied`, `rejected` or `unknown`. */
     status: z.enum(["pending", "delivered", "denied", "ok", "failed", "unknown", "applied", "rejected"]),
     /** Why delivery was denied. */
     err: errorCode.nullable(),

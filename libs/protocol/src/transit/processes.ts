@@ -42,7 +42,8 @@ export const origin = oneOf("Origin", {
   /**
    * Part `part`, from 0, of a board's change. The parts joined are the change as JSON. Other inputs may lie
    * between them. To handle a change whole and once: at part 0, read the others ahead with `inputs` and commit
-   * the result in part 0's turn; consume each later part with a turn that does nothing.
+   * the result in part 0's turn; consume each later part with a turn that does nothing. An empty part ends a
+   * change that an operator gave up, and whose other parts will never come.
    */
   board_change: z.strictObject({
     subscription: name,

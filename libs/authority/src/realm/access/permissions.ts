@@ -1,5 +1,5 @@
 import { action, resourceAction } from "#protocol/transit/authorization";
-import type { Bridge } from "#protocol/transit/bridges";
+import { type Bridge, targetKey } from "#protocol/transit/bridges";
 import type { Command } from "#protocol/transit/commands";
 import { untag } from "#protocol/transit/values";
 import type { State } from "../../state/state.ts";
@@ -84,7 +84,7 @@ export function permits(state: State, caller: Caller, command: Command): boolean
     case "associate":
       return mayUse(rights, resourceAction.write, body.resource) && onProcess(action.inspect, body.pid);
     case "feed":
-      return mayFeed(state, rights, body.subscription, body.board);
+      return mayFeed(state, rights, body.subscription, body.board, body.row?.key);
     case "stop_bridge":
       return onRealm(action.admin) || relaysOneBoard(state, rights, body.bridge);
   }
@@ -97,9 +97,11 @@ function mayChange(rights: Rights, { expects, writes }: Omit<Arguments<"write">,
   );
 }
 
-function mayFeed(state: State, rights: Rights, name: string, board: string): boolean {
+/** What concerns no one row of a subscription by rows needs a scope that covers them all. */
+function mayFeed(state: State, rights: Rights, name: string, board: string, row = ""): boolean {
   const subscription = state.get(subscriptions, name);
-  const target = subscription && placeOf(state, { named: { kind: subscription.kind, key: board } });
+  const key = targetKey(board, subscription?.rows ? row : null);
+  const target = subscription && placeOf(state, { named: { kind: subscription.kind, key } });
   return may(rights, action.delivery, target) && may(rights, action.send, target);
 }
 

@@ -1,15 +1,24 @@
-import type { Bridge, BridgeStop } from "#protocol/transit/bridges";
+import { type Bridge, type BridgeStop, type RowTerms, targetKey } from "#protocol/transit/bridges";
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { State } from "../../state/state.ts";
 import { scheduleChore } from "../agenda.ts";
 import type { Arguments } from "../call.ts";
 import { first, pad, within } from "../keys.ts";
-import { queuedCount, reachProcess } from "../processes/directory.ts";
+import { liveProcess, queuedCount, reachProcess } from "../processes/directory.ts";
 import { enqueue, notify } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
-import { boardTails, cursors, outputs, pendingOutputs, stops, subscriptions } from "../tables.ts";
-import { done, isRejection, type Rejection, realmOf, reject, type Transaction } from "../transaction.ts";
+import {
+  boardTails,
+  cursors,
+  openChanges,
+  outputs,
+  pendingOutputs,
+  stops,
+  subscriptions,
+  writesResumed,
+} from "../tables.ts";
+import { done, isRejection, type Rejection, reject, required, type Transaction } from "../transaction.ts";
 import { type OutputOf, queueOf, resolveOutput } from "./pending.ts";
 
 /** Stands for board writes where a subscription's id would. No id is 0. */
@@ -21,10 +30,19 @@ export function isStopped(state: State, bridge: number, board: string): boolean 
   return (state.get(stops, pad(bridge)) ?? state.get(stops, pad(bridge) + board)) !== undefined;
 }
 
+/** Accepting one board's loss must not hide another's. */
+function lossAcceptedAt(state: State, board: string): number {
+  return Math.max(state.get(writesResumed, "") ?? 0, state.get(writesResumed, board) ?? 0);
+}
+
 /** Where the board's cursor for this source should be, or null if an operator has since said not to check. */
 export function previousWrite(state: State, { source, board }: OutputOf<"board">): number | null {
   const tail = state.get(boardTails, pad(source.pid) + board) ?? { output: 0, position: source.pid };
-  return tail.position < realmOf(state).writesResumedAt ? null : tail.output;
+  return tail.position < lossAcceptedAt(state, board) ? null : tail.output;
+}
+
+export function isBeforeLoss(state: State, { id, board }: OutputOf<"board">): boolean {
+  return id < lossAcceptedAt(state, board);
 }
 
 /** It reports what the board has already done, so it is taken even while the bridge is stopped. */
@@ -33,21 +51,32 @@ export function acknowledge(tx: Transaction, { output, result }: Arguments<"ackn
   if (write?.class !== "board") return reject("OutputNotFound");
   if (first(within(tx.state, pendingOutputs, queueOf(write)))?.[1] !== output) return reject("OutOfOrder");
   const { source, board } = write;
-  const rejection = "rejected" in result ? result.rejected : undefined;
-  resolveOutput(tx, write, rejection ? "rejected" : "applied");
-  if (rejection?.recorded ?? true)
+  if ("unknown" in result) {
+    if (!isBeforeLoss(tx.state, write)) return reject("StaleCursor");
+    resolveOutput(tx, write, "unknown");
+  } else {
+    resolveOutput(tx, write, "rejected" in result ? "rejected" : "applied");
     tx.set(boardTails, pad(source.pid) + board, { output, position: tx.position });
-  if (rejection)
-    notify(tx, source.pid, { origin: { board_rejection: { output, board } }, value: rejection.error });
+  }
+  if ("rejected" in result)
+    notify(tx, source.pid, { origin: { board_rejection: { output, board } }, value: result.rejected.error });
   tx.wake(scopes.outputs("board"));
   return done;
 }
 
-export function subscribe(tx: Transaction, { name, prefix, kind }: Arguments<"subscribe">): Result {
+function sameRows(a: RowTerms | null, b: RowTerms | null): boolean {
+  return a?.entity === b?.entity && String(a?.kinds.toSorted()) === String(b?.kinds.toSorted());
+}
+
+export function subscribe(tx: Transaction, { name, prefix, kind, rows }: Arguments<"subscribe">): Result {
   const old = tx.state.get(subscriptions, name);
-  if (old) return old.prefix === prefix && old.kind === kind ? done : reject("SubscriptionExists");
+  if (old) {
+    const isSame = old.prefix === prefix && old.kind === kind && sameRows(old.rows, rows);
+    return isSame ? done : reject("SubscriptionExists");
+  }
   if (tx.state.size(subscriptions) >= realmLimits.subscriptionsMax) return reject("LimitExceeded");
-  tx.set(subscriptions, name, { id: tx.newId(), prefix, kind });
+  const id = tx.newId();
+  tx.set(subscriptions, name, { id, prefix, kind, rows, epoch: id });
   return done;
 }
 
@@ -55,35 +84,55 @@ export function unsubscribe(tx: Transaction, { name }: Arguments<"unsubscribe">)
   const subscription = tx.state.get(subscriptions, name);
   if (!subscription) return reject("SubscriptionNotFound");
   tx.delete(subscriptions, name);
+  for (const [key] of [...within(tx.state, openChanges, pad(subscription.id))]) giveUpChange(tx, key);
   scheduleChore(tx, tx.now, { kind: "subscription", key: pad(subscription.id) });
   return done;
 }
 
+/** A process that has the first parts of a change would otherwise wait for the rest for ever. */
+function giveUpChange(tx: Transaction, key: string): void {
+  const open = tx.state.get(openChanges, key);
+  if (!open) return;
+  tx.delete(openChanges, key);
+  if (!isRejection(liveProcess(tx.state, { pid: open.pid })))
+    enqueue(tx, open.pid, { origin: { board_change: open.last }, value: "" });
+}
+
 export function feed(tx: Transaction, change: Arguments<"feed">): Result {
-  const { subscription: name, board, previous, seq, part, parts, value } = change;
+  const { subscription: name, board, previous, seq, row, part, parts, value } = change;
   const subscription = tx.state.get(subscriptions, name);
   if (!subscription || !board.startsWith(subscription.prefix)) return reject("SubscriptionNotFound");
   if (isStopped(tx.state, subscription.id, board)) return reject("BridgeStopped");
+  if ((change.epoch ?? subscription.epoch) !== subscription.epoch) return reject("StaleCursor");
+  if (value !== null && (row === null) !== (subscription.rows === null))
+    return reject("SubscriptionNotFound");
+
   const key = pad(subscription.id) + board;
   const cursor = tx.state.get(cursors, key) ?? origin;
-  const due = cursor.partial ?? { seq, part: 0, parts };
-  if (cursor.seq !== previous || due.seq !== seq || due.part !== part || due.parts !== parts) {
-    return reject("StaleCursor");
+  const { index, count } = row ?? { index: 0, count: 1 };
+  const due = cursor.partial ?? { seq, row: 0, part: 0 };
+  const open = tx.state.get(openChanges, key);
+  const isDue = cursor.seq === previous && due.seq === seq && due.row === index && due.part === part;
+  if (!isDue || (open && open.last.parts !== parts)) return reject("StaleCursor");
+  const isLastPart = part + 1 === parts;
+  const partial = isLastPart ? { seq, row: index + 1, part: 0 } : { seq, row: index, part: part + 1 };
+  tx.set(cursors, key, partial.row === count ? { seq, partial: null } : { seq: previous, partial });
+  if (value === null) return done;
+
+  const from = { subscription: name, board, seq, part, parts };
+  const input = { origin: { board_change: from }, value };
+  if (open) {
+    // A worker consumes no part until it has them all, so a change once begun is let in whatever is queued. If
+    // its process has retired, the rest goes the way of the parts that it had.
+    if (isLastPart) tx.delete(openChanges, key);
+    return isRejection(liveProcess(tx.state, { pid: open.pid })) ? done : enqueue(tx, open.pid, input);
   }
-  const process = reachProcess(tx, { named: { kind: subscription.kind, key: board } });
+  const named = { kind: subscription.kind, key: targetKey(board, row?.key ?? null) };
+  const process = reachProcess(tx, { named });
   if (isRejection(process)) return process;
-  // A worker consumes no part until it has them all, so a change once begun must be let in whole.
-  if (part === 0 && queuedCount(process) >= realmLimits.inboxInputsMax) return reject("InboxFull");
-  const whole = part + 1 === parts;
-  tx.set(
-    cursors,
-    key,
-    whole ? { seq, partial: null } : { seq: previous, partial: { seq, part: part + 1, parts } },
-  );
-  return enqueue(tx, process.pid, {
-    origin: { board_change: { subscription: name, board, seq, part, parts } },
-    value,
-  });
+  if (queuedCount(process) >= realmLimits.inboxInputsMax) return reject("InboxFull");
+  if (!isLastPart) tx.set(openChanges, key, { pid: process.pid, last: { ...from, part: parts - 1 } });
+  return enqueue(tx, process.pid, input);
 }
 
 /** The bridge's key in `stops`, which for one board of a subscription is also its key in `cursors`. */
@@ -96,10 +145,24 @@ function locate(state: State, bridge: Bridge): { key: string; hasCursor: boolean
   return { key: pad(subscription.id) + (board ?? ""), hasCursor: board !== null };
 }
 
-export function stopBridge(tx: Transaction, bridge: Bridge, stop: BridgeStop): Result {
+type Seen = Arguments<"stop_bridge">["seen"];
+
+function isAsSeen(state: State, bridge: Bridge, key: string, seen: NonNullable<Seen>): boolean {
+  if ("write" in seen) {
+    const write = state.get(outputs, seen.write.output);
+    if (write?.class !== "board" || !("writes" in bridge)) return false;
+    return write.board === bridge.writes.board && previousWrite(state, write) === seen.write.previous;
+  }
+  const epoch = "subscription" in bridge && required(state, subscriptions, bridge.subscription.name).epoch;
+  return epoch === seen.cursor.epoch && (state.get(cursors, key) ?? origin).seq === seen.cursor.seq;
+}
+
+export function stopBridge(tx: Transaction, bridge: Bridge, stop: BridgeStop, seen: Seen = null): Result {
   const found = locate(tx.state, bridge);
   if (isRejection(found)) return found;
-  tx.set(stops, found.key, stop);
+  if (seen && !isAsSeen(tx.state, bridge, found.key, seen)) return reject("StaleCursor");
+  // The operator who resumes must still learn of a loss.
+  if (tx.state.get(stops, found.key)?.cause !== "history_lost") tx.set(stops, found.key, stop);
   if (found.hasCursor && !tx.state.get(cursors, found.key)) tx.set(cursors, found.key, origin);
   return done;
 }
@@ -107,10 +170,18 @@ export function stopBridge(tx: Transaction, bridge: Bridge, stop: BridgeStop): R
 export function resumeBridge(tx: Transaction, { bridge, after }: Arguments<"resume_bridge">): Result {
   const found = locate(tx.state, bridge);
   if (isRejection(found)) return found;
-  const lostHistory = tx.state.get(stops, found.key)?.cause === "history_lost";
-  if ("writes" in bridge && lostHistory) tx.updateRealm({ writesResumedAt: tx.position });
-  if (found.hasCursor && after !== null) tx.set(cursors, found.key, { seq: after, partial: null });
+  if ("writes" in bridge) {
+    if (tx.state.get(stops, found.key)?.cause === "history_lost")
+      tx.set(writesResumed, bridge.writes.board ?? "", tx.newId());
+    tx.wake(scopes.outputs("board"));
+  } else {
+    const { name } = bridge.subscription;
+    tx.set(subscriptions, name, { ...required(tx.state, subscriptions, name), epoch: tx.newId() });
+  }
+  if (found.hasCursor && after !== null) {
+    giveUpChange(tx, found.key);
+    tx.set(cursors, found.key, { seq: after, partial: null });
+  }
   tx.delete(stops, found.key);
-  tx.wake(scopes.outputs("board"));
   return done;
 }

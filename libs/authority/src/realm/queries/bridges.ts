@@ -11,13 +11,17 @@ function maySeeBridges({ rights }: Reading): boolean {
   return may(rights, action.admin | action.inspect | action.delivery | action.effect, undefined);
 }
 
+/** Sorts before `key`, and after every other key of ASCII that does. */
+function justBefore(key: string): string {
+  return `${key.slice(0, -1)}${String.fromCharCode(key.charCodeAt(key.length - 1) - 1)}\u0080`;
+}
+
 export function readSubscriptions(reading: Reading, paging: Paging): Found<"subscriptions"> {
   if (!maySeeBridges(reading)) return reject("AccessDenied");
   const { state } = reading;
-  const body = scan(state, subscriptions, [""], paging, ({ id, prefix, kind }, name) => ({
+  const body = scan(state, subscriptions, [""], paging, ({ id, ...terms }, name) => ({
     name,
-    prefix,
-    kind,
+    ...terms,
     stop: state.get(stops, pad(id)) ?? null,
   }));
   return { body };
@@ -28,7 +32,9 @@ export function readCursors(reading: Reading, selector: Selector<"cursors">): Fo
   const { state } = reading;
   const subscription = state.get(subscriptions, selector.subscription);
   if (!subscription) return reject("SubscriptionNotFound");
-  const body = scan(state, cursors, [pad(subscription.id)], selector, (cursor, key) => ({
+  const prefix = pad(subscription.id);
+  const paging = { after: selector.after ?? justBefore(prefix + selector.from), limit: selector.limit };
+  const body = scan(state, cursors, [prefix], paging, (cursor, key) => ({
     board: key.slice(padLength),
     ...cursor,
     stop: state.get(stops, key) ?? null,

@@ -4,7 +4,7 @@ import { inShare } from "#protocol/transit/values";
 import type { State } from "../../state/state.ts";
 import { may, slotsInScope } from "../access/rights.ts";
 import { endOf, part } from "../keys.ts";
-import { isStopped, previousWrite, writesBridge } from "../outputs/bridges.ts";
+import { isBeforeLoss, isStopped, previousWrite, writesBridge } from "../outputs/bridges.ts";
 import { destinationOf, hasRoom } from "../outputs/messages.ts";
 import { queueOf } from "../outputs/pending.ts";
 import { scopes } from "../records.ts";
@@ -97,7 +97,14 @@ function describePending(state: State, output: Output): PendingOutput {
     }
     case "board":
       return {
-        board: { id, source, board: output.board, mutation: value, previous: previousWrite(state, output) },
+        board: {
+          id,
+          source,
+          board: output.board,
+          mutation: value,
+          previous: previousWrite(state, output),
+          before_loss: isBeforeLoss(state, output),
+        },
       };
   }
 }

@@ -1,0 +1,1 @@
+export { type RowChange, rowsOf } from "./changes.ts";

@@ -31,7 +31,7 @@ export const origin = oneOf("Origin", {
   /** `item` is the send's index in its batch, or 0. */
   external: z.strictObject({ principal: counter, sequence: positive, item: counter }),
   process: z.strictObject({ pid: positive, kind: name, key: key.nullable(), output: positive }),
-  /** The value is the effect's result, and empty if that is unknown. */
+  /** The value is the effect's result or, if that is unknown, its own payload. */
   effect: z.strictObject({ output: positive, name, status: z.enum(["ok", "failed", "unknown"]) }),
   /** `principal` set the timer from outside. It is null if the process set it. */
   timer: z.strictObject({ name: key, principal: counter.nullable() }),

@@ -29,6 +29,6 @@ export function endEffect(tx: Transaction, effect: OutputOf<"effect">, result: E
   resolveOutput(tx, effect, status);
   notify(tx, effect.source.pid, {
     origin: { effect: { output: effect.id, name: effect.name, status } },
-    value: typeof body === "string" ? body : "",
+    value: typeof body === "string" ? body : effect.value,
   });
 }

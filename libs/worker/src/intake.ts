@@ -1,0 +1,140 @@
+import type { ReadOptions } from "#client/transit/link";
+import { transitLimits } from "#protocol/transit/limits";
+import type { Page, Share } from "#protocol/transit/values";
+import type { Membership } from "./membership.ts";
+import type { Shift } from "./shift.ts";
+
+export const intakeLimits = {
+  /** As many ids as a query can leave out. */
+  tasksMax: 512,
+  /** How long the next poll waits for a page's tasks. It then finds more at once, and has less to leave out. */
+  lingerMs: 25,
+  /** How long a poll may go on leaving out a task that has ended. Cutting it short costs a connection. */
+  stalePollMs: 10,
+  /** Between passes over several pages that held nothing, since the realm cannot wait on those. */
+  emptyPassMs: 100,
+} as const;
+
+export interface Selection {
+  share: Share | null;
+  except: number[];
+  after: string | null;
+  limit: number;
+}
+
+export interface Work<Item> {
+  /** Names the work in reports. */
+  what: string;
+  tasksMax: number;
+  poll(selection: Selection, options: ReadOptions): Promise<Page<Item>>;
+  idOf(item: Item): number;
+  /** The item is not polled for again until this ends, so it rests here if it should not come straight back. */
+  handle(item: Item): Promise<void>;
+}
+
+/** Long-polls for one sort of work, and runs a bounded number of tasks, one for each item. */
+export class Intake<Item> {
+  readonly #shift: Shift;
+  readonly #membership: Membership | undefined;
+  readonly #work: Work<Item>;
+  readonly #tasks = new Map<number, Promise<void>>();
+  #poll: AbortController | undefined;
+  #stopStaleTimer: (() => void) | undefined;
+  #onRoom: (() => void) | undefined;
+
+  constructor(shift: Shift, membership: Membership | undefined, work: Work<Item>) {
+    this.#shift = shift;
+    this.#membership = membership;
+    this.#work = work;
+    membership?.onChange(() => this.#poll?.abort());
+  }
+
+  /** Ends when the shift is stopping and every task has ended. It never rejects. */
+  async run(): Promise<void> {
+    const shift = this.#shift;
+    let after: string | null = null;
+    let foundInPass = 0;
+    let failures = 0;
+    while (!shift.isStopping) {
+      if (this.#tasks.size >= this.#work.tasksMax) {
+        await new Promise<void>((resolve) => {
+          this.#onRoom = resolve;
+        });
+        continue;
+      }
+      try {
+        const page: Page<Item> | undefined = await this.#read(after);
+        failures = 0;
+        if (!page || shift.isStopping) continue;
+        foundInPass += page.items.length;
+        if (page.items.length > 0) await this.#linger(page.items.map((item) => this.#start(item)));
+        if (page.next === null) {
+          if (after !== null && foundInPass === 0) await shift.rest(intakeLimits.emptyPassMs);
+          foundInPass = 0;
+        }
+        after = page.next;
+      } catch (error) {
+        shift.report(`cannot look for ${this.#work.what}`, error);
+        await shift.backOff(++failures);
+      }
+    }
+    await Promise.all(this.#tasks.values());
+  }
+
+  /** Undefined if the poll was cut short. */
+  async #read(after: string | null): Promise<Page<Item> | undefined> {
+    const poll = new AbortController();
+    const abort = (): void => poll.abort();
+    this.#poll = poll;
+    const stopListening = this.#shift.onStop(abort);
+    const limit = Math.min(this.#work.tasksMax - this.#tasks.size, transitLimits.pageItemsMax);
+    const selection = {
+      share: this.#membership?.share ?? null,
+      except: [...this.#tasks.keys()],
+      after,
+      limit,
+    };
+    // A later page must not wait, since earlier keys may have work. No realm is at position 0.
+    const wait = after === null ? { position: 0, ms: transitLimits.waitMsMax } : undefined;
+    try {
+      return await this.#work.poll(selection, { wait, signal: poll.signal });
+    } catch (error) {
+      if (poll.signal.aborted) return undefined;
+      throw error;
+    } finally {
+      stopListening();
+      this.#poll = undefined;
+      this.#stopStaleTimer?.();
+      this.#stopStaleTimer = undefined;
+    }
+  }
+
+  #start(item: Item): Promise<void> {
+    const id = this.#work.idOf(item);
+    const task = this.#work
+      .handle(item)
+      .catch((error: unknown) => {
+        this.#shift.report(`${this.#work.what} must wait`, error);
+        return this.#shift.rest(transitLimits.waitMsMax);
+      })
+      .then(() => this.#release(id));
+    this.#tasks.set(id, task);
+    return task;
+  }
+
+  #release(id: number): void {
+    this.#tasks.delete(id);
+    this.#onRoom?.();
+    this.#onRoom = undefined;
+    const poll = this.#poll;
+    if (!poll) return;
+    this.#stopStaleTimer ??= this.#shift.runtime.clock.after(intakeLimits.stalePollMs, () => poll.abort());
+  }
+
+  #linger(tasks: Promise<void>[]): Promise<void> {
+    return new Promise((resolve) => {
+      const stopTimer = this.#shift.runtime.clock.after(intakeLimits.lingerMs, resolve);
+      Promise.all(tasks).then(stopTimer).then(resolve);
+    });
+  }
+}

@@ -1,0 +1,68 @@
+import type { KindContract } from "#client/transit/process";
+import type { Change } from "#protocol/board/changes";
+import type { BoardError } from "#protocol/board/errors";
+import type { TransitErrorCode } from "#protocol/transit/errors";
+import type { Address } from "#protocol/transit/values";
+import { checkName, checkWhole } from "./checks.ts";
+import type { Effect, EffectOutcome } from "./effects/effect.ts";
+import type { Turn } from "./turns/turn.ts";
+
+type Handled<Value = void> = Value | Promise<Value>;
+
+export interface Undelivered {
+  to: Address;
+  code: TransitErrorCode;
+  message: unknown;
+}
+
+export interface BoardRejection {
+  board: string;
+  error: BoardError;
+}
+
+/**
+ * A handler may run more than once for one input, and only one run is committed. So it must act through `turn`
+ * alone. An input for which the kind has no handler blocks its process, so that it is not lost.
+ */
+export interface KindDefinition<State, Message, Reply, Effects extends Effect> {
+  name: string;
+  /** The state before the first turn. */
+  initial?(key: string): State;
+  effects?: readonly Effects[];
+  /** Runs of a handler that may fail on one input before the process is blocked. 5 by default. */
+  tries?: number;
+  /** A handler that takes longer has failed. 30 seconds by default. */
+  timeoutMs?: number;
+  /** Takes sends and timers. What it returns is the reply to a caller. */
+  onMessage?(turn: Turn<State>, message: Message): Handled<Reply>;
+  /** May be left out while every effect ends `ok`. */
+  onEffect?(turn: Turn<State>, outcome: EffectOutcome<Effects>): Handled;
+  onUndelivered?(turn: Turn<State>, undelivered: Undelivered): Handled;
+  onBoardChange?(turn: Turn<State>, change: Change, from: { board: string; subscription: string }): Handled;
+  onBoardRejection?(turn: Turn<State>, rejection: BoardRejection): Handled;
+}
+
+export interface Kind<State = unknown, Message = unknown, Reply = unknown>
+  extends KindDefinition<State, Message, Reply, Effect>,
+    KindContract<State, Message, Reply> {
+  readonly name: string;
+  effects: readonly Effect[];
+  tries: number;
+  timeoutMs: number;
+}
+
+export function defineKind<
+  State = undefined,
+  Message = unknown,
+  Reply = void,
+  Effects extends Effect = Effect,
+>(definition: KindDefinition<State, Message, Reply, Effects>): Kind<State, Message, Reply> {
+  const { name, effects = [], tries = 5, timeoutMs = 30_000 } = definition;
+  checkName("a kind's name", name);
+  checkWhole(`tries of kind ${name}`, tries);
+  checkWhole(`timeoutMs of kind ${name}`, timeoutMs);
+  if (new Set(effects.map((effect) => effect.name)).size < effects.length) {
+    throw new TypeError(`two effects of kind ${name} have the same name`);
+  }
+  return { ...definition, effects, tries, timeoutMs } as Kind<State, Message, Reply>;
+}

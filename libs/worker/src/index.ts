@@ -1,4 +1,5 @@
 export * from "./bridges/exports.ts";
+export { type CommandFolder, openCommandFolder } from "./command-folder.ts";
 export {
   defineEffect,
   type Effect,

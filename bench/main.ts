@@ -1,0 +1,63 @@
+import { cpus, totalmem } from "node:os";
+import { Command, InvalidArgumentError, Option } from "commander";
+import buildProduct from "#harness/build-product";
+import { provide } from "../infra/tools/provide.mjs";
+import type { Figure } from "./figures.ts";
+import { installPeerPackages, noteVersion, versionsUsed } from "./peers/programs.ts";
+import { costsTable, figuresTable } from "./report.ts";
+import { faults } from "./scenarios/faults.ts";
+import { groups } from "./scenarios/groups.ts";
+import { growth } from "./scenarios/growth.ts";
+import { hedges } from "./scenarios/hedges.ts";
+import { joined } from "./scenarios/joined.ts";
+import { proxy } from "./scenarios/proxy.ts";
+import { reads } from "./scenarios/reads.ts";
+import { writes } from "./scenarios/writes.ts";
+
+const scenarios = { writes, joined, reads, groups, proxy, faults, hedges, growth };
+type Name = keyof typeof scenarios;
+
+function fromOneTo(max: number): (text: string) => number {
+  return (text) => {
+    if (/^[1-9]\d*$/.test(text) && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from 1 to ${max}.`);
+  };
+}
+
+const names = Object.keys(scenarios);
+const options = new Command("npm run bench --")
+  .description("Measures Lakefront beside its peers, on loopback.")
+  .addOption(new Option("--only <scenario...>", "the scenarios to run").choices(names).default(names, "all"))
+  .option("--seconds <n>", "the length of a round", fromOneTo(60), 3)
+  .option("--rounds <n>", "rounds that count, after one that warms up", fromOneTo(15), 3)
+  .option("--plot <file>", "write the waits through the faults as SVG")
+  .option("--json", "print JSON in place of tables")
+  .parse()
+  .opts<{ only: Name[]; seconds: number; rounds: number; plot?: string; json?: boolean }>();
+
+// The harness stops its programs when this process exits, which a signal would skip.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
+
+installPeerPackages();
+noteVersion("Node", process.execPath);
+noteVersion("Redis", await provide("redis-server"));
+const removeBuild = await buildProduct();
+const figures: Figure[] = [];
+try {
+  for (const name of options.only) {
+    console.error(`Measuring ${name}`);
+    figures.push(...(await scenarios[name](options)));
+  }
+} finally {
+  await removeBuild();
+}
+
+const machine = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
+const versions = versionsUsed();
+if (options.json) {
+  const { seconds, rounds } = options;
+  console.log(JSON.stringify({ version: 1, machine, versions, seconds, rounds, figures }, null, 2));
+} else {
+  const used = Object.entries(versions).map((pair) => pair.join(" "));
+  console.log(`${machine}; ${used.join(", ")}\n\n${figuresTable(figures)}\n\n${costsTable(figures)}`);
+}

@@ -1,0 +1,99 @@
+import { execFileSync } from "node:child_process";
+import { chmodSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { reservePort } from "#harness/ports";
+import { Program, scratchFolder } from "#harness/program";
+import { provide } from "../../infra/tools/provide.mjs";
+import { Http, type Reply } from "../load/http.ts";
+import type { Parts } from "../load/usage.ts";
+import type { Item, Store } from "../store.ts";
+import { noteVersion, startServer } from "./programs.ts";
+
+/** `fsync` and `synchronous_commit` stay on. The rest keeps the data in memory and checkpoints out of a run. */
+const settings = {
+  listen_addresses: "127.0.0.1",
+  unix_socket_directories: "",
+  shared_buffers: "1GB",
+  work_mem: "64MB",
+  max_wal_size: "8GB",
+  checkpoint_timeout: "1h",
+  jit: "off",
+};
+
+/** PostgreSQL refuses to run as root. */
+const owner = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : {};
+
+/** PostgreSQL behind a fastify application, which checks no token. */
+export class Postgres implements Store {
+  readonly #http: Http;
+  readonly parts: Parts;
+
+  private constructor(
+    private readonly database: Program,
+    private readonly app: Program,
+    url: string,
+  ) {
+    this.#http = new Http(url);
+    this.parts = { fastify: [app.pid], postgres: [database.pid] };
+  }
+
+  static async start(): Promise<Postgres> {
+    const postgres = await provide("postgres");
+    noteVersion("PostgreSQL", postgres);
+    const folder = scratchFolder();
+    chmodSync(folder, 0o777);
+    const data = join(folder, "data");
+    const options = { ...owner, cwd: folder };
+    execFileSync(
+      initdbBeside(postgres),
+      ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
+      options,
+    );
+    const port = await reservePort();
+    const flags = Object.entries({ ...settings, port }).flatMap(([name, value]) => [
+      "-c",
+      `${name}=${value}`,
+    ]);
+    const database = new Program(postgres, ["-D", data, ...flags], options);
+    await database.ready("PostgreSQL is ready", () =>
+      database.output.includes("ready to accept connections"),
+    );
+    const { program, url } = await startServer("postgres-app.mjs", port);
+    return new Postgres(database, program, url);
+  }
+
+  insert(board: string, item: Item): Promise<unknown> {
+    const body = JSON.stringify({ rows: [item], idempotencyKey: item.id });
+    return this.#http.post("/insert", body, ["board", board]);
+  }
+
+  insertMany(board: string, items: Item[]): Promise<unknown> {
+    const writes = items.map((item) => ({ key: item.id, item }));
+    return this.#http.json("/insert-many", writes, ["board", board]);
+  }
+
+  get(board: string, id: string): Promise<Reply> {
+    return this.#http.post("/get", JSON.stringify({ ids: [id] }), ["board", board]);
+  }
+
+  sql<Row>(sql: string, params?: unknown[]): Promise<Row[]> {
+    return this.#http.json("/sql", { sql, params });
+  }
+
+  async count(board: string): Promise<number> {
+    const [row] = await this.sql<{ count: string }>("SELECT count(*) FROM items WHERE board = $1", [board]);
+    return Number(row?.count);
+  }
+
+  async stop(): Promise<void> {
+    await this.#http.close();
+    await this.app.kill();
+    await this.database.stop();
+  }
+}
+
+/** The two must be of one version. A copy that infra/tools installed is a launcher, which names its program. */
+function initdbBeside(postgres: string): string {
+  const launched = /^#!.*^exec '(.*)' /ms.exec(readFileSync(postgres, "latin1"))?.[1];
+  return join(dirname(launched ?? realpathSync(postgres)), "initdb");
+}

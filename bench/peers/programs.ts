@@ -1,0 +1,37 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { reservePort } from "#harness/ports";
+import { Program } from "#harness/program";
+import { isInstalled } from "../../scripts/project.mjs";
+
+export const serversFolder = join(import.meta.dirname, "servers");
+
+/** The peers' npm packages are the benchmark's own, and never the product's. */
+export function installPeerPackages(): void {
+  if (isInstalled(serversFolder)) return;
+  console.error("Installing the peers' npm packages in bench/peers/servers");
+  execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd: serversFolder });
+}
+
+/** Starts a program of `servers`, whose last argument is its port. */
+export async function startServer(
+  file: string,
+  ...args: number[]
+): Promise<{ program: Program; url: string }> {
+  const port = await reservePort();
+  const program = new Program(process.execPath, [join(serversFolder, file), ...[...args, port].map(String)]);
+  await program.ready(`${file} is listening`, () => program.stdout.includes("listening"));
+  return { program, url: `http://127.0.0.1:${port}` };
+}
+
+const versions: Record<string, string> = {};
+
+/** Notes the version of a program that this run has used. */
+export function noteVersion(name: string, command: string, flag = "--version"): void {
+  versions[name] =
+    /\d+\.\d+(\.\d+)?/.exec(execFileSync(command, [flag], { encoding: "utf8" }))?.[0] ?? "unknown";
+}
+
+export function versionsUsed(): Record<string, string> {
+  return versions;
+}

@@ -1,0 +1,69 @@
+import { type Cluster, type ClusterOptions, startCluster } from "#harness/cluster";
+import { type RedisServer, startRedis } from "#harness/redis";
+import { header } from "#protocol/headers";
+import { Http, type Reply } from "./load/http.ts";
+import { repeat } from "./load/loops.ts";
+import type { Parts } from "./load/usage.ts";
+import type { Filling, Item, Store } from "./store.ts";
+
+const rowsPerLoad = 5000;
+
+/** Lakefront as users run it: a router, three nodes and a durable Redis, with auth and hedging on. */
+export class Product implements Store {
+  readonly #http: Http;
+  /** The node that answered last. */
+  servedBy = "";
+
+  private constructor(
+    readonly redis: RedisServer,
+    readonly cluster: Cluster,
+  ) {
+    this.#http = new Http(cluster.url);
+  }
+
+  static async start(options: ClusterOptions = {}): Promise<Product> {
+    const redis = await startRedis();
+    return new Product(redis, await startCluster({ journal: redis.url, auth: true, ...options }));
+  }
+
+  get parts(): Parts {
+    const { router, nodes } = this.cluster;
+    return {
+      router: [router.program.pid],
+      nodes: nodes.filter(({ program }) => program.alive).map(({ program }) => program.pid),
+      redis: [this.redis.program.pid],
+    };
+  }
+
+  async rpc(board: string, procedure: string, input: object): Promise<Reply> {
+    const headers = [header.board, board, "authorization", `Bearer ${this.cluster.router.token}`];
+    if ("idempotencyKey" in input) headers.push(header.idempotent, "1");
+    const reply = await this.#http.post(`/rpc/${procedure}`, JSON.stringify(input), headers);
+    if (!reply.text.startsWith('{"status":"ok"')) throw new Error(`${procedure} answered ${reply.text}`);
+    this.servedBy = reply.headers[header.servedBy] as string;
+    return reply;
+  }
+
+  insert(board: string, item: Item): Promise<unknown> {
+    return this.rpc(board, "mutate.insert", { rows: [item], idempotencyKey: item.id });
+  }
+
+  async count(board: string): Promise<number> {
+    const { value } = JSON.parse((await this.rpc(board, "schema.read", {})).text);
+    return value.entities[0]?.rowCount ?? 0;
+  }
+
+  /** Fills one board quickly, with many rows to a write. */
+  async load(filling: Filling, count: number): Promise<void> {
+    await repeat(count / rowsPerLoad, 2, () => {
+      const rows = filling.take(rowsPerLoad);
+      return this.rpc(filling.boardOf(0), "mutate.insert", { rows, idempotencyKey: rows[0]?.id });
+    });
+  }
+
+  async stop(): Promise<void> {
+    await this.#http.close();
+    await this.cluster.kill();
+    await this.redis.kill();
+  }
+}

@@ -1,0 +1,120 @@
+import { get } from "node:http";
+import { createParser } from "eventsource-parser";
+import { until } from "#harness/until";
+import { header } from "#protocol/headers";
+import { type Figure, figure, growthOf } from "../figures.ts";
+import { contest, type Effort, type Score } from "../load/contest.ts";
+import { openLoop, repeat } from "../load/loops.ts";
+import { cpuMicrosOf, cpuMicrosSince, residentMebibytes, sum } from "../load/usage.ts";
+import { Product } from "../product.ts";
+import { expectEqual, Filling } from "../store.ts";
+import { queryGroups } from "./groups.ts";
+
+const MiB = 2 ** 20;
+/** Small enough that 10,000 boards would pass it. */
+const cacheBytesMax = 16 * MiB;
+const watchedWritesPerSecond = 50;
+
+/** One round, since the writes of more would themselves change the size. */
+async function costOfWrites(filling: Filling, { seconds }: Effort): Promise<Score> {
+  return (await contest({ seconds, rounds: 1 }, 64, { filling })).filling;
+}
+
+async function largeBoard(effort: Effort): Promise<Figure[]> {
+  const product = await Product.start();
+  const idle = residentMebibytes(product.cluster.node("n1").program.pid);
+  const filling = new Filling(product, "large");
+  await product.load(filling, 100_000);
+  const small = await costOfWrites(filling, effort);
+  await product.load(filling, 1_000_000 - filling.made);
+  const large = await costOfWrites(filling, effort);
+  const stored = Number(await product.redis.info("used_memory")) / MiB;
+
+  await product.cluster.restart();
+  const start = performance.now();
+  const groups = await queryGroups(product, filling.boardOf(0));
+  const coldSeconds = (performance.now() - start) / 1000;
+  expectEqual("rows after a restart", sum(groups.map(({ n }) => Number(n))), filling.made);
+  const resident = residentMebibytes(product.cluster.node(product.servedBy).program.pid);
+
+  await product.stop();
+  return [
+    growthOf("CPU a write, a million rows", large, "100,000", small),
+    figure({ work: "A million rows: SQL from cold", unit: "s", value: coldSeconds, target: { atMost: 5 } }),
+    figure({
+      work: "A million rows: node and engine",
+      unit: "MiB",
+      value: resident,
+      target: { atMost: 1024 },
+    }),
+    figure({ work: "A million rows: Redis", unit: "MiB", value: stored }),
+    figure({ work: "An idle node", unit: "MiB", value: idle, target: { atMost: 150 } }),
+  ];
+}
+
+async function writeToBoards(
+  boards: number,
+  effort: Effort,
+): Promise<Score & { cached: number; stored: number }> {
+  const product = await Product.start({ nodeFlags: ["--cache-bytes-max", String(cacheBytesMax)] });
+  const storedBytes = async (): Promise<number> => Number(await product.redis.info("used_memory"));
+  const filling = new Filling(product, "tenant", boards);
+  const empty = await storedBytes();
+  await repeat(boards, 64, filling.call);
+  const stored = ((await storedBytes()) - empty) / boards;
+  const score = await costOfWrites(filling, effort);
+  const cached = await Promise.all(
+    product.cluster.nodes.map((node) => node.metric("lakefront_node_cache_bytes")),
+  );
+  await filling.check();
+  await product.stop();
+  return { ...score, cached: Math.max(...cached) / MiB, stored };
+}
+
+async function manyBoards(effort: Effort): Promise<Figure[]> {
+  const few = await writeToBoards(1000, effort);
+  const many = await writeToBoards(10_000, effort);
+  const target = { atMost: cacheBytesMax / MiB };
+  return [
+    growthOf("CPU a write, 10,000 boards", many, "1,000", few),
+    figure({ work: "10,000 boards: the fullest cache", unit: "MiB", value: many.cached, target }),
+    figure({ work: "A board of one row: Redis", unit: "bytes", value: many.stored }),
+  ];
+}
+
+/** The cost of each change that reaches a watcher, the write included. */
+async function writeToWatchers(watchers: number, { seconds }: Effort): Promise<Pick<Score, "cpuMicros">> {
+  const product = await Product.start();
+  const filling = new Filling(product, "watched");
+  const { url, token } = product.cluster.router;
+  const headers = { [header.board]: filling.boardOf(0), authorization: `Bearer ${token}` };
+  let delivered = 0;
+  const watch = (): Promise<void> =>
+    new Promise((opened) =>
+      get(`${url}/watch?after=0`, { headers }, (stream) => {
+        const parser = createParser({ onEvent: ({ event }) => (delivered += Number(event === "change")) });
+        stream.setEncoding("utf8").on("data", parser.feed);
+        stream.on("error", () => {});
+        opened();
+      }),
+    );
+  const writeAndDeliver = async (): Promise<void> => {
+    expectEqual("failed writes", (await openLoop(watchedWritesPerSecond, seconds, filling.call)).errors, 0);
+    await until("every watcher has every change", () => delivered === watchers * filling.made);
+  };
+  await repeat(watchers, 16, watch);
+  await writeAndDeliver();
+  const [before, deliveredBefore] = [cpuMicrosOf(product.parts), delivered];
+  await writeAndDeliver();
+  const cpuMicros = cpuMicrosSince(before, product.parts, delivered - deliveredBefore);
+  await product.stop();
+  return { cpuMicros };
+}
+
+/** Costs at one and at ten times the size. */
+export async function growth(effort: Effort): Promise<Figure[]> {
+  const figures = [...(await largeBoard(effort)), ...(await manyBoards(effort))];
+  const few = await writeToWatchers(100, effort);
+  const many = await writeToWatchers(1000, effort);
+  return [...figures, growthOf("CPU a change and watcher, 1,000 watchers", many, "100", few)];
+}

@@ -1,0 +1,62 @@
+import type { Parts } from "./load/usage.ts";
+
+export type Item = { id: string; status: string; amount: number; title: string };
+
+const statuses = ["open", "active", "blocked", "review", "done", "archived", "lost", "won"];
+
+/** With its key, an insert of this is a body of about 130 bytes. Ids arrive in no order, as random ones would. */
+export function itemOf(n: number): Item {
+  const id = (Math.imul(n + 1, 0x9e3779b1) >>> 0).toString(16).padStart(8, "0");
+  return { id, status: statuses[n % statuses.length] as string, amount: n % 1000, title: `item number ${n}` };
+}
+
+/** A system that takes keyed inserts: Lakefront or a peer. */
+export interface Store {
+  readonly parts: Parts;
+  /** The item's id is the key too. */
+  insert(board: string, item: Item): Promise<unknown>;
+  count(board: string): Promise<number>;
+}
+
+export function expectEqual(what: string, found: unknown, expected: unknown): void {
+  if (found !== expected) throw new Error(`${what}: found ${found}, expected ${expected}`);
+}
+
+/** Inserts new items into a store's boards in turn, and checks afterwards that every one is there. */
+export class Filling {
+  #made = 0;
+
+  constructor(
+    readonly store: Store,
+    private readonly prefix: string,
+    private readonly boards = 1,
+  ) {}
+
+  get parts(): Parts {
+    return this.store.parts;
+  }
+
+  get made(): number {
+    return this.#made;
+  }
+
+  readonly call = (): Promise<unknown> => {
+    const n = this.#made++;
+    return this.store.insert(this.boardOf(n), itemOf(n));
+  };
+
+  /** Hands out items that the caller will insert itself. */
+  take(count: number): Item[] {
+    return Array.from({ length: count }, () => itemOf(this.#made++));
+  }
+
+  boardOf(n: number): string {
+    return `${this.prefix}_${n % this.boards}`;
+  }
+
+  async check(): Promise<void> {
+    let rows = 0;
+    for (let board = 0; board < this.boards; board++) rows += await this.store.count(this.boardOf(board));
+    expectEqual(`rows in ${this.prefix}`, rows, this.#made);
+  }
+}

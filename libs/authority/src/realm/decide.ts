@@ -8,7 +8,7 @@ import { authenticate, type Caller } from "./access/credentials.ts";
 import { permits } from "./access/permissions.ts";
 import { closeSession, openSession } from "./access/principals.ts";
 import { decideAuthorization } from "./access/proposals.ts";
-import { findOutcome, lastSequence, recordOutcome } from "./access/sequences.ts";
+import { findOutcome, lastSequence, noteUse, recordOutcome } from "./access/sequences.ts";
 import type { Call } from "./call.ts";
 import { type CommandContext, type CommandReply, failed } from "./context.ts";
 import { maintain, reclamation } from "./maintenance.ts";
@@ -67,6 +67,7 @@ function run(call: Call, command: Exclude<Command, { batch: unknown }>, context:
     return context.isValidKey(terms.key) ? openSession(call, terms) : reject("InvalidKey");
   }
   if ("maintain" in command) {
+    noteUse(call.tx, call.caller.principal.id);
     maintain(call.tx, context.oldestLease);
     return done;
   }

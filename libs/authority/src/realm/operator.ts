@@ -36,6 +36,7 @@ export function createRealm(
     timeFloor: 0,
     reclaimedBelow: tx.position,
     deduplicationHorizon: -1,
+    firstRevision: 0,
   });
   const keys = [{ key: rootKey, expiresAt: null, boundAt: tx.position }];
   const rootSequence = tx.state.get(tables.remains, "rootSequence");

@@ -22,6 +22,8 @@ export interface Realm {
   reclaimedBelow: number;
   /** The latest `sent_at` among the deduplication keys that were forgotten, or -1. */
   deduplicationHorizon: number;
+  /** The revision at which a new resource starts: above any that a deleted one had. */
+  firstRevision: number;
 }
 export const realms = table<"realm", Realm>("realm");
 
@@ -103,15 +105,14 @@ export const blocked = table<string, number>("blocked");
 export interface QueuedInput {
   origin: Origin;
   value: string;
-  /** Sent with a deduplication key, so other senders may share its reply. */
-  shared?: true;
+  /** The principals that may read its reply: its sender, and those that repeated its deduplication key. */
+  senders?: number[];
 }
 /** `pid number` */
 export const inputs = table<string, QueuedInput>("inputs");
 
 export interface Reply {
-  /** Null if any sender may read it. */
-  sender: number | null;
+  senders: number[];
   value: string | null;
   skipped?: true;
 }

@@ -41,14 +41,15 @@ export class Transaction {
   /** The first position that the decision takes. */
   readonly position: number;
   readonly now: number;
-  /** The realm's time, or undefined if there is none to trust. */
-  readonly interval: Interval | undefined;
+  readonly #clocks: Clocks;
+  #interval: Interval | undefined;
 
   constructor(draft: Draft, position: number, clocks: Clocks) {
     this.#draft = draft;
     this.position = position;
     this.now = clocks.now;
-    this.interval = trustedInterval(draft, clocks);
+    this.#clocks = clocks;
+    this.#interval = trustedInterval(draft, clocks);
   }
 
   static on(overlay: Overlay<RealmRecord>, clocks: Clocks): Transaction {
@@ -57,6 +58,12 @@ export class Transaction {
 
   get state(): State {
     return this.#draft;
+  }
+
+  /** The realm's time, or undefined if there is none to trust. A decision that opts in has it from then on. */
+  get interval(): Interval | undefined {
+    this.#interval ??= trustedInterval(this.#draft, this.#clocks);
+    return this.#interval;
   }
 
   /** The last position that the decision takes so far, which its receipt will have. */

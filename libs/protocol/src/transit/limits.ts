@@ -43,6 +43,8 @@ export const realmLimits = {
   /** The realm's newest replies are kept, within both bounds. */
   repliesKept: 65_536,
   replyBytesKept: 32 * KiB * KiB,
+  /** Principals that can name one deduplicated input as theirs. Any other names it by its own sequence. */
+  replySendersMax: 64,
   deduplicationKeysKept: 1_000_000,
   deduplicationMsKept: 24 * hour,
   /** How far ahead of the node's clock a `sent_at` may be. */

@@ -91,7 +91,7 @@ export const resourceQueries = {
   close_snapshot: z.strictObject({ id: name }),
 };
 
-/** `revision` is 0 at creation, and each turn or `write` that writes to the resource adds 1. */
+/** `revision` starts above any that a deleted resource had, or at 0. Each turn or `write` that writes adds 1. */
 const resourceInfo = z.strictObject({ resource: name, revision: counter, entries: counter, blocks: counter });
 export type ResourceInfo = z.output<typeof resourceInfo>;
 

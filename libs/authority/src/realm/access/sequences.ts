@@ -21,6 +21,11 @@ export function findOutcome(
   return state.get(outcomes, pad(principal) + pad(sequence)) ?? "forgotten";
 }
 
+/** Keeps a session that has long been idle from being collected by its own command. */
+export function noteUse(tx: Transaction, principal: number): void {
+  tx.set(sequences, principal, { ...required(tx.state, sequences, principal), usedAt: tx.now });
+}
+
 /** Uses the principal's next sequence. */
 export function recordOutcome(tx: Transaction, principal: number, outcome: RecordedOutcome): void {
   const used = required(tx.state, sequences, principal);

@@ -35,10 +35,14 @@ export function hasRoom(state: State, { to }: Route): boolean {
   return !process || queuedCount(process) < realmLimits.inboxDeliveriesMax;
 }
 
+export function isNextOfPair(state: State, message: OutputOf<"message">): boolean {
+  return first(within(state, messageOrder, pairOf(message)))?.[1] === message.id;
+}
+
 export function deliver({ tx, caller }: Call, id: number): Result {
   const message = tx.state.get(outputs, id);
   if (message?.class !== "message") return reject("OutputNotFound");
-  if (first(within(tx.state, messageOrder, pairOf(message)))?.[1] !== id) return reject("OutOfOrder");
+  if (!isNextOfPair(tx.state, message)) return reject("OutOfOrder");
   if (message.denial) return deny(tx, message, message.denial);
   if (!may(caller.rights, action.send, destinationOf(tx.state, message)))
     return deny(tx, message, "AccessDenied");

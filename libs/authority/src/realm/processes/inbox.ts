@@ -1,4 +1,5 @@
 import { realmLimits } from "#protocol/transit/limits";
+import type { Table } from "../../state/state.ts";
 import { first, pad } from "../keys.ts";
 import { scopes } from "../records.ts";
 import {
@@ -34,14 +35,31 @@ export function notify(tx: Transaction, pid: number, input: QueuedInput): void {
   if (required(tx.state, processes, pid).phase !== "retired") enqueue(tx, pid, input);
 }
 
+/** Lets a principal that has repeated a send read its reply. The first sender always keeps its place. */
+export function shareReply(
+  tx: Transaction,
+  { pid, number }: { pid: number; number: number },
+  sender: number,
+): void {
+  const key = inputKey(pid, number);
+  const admit = <Row extends { senders?: number[] }>(table: Table<string, Row>): void => {
+    const row = tx.state.get(table, key);
+    if (!row?.senders || row.senders.includes(sender)) return;
+    const senders = row.senders.toSpliced(1, Number(row.senders.length === realmLimits.replySendersMax));
+    tx.set(table, key, { ...row, senders: [...senders, sender] });
+  };
+  admit(inputs);
+  admit(replies);
+}
+
 /** Removes the next input and keeps the reply for its sender. The caller moves the process's `next` past it. */
-export function consume(tx: Transaction, process: Process, reply: Omit<Reply, "sender">): void {
+export function consume(tx: Transaction, process: Process, reply: Omit<Reply, "senders">): void {
   const key = inputKey(process.pid, process.next);
-  const { origin, shared } = required(tx.state, inputs, key);
+  const { senders } = required(tx.state, inputs, key);
   tx.delete(inputs, key);
   if (queuedCount(process) === realmLimits.inboxDeliveriesMax) tx.wake(scopes.outputs("message"));
-  if (!("external" in origin)) return;
-  tx.set(replies, key, { sender: shared ? null : origin.external.principal, ...reply });
+  if (!senders) return;
+  tx.set(replies, key, { senders, ...reply });
   tx.set(replyAges, pad(tx.position) + key, key);
   while (
     tx.state.size(replies) > realmLimits.repliesKept ||

@@ -9,7 +9,7 @@ import { first, pad, slotOf, unpad } from "../keys.ts";
 import { deduplicationAges, deduplications } from "../tables.ts";
 import { isRejection, type Rejection, realmOf, reject, required, type Transaction } from "../transaction.ts";
 import { placeOf, queuedCount, reachProcess } from "./directory.ts";
-import { enqueue, type Queued } from "./inbox.ts";
+import { enqueue, type Queued, shareReply } from "./inbox.ts";
 
 export function send(call: Call, message: Arguments<"send">): Result {
   const { tx } = call;
@@ -17,12 +17,13 @@ export function send(call: Call, message: Arguments<"send">): Result {
   if (!deduplication) return admit(call, message);
   const place = placeOf(tx.state, to);
   // The process may have been collected, and with it the slot under which an earlier send is remembered.
-  if (!place) return reject("HistoryReclaimed");
+  if (!place) return reject("pid" in to && to.pid >= tx.position ? "ProcessNotFound" : "HistoryReclaimed");
   const key = slotOf(place) + deduplication.key;
   const hash = bytesToHex(sha256(hexToBytes(value)).subarray(0, 16));
   const known = tx.state.get(deduplications, key);
   if (known) {
     if (known.hash !== hash) return reject("DeduplicationKeyReused");
+    shareReply(tx, known, call.caller.principal.id);
     return { queued: { pid: known.pid, number: known.number, duplicate: true } };
   }
   const sentAt = deduplication.sent_at;
@@ -40,11 +41,9 @@ function admit({ tx, caller, sequence, item }: Call, message: Arguments<"send">)
   const process = reachProcess(tx, message.to);
   if (isRejection(process)) return process;
   if (queuedCount(process) >= realmLimits.inboxInputsMax) return reject("InboxFull");
-  const input = {
-    origin: { external: { principal: caller.principal.id, sequence, item } },
-    value: message.value,
-  };
-  return enqueue(tx, process.pid, message.deduplication ? { ...input, shared: true } : input);
+  const principal = caller.principal.id;
+  const origin = { external: { principal, sequence, item } };
+  return enqueue(tx, process.pid, { origin, value: message.value, senders: [principal] });
 }
 
 /** When the oldest deduplication key may be forgotten. */

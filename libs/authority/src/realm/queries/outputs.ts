@@ -5,7 +5,7 @@ import type { State } from "../../state/state.ts";
 import { may, slotsInScope } from "../access/rights.ts";
 import { endOf, part } from "../keys.ts";
 import { isBeforeLoss, isStopped, previousWrite, writesBridge } from "../outputs/bridges.ts";
-import { destinationOf, hasRoom } from "../outputs/messages.ts";
+import { destinationOf, hasRoom, isNextOfPair } from "../outputs/messages.ts";
 import { queueOf } from "../outputs/pending.ts";
 import { scopes } from "../records.ts";
 import { type Output, outputs, pendingOutputs } from "../tables.ts";
@@ -15,7 +15,8 @@ import { type Found, isStale, type Reading, type Selector } from "./reading.ts";
 
 const actionFor = { message: action.delivery, effect: action.effect, board: action.effect };
 
-/** `delivery` picks the oldest message among the first so many destinations, which bounds its cost. */
+/** These bound the cost of `delivery`: it looks among the realm's oldest outputs, and then by destination. */
+const oldestSearchedMax = 1024;
 const destinationsComparedMax = 256;
 
 function prefixesOf(
@@ -59,12 +60,26 @@ function* walk(
 
 export function readDelivery(reading: Reading): Found<"delivery"> {
   if (!may(reading.rights, action.delivery, undefined)) return reject("AccessDenied");
+  const next = amongOldest(reading) ?? amongDestinations(reading);
+  return { body: { next }, scopes: [scopes.outputs("message")], idle: next === null };
+}
+
+function amongOldest(reading: Reading): number | undefined {
+  let searched = 0;
+  for (const [id, output] of reading.state.entries(outputs)) {
+    if (searched++ === oldestSearchedMax) break;
+    if (output.class === "message" && isActionable(reading, output) && isNextOfPair(reading.state, output))
+      return id;
+  }
+  return undefined;
+}
+
+function amongDestinations(reading: Reading): number | null {
   const heads: number[] = [];
   for (const [, output] of walk(reading.state, prefixesOf(reading, "message", []), null, () => true)) {
     if (isActionable(reading, output) && heads.push(output.id) === destinationsComparedMax) break;
   }
-  const next = heads.length > 0 ? Math.min(...heads) : null;
-  return { body: { next }, scopes: [scopes.outputs("message")], idle: next === null };
+  return heads.length > 0 ? Math.min(...heads) : null;
 }
 
 export function readOutputs(reading: Reading, selector: Selector<"outputs">): Found<"outputs"> {

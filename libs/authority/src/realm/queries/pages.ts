@@ -30,15 +30,19 @@ export function paginate<Item>(
   { bytesMax, bytesOf }: Budget<Item> = { bytesMax: pageBytesMax, bytesOf: jsonBytes },
 ): Page<Item> {
   const items: Item[] = [];
-  let last: string | null = null;
+  let lastSeen: string | null = null;
+  let lastShown: string | null = null;
   let rows = 0;
   let bytes = 0;
   for (const [cursor, item] of candidates) {
     if (item !== undefined) bytes += bytesOf(item);
     const full = item !== undefined && (items.length === limit || bytes > bytesMax);
-    if (full || rows++ === pageRowsMax) return { items, next: last };
-    if (item !== undefined) items.push(item);
-    last = cursor;
+    // A cursor holds a row's key, so it names a row that was left out only if nothing else makes progress.
+    if (full || rows++ === pageRowsMax) return { items, next: lastShown ?? lastSeen };
+    lastSeen = cursor;
+    if (item === undefined) continue;
+    items.push(item);
+    lastShown = cursor;
   }
   return { items, next: null };
 }

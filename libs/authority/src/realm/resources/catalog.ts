@@ -5,11 +5,16 @@ import type { Arguments } from "../call.ts";
 import { first, pad, within } from "../keys.ts";
 import { liveProcess } from "../processes/directory.ts";
 import { associatedProcesses, associatedResources, resources, views } from "../tables.ts";
-import { done, isRejection, reject, required, type Transaction } from "../transaction.ts";
+import { done, isRejection, realmOf, reject, required, type Transaction } from "../transaction.ts";
 
 export function createResource(tx: Transaction, name: string): Result {
   if (tx.state.get(resources, name)) return reject("ResourceExists");
-  tx.set(resources, name, { id: tx.newId(), revision: 0, entries: 0, blocks: 0 });
+  tx.set(resources, name, {
+    id: tx.newId(),
+    revision: realmOf(tx.state).firstRevision,
+    entries: 0,
+    blocks: 0,
+  });
   return done;
 }
 
@@ -20,6 +25,8 @@ export function deleteResource(tx: Transaction, name: string): Result {
   const key = pad(resource.id);
   if (first(within(tx.state, views, key))) return reject("ResourceInUse");
   tx.delete(resources, name);
+  // A command that expects a revision of this resource must not pass on a later one of the same name.
+  tx.updateRealm({ firstRevision: Math.max(realmOf(tx.state).firstRevision, resource.revision + 1) });
   scheduleChore(tx, tx.now + realmLimits.supersededMsKept, { kind: "resource", key, position: tx.position });
   return done;
 }

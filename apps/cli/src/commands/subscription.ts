@@ -1,0 +1,155 @@
+import { type Client, ReadError, type Realm } from "#client/node";
+import { OperatorError } from "#protocol/operator-error";
+import { setting } from "#protocol/settings";
+import { type BoardCursor, type RowTerms, rowChangeKinds } from "#protocol/transit/bridges";
+import { logNamePrefix, name as nameShape } from "#protocol/transit/values";
+import { subscriptionsOf } from "#worker/bridges/stops";
+import { checkBoardId } from "../client-settings.ts";
+import { defineCommand } from "../command.ts";
+import { checkName, describeError } from "../files/board-access.ts";
+import { quoted } from "../files/terminal.ts";
+import { defineRealmCommand, withRealm } from "../realms/access.ts";
+import { bridgeSettings, connectBoards, cursorsOf, oldestReadable } from "../realms/bridges.ts";
+import { listFlags, printList } from "../realms/printing.ts";
+import { accepted } from "../realms/verdicts.ts";
+import { checked } from "../realms/words.ts";
+
+const named = { name: "The subscription's name." };
+
+function rowTermsOf(entity: string | undefined, on: string[]): RowTerms | null {
+  if (entity === undefined) {
+    if (on.length > 0) throw new OperatorError("--on needs --rows");
+    return null;
+  }
+  checkName("an entity", entity);
+  const stray = on.find((kind) => !rowChangeKinds.some((known) => known === kind));
+  if (stray !== undefined)
+    throw new OperatorError(`--on must be insert, update or delete, not ${quoted(stray)}`);
+  return { entity, kinds: rowChangeKinds.filter((kind) => on.length === 0 || on.includes(kind)) };
+}
+
+export const create = defineRealmCommand({
+  arguments: named,
+  flags: {
+    kind: setting.requiredText("The kind of the processes that get the changes."),
+    prefix: setting.text("", "Covers the boards whose ids begin so. By default, all."),
+    rows: setting.optionalText("An entity. Each of its rows then has a process, in place of each board."),
+    on: setting.list("With --rows, only this kind of change: insert, update or delete."),
+  },
+  async run(realm, given) {
+    const name = checked("a name", nameShape, given.name);
+    const kind = checked("--kind", nameShape, given.kind);
+    const prefix = checked("--prefix", logNamePrefix, given.prefix);
+    accepted(
+      await realm.command({ subscribe: { name, prefix, kind, rows: rowTermsOf(given.rows, given.on) } }),
+    );
+    console.log(`Subscription ${name} feeds kind ${kind} from the boards ${prefix}*`);
+  },
+});
+
+export const list = defineRealmCommand({
+  flags: listFlags,
+  run: (realm, given) =>
+    printList(subscriptionsOf(realm), given, ({ name, prefix, kind, rows, stop }) => ({
+      name,
+      boards: `${prefix}*`,
+      kind,
+      rows: rows ? `${rows.entity} (${rows.kinds.join(", ")})` : "",
+      stopped: stop?.cause ?? "",
+    })),
+});
+
+export const cursors = defineRealmCommand({
+  arguments: named,
+  flags: listFlags,
+  run: (realm, given) =>
+    printList(cursorsOf(realm, checked("a name", nameShape, given.name)), given, ({ board, seq, stop }) => ({
+      board,
+      seq,
+      stopped: stop?.cause ?? "",
+    })),
+});
+
+export const remove = defineRealmCommand({
+  arguments: named,
+  async run(realm, given) {
+    const name = checked("a name", nameShape, given.name);
+    accepted(await realm.command({ unsubscribe: { name } }));
+    console.log(`Removed subscription ${name} and its cursors`);
+  },
+});
+
+export const resume = defineCommand({
+  arguments: named,
+  settings: bridgeSettings,
+  flags: {
+    board: setting.optionalText(
+      "Only this board. By default, the subscription and each of its stopped boards.",
+    ),
+    skipLost: setting.switch(
+      "Give up the changes that a board no longer has, and go on with the oldest it has.",
+    ),
+    after: setting.optionalWhole("With --board, go on after this watermark, wherever the cursor is.", {
+      min: 0,
+    }),
+  },
+  async run(given) {
+    const { board, skipLost, after } = given;
+    const name = checked("a name", nameShape, given.name);
+    if (board !== undefined) checkBoardId(board);
+    if (after !== undefined && (board === undefined || skipLost))
+      throw new OperatorError("--after needs --board, and no --skip-lost");
+    await withRealm(given, async (realm) => {
+      if (board !== undefined && after !== undefined) return resumeAt(realm, name, board, after);
+      const boards = await connectBoards(given);
+      let found = 0;
+      let left = 0;
+      for await (const cursor of cursorsOf(realm, name, board)) {
+        if (board !== undefined && cursor.board !== board) break;
+        if (!cursor.stop) continue;
+        found++;
+        if (!(await resumeBoard(realm, boards, name, cursor, skipLost))) left++;
+      }
+      if (board === undefined) await resumeAt(realm, name, null, null);
+      else if (found === 0)
+        throw new OperatorError(`board ${board} of subscription ${name} has no stop of its own`);
+      if (left > 0) throw new OperatorError(`${left} of the boards are still stopped`);
+    });
+  },
+});
+
+async function resumeAt(
+  realm: Realm,
+  name: string,
+  board: string | null,
+  after: number | null,
+): Promise<void> {
+  accepted(await realm.command({ resume_bridge: { bridge: { subscription: { name, board } }, after } }));
+  console.log(
+    board === null ? `Resumed subscription ${name}` : `Resumed ${board} after ${after ?? "its cursor"}`,
+  );
+}
+
+/** Answers false, and says why, if the board stays stopped. */
+async function resumeBoard(
+  realm: Realm,
+  boards: Client,
+  name: string,
+  { board, seq }: BoardCursor,
+  skipLost: boolean,
+): Promise<boolean> {
+  const oldest = await oldestReadable(boards.board(board), seq).catch((error: unknown) => {
+    if (error instanceof ReadError) return error;
+    throw error;
+  });
+  if (oldest instanceof ReadError) console.log(`Left ${board} stopped. ${describeError(oldest)}`);
+  else if (oldest !== seq && !skipLost)
+    console.log(
+      `Left ${board} stopped: its cursor is at ${seq}, and its feed begins after ${oldest}. See --skip-lost.`,
+    );
+  else {
+    await resumeAt(realm, name, board, oldest === seq ? null : oldest);
+    return true;
+  }
+  return false;
+}

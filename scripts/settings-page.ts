@@ -7,6 +7,7 @@ import {
   shownDefault,
 } from "#cli/command";
 import { flagOf, rangeOf } from "#cli/flags";
+import { realmSettings } from "#cli/realms/access";
 import { journalSettings } from "#journal/open";
 
 const introduction = `# Settings
@@ -38,17 +39,26 @@ function table(options: CommandOption[]): string {
   return [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 
+/** Tables that many commands share. Each is listed once. */
+const sharedTables = Object.entries({ Journal: journalSettings, Realm: realmSettings });
+
 function section(name: string, summary: string, command: CommandDefinition): string[] {
-  const all = optionsOf(command);
-  const own = all.filter(({ declared }) => !Object.values<unknown>(journalSettings).includes(declared));
-  const journalNote =
-    own.length < all.length ? " It also takes the [journal settings](#journal-settings)." : "";
-  return [`## lakefront ${name}`, `${summary}.${journalNote}`, ...(own.length > 0 ? [table(own)] : [])];
+  let own = optionsOf(command);
+  let notes = "";
+  for (const [title, shared] of sharedTables) {
+    const rest = own.filter(({ declared }) => !Object.values<unknown>(shared).includes(declared));
+    const word = title.toLowerCase();
+    if (rest.length < own.length) notes += ` It also takes the [${word} settings](#${word}-settings).`;
+    own = rest;
+  }
+  return [`## lakefront ${name}`, `${summary}.${notes}`, ...(own.length > 0 ? [table(own)] : [])];
 }
 
 /** The text of docs/settings.md. */
 export async function settingsPage(): Promise<string> {
-  const blocks = [introduction, "## Journal settings", table(optionsOf({ settings: journalSettings }))];
+  const blocks = [introduction];
+  for (const [title, settings] of sharedTables)
+    blocks.push(`## ${title} settings`, table(optionsOf({ settings })));
   for (const [name, { summary, load }] of Object.entries(catalog)) {
     blocks.push(...section(name, summary, (await load()).command));
   }

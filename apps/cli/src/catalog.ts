@@ -1,4 +1,5 @@
 import type { CommandDefinition } from "./command.ts";
+import { signingCommands } from "./realms/catalog.ts";
 
 export interface CatalogEntry {
   summary: string;
@@ -9,6 +10,10 @@ export interface CatalogEntry {
 /** Every command, in the order of the help. A name of two words is a subcommand, as in `realm init`. */
 export const catalog: Record<string, CatalogEntry> = {
   dev: { summary: "Run a router and its nodes on this machine", load: () => import("./commands/dev.ts") },
+  demo: {
+    summary: "Freeze and kill nodes under load, then count that every write landed once",
+    load: () => import("./commands/demo.ts"),
+  },
   init: { summary: "Create an installation in an empty journal", load: () => import("./commands/init.ts") },
   node: { summary: "Run a node", load: () => import("./commands/node.ts") },
   router: { summary: "Run a router in front of nodes", load: () => import("./commands/router.ts") },
@@ -29,6 +34,10 @@ export const catalog: Record<string, CatalogEntry> = {
     load: () => import("./commands/accept-loss.ts"),
   },
   keygen: { summary: "Write a new Ed25519 key for a realm", load: () => import("./commands/keygen.ts") },
+  openapi: {
+    summary: "Print the OpenAPI document of both surfaces",
+    load: () => import("./commands/openapi.ts"),
+  },
   schema: { summary: "Print the Transit protocol's JSON Schema", load: () => import("./commands/schema.ts") },
   "realm init": { summary: "Create a realm with a root key", load: () => import("./commands/realm-init.ts") },
   "realm list": { summary: "List a journal's realms", load: () => import("./commands/realm-list.ts") },
@@ -36,4 +45,5 @@ export const catalog: Record<string, CatalogEntry> = {
     summary: "Delete a realm and erase its data",
     load: () => import("./commands/realm-delete.ts"),
   },
+  ...signingCommands,
 };

@@ -22,6 +22,9 @@ async function programFor(args: string[]): Promise<Command> {
     if (words.every((word, index) => word === asked[index]))
       attachDefinition(command, (await load()).command);
   }
+  for (const family of program.commands.filter(({ commands }) => commands.length > 0)) {
+    family.description(family.commands.map((command) => command.name()).join(", "));
+  }
   return program;
 }
 

@@ -5,17 +5,7 @@ import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { checkBoardId } from "../client-settings.ts";
 import { defineCommand } from "../command.ts";
-
-const secondsIn: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
-
-function lifetimeSeconds(ttl: string): number {
-  const [, count, unit = ""] = /^([1-9]\d{0,8})([a-z])$/.exec(ttl) ?? [];
-  const seconds = secondsIn[unit];
-  if (seconds === undefined) {
-    throw new OperatorError(`--ttl must be like 90s, 15m, 1h or 30d, not ${JSON.stringify(ttl)}`);
-  }
-  return Number(count) * seconds;
-}
+import { secondsOf } from "../durations.ts";
 
 function boardsClaim(boards: string[]): string[] | "*" {
   if (boards.length === 0) throw new OperatorError("--board is required: a board's id, or '*' for all");
@@ -51,7 +41,7 @@ export const command = defineCommand({
   async run({ board, verb, ttl, subject, authSecretFile, authIssuer, authAudience }) {
     const claims = {
       sub: subject,
-      exp: Math.floor(Date.now() / 1000) + lifetimeSeconds(ttl),
+      exp: Math.floor(Date.now() / 1000) + secondsOf("--ttl", ttl),
       boards: boardsClaim(board),
       verbs: verbsClaim(verb),
       iss: authIssuer,

@@ -23,7 +23,7 @@ export interface Enrolment extends Rights {
   expires?: When;
 }
 
-const ownRole = (name: string): string => `own/${name}`;
+export const ownRole = (name: string): string => `own/${name}`;
 
 /** Changes of the authorization graph, each staged and published in one call. They need `admin` and `publish`. */
 export class Policy {

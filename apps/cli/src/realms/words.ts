@@ -1,0 +1,61 @@
+import type { z } from "zod";
+import { encodeValue, ValueError, type When } from "#client/node";
+import type { Json } from "#protocol/json";
+import { OperatorError } from "#protocol/operator-error";
+import { parseStrictJson } from "#protocol/strict-json";
+import { type Address, key, name, positive } from "#protocol/transit/values";
+import { secondsOf } from "../durations.ts";
+import { printable, quoted } from "../files/terminal.ts";
+
+export const addressHelp = "A process: KIND/KEY, or its PID.";
+export const valueNestingMax = 256;
+
+/** The word, if it has the shape. `what` names it in the complaint. */
+export function checked<Value>(what: string, shape: z.ZodType<Value>, word: unknown): Value {
+  const parsed = shape.safeParse(word);
+  if (parsed.success) return parsed.data;
+  throw new OperatorError(`${what} cannot be ${quoted(word as Json)}: ${parsed.error.issues[0]?.message}`);
+}
+
+export function idOf(what: string, word: string): number {
+  return checked(what, positive, /^\d+$/.test(word) ? Number(word) : word);
+}
+
+/** Cuts `KIND/REST` at the first slash. A slash in a kind is written `%2F`, which no name can hold. */
+export function splitKind(word: string): { kind: string; rest: string | undefined } {
+  const [kind = "", ...rest] = word.split("/");
+  return {
+    kind: checked("a kind", name, kind.replaceAll("%2F", "/")),
+    rest: rest.length > 0 ? rest.join("/") : undefined,
+  };
+}
+
+export function joinKind(kind: string, rest: string | null): string {
+  return kind.replaceAll("/", "%2F") + (rest ? `/${rest}` : "");
+}
+
+export function namedOf(word: string): { kind: string; key: string } {
+  const { kind, rest } = splitKind(word);
+  if (rest === undefined) throw new OperatorError(`a process is named KIND/KEY, not ${quoted(word)}`);
+  return { kind, key: checked("a key", key, rest) };
+}
+
+export function addressOf(word: string): Address {
+  return /^\d+$/.test(word) ? { pid: idOf("a PID", word) } : { named: namedOf(word) };
+}
+
+export function delayOf(flag: string, duration: string | undefined): When | undefined {
+  return duration === undefined ? undefined : { afterMs: 1000 * secondsOf(flag, duration) };
+}
+
+/** JSON that survives the trip exactly, and fits a value. */
+export function jsonOf(what: string, word: string): Json {
+  const parsed = parseStrictJson(word, { depthMax: valueNestingMax });
+  if (!parsed.ok) throw new OperatorError(printable(`${what} must be JSON: ${parsed.problem}`));
+  try {
+    encodeValue(parsed.value, what);
+    return parsed.value;
+  } catch (error) {
+    throw error instanceof ValueError ? new OperatorError(error.message) : error;
+  }
+}

@@ -10,6 +10,10 @@ const markerSchema = z.object({
   id: z.string(),
   status: z.enum(["creating", "open", "restoring", "sealed"]),
   restored: z.object({ at: z.number(), position: z.number() }).optional(),
+  /** What the store was filled from: a backup's digest, or a move's id. Only that can resume the filling. */
+  origin: z.string().optional(),
+  /** The id of the move that sealed the store. */
+  move: z.string().optional(),
 });
 
 /**
@@ -20,9 +24,11 @@ export type Marker = z.infer<typeof markerSchema>;
 
 const notServing = {
   creating: "its init did not finish: run `lakefront init` again",
-  restoring: "a restore into it has not finished",
+  restoring: "a restore or a move into it has not finished: run that again",
   sealed: "it is sealed, because its data has moved to another store",
 };
+
+const cancelledMove = "it holds part of a move that was cancelled: empty it before using it again";
 
 export const noMarker = "it holds no installation: it was wiped, or `lakefront init` has not been run";
 
@@ -30,8 +36,8 @@ export function newMarker(status: Marker["status"]): Marker {
   return { format: storageFormat, id: randomUUID(), status };
 }
 
-export function markerText({ format, id, status, restored }: Marker): string {
-  return JSON.stringify({ format, id, status, restored });
+export function markerText({ format, id, status, restored, origin, move }: Marker): string {
+  return JSON.stringify({ format, id, status, restored, origin, move });
 }
 
 export function parseMarker(text: string): Marker {
@@ -54,8 +60,15 @@ export function requireServing(marker: Marker | undefined, expectedId: string | 
   if (expectedId !== undefined && marker.id !== expectedId) {
     throw new OperatorError(`it holds installation ${marker.id}, not ${expectedId}`);
   }
-  if (marker.status !== "open") throw new OperatorError(notServing[marker.status]);
-  return marker;
+  if (marker.status === "open") return marker;
+  if (marker.origin === undefined || marker.move !== undefined)
+    throw new OperatorError(notServing[marker.status]);
+  throw new OperatorError(marker.status === "sealed" ? cancelledMove : notServing.restoring);
+}
+
+/** The marker that a store had before a move sealed it. Any other is returned as it is. */
+export function beforeSealing(marker: Marker | undefined): Marker | undefined {
+  return marker?.move === undefined ? marker : { ...marker, status: "open", move: undefined };
 }
 
 /** Why a journal must stop, now that it finds `text` in place of the marker that it was opened with. */

@@ -1,7 +1,7 @@
 import { OperatorError } from "#protocol/operator-error";
 import { type JournalAddress, parseAddress } from "./address.ts";
 import type { Installation, Journal } from "./journal.ts";
-import { installationOf, newMarker, requireServing } from "./marker.ts";
+import { beforeSealing, installationOf, type Marker, newMarker, requireServing } from "./marker.ts";
 import type { JournalSettings } from "./settings.ts";
 import type { Store } from "./store.ts";
 
@@ -20,7 +20,7 @@ async function storeAt(address: JournalAddress, settings: JournalSettings): Prom
   }
   if (settings.replicas > 0) throw new OperatorError("a folder has no replicas: leave out --replicas");
   const { LmdbStore } = await import("./embedded/lmdb-store.ts");
-  return new LmdbStore(address.folder, settings.journalTimeoutMs);
+  return new LmdbStore(address.folder, settings.journalTimeoutMs, settings.writerProgram);
 }
 
 /** Any failure closes the store, and is reported in one line that names it. */
@@ -43,7 +43,8 @@ export function initJournal(
   return withStore(settings, async (store) => {
     const found = await store.readMarker();
     // An operator who names an installation expects its data, which a new one would not have.
-    const created = settings.installation === undefined && (!found || found.status === "creating");
+    const isUnmarked = !found || (found.status === "creating" && found.origin === undefined);
+    const created = settings.installation === undefined && isUnmarked;
     if (created) await store.install({ ...(found ?? newMarker("creating")), status: "open" });
     const marker = requireServing(await store.readMarker(), settings.installation);
     await store.close();
@@ -55,4 +56,30 @@ export function openJournal(settings: JournalSettings): Promise<Journal> {
   return withStore(settings, async (store) =>
     store.journal(requireServing(await store.readMarker(), settings.installation)),
   );
+}
+
+export interface OpenedStore {
+  store: Store;
+  marker: Marker | undefined;
+}
+
+/** For the commands that work on a store whatever its status. The caller closes it. */
+export function openStore(
+  settings: JournalSettings,
+  check: (marker: Marker | undefined) => void = () => {},
+): Promise<OpenedStore> {
+  return withStore(settings, async (store) => {
+    const marker = await store.readMarker();
+    check(marker);
+    return { store, marker };
+  });
+}
+
+/** Opens a store that is serving, or one that a move has sealed, whose data is still whole. */
+export function openJournalToRead(settings: JournalSettings): Promise<Journal> {
+  return withStore(settings, async (store) => {
+    const marker = await store.readMarker();
+    requireServing(beforeSealing(marker), settings.installation);
+    return store.journal(marker as Marker);
+  });
 }

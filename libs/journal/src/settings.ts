@@ -20,4 +20,7 @@ export const journalSettings = {
   }),
 };
 
-export type JournalSettings = SettingsOf<typeof journalSettings>;
+export type JournalSettings = SettingsOf<typeof journalSettings> & {
+  /** The built `journal-writer.js`. With it, a child process makes the writes to a folder. */
+  writerProgram?: string;
+};

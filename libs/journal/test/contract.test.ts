@@ -9,7 +9,8 @@ import { initJournal, openJournal } from "../src/open.ts";
 import { checkpointsContract } from "./contract/checkpoints.ts";
 import { entriesContract } from "./contract/entries.ts";
 import { leasesContract } from "./contract/leases.ts";
-import { settingsFor } from "./fixtures.ts";
+import { restoringContract } from "./contract/restoring.ts";
+import { newFolder, settingsFor, writerProgram } from "./fixtures.ts";
 
 function contract(start: () => Promise<Journal>) {
   let journal: Journal;
@@ -19,7 +20,8 @@ function contract(start: () => Promise<Journal>) {
   afterAll(() => journal.close());
 
   test("it answers a ping", () => expect(journal.ping()).resolves.toBeUndefined());
-  for (const part of [entriesContract, checkpointsContract, leasesContract]) part(() => journal);
+  for (const part of [entriesContract, checkpointsContract, leasesContract, restoringContract])
+    part(() => journal);
 }
 
 async function at(url: string) {
@@ -29,6 +31,8 @@ async function at(url: string) {
 
 describe("memory", () => contract(async () => new MemoryJournal()));
 describe("LMDB", () => contract(() => at(`file:${scratchFolder()}`)));
+describe("LMDB through a writer process", () =>
+  contract(async () => openJournal(settingsFor(await newFolder(), { writerProgram }))));
 describe.skipIf(await lacks("redis-server"))("Redis", () => {
   describe("one server", () => contract(async () => at((await startRedis()).url)));
   describe("Cluster", () => contract(async () => at((await startRedisCluster()).url)));

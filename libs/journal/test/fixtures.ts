@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { scratchFolder } from "#harness/program";
 import { defaultsOf } from "#protocol/settings";
 import { type Entry, emptyHead, sealEntry } from "../src/entry.ts";
 import type { AppendOptions, Journal, LogId } from "../src/journal.ts";
@@ -20,6 +22,15 @@ export async function open(url: string, more: Partial<JournalSettings> = {}) {
 export async function initAndOpen(url: string, more: Partial<JournalSettings> = {}) {
   await initJournal(settingsFor(url, more));
   return open(url, more);
+}
+
+export const writerProgram = join(process.env.LAKEFRONT_TEST_DIST as string, "journal-writer.js");
+
+/** The URL of a new installation in a folder. */
+export async function newFolder() {
+  const url = `file:${scratchFolder()}`;
+  await initJournal(settingsFor(url));
+  return url;
 }
 
 /** A new log, and a writer that remembers what was accepted. */

@@ -1,5 +1,5 @@
 import { stagingIdleMsMax, trimStepEntries } from "../bounds.ts";
-import { sameHead } from "../entry.ts";
+import { type Head, sameHead } from "../entry.ts";
 import type { Checkpoint, LogId, Retention } from "../journal.ts";
 import { type Extent, keyOf, saveState, stateOf } from "./log-state.ts";
 import { rowsUnder, type Transaction } from "./table.ts";
@@ -24,6 +24,12 @@ function stagedIndexes(transaction: Transaction, log: LogId, id: string): Set<nu
   return new Set(transaction.get<Staging>(keyOf("staging", log, id))?.indexes);
 }
 
+function isWhollyStaged(transaction: Transaction, log: LogId, { id, chunkCount }: Checkpoint): boolean {
+  const staged = stagedIndexes(transaction, log, id);
+  for (let index = 0; index < chunkCount; index++) if (!staged.has(index)) return false;
+  return true;
+}
+
 export function stageChunk(
   transaction: Transaction,
   log: LogId,
@@ -44,16 +50,30 @@ export function stageChunk(
 }
 
 export function commitCheckpoint(transaction: Transaction, log: LogId, checkpoint: Checkpoint): boolean {
-  const { id, head, chunkCount } = checkpoint;
+  const { id, head } = checkpoint;
   const state = stateOf(transaction, log);
   const extent = transaction.get<Extent>(keyOf("extent", log, head.position));
   if (head.position <= state.checkpointPosition || !extent || !sameHead(extent.head, head)) return false;
-  const staged = stagedIndexes(transaction, log, id);
-  for (let index = 0; index < chunkCount; index++) if (!staged.has(index)) return false;
+  if (!isWhollyStaged(transaction, log, checkpoint)) return false;
 
   discard(transaction, log, (other) => other.id !== id && other.position <= head.position);
   transaction.put(keyOf("checkpoint", log), checkpoint);
   saveState(transaction, log, { ...state, checkpointPosition: head.position, checkpointBytes: extent.bytes });
+  return true;
+}
+
+export function plant(
+  transaction: Transaction,
+  log: LogId,
+  start: Head,
+  checkpoint: Checkpoint | undefined,
+): boolean {
+  const state = stateOf(transaction, log);
+  if (state.head.position > 0 || state.quarantine) return false;
+  if (checkpoint && !isWhollyStaged(transaction, log, checkpoint)) return false;
+  if (checkpoint) transaction.put(keyOf("checkpoint", log), checkpoint);
+  const checkpointPosition = checkpoint ? start.position : 0;
+  saveState(transaction, log, { ...state, head: start, trimmedThrough: start.position, checkpointPosition });
   return true;
 }
 

@@ -5,7 +5,6 @@ import type {
   AppendOutcome,
   Checkpoint,
   Installation,
-  Journal,
   Lease,
   LeaseId,
   LeaseOpening,
@@ -18,14 +17,22 @@ import type {
   Retention,
 } from "../journal.ts";
 import { explainChangedMarker, installationOf, type Marker, markerText } from "../marker.ts";
-import { commitCheckpoint, stageChunk, trimStep } from "./checkpoints.ts";
-import { append, listLogs, quarantine, read, releaseClaim } from "./entries.ts";
-import { LeaseSlot, oldestLeasedPosition } from "./leases.ts";
+import type { BlobChanges, RestorableJournal } from "../restorable.ts";
+import { type ArgumentsOf, applyChange, type ChangeName, type ResultOf, type Writer } from "./changes.ts";
+import { listLogs, read } from "./entries.ts";
+import { oldestLeasedPosition } from "./leases.ts";
 import { keyOf } from "./log-state.ts";
-import { markerKey, type Table, type Transaction, type View } from "./table.ts";
+import { markerKey, type Table, type View } from "./table.ts";
+
+function directWriter(table: Table, now: () => number): Writer {
+  return {
+    apply: (change) => table.write((transaction) => applyChange(transaction, change, now())),
+    close: async () => {},
+  };
+}
 
 /** The journal over an ordered table. Each call is one transaction, which begins by checking the marker. */
-export class EmbeddedJournal implements Journal {
+export class EmbeddedJournal implements RestorableJournal {
   readonly installation: Installation;
   private readonly markerText: string;
 
@@ -33,6 +40,7 @@ export class EmbeddedJournal implements Journal {
     private readonly table: Table,
     private readonly marker: Marker,
     private readonly now: () => number,
+    private readonly writer: Writer = directWriter(table, now),
   ) {
     this.installation = installationOf(marker);
     this.markerText = markerText(marker);
@@ -40,11 +48,11 @@ export class EmbeddedJournal implements Journal {
 
   async append(log: LogId, expected: Head, entry: Entry, options: AppendOptions): Promise<AppendOutcome> {
     if (this.marker.status === "sealed") return sealedAppend();
-    return this.change((tx) => append(tx, log, { expected, entry, options }, this.now())).catch(failedAppend);
+    return this.change("append", log, { expected, entry, options }).catch(failedAppend);
   }
 
   releaseClaim(log: LogId, writer: string): Promise<void> {
-    return this.change((tx) => releaseClaim(tx, log, writer));
+    return this.change("releaseClaim", log, writer);
   }
 
   read(log: LogId, after: number, bytesMax: number): Promise<LogRead> {
@@ -52,7 +60,7 @@ export class EmbeddedJournal implements Journal {
   }
 
   quarantine(log: LogId, confirmed: Head, reason: string): Promise<void> {
-    return this.change((tx) => quarantine(tx, log, confirmed, reason));
+    return this.change("quarantine", log, confirmed, reason);
   }
 
   stageChunk(
@@ -61,7 +69,7 @@ export class EmbeddedJournal implements Journal {
     index: number,
     bytes: Buffer,
   ): Promise<boolean> {
-    return this.change((tx) => stageChunk(tx, log, { id, position, index, bytes }, this.now()));
+    return this.change("stageChunk", log, { id, position, index, bytes });
   }
 
   readChunk(log: LogId, checkpointId: string, index: number): Promise<Buffer | undefined> {
@@ -69,7 +77,7 @@ export class EmbeddedJournal implements Journal {
   }
 
   commitCheckpoint(log: LogId, checkpoint: Checkpoint): Promise<boolean> {
-    return this.change((tx) => commitCheckpoint(tx, log, checkpoint));
+    return this.change("commitCheckpoint", log, checkpoint);
   }
 
   readCheckpoint(log: LogId): Promise<Checkpoint | undefined> {
@@ -78,7 +86,15 @@ export class EmbeddedJournal implements Journal {
 
   async trim(log: LogId, keep: Retention, eraseThrough: number): Promise<void> {
     let hasMore = true;
-    while (hasMore) hasMore = await this.change((tx) => trimStep(tx, log, keep, eraseThrough));
+    while (hasMore) hasMore = await this.change("trimStep", log, keep, eraseThrough);
+  }
+
+  plant(log: LogId, start: Head, checkpoint?: Checkpoint): Promise<boolean> {
+    return this.change("plant", log, start, checkpoint);
+  }
+
+  changeBlobs(log: LogId, blobs: BlobChanges): Promise<void> {
+    return this.change("changeBlobs", log, blobs);
   }
 
   readBlobs(log: LogId, keys: readonly string[]): Promise<(Buffer | undefined)[]> {
@@ -86,15 +102,15 @@ export class EmbeddedJournal implements Journal {
   }
 
   openLease(log: LogId, id: LeaseId, cut: Omit<Lease, "status">, terms: LeaseTerms): Promise<LeaseOpening> {
-    return this.change((tx) => new LeaseSlot(tx, log, id, terms, this.now()).open(cut));
+    return this.change("openLease", log, id, terms, cut);
   }
 
   renewLease(log: LogId, id: LeaseId, terms: LeaseTerms): Promise<Lease | undefined> {
-    return this.change((tx) => new LeaseSlot(tx, log, id, terms, this.now()).renew());
+    return this.change("renewLease", log, id, terms);
   }
 
   closeLease(log: LogId, id: LeaseId, terms: LeaseTerms): Promise<Lease | "exhausted"> {
-    return this.change((tx) => new LeaseSlot(tx, log, id, terms, this.now()).close());
+    return this.change("closeLease", log, id, terms);
   }
 
   oldestLeasedPosition(log: LogId): Promise<number | undefined> {
@@ -113,11 +129,11 @@ export class EmbeddedJournal implements Journal {
     return this.look(() => undefined);
   }
 
-  close(): Promise<void> {
-    return this.table.close();
+  async close(): Promise<void> {
+    await Promise.all([this.table.close(), this.writer.close()]);
   }
 
-  private checked<Checked extends View>(view: Checked): Checked {
+  private checked(view: View): View {
     const found = view.get<string>(markerKey);
     if (found !== this.markerText) throw new Declined(explainChangedMarker(this.marker, found));
     return view;
@@ -131,9 +147,16 @@ export class EmbeddedJournal implements Journal {
     }
   }
 
-  private async change<Result>(change: (transaction: Transaction) => Result): Promise<Result> {
+  private async change<Name extends ChangeName>(
+    name: Name,
+    log: LogId,
+    ...args: ArgumentsOf<Name>
+  ): Promise<ResultOf<Name>> {
     try {
-      return await this.table.write((transaction) => change(this.checked(transaction)));
+      const applied = await this.writer.apply({ markerText: this.markerText, name, log, args });
+      if (applied.kind === "otherMarker")
+        throw new Declined(explainChangedMarker(this.marker, applied.found));
+      return applied.result as ResultOf<Name>;
     } catch (error) {
       throw asUnavailable(error);
     }

@@ -10,6 +10,7 @@ import {
   type LogPage,
   type LogRead,
 } from "../journal.ts";
+import type { BlobChanges } from "../restorable.ts";
 import { oldestLeasedPosition } from "./leases.ts";
 import { type Extent, keyOf, type LogState, saveState, stateOf } from "./log-state.ts";
 import { rowsUnder, type Transaction, type View } from "./table.ts";
@@ -39,14 +40,18 @@ export function append(
     return { kind: "pinned" };
   }
 
-  for (const key of options.deleteBlobs ?? []) transaction.remove(keyOf("blob", log, key));
-  for (const { key, bytes } of options.putBlobs ?? []) transaction.put(keyOf("blob", log, key), bytes);
+  changeBlobs(transaction, log, options);
   const extent: Extent = { head: entry.head, bytes: state.bytes + entry.payload.length };
   transaction.put(keyOf("entry", log, entry.head.position), entry);
   transaction.put(keyOf("extent", log, entry.head.position), extent);
   const reclaimedBelow = Math.max(state.reclaimedBelow, reclaimBelow);
   saveState(transaction, log, { ...lasting, ...extent, reclaimedBelow });
   return { kind: "accepted" };
+}
+
+export function changeBlobs(transaction: Transaction, log: LogId, blobs: BlobChanges): void {
+  for (const key of blobs.deleteBlobs ?? []) transaction.remove(keyOf("blob", log, key));
+  for (const { key, bytes } of blobs.putBlobs ?? []) transaction.put(keyOf("blob", log, key), bytes);
 }
 
 export function releaseClaim(transaction: Transaction, log: LogId, writer: string): void {

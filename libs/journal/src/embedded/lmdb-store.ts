@@ -1,12 +1,13 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { OperatorError } from "#protocol/operator-error";
-import type { Journal } from "../journal.ts";
 import { type Marker, markerText, parseMarker } from "../marker.ts";
+import type { RestorableJournal } from "../restorable.ts";
 import type { Store } from "../store.ts";
 import { EmbeddedJournal } from "./embedded-journal.ts";
 import { dataFileIn, LmdbTable } from "./lmdb-table.ts";
 import { markerKey, type View } from "./table.ts";
+import { WriterProcess } from "./writer-process.ts";
 
 function markerIn(view: View): Marker | undefined {
   const text = view.get<string>(markerKey);
@@ -23,6 +24,7 @@ export class LmdbStore implements Store {
   constructor(
     folder: string,
     private readonly timeoutMs: number,
+    private readonly writerProgram?: string,
   ) {
     this.folder = resolve(folder);
   }
@@ -38,8 +40,21 @@ export class LmdbStore implements Store {
     });
   }
 
-  journal(marker: Marker): Journal {
-    return new EmbeddedJournal(this.table(), marker, Date.now);
+  changeMarker(from: Marker, to: Marker): Promise<boolean> {
+    return this.table().write((transaction) => {
+      if (transaction.get(markerKey) === markerText(from)) transaction.put(markerKey, markerText(to));
+      return transaction.get(markerKey) === markerText(to);
+    });
+  }
+
+  journal(marker: Marker): RestorableJournal {
+    const { writerProgram, folder, timeoutMs } = this;
+    const table = this.table();
+    const writer =
+      writerProgram === undefined
+        ? undefined
+        : new WriterProcess(writerProgram, folder, timeoutMs, () => table.requireUsable());
+    return new EmbeddedJournal(table, marker, Date.now, writer);
   }
 
   async close(): Promise<void> {
@@ -48,7 +63,9 @@ export class LmdbStore implements Store {
 
   /** Opening LMDB creates its files, so it waits until they exist or are wanted. */
   private table(): LmdbTable {
-    this.opened ??= new LmdbTable(this.folder, this.timeoutMs);
+    this.opened ??= new LmdbTable(this.folder, this.timeoutMs, {
+      readOnly: this.writerProgram !== undefined,
+    });
     return this.opened;
   }
 }

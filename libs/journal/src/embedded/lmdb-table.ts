@@ -31,10 +31,12 @@ export class LmdbTable implements Table {
   constructor(
     folder: string,
     private readonly timeoutMs: number,
+    { readOnly = false } = {},
   ) {
     this.database = open({
       path: folder,
       noSubdir: false,
+      readOnly,
       // Otherwise a write can be read before it is durable.
       overlappingSync: false,
       // Plain MessagePack, without the library's own extension.
@@ -49,7 +51,12 @@ export class LmdbTable implements Table {
     this.requireUsable();
     // The library would keep an older view, which lacks other processes' commits.
     this.database.resetReadTxn();
-    return look(this.transaction);
+    try {
+      return look(this.transaction);
+    } finally {
+      // While a view is open no freed page is reused, so a process that froze with one would grow the file.
+      this.database.resetReadTxn();
+    }
   }
 
   async write<Result>(change: (transaction: Transaction) => Result): Promise<Result> {
@@ -84,7 +91,7 @@ export class LmdbTable implements Table {
   }
 
   /** A file that was deleted stays writable for those who have it open, and nothing written there lasts. */
-  private requireUsable(): void {
+  requireUsable(): void {
     if (this.closing) throw new Declined("the journal is closed");
     if (statSync(this.dataFile, { throwIfNoEntry: false })?.ino !== this.inode) {
       throw new Declined(`${this.dataFile} was deleted or replaced`);

@@ -2,14 +2,16 @@ import { LRUCache } from "lru-cache";
 import type { Entry, Head } from "../entry.ts";
 import { failedAppend, sealedAppend } from "../failures.ts";
 import type * as Contract from "../journal.ts";
-import type { Journal, LogId } from "../journal.ts";
+import type { LogId } from "../journal.ts";
 import { installationOf } from "../marker.ts";
+import type { BlobChanges, RestorableJournal } from "../restorable.ts";
 import { append, quarantine, releaseClaim } from "./append.ts";
 import { commitCheckpoint, readCheckpoint, readChunk, stageChunk, trim } from "./checkpoints.ts";
 import { keysOf } from "./keys.ts";
 import { LeaseSlot, oldestLeasedPosition } from "./leases.ts";
 import { listNames } from "./listing.ts";
 import { read, readFields } from "./read.ts";
+import { changeBlobs, plant } from "./restoring.ts";
 import { guardedScript, luaClock } from "./script.ts";
 import type { Session } from "./session.ts";
 
@@ -19,7 +21,7 @@ const replicatedHeadsMax = 20_000;
 const pingScript = guardedScript("run", "");
 const timeScript = guardedScript("run", `${luaClock}\nreturn now()`);
 
-export class RedisJournal implements Journal {
+export class RedisJournal implements RestorableJournal {
   readonly installation: Contract.Installation;
   private readonly replicatedHeads: LRUCache<string, string> | undefined;
 
@@ -84,6 +86,14 @@ export class RedisJournal implements Journal {
 
   trim(log: LogId, keep: Contract.Retention, eraseThrough: number): Promise<void> {
     return trim(this.session, log, keep, eraseThrough);
+  }
+
+  plant(log: LogId, start: Head, checkpoint?: Contract.Checkpoint): Promise<boolean> {
+    return plant(this.session, log, start, checkpoint);
+  }
+
+  changeBlobs(log: LogId, blobs: BlobChanges): Promise<void> {
+    return changeBlobs(this.session, log, blobs);
   }
 
   readBlobs(log: LogId, keys: readonly string[]): Promise<(Buffer | undefined)[]> {

@@ -1,7 +1,7 @@
 import { OperatorError } from "#protocol/operator-error";
 import type { RedisAddress } from "../address.ts";
-import type { Journal } from "../journal.ts";
 import { type Marker, markerText, parseMarker } from "../marker.ts";
+import type { RestorableJournal } from "../restorable.ts";
 import type { JournalSettings } from "../settings.ts";
 import type { Store } from "../store.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -59,7 +59,15 @@ export class RedisStore implements Store {
     await Promise.all(allBuckets.map((bucket) => this.swap(bucket, creating, final)));
   }
 
-  journal(marker: Marker): Journal {
+  async changeMarker(from: Marker, to: Marker): Promise<boolean> {
+    const [before, after] = [markerText(from), markerText(to)];
+    // The first bucket picks the winner, as it does among inits.
+    if ((await this.swap(0, before, after)) !== after) return false;
+    const texts = await Promise.all(allBuckets.map((bucket) => this.swap(bucket, before, after)));
+    return texts.every((text) => text === after);
+  }
+
+  journal(marker: Marker): RestorableJournal {
     return new RedisJournal(new Session(this.dispatcher, marker));
   }
 

@@ -1,0 +1,67 @@
+import type { Head } from "../entry.ts";
+import type { Checkpoint, Lease, LeaseId, LeaseTerms, LogId, Retention } from "../journal.ts";
+import type { BlobChanges } from "../restorable.ts";
+import { commitCheckpoint, plant, stageChunk, trimStep } from "./checkpoints.ts";
+import { append, changeBlobs, quarantine, releaseClaim } from "./entries.ts";
+import { LeaseSlot } from "./leases.ts";
+import { markerKey, type Transaction } from "./table.ts";
+
+interface Scene {
+  transaction: Transaction;
+  log: LogId;
+  now: number;
+}
+
+function slot({ transaction, log, now }: Scene, id: LeaseId, terms: LeaseTerms): LeaseSlot {
+  return new LeaseSlot(transaction, log, id, terms, now);
+}
+
+/** Every write to a log, by name, so that another process can be asked to make it. */
+const changes = {
+  append: (at: Scene, request: Parameters<typeof append>[2]) =>
+    append(at.transaction, at.log, request, at.now),
+  releaseClaim: (at: Scene, writer: string) => releaseClaim(at.transaction, at.log, writer),
+  quarantine: (at: Scene, confirmed: Head, reason: string) =>
+    quarantine(at.transaction, at.log, confirmed, reason),
+  stageChunk: (at: Scene, chunk: Parameters<typeof stageChunk>[2]) =>
+    stageChunk(at.transaction, at.log, chunk, at.now),
+  commitCheckpoint: (at: Scene, checkpoint: Checkpoint) =>
+    commitCheckpoint(at.transaction, at.log, checkpoint),
+  trimStep: (at: Scene, keep: Retention, eraseThrough: number) =>
+    trimStep(at.transaction, at.log, keep, eraseThrough),
+  plant: (at: Scene, start: Head, checkpoint: Checkpoint | undefined) =>
+    plant(at.transaction, at.log, start, checkpoint),
+  changeBlobs: (at: Scene, blobs: BlobChanges) => changeBlobs(at.transaction, at.log, blobs),
+  openLease: (at: Scene, id: LeaseId, terms: LeaseTerms, cut: Omit<Lease, "status">) =>
+    slot(at, id, terms).open(cut),
+  renewLease: (at: Scene, id: LeaseId, terms: LeaseTerms) => slot(at, id, terms).renew(),
+  closeLease: (at: Scene, id: LeaseId, terms: LeaseTerms) => slot(at, id, terms).close(),
+};
+
+export type ChangeName = keyof typeof changes;
+export type ArgumentsOf<Name extends ChangeName> =
+  Parameters<(typeof changes)[Name]> extends [Scene, ...infer Rest] ? Rest : never;
+export type ResultOf<Name extends ChangeName> = ReturnType<(typeof changes)[Name]>;
+
+export interface Change {
+  /** The change is made only while the store bears this marker. */
+  markerText: string;
+  name: ChangeName;
+  log: LogId;
+  args: unknown[];
+}
+
+export type Applied = { kind: "made"; result: unknown } | { kind: "otherMarker"; found: string | undefined };
+
+/** Makes changes durably, each alone. It throws `Declined` only for one that was not made and never will be. */
+export interface Writer {
+  apply(change: Change): Promise<Applied>;
+  close(): Promise<void>;
+}
+
+export function applyChange(transaction: Transaction, change: Change, now: number): Applied {
+  const found = transaction.get<string>(markerKey);
+  if (found !== change.markerText) return { kind: "otherMarker", found };
+  const make = changes[change.name] as (at: Scene, ...args: unknown[]) => unknown;
+  return { kind: "made", result: make({ transaction, log: change.log, now }, ...change.args) };
+}

@@ -1,7 +1,7 @@
 import { createHash, type Hash } from "node:crypto";
 import type { Head } from "#journal/entry";
 import type { Checkpoint, Journal, LogId } from "#journal/journal";
-import { type Key, State, table } from "../state/state.ts";
+import { type Draft, type Key, State, table } from "../state/state.ts";
 import { LogStopped } from "./result.ts";
 
 const formatVersion = 1;
@@ -34,7 +34,7 @@ function* chunksOf(state: State): Iterable<Buffer> {
   }
 }
 
-function beginDigest({ incarnation, position, hash }: Head): Hash {
+export function beginDigest({ incarnation, position, hash }: Head): Hash {
   return createHash("sha256").update(`lakefront.checkpoint.v1\n${incarnation}\n${position}\n${hash}\n`);
 }
 
@@ -42,9 +42,20 @@ function beginDigest({ incarnation, position, hash }: Head): Hash {
 export async function writeCheckpoint(
   journal: Journal,
   log: LogId,
+  snapshot: Snapshot,
+  label: { id: string; definition: string },
+): Promise<number | undefined> {
+  const staged = await stageCheckpoint(journal, log, snapshot, label);
+  return staged && (await journal.commitCheckpoint(log, staged.checkpoint)) ? staged.bytes : undefined;
+}
+
+/** Writes a checkpoint and reads it back, without making it current. */
+export async function stageCheckpoint(
+  journal: Journal,
+  log: LogId,
   { head, state }: Snapshot,
   { id, definition }: { id: string; definition: string },
-): Promise<number | undefined> {
+): Promise<{ checkpoint: Checkpoint; bytes: number } | undefined> {
   const digest = beginDigest(head);
   let chunkCount = 0;
   let bytes = 0;
@@ -60,7 +71,7 @@ export async function writeCheckpoint(
   const readBack = await readChunks(journal, log, checkpoint, () => {});
   if (readBack === undefined) return undefined;
   if (readBack !== manifest.sha256) throw new Error("a checkpoint read back other than it was written");
-  return (await journal.commitCheckpoint(log, checkpoint)) ? bytes : undefined;
+  return { checkpoint, bytes };
 }
 
 /** Answers the digest of what was read, or undefined if a chunk is missing. */
@@ -99,24 +110,29 @@ async function decode(
   checkpoint: Checkpoint,
   definition: string,
 ): Promise<State | undefined> {
-  const manifest = readable(checkpoint, (): Manifest => ({ ...JSON.parse(checkpoint.manifest) }));
-  if (manifest.version !== formatVersion || manifest.definition !== definition) {
-    throw damaged(
-      checkpoint,
-      `is of format ${manifest.version}, ${manifest.definition}, which this build cannot read`,
-    );
-  }
+  const manifest = manifestOf(checkpoint, definition);
   const state = new State().fork();
-  const sha256 = await readChunks(journal, log, checkpoint, (chunk) =>
-    readable(checkpoint, () => {
-      const items: unknown[] = JSON.parse(chunk.toString());
-      const into = table(items[0] as string);
-      for (let at = 1; at < items.length; at += 2) state.set(into, items[at] as Key, items[at + 1]);
-    }),
-  );
+  const sha256 = await readChunks(journal, log, checkpoint, (chunk) => applyChunk(state, checkpoint, chunk));
   if (sha256 === undefined) return undefined;
   if (sha256 !== manifest.sha256) throw damaged(checkpoint, "does not match its digest");
   return state;
+}
+
+export function manifestOf(checkpoint: Checkpoint, definition: string): Manifest {
+  const manifest = readable(checkpoint, (): Manifest => ({ ...JSON.parse(checkpoint.manifest) }));
+  if (manifest.version === formatVersion && manifest.definition === definition) return manifest;
+  throw damaged(
+    checkpoint,
+    `is of format ${manifest.version}, ${manifest.definition}, which this build cannot read`,
+  );
+}
+
+export function applyChunk(state: Draft, checkpoint: Checkpoint, chunk: Buffer): void {
+  readable(checkpoint, () => {
+    const items: unknown[] = JSON.parse(chunk.toString());
+    const into = table(items[0] as string);
+    for (let at = 1; at < items.length; at += 2) state.set(into, items[at] as Key, items[at + 1]);
+  });
 }
 
 /** A parser's message quotes what it read, which may be a row, so it goes no further. */

@@ -24,6 +24,11 @@ export function incarnationEntry(after: Head, id: string, start: { position: num
   });
 }
 
+/** For an entry whose predecessor has been trimmed, so that their heads cannot be compared. */
+export function beginsIncarnation({ payload }: Entry): boolean {
+  return /^\{"v":\d+,"at":\d+\}$/.test(payload.toString("latin1", 0, 64));
+}
+
 export function incarnationStart(entry: Entry): { position: number; at: number } {
   const record: IncarnationRecord = JSON.parse(recordsOf(entry)[0] as string);
   if (record.v !== 1) throw new Error(`its version is ${record.v}, which this build cannot read`);

@@ -32,6 +32,7 @@ export class BoundedClock {
     this.#settings = settings;
   }
 
+  /** `now` is the later witness's, so that one slow clock cannot shorten the time for which something is kept. */
   read(): Clocks {
     const now = this.#timers.now();
     const witness = this.#journalTime(this.#timers.elapsed());
@@ -40,7 +41,13 @@ export class BoundedClock {
       earliest: Math.floor(Math.min(now, witness.earliest) - clockErrorMs),
       latest: Math.ceil(Math.max(now, witness.latest) + clockErrorMs),
     };
-    return { now, interval };
+    return { now: Math.max(now, Math.floor(witness?.earliest ?? now)), interval };
+  }
+
+  /** `now` is the earliest that it can be, so that one fast clock cannot hurry collection. */
+  readForMaintenance(): Clocks {
+    const { now, interval } = this.read();
+    return { now: interval?.earliest ?? now, interval };
   }
 
   /** Reads the journal's clock. If that fails, the last reading goes on ageing. */

@@ -1,5 +1,6 @@
 import { answerQuery } from "#authority/realm/answer";
 import type { Answer as Found, QueryContext, QueryReply } from "#authority/realm/context";
+import { realmOf } from "#authority/realm/transaction";
 import type { Cut } from "#authority/state/machine";
 import { queryDomain } from "#protocol/transit/canonical";
 import type { Query } from "#protocol/transit/envelopes";
@@ -32,6 +33,8 @@ export class Inquiry {
   /** The snapshot's lease, once the journal has given it. */
   lease: QueryContext["lease"];
   readonly #signedBy: QueryContext["signedBy"];
+  /** The revision of the policy that last authorized the query. */
+  #policyRevision: number | undefined;
 
   constructor(realms: Realms, { value, text, signature }: ParsedQuery) {
     this.realms = realms;
@@ -60,16 +63,21 @@ export class Inquiry {
       signedBy: this.#signedBy,
       lease: this.lease,
     });
-    return reply.kind === "error" ? ended(reply.err) : reply;
+    if (reply.kind === "error") return ended(reply.err);
+    this.#policyRevision = realmOf(head.state).policyRevision;
+    return reply;
   }
 
   /**
-   * Must follow any I/O that came after the answer was found. Gives the reply to send instead, if the caller has
-   * lost its rights or the tail cannot be checked. Data that has merely moved on leaves the answer true at its cut.
+   * Must follow any I/O that came after the answer was found. Gives the reply to send instead, if the policy has
+   * changed, the caller has lost its rights or the tail cannot be checked. Data that has merely moved on leaves the
+   * answer true at its cut.
    */
   async objection(): Promise<Answer | undefined> {
+    const authorizedBy = this.#policyRevision;
     const again = await this.ask();
-    if (again.kind !== "ended") return undefined;
+    if (again.kind !== "ended")
+      return this.#policyRevision === authorizedBy ? undefined : failure("Conflict");
     return again.answer.label === "settled" ? undefined : again.answer;
   }
 }

@@ -108,8 +108,7 @@ export class Keeper {
   /** A deadline has passed only once the earliest that it can be is past it. */
   #msUntilDue({ dueAt, writer }: Schedule): number {
     if (dueAt === undefined) return Number.POSITIVE_INFINITY;
-    const { now, interval } = this.#clock.read();
-    return dueAt + (writer ? 0 : standbyMs) - (interval?.earliest ?? now);
+    return dueAt + (writer ? 0 : standbyMs) - this.#clock.readForMaintenance().now;
   }
 
   #plan(realm: string, schedule: Schedule, pauseMsMin: number): void {
@@ -142,11 +141,9 @@ export class Keeper {
 
     const oldestLease = await journal.oldestLeasedPosition(realmLog(realm));
     const replica = realmReplica(replicas, realm);
-    const result = await replica.submit((overlay) => {
-      const { now, interval } = this.#clock.read();
-      // Collection goes by the slower witness too, so that one fast clock cannot hurry it.
-      return decideMaintenance(overlay, { now: interval?.earliest ?? now, interval, oldestLease });
-    });
+    const result = await replica.submit((overlay) =>
+      decideMaintenance(overlay, { ...this.#clock.readForMaintenance(), oldestLease }),
+    );
     if (result.kind === "refused" && result.reason === "internal") throw result.cause;
     if (result.kind !== "settled") return true;
     this.notice(realm, replica.cached, result.reply);

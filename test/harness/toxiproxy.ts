@@ -14,7 +14,8 @@ export class Link {
   private added = 0;
 
   constructor(
-    readonly proxy: ClientProxy,
+    private readonly client: Toxiproxy,
+    public proxy: ClientProxy,
     readonly port: number,
     /** The target's URL, through the proxy. */
     readonly url: string,
@@ -51,6 +52,17 @@ export class Link {
     await this.setEnabled(true);
   }
 
+  /**
+   * Heals by making the proxy anew, which closes every connection. Toxiproxy 2.11 panics if a toxic is added while
+   * a connection that an earlier one closed still lingers, so repeated faults that close connections need this.
+   */
+  async replace() {
+    const { name, listen, upstream } = this.proxy;
+    await this.proxy.remove();
+    this.toxics.clear();
+    this.proxy = await this.client.createProxy({ name, listen, upstream });
+  }
+
   private async setEnabled(enabled: boolean) {
     await this.proxy.update({ enabled, listen: this.proxy.listen, upstream: this.proxy.upstream });
   }
@@ -73,7 +85,7 @@ export async function startToxiproxy() {
       const port = await reservePort();
       const listen = `127.0.0.1:${port}`;
       const proxy = await client.createProxy({ name: `link-${port}`, listen, upstream });
-      return new Link(proxy, port, url.replace(upstream, listen));
+      return new Link(client, proxy, port, url.replace(upstream, listen));
     },
   };
 }

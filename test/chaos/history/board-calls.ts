@@ -64,6 +64,7 @@ export class BoardCalls extends Recorder<BoardAction, BoardSeen> {
       procedureValues[procedure],
     );
     this.answer(write, outcomeOf(result.outcome === "refused" ? { ...result, outcome: "rejected" } : result));
+    return { write, saved: undefined };
   }
 
   async again(board: Board, how: "send" | "resolve", write: Write<BoardAction>, saved: SavedWrite) {
@@ -84,7 +85,7 @@ export class BoardCalls extends Recorder<BoardAction, BoardSeen> {
     });
   }
 
-  private request({ id: meta, action }: Write<BoardAction>) {
+  protected request({ id: meta, action }: Write<BoardAction>) {
     const { entity } = this;
     const { row: id } = action;
     const adding = (row: string, n: number) => ({ entity, increment: { [row]: { n } } });

@@ -4,7 +4,7 @@ import type { Realm } from "#client/transit/realm";
 import type { Outcome, RealmAction, RealmSeen, Write } from "./format.ts";
 import { Recorder } from "./recorder.ts";
 
-function outcomeOf(result: CommandOutcome): Outcome {
+export function outcomeOf(result: CommandOutcome): Outcome {
   if (result.outcome === "accepted") return { outcome: "accepted", position: result.value.position };
   return { outcome: result.outcome, error: result.error.code };
 }
@@ -63,7 +63,7 @@ export class RealmCalls extends Recorder<RealmAction, RealmSeen> {
     return { named: { kind: this.kind, key } };
   }
 
-  private operation({ id, action }: Write<RealmAction>, sentAt: number | undefined) {
+  protected operation({ id, action }: Write<RealmAction>, sentAt: number | undefined) {
     const deduplication = sentAt === undefined ? null : { key: `${id}`, sent_at: sentAt };
     return { send: { to: this.address(action.process), value: encodeValue(id, "the id"), deduplication } };
   }

@@ -1,0 +1,63 @@
+import { EventEmitter, setMaxListeners } from "node:events";
+import type { FastifyInstance } from "fastify";
+import { ReplicaCache } from "#authority/replica/cache";
+import type { ReplicaEvent, Runtime } from "#authority/replica/environment";
+import type { Journal } from "#journal/journal";
+import { serveBoards } from "#node/boards/surface";
+import type { NodeContext } from "#node/context";
+import { serveHealth } from "#node/health";
+import { serveNative } from "#node/native/surface";
+import type { NodeSettings } from "#node/settings";
+import { Trunks } from "#node/trunks";
+import { serveWarm } from "#node/warm";
+import type { Listener } from "../world/network.ts";
+import type { Host } from "../world/world.ts";
+import { Routes } from "./fastify.ts";
+import { logOf, unobserved } from "./reporting.ts";
+
+export function replicaRuntime(host: Host): Runtime {
+  return {
+    now: () => host.wallClock(),
+    sleep: (ms) => host.sleep(ms),
+    nextTurn: () => host.sleep(host.world.random.between(0, 0.3)),
+    uniqueId: () => host.world.uniqueId(),
+  };
+}
+
+/** Puts a node together as `startNode` does, from its routes inwards. */
+export async function startNode(
+  host: Host,
+  settings: NodeSettings,
+  journal: Journal,
+  draining: AbortSignal,
+  broke: (message: string) => void,
+): Promise<Listener> {
+  const observe = (_log: unknown, event: ReplicaEvent) => {
+    if (event.kind === "stopped") broke(`${host.name} stopped the log: ${event.message}`);
+    else if (event.kind === "checkpoint") host.world.count("checkpoint", `${host.name} at ${event.position}`);
+    else if (event.kind === "append" && event.outcome === "conflict") host.world.count("append race lost");
+  };
+  const replicas = new ReplicaCache({ journal, settings, runtime: replicaRuntime(host), observe });
+  setMaxListeners(0, draining);
+  const node: NodeContext = {
+    settings,
+    journal,
+    replicas,
+    draining,
+    trunkRoutes: new Map(),
+    metrics: unobserved,
+    log: logOf(broke),
+  };
+
+  const routes = new Routes();
+  const server = routes as unknown as FastifyInstance;
+  serveHealth(server, node, false);
+  const realm = settings.surface === "boards" ? undefined : await serveNative(server, node);
+  serveWarm(server, node, { board: serveBoards(server, node, undefined), realm });
+  const http = new EventEmitter();
+  new Trunks(node).accept(http as never);
+  return {
+    handle: (request, response) => void routes.handle(request, response),
+    connect: (url, socket) => http.emit("connect", { url }, socket, []),
+  };
+}

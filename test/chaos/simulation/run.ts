@@ -1,0 +1,109 @@
+import { hash } from "node:crypto";
+import { countOperations } from "../history/check.ts";
+import type { History, Lie } from "../history/format.ts";
+import { Cluster, type Surface } from "./cluster/cluster.ts";
+import { causeOutages, outageMsMax } from "./cluster/outages.ts";
+import { BoardWorkload } from "./workloads/boards.ts";
+import { RealmWorkload } from "./workloads/realms.ts";
+import { logName } from "./workloads/workload.ts";
+import { lateMsMax } from "./world/faults.ts";
+import { simulateTime } from "./world/timers.ts";
+import { World } from "./world/world.ts";
+
+/** The history's checks, and two more: nothing throws or stops a log, and the run comes to an end. */
+export type Check = Lie | "internal failure" | "stuck";
+
+export interface Run {
+  seed: number;
+  surface: Surface;
+  violations: { lie: Check; detail: string }[];
+  counts: Record<string, number>;
+  /** A digest of the number and time of the events, of all that was stored and of all that callers saw. */
+  fingerprint: string;
+}
+
+export function surfaceOf(seed: number): Surface {
+  return seed % 2 === 1 ? "boards" : "realms";
+}
+
+/** Simulations must not overlap: they take over the process's clocks. */
+export async function simulate(seed: number, trace?: (line: string) => void): Promise<Run> {
+  const world = new World(seed);
+  const surface = surfaceOf(seed);
+  const violations: Run["violations"] = [];
+  const broke = (error: unknown) => {
+    violations.push({ lie: "internal failure", detail: (error as Error)?.stack ?? String(error) });
+  };
+  world.onThrow = broke;
+  world.trace = trace && ((line) => trace(`${world.now.toFixed(2).padStart(9)} ${line.trimEnd()}`));
+
+  const cluster = new Cluster(world, surface, broke);
+  let history: History | undefined;
+  let over = false;
+  cluster.outside.after(0, async () => {
+    try {
+      const concluded = await play(cluster, surface);
+      history = concluded.history;
+      violations.push(...concluded.violations);
+    } catch (error) {
+      broke(error);
+    }
+    over = true;
+  });
+
+  process.on("unhandledRejection", broke);
+  const restoreTime = simulateTime();
+  const ended = await world.run(() => over).finally(restoreTime);
+  // Node reports unhandled rejections only now.
+  await new Promise(setImmediate);
+  process.off("unhandledRejection", broke);
+  if (!ended) violations.push({ lie: "stuck", detail: `after ${world.events} events, at ${world.now} ms` });
+
+  const fingerprint = hash(
+    "sha256",
+    JSON.stringify([world.events, world.now, cluster.journal.tape, history]),
+  );
+  return { seed, surface, violations, counts: await countsOf(cluster, surface, history), fingerprint };
+}
+
+async function play(cluster: Cluster, surface: Surface) {
+  const { faults, outside, world } = cluster;
+  await cluster.startAll();
+  const workload = surface === "boards" ? new BoardWorkload(cluster) : new RealmWorkload(cluster);
+  await workload.setUp();
+
+  faults.active = true;
+  void causeOutages(cluster);
+  await workload.run();
+  faults.active = false;
+  for (const { host } of cluster.processes.values()) host.clockSkewMs = 0;
+  world.trace?.("* the faults end");
+
+  await outside.sleep(outageMsMax);
+  await cluster.startAll();
+  await workload.resolve();
+  await outside.sleep(lateMsMax);
+  // One node must get all that it knows from the checkpoint and the entries after it.
+  cluster.crash(world.random.pick(cluster.nodes), true);
+  await cluster.startAll();
+  return workload.conclude();
+}
+
+async function countsOf({ world, journal, routerServices }: Cluster, surface: Surface, history?: History) {
+  const log = { kind: surface === "boards" ? "board" : "realm", name: logName } as const;
+  const { trimmedThrough } = await journal.store.read(log, 0, 0);
+  const sum = (count: (services: Cluster["routerServices"][number]) => number) =>
+    routerServices.reduce((total, services) => total + count(services), 0);
+  const answers = history?.writes.flatMap((write) => write.answers) ?? [];
+  return {
+    ...world.counts,
+    ...(history && countOperations(history)),
+    events: world.events,
+    "records trimmed": trimmedThrough,
+    "identity forgotten": answers.filter((each) => "error" in each && each.error === "HistoryReclaimed")
+      .length,
+    hedge: sum(({ policy }) => policy.copies.hedge + policy.copies.rescue),
+    failover: sum(({ policy }) => policy.copies.failover),
+    "watch moved by a router": sum(({ calls }) => calls.streamEvents.moved),
+  };
+}

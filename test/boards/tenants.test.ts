@@ -16,9 +16,10 @@ beforeAll(async () => {
   cluster = await startCluster({
     journal: redis.url,
     nodes: 2,
-    nodeFlags: "--checkpoint-bytes-min 3000 --keys-max 20 --board-requests-max 32 --query-ms-max 1500".split(
-      " ",
-    ),
+    nodeFlags: [
+      ..."--checkpoint-bytes-min 3000 --keys-max 20 --board-requests-max 16".split(" "),
+      ...["--query-ms-max", "1500", "--query-memory-bytes-max", `${32 * 2 ** 20}`],
+    ],
   });
 });
 
@@ -125,7 +126,7 @@ test("a damaged or missing checkpoint stops its board with a clear error, and no
     await until("it has a checkpoint", async () => (await checkpoints()) > before);
   }
   const chunkKey = async (board: string) =>
-    ((await redis.command("KEYS", `*${board}*chunk*`)) as string[])[0];
+    ((await redis.command("KEYS", `*:chunks:board:${board}`)) as string[])[0];
   const [field, chunk] = (await redis.command("HGETALL", await chunkKey("damaged"))) as string[];
   await redis.command("HSET", await chunkKey("damaged"), field, `${chunk} `);
   await redis.command("DEL", await chunkKey("missing"));
@@ -192,11 +193,12 @@ test("while one board is flooded with writes and heavy queries, another's reques
     );
   const heavy = [
     "SELECT count(*) FROM range(10000000000000) WHERE range % 7 = 9",
-    "SELECT length(repeat('x', 3000000000))",
+    "SELECT length(repeat('x', 1000000000))",
   ];
+  // The board's share is eight requests, and a heavy query holds its place for long.
   const floods = [
-    flood(4, "query.execute", (n) => ({ sql: heavy[n % 2] })),
-    flood(24, "mutate.insert", (n) => ({
+    flood(6, "query.execute", (n) => ({ sql: heavy[n % 2] })),
+    flood(8, "mutate.insert", (n) => ({
       rows: Array.from({ length: 50 }, (_, id) => ({ id: `${id}`, n })),
       onConflict: "replace",
     })),
@@ -207,7 +209,7 @@ test("while one board is flooded with writes and heavy queries, another's reques
     written < 10 ||
     !["ok", "Overloaded", "QueryTimeout", "QueryOutOfMemory"].every((tag) => tags.has(tag))
   ) {
-    expect(written).toBeLessThan(5000);
+    expect(written, `the flood has met only ${[...tags]}`).toBeLessThan(1000);
     await node.value("quiet", "mutate.insert", { rows: [{ id: `${written++}` }] });
     expect(await node.query("quiet", "SELECT count(*) AS n FROM {{items}}")).toEqual([{ n: written }]);
   }

@@ -3,6 +3,7 @@ import type { ReplicaCache } from "#authority/replica/cache";
 import type { Journal } from "#journal/journal";
 import type { Metrics } from "./metrics.ts";
 import type { NodeSettings } from "./settings.ts";
+import type { TrunkRoute } from "./trunks.ts";
 
 /** What both surfaces stand on. */
 export interface NodeContext {
@@ -11,6 +12,8 @@ export interface NodeContext {
   replicas: ReplicaCache;
   metrics: Metrics;
   log: Logger;
+  /** What each surface serves on trunks, by path. */
+  trunkRoutes: Map<string, TrunkRoute>;
   /** Aborted when the node begins to stop: new work is refused, and streams and waits end. */
   draining: AbortSignal;
 }

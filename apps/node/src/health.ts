@@ -1,6 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import type { Journal } from "#journal/journal";
 import { header } from "#protocol/headers";
+import { trunkTarget } from "#protocol/trunk";
 import type { NodeContext } from "./context.ts";
 import { failure } from "./native/answers.ts";
 import { respond, stamp } from "./respond.ts";
@@ -30,6 +31,7 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
 
   server.get("/health", async (_request, reply) => {
     reply.header(header.auth, guarded ? "on" : "off");
+    if (settings.surface !== "native") reply.header(header.trunk, trunkTarget);
     if (settings.surface === "native" && (await problemOf(journal)) !== undefined) {
       return respond(node, reply, "health", { ...failure("AuthorityUnavailable"), label: "refused" });
     }

@@ -1,4 +1,5 @@
-import type { FastifyReply, FastifyRequest } from "fastify";
+import type { IncomingHttpHeaders } from "node:http";
+import type { FastifyReply } from "fastify";
 import { header } from "#protocol/headers";
 import type { Label } from "#protocol/outcome";
 import { loggable, type NodeContext } from "./context.ts";
@@ -23,33 +24,53 @@ export interface Answer {
 /** A problem may quote the request, so it is cut to this, and to printable ASCII, before it becomes a header. */
 const problemCharsMax = 256;
 
-/** Sets the headers that every reply of a node has. */
-export function stamp(node: NodeContext, reply: FastifyReply, label: Label): FastifyReply {
-  if (node.draining.aborted) reply.header(header.draining, "1");
-  return reply
-    .header(header.outcome, label)
-    .header(header.node, node.settings.id)
-    .header(header.time, Date.now());
+/** The headers that every reply of a node has: names and values in turn. */
+export function stampOf(node: NodeContext, label: Label, problem?: string): string[] {
+  const stamps = [header.outcome, label, header.node, node.settings.id, header.time, String(Date.now())];
+  if (node.draining.aborted) stamps.push(header.draining, "1");
+  if (problem) stamps.push(header.problem, problem.slice(0, problemCharsMax).replace(/[^ -~]/g, "?"));
+  return stamps;
+}
+
+export function stamp(node: NodeContext, reply: FastifyReply, label: Label, problem?: string): FastifyReply {
+  const stamps = stampOf(node, label, problem);
+  for (let at = 0; at < stamps.length; at += 2) reply.header(stamps[at] as string, stamps[at + 1]);
+  return reply;
 }
 
 /** What ties a log line to the router's line for the same request. */
-export function traceOf({ headers }: FastifyRequest): Record<"requestId" | "traceparent", unknown> {
+export function traceOf(headers: IncomingHttpHeaders): Record<"requestId" | "traceparent", unknown> {
   return { requestId: headers[header.requestId], traceparent: headers[header.traceparent] };
 }
 
-/** `route` names the kind of request in metrics and logs, and must come from a fixed set. */
-export function respond(node: NodeContext, reply: FastifyReply, route: string, answer: Answer): FastifyReply {
-  const { status, label, body, error, problem, cause } = answer;
-  const ms = reply.elapsedTime;
+/** Counts and logs a reply. `route` names the kind of request, and must come from a fixed set. */
+export function report(
+  node: NodeContext,
+  headers: IncomingHttpHeaders,
+  route: string,
+  answer: Answer,
+  ms: number,
+): void {
+  const { status, label, error, cause } = answer;
   node.metrics.replied(route, label, error ?? "none", ms);
   const writes = writesIn(route, answer);
   if (writes) node.metrics.wrote(writes.kind, writes.counts);
   const level = label === "uncertain" || cause !== undefined ? "warn" : "debug";
-  if (node.log.isLevelEnabled(level)) {
-    const fields = { route, status, outcome: label, writes: writes?.counts, error, ms };
-    node.log[level]({ ...traceOf(reply.request), ...fields, cause: loggable(cause) }, "replied");
-  }
-  if (problem) reply.header(header.problem, problem.slice(0, problemCharsMax).replace(/[^ -~]/g, "?"));
+  if (!node.log.isLevelEnabled(level)) return;
+  const fields = { route, status, outcome: label, writes: writes?.counts, error, ms };
+  node.log[level]({ ...traceOf(headers), ...fields, cause: loggable(cause) }, "replied");
+}
+
+export function respond(node: NodeContext, reply: FastifyReply, route: string, answer: Answer): FastifyReply {
+  const { status, label, body, problem } = answer;
+  report(node, reply.request.headers, route, answer, reply.elapsedTime);
   // With text, fastify would add a charset to the content type that the protocols name.
-  return stamp(node, reply, label).code(status).type("application/json").send(Buffer.from(body));
+  return stamp(node, reply, label, problem).code(status).type("application/json").send(Buffer.from(body));
+}
+
+/** Aborts if the connection closes before the reply is written. */
+export function whenAbandoned({ raw }: FastifyReply): AbortSignal {
+  const left = new AbortController();
+  raw.once("close", () => raw.writableEnded || left.abort());
+  return left.signal;
 }

@@ -16,6 +16,7 @@ import { createReplicas } from "./replicas.ts";
 import { createMetricsServer, serveMetrics } from "./scrape.ts";
 import { createServer } from "./server.ts";
 import { type GivenNodeSettings, withSurfaceDefaults } from "./settings.ts";
+import { Trunks } from "./trunks.ts";
 import { serveWarm } from "./warm.ts";
 
 export interface RunningNode {
@@ -47,13 +48,23 @@ export async function startNode(
   const drain = new AbortController();
   setMaxListeners(0, drain.signal);
   const replicas = createReplicas(journal, settings, metrics, log);
-  const node: NodeContext = { settings, journal, replicas, metrics, log, draining: drain.signal };
+  const node: NodeContext = {
+    settings,
+    journal,
+    replicas,
+    metrics,
+    log,
+    trunkRoutes: new Map(),
+    draining: drain.signal,
+  };
+  const trunks = new Trunks(node);
 
   const server = await createServer(node, (reply) => refuseUnknownRoute(node, reply));
   server.addHook("onClose", () => journal.close());
   serveHealth(server, node, guarded);
   const realm = settings.surface === "boards" ? undefined : await serveNative(server, node);
   if (settings.surface !== "native") {
+    trunks.accept(server.server);
     serveMetrics(server, node);
     serveWarm(server, node, { board: serveBoards(server, node, tokens), realm });
   }
@@ -66,7 +77,7 @@ export async function startNode(
     }
     const url = await server.listen({ host: settings.host, port: settings.port });
     log.info({ url, journal: describeJournal(given.journal), auth: guarded }, "listening");
-    return { url, close: () => stop(server, node, drain) };
+    return { url, close: () => stop(server, trunks, node, drain) };
   } catch (error) {
     drain.abort();
     await server.close();
@@ -84,6 +95,7 @@ const idleSweepMs = 50;
 
 async function stop(
   server: FastifyInstance,
+  trunks: Trunks,
   { settings, log }: NodeContext,
   drain: AbortController,
 ): Promise<void> {
@@ -91,8 +103,14 @@ async function stop(
   drain.abort();
   // A request that meets a closing socket is uncertain, whereas one that is refused can safely go elsewhere.
   await pause(settings.drainGraceMs);
-  const sweep = setInterval(() => server.server.closeIdleConnections(), idleSweepMs);
-  const limit = setTimeout(() => server.server.closeAllConnections(), settings.drainMsMax);
+  const sweep = setInterval(() => {
+    server.server.closeIdleConnections();
+    trunks.closeIdle();
+  }, idleSweepMs);
+  const limit = setTimeout(() => {
+    server.server.closeAllConnections();
+    trunks.closeAll();
+  }, settings.drainMsMax);
   await server.close();
   clearInterval(sweep);
   clearTimeout(limit);

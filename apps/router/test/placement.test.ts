@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { FairShare } from "../src/policy/admission.ts";
+import { FairShare } from "#protocol/fair-share";
 import { Fleet } from "../src/policy/fleet.ts";
 import { placeBoard } from "../src/policy/placement.ts";
 import { planRequest } from "../src/policy/plan.ts";

@@ -15,6 +15,8 @@ export const header = {
   draining: "x-lakefront-draining",
   /** `on` or `off`, on a node's `/health`: whether it demands credentials. A public router checks it. */
   auth: "x-lakefront-auth",
+  /** On a node's `/health`: what a router may `CONNECT` to, for a trunk. */
+  trunk: "x-lakefront-trunk",
   /** Why a Transit request was refused with 400, for people: its body may hold only the code. */
   problem: "x-lakefront-problem",
   servedBy: "x-lakefront-served-by",

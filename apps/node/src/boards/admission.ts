@@ -1,6 +1,6 @@
 import { type Failure, failure } from "#protocol/board/errors";
+import { FairShare } from "#protocol/fair-share";
 import { Ticket } from "../ticket.ts";
-import { FairShare } from "./fair-share.ts";
 import type { BoardSettings } from "./settings.ts";
 
 /** Overload is a quick refusal, never a growing queue. */
@@ -18,20 +18,20 @@ export class Admission {
   }
 
   admitRequest(board: string, bytes: number): Ticket | Failure {
-    if (!this.requests.hasRoom(board, 1)) return this.#overloaded("requests in progress", "boardRequestsMax");
-    if (!this.#bytes.hasRoom(board, bytes)) return this.#overloaded("request bytes", "boardRequestBytesMax");
-    this.requests.take(board, 1);
-    this.#bytes.take(board, bytes);
+    if (!this.requests.tryTake(board, 1)) return this.#overloaded("requests in progress", "boardRequestsMax");
+    if (!this.#bytes.tryTake(board, bytes)) {
+      this.requests.giveBack(board, 1);
+      return this.#overloaded("request bytes", "boardRequestBytesMax");
+    }
     return new Ticket(() => {
-      this.requests.take(board, -1);
-      this.#bytes.take(board, -bytes);
+      this.requests.giveBack(board, 1);
+      this.#bytes.giveBack(board, bytes);
     });
   }
 
   admitStream(board: string): Ticket | Failure {
-    if (!this.streams.hasRoom(board, 1)) return this.#overloaded("open streams", "streamsMax");
-    this.streams.take(board, 1);
-    return new Ticket(() => this.streams.take(board, -1));
+    if (!this.streams.tryTake(board, 1)) return this.#overloaded("open streams", "streamsMax");
+    return new Ticket(() => this.streams.giveBack(board, 1));
   }
 
   #overloaded(what: string, limit: keyof Admission["refusals"]): Failure {

@@ -1,4 +1,4 @@
-import type { FastifyRequest } from "fastify";
+import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { type Failure, failure } from "#protocol/board/errors";
 import { pinnedBoard, type Verb } from "#protocol/board/verbs";
 import { header } from "#protocol/headers";
@@ -6,6 +6,12 @@ import { isLogName } from "#protocol/names";
 import { allows, type Claims } from "../auth/tokens.ts";
 import { isFailure } from "./answers.ts";
 import type { BoardServices } from "./services.ts";
+
+/** A request, as far as its headers. One from a trunk has no `raw`, and no header twice. */
+export interface Headed {
+  headers: IncomingHttpHeaders;
+  raw?: IncomingMessage;
+}
 
 /** `claims` is undefined when auth is off. */
 export interface Bearer {
@@ -29,12 +35,12 @@ const singleHeaders = ["authorization", header.board, header.sentAt, header.idem
 
 export async function authenticate(
   { node, tokens }: BoardServices,
-  request: FastifyRequest,
+  request: Headed,
   fromUrl: UrlCredentials = {},
 ): Promise<Bearer | Failure> {
   if (node.draining.aborted) return draining;
-  const { headersDistinct } = request.raw;
-  const repeated = singleHeaders.find((name) => (headersDistinct[name]?.length ?? 0) > 1);
+  const { raw } = request;
+  const repeated = raw && singleHeaders.find((name) => (raw.headersDistinct[name]?.length ?? 0) > 1);
   if (repeated) return failure("InvalidInput", `the ${repeated} header is given more than once`);
   if (!tokens) return { claims: undefined };
 
@@ -49,7 +55,7 @@ export async function authenticate(
 /** Finds the board that a request is for, and checks that its token has one of `verbs` there. */
 export function authorize(
   { claims }: Bearer,
-  request: FastifyRequest,
+  request: Headed,
   verbs: readonly Verb[],
   fromUrl: UrlCredentials = {},
 ): Caller | Failure {
@@ -73,7 +79,7 @@ export function authorize(
 
 export async function identify(
   services: BoardServices,
-  request: FastifyRequest,
+  request: Headed,
   verbs: readonly Verb[],
   fromUrl?: UrlCredentials,
 ): Promise<Caller | Failure> {

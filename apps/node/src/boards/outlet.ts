@@ -17,7 +17,7 @@ export class Outlet {
     this.#response = reply.raw;
     this.#node = node;
     node.log.debug(
-      { ...traceOf(reply.request), route: reply.request.routeOptions.url?.slice(1) },
+      { ...traceOf(reply.request.headers), route: reply.request.routeOptions.url?.slice(1) },
       "streaming",
     );
     this.#response.writeHead(200, {

@@ -12,7 +12,7 @@ import { Feeds } from "./feed.ts";
 import { identify } from "./gate.ts";
 import { serveListing } from "./listing.ts";
 import { atHead } from "./reads.ts";
-import { serveRpc } from "./rpc.ts";
+import { serveRpc, serveRpcOnTrunks } from "./rpc.ts";
 import type { BoardServices } from "./services.ts";
 import { exposeSql } from "./sql-metrics.ts";
 import { serveWatch } from "./watch.ts";
@@ -40,6 +40,7 @@ export function serveBoards(
   exposeSql(metrics, sql);
 
   for (const serve of [serveRpc, serveWatch, serveExport, serveListing]) serve(server, services);
+  serveRpcOnTrunks(services);
 
   return async (request) => {
     const caller = await identify(services, request, verbs);

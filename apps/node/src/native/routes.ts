@@ -1,9 +1,10 @@
+import type { IncomingHttpHeaders } from "node:http";
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { header } from "#protocol/headers";
 import { type Hint, parseHint } from "#protocol/transit/hints";
 import { transitLimits } from "#protocol/transit/limits";
 import type { NodeContext } from "../context.ts";
-import { type Answer, respond } from "../respond.ts";
+import { type Answer, respond, whenAbandoned } from "../respond.ts";
 import type { Ticket } from "../ticket.ts";
 import type { Admission } from "./admission.ts";
 import { failure, invalidRequest } from "./answers.ts";
@@ -20,7 +21,7 @@ type Handler = (realms: Realms, body: Uint8Array, hint: QueryHint) => Promise<An
 
 const handlers: Record<string, Handler> = { command: runCommand, query: runQuery, blocks: runBlocksQuery };
 const noBody = new Uint8Array();
-const ordinary: Hint = { class: "ordinary" };
+const ordinary = { class: "ordinary" } as const;
 
 /** The three signed routes. A request is admitted, by its hint alone, before its body is read. */
 export function serveSignedRoutes(
@@ -34,9 +35,8 @@ export function serveSignedRoutes(
   ]);
   server.decorateRequest("transit", null);
 
-  const admit = (request: FastifyRequest, takesHints: boolean): Admitted | Answer => {
+  const admit = (hint: Hint | undefined, takesHints: boolean): Admitted | Answer => {
     if (node.draining.aborted) return failure("Overloaded");
-    const hint = hintOf(request);
     if (!hint) return invalidRequest({ err: "InvalidHint", problem: hintRule });
     if (hint.class !== "ordinary" && !takesHints) {
       return invalidRequest({ err: "InvalidHint", problem: "only /v1/query takes a hint" });
@@ -49,12 +49,23 @@ export function serveSignedRoutes(
 
   for (const [name, handle] of Object.entries(handlers)) {
     const route = `v1.${name}`;
+    node.trunkRoutes.set(`/v1/${name}`, {
+      name: route,
+      isRead: name !== "command",
+      async handle(headers, body) {
+        const admitted = admit(hasHint(headers) ? undefined : ordinary, false);
+        if ("status" in admitted) return admitted;
+        const answer = await handle(realms, body, ordinary).catch(failedInside);
+        admitted.ticket.release();
+        return answer;
+      },
+    });
     server.route<{ Body: Buffer | undefined }>({
       method: "POST",
       url: `/v1/${name}`,
       bodyLimit: transitLimits.bodyBytesMax,
       onRequest(request, reply, done) {
-        const admitted = admit(request, name === "query");
+        const admitted = admit(hintOf(request), name === "query");
         if ("status" in admitted) return void respond(node, reply, route, admitted);
         request.setDecorator("transit", admitted);
         admitted.ticket.releaseOnClose(reply.raw);
@@ -80,16 +91,17 @@ export function serveSignedRoutes(
 
 const hintRule = `expected one hint at most: ${header.transitWait}: POSITION:MILLISECONDS, from 1 to ${transitLimits.waitMsMax}, or ${header.transitControl}: snapshot`;
 
+function hasHint(headers: IncomingHttpHeaders): boolean {
+  return header.transitWait in headers || header.transitControl in headers;
+}
+
 function hintOf({ headers, raw }: FastifyRequest): Hint | undefined {
-  if (!(header.transitWait in headers || header.transitControl in headers)) return ordinary;
+  if (!hasHint(headers)) return ordinary;
   return parseHint(raw.headersDistinct[header.transitWait], raw.headersDistinct[header.transitControl]);
 }
 
-function cancellable(hint: Hint, { raw }: FastifyReply): QueryHint {
-  if (hint.class !== "wait") return hint;
-  const left = new AbortController();
-  raw.once("close", () => raw.writableEnded || left.abort());
-  return { ...hint, signal: left.signal };
+function cancellable(hint: Hint, reply: FastifyReply): QueryHint {
+  return hint.class === "wait" ? { ...hint, signal: whenAbandoned(reply) } : hint;
 }
 
 function failedInside(cause: unknown): Answer {

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { FairShare } from "../policy/admission.ts";
+import { FairShare } from "#protocol/fair-share";
 import type { Lane } from "../policy/plan.ts";
 import type { RouterSettings } from "../settings.ts";
 import type { Call } from "./call.ts";

@@ -1,4 +1,6 @@
+import type { IncomingMessage } from "node:http";
 import { header } from "#protocol/headers";
+import { trunkLimits } from "#protocol/trunk";
 import type { NodeReply } from "../nodes/reply.ts";
 import type { Verdict } from "../policy/evidence.ts";
 import type { Plan } from "../policy/plan.ts";
@@ -18,15 +20,39 @@ export function relayRequest(call: Call, plan: Plan): void {
     if (plan.effect !== "read" && call.request.headers[header.sentAt] === undefined) {
       request.headers.push(header.sentAt, String(Date.now()));
     }
+    const byTrunk = fitsTrunk(call.request, plan, body);
     const race = new Race<NodeReply>(
       policy,
       plan,
-      (member, done) => links.to(member).send(plan.lane, request, done),
+      (member, done) =>
+        byTrunk
+          ? links.to(member).sendByTrunk(request, plan.effect === "read", done)
+          : links.to(member).send(plan.lane, request, done),
       (verdict) => deliver(call, plan, verdict),
     );
     call.onClose = () => race.cancel();
     race.start();
   });
+}
+
+/** SQL is not among them, since only a closed connection can stop a query that is no longer wanted. */
+const trunkPaths = new Set([
+  ...["insert", "update", "delete", "batch", "many"].map((name) => `/rpc/mutate.${name}`),
+  ...["/rpc/rows.get", "/v1/command", "/v1/query"],
+]);
+
+/** Whatever needs a node's HTTP server to judge it stays off the trunk: CORS, a hint, a repeated or odd header. */
+function fitsTrunk({ url = "", headers, rawHeaders }: IncomingMessage, plan: Plan, body: Buffer): boolean {
+  return (
+    trunkPaths.has(url) &&
+    plan.effect !== "unmarkedWrite" &&
+    body.length <= trunkLimits.requestBytesMax &&
+    headers["content-type"] === "application/json" &&
+    headers.origin === undefined &&
+    headers[header.transitWait] === undefined &&
+    headers[header.transitControl] === undefined &&
+    rawHeaders.length === 2 * Object.keys(headers).length
+  );
 }
 
 function deliver(call: Call, plan: Plan, verdict: Verdict<NodeReply>): void {

@@ -1,5 +1,6 @@
 import { type Dispatcher, Pool } from "undici";
 import { header } from "#protocol/headers";
+import { headersIn, trunkTarget, useHttp } from "#protocol/trunk";
 import type { Clock } from "../policy/clock.ts";
 import type { CopyResult } from "../policy/evidence.ts";
 import type { Member } from "../policy/member.ts";
@@ -7,7 +8,8 @@ import type { Lane } from "../policy/plan.ts";
 import type { Abandon } from "../policy/race.ts";
 import type { RouterSettings } from "../settings.ts";
 import { Exchange } from "./exchange.ts";
-import type { NodeReply, NodeRequest } from "./reply.ts";
+import { labelOf, type NodeReply, type NodeRequest, nodeIdOf } from "./reply.ts";
+import { TrunkKeeper } from "./trunk-keeper.ts";
 
 export type Channel = Lane | "probe" | "warm" | "stream";
 
@@ -46,6 +48,7 @@ export class Link {
   readonly #clock: Clock;
   readonly #replyBytesMax: number;
   readonly #bounds: Record<Channel, ChannelBounds>;
+  readonly #trunks: TrunkKeeper;
   readonly #pools = new Map<Channel, Pool>();
   readonly #closingPools = new Set<Pool>();
   readonly #copies: Record<Channel, number> = {
@@ -62,10 +65,11 @@ export class Link {
     this.#clock = clock;
     this.#replyBytesMax = settings.replyBytesMax;
     this.#bounds = boundsOf(settings);
+    this.#trunks = new TrunkKeeper(member.address, settings.replyBytesMax, clock);
   }
 
   get idle(): boolean {
-    return this.#pools.size === 0 && this.#closingPools.size === 0;
+    return this.#pools.size === 0 && this.#closingPools.size === 0 && this.#trunks.idle;
   }
 
   send(channel: Channel, request: NodeRequest, done: (result: CopyResult<NodeReply>) => void): Abandon {
@@ -87,6 +91,29 @@ export class Link {
     return () => exchange.abandon(drainMs);
   }
 
+  /** For an ordinary request that `fitsTrunk`. */
+  sendByTrunk(request: NodeRequest, isRead: boolean, done: (result: CopyResult<NodeReply>) => void): Abandon {
+    const trunk = this.#trunks.current;
+    if (!trunk) return this.send("ordinary", request, done);
+    let abandon = trunk.send(request, (frame) => {
+      const status = frame?.head[0];
+      if (status === useHttp && isRead) {
+        abandon = this.send("ordinary", request, done);
+        return;
+      }
+      if (!frame || status === useHttp) return done({ kind: "lost" });
+      const headers = headersIn(frame);
+      const servedBy = nodeIdOf(headers, this.#member.id);
+      const reply = { status: Number(status), label: labelOf(headers), servedBy, headers, body: frame.body };
+      this.#heard(reply);
+      done({ kind: "reply", reply });
+    });
+    return () => {
+      abandon();
+      return "lost";
+    };
+  }
+
   openStream(request: NodeRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     return this.#pool("stream").request({ ...request, signal, reset: true });
   }
@@ -98,15 +125,21 @@ export class Link {
       pool.close(() => this.#closingPools.delete(pool));
     }
     this.#pools.clear();
+    this.#trunks.retire();
   }
 
   async destroy(): Promise<void> {
+    this.#trunks.destroy();
     await Promise.all([...this.#pools.values(), ...this.#closingPools].map((pool) => pool.destroy()));
   }
 
   #heard({ headers }: NodeReply): void {
     this.#member.heard(this.#clock.now());
-    if (headers[header.draining] === undefined || !this.#member.eligible) return;
+    if (headers[header.draining] === undefined) {
+      if (headers[header.trunk] === trunkTarget) void this.#trunks.offered();
+      return;
+    }
+    if (!this.#member.eligible) return;
     this.#member.beganDraining();
     // The node is about to close these, and a write that met the close would be uncertain.
     this.retireConnections();

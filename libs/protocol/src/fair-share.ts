@@ -15,8 +15,12 @@ export class FairShare {
     return this.#used;
   }
 
+  heldBy(log: string): number {
+    return this.#held.get(log) ?? 0;
+  }
+
   tryTake(log: string, amount: number): boolean {
-    const held = this.#held.get(log) ?? 0;
+    const held = this.heldBy(log);
     if (held + amount > this.#capacity - this.#used) return false;
     this.#held.set(log, held + amount);
     this.#used += amount;
@@ -24,7 +28,7 @@ export class FairShare {
   }
 
   giveBack(log: string, amount: number): void {
-    const held = (this.#held.get(log) ?? 0) - amount;
+    const held = this.heldBy(log) - amount;
     if (held > 0) this.#held.set(log, held);
     else this.#held.delete(log);
     this.#used -= amount;

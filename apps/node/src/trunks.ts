@@ -1,0 +1,93 @@
+import type { IncomingHttpHeaders, Server } from "node:http";
+import type { Socket } from "node:net";
+import {
+  type Frame,
+  FrameReader,
+  FrameWriter,
+  headersIn,
+  trunkLimits,
+  trunkTarget,
+  useHttp,
+} from "#protocol/trunk";
+import type { NodeContext } from "./context.ts";
+import { type Answer, report, stampOf } from "./respond.ts";
+
+/** Serves a request whose body is already here. It checks and admits it as the HTTP route does, and never rejects. */
+export interface TrunkRoute {
+  name: string;
+  isRead: boolean;
+  handle(headers: IncomingHttpHeaders, body: Buffer): Promise<Answer>;
+}
+
+/** Each router keeps one. Those past this are refused, and their routers use HTTP. */
+const trunksMax = 256;
+const noBody = Buffer.alloc(0);
+
+/** The node's ends of the routers' trunks. */
+export class Trunks {
+  readonly #node: NodeContext;
+  /** With the requests that each has in progress. */
+  readonly #open = new Map<Socket, { requests: number }>();
+  #requests = 0;
+
+  constructor(node: NodeContext) {
+    this.#node = node;
+    node.metrics.total("trunk_requests_total", "Requests that came by trunk.", () => this.#requests);
+  }
+
+  accept(server: Server): void {
+    server.on("connect", ({ url }, socket: Socket, early) => {
+      socket.on("error", () => socket.destroy());
+      const fit = url === trunkTarget && early.length === 0;
+      if (fit && this.#open.size < trunksMax && !this.#node.draining.aborted) this.#serve(socket);
+      else socket.destroy();
+    });
+  }
+
+  closeIdle(): void {
+    for (const [socket, { requests }] of this.#open) {
+      // The last replies are flushed in this turn of the event loop.
+      if (requests === 0) setImmediate(() => socket.destroySoon());
+    }
+  }
+
+  closeAll(): void {
+    for (const socket of this.#open.keys()) socket.destroy();
+  }
+
+  #serve(socket: Socket): void {
+    const load = { requests: 0 };
+    const writer = new FrameWriter((bytes) => {
+      if (socket.writableLength > trunkLimits.unsentBytesMax) socket.destroy();
+      else socket.write(bytes);
+    });
+    const reader = new FrameReader(trunkLimits.requestBytesMax, async (frame) => {
+      this.#requests++;
+      load.requests++;
+      writer.add(await this.#answer(frame));
+      load.requests--;
+    });
+    this.#open.set(socket, load);
+    socket
+      .setTimeout(this.#node.settings.keepAliveMs, () => load.requests === 0 && socket.destroy())
+      .on("data", (chunk) => reader.push(chunk) || socket.destroy())
+      .on("end", () => socket.destroy())
+      .on("close", () => this.#open.delete(socket))
+      .write("HTTP/1.1 200 OK\r\n\r\n");
+  }
+
+  async #answer(frame: Frame): Promise<Frame> {
+    const { id, head, body } = frame;
+    const route = this.#node.trunkRoutes.get(head[0] as string);
+    if (!route) return { id, head: [useHttp], body: noBody };
+    const startedAt = performance.now();
+    const headers = headersIn(frame);
+    const answer = await route.handle(headers, body);
+    const bytes = Buffer.from(answer.body);
+    if (route.isRead && bytes.length > trunkLimits.replyBytesMax)
+      return { id, head: [useHttp], body: noBody };
+    report(this.#node, headers, route.name, answer, performance.now() - startedAt);
+    const stamps = stampOf(this.#node, answer.label, answer.problem);
+    return { id, head: [String(answer.status), "content-type", "application/json", ...stamps], body: bytes };
+  }
+}

@@ -24,6 +24,7 @@ const mayImport = {
   [machines]: [protocol, nodeBuiltins],
   "libs/sql": [protocol, nodeBuiltins],
   "libs/worker": [protocol, client, clientOnNode, nodeBuiltins],
+  "apps/console": [protocol, client],
   "apps/router": [protocol, nodeBuiltins],
   "apps/node": [...serverLibs, nodeBuiltins],
   "apps/cli": [

@@ -29,6 +29,16 @@ export const catalog: Record<string, CatalogEntry> = {
     summary: "List a journal's boards and their watermarks",
     load: () => import("./commands/boards.ts"),
   },
+  backup: {
+    summary: "Copy a journal to a file, while it serves",
+    load: () => import("./commands/backup.ts"),
+  },
+  restore: {
+    summary: "Fill an empty journal from a backup, or bring one board back",
+    load: () => import("./commands/restore.ts"),
+  },
+  move: { summary: "Seal a journal and move all of it to another", load: () => import("./commands/move.ts") },
+  verify: { summary: "Replay a journal and look for damage", load: () => import("./commands/verify.ts") },
   "accept-loss": {
     summary: "End a quarantine, giving up the writes that a failover lost",
     load: () => import("./commands/accept-loss.ts"),

@@ -1,10 +1,17 @@
 import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
 import { header } from "#protocol/headers";
 import { refuseRoute } from "./clients/routes.ts";
+import { serveConsole } from "./console.ts";
 import { createMetrics } from "./metrics.ts";
 import type { Services } from "./services.ts";
 import { statusOf } from "./status.ts";
 import { Traffic } from "./traffic.ts";
+
+/** A browser's client asks `/health` for the time before its first write, and so before a node has seen its origin. */
+const readableByAnyPage = {
+  "access-control-allow-origin": "*",
+  "access-control-expose-headers": header.time,
+};
 
 /** The routes that the router answers itself. Requests for the nodes never get this far. */
 export function ownRoutes(services: Services): FastifyInstance {
@@ -22,15 +29,28 @@ export function ownRoutes(services: Services): FastifyInstance {
     if (request.is404) refuse(request, reply);
     else reply.header(header.outcome, "settled").header(header.time, Date.now());
   });
-  app.get("/health", async () => ({
-    ok: true,
-    nodeId: "router",
-    ready: !services.calls.draining && services.policy.fleet.members.some((member) => member.fit),
-    profile: "native_v1",
-  }));
+  app.get(
+    "/health",
+    { onRequest: async (_request, reply) => void reply.headers(readableByAnyPage) },
+    async () => ({
+      ok: true,
+      nodeId: "router",
+      ready: !services.calls.draining && services.policy.fleet.members.some((member) => member.fit),
+      profile: "native_v1",
+    }),
+  );
   app.get("/status", async () => statusOf(services, traffic.counts));
   app.get("/metrics", async (_request, reply) =>
     reply.type(metrics.contentType).send(await metrics.metrics()),
   );
+  let openApi: Promise<string> | undefined;
+  app.get("/openapi.json", async (_request, reply) => {
+    // Loaded when first asked for, as routing needs none of the schemas.
+    openApi ??= import("#protocol/openapi/document").then((module) =>
+      JSON.stringify(module.openApiDocument()),
+    );
+    return reply.type("application/json").send(await openApi);
+  });
+  serveConsole(app);
   return app;
 }

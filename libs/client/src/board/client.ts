@@ -1,6 +1,6 @@
-import { z } from "zod";
 import type { BoardList } from "#protocol/board/changes";
-import { position, type Row } from "#protocol/board/rows";
+import { boardList } from "#protocol/board/procedures";
+import type { Row } from "#protocol/board/rows";
 import { isLogName } from "#protocol/names";
 import { type Call, Endpoint } from "../http/endpoint.ts";
 import { defaultRetryPolicy, type RetryPolicy } from "../retry.ts";
@@ -19,11 +19,6 @@ export interface ClientOptions {
   join?: boolean;
   runtime?: Partial<Runtime>;
 }
-
-const boardList: z.ZodType<BoardList> = z.object({
-  boards: z.array(z.object({ board: z.string(), watermark: position })),
-  next: z.string().optional(),
-});
 
 /** The boards of one cluster. It holds nothing that needs closing. */
 export class Client {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Change } from "./changes.ts";
+import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
 import { defaultEntity } from "./limits.ts";
 import { manyInput, mutationInputs, resolveInput } from "./mutations.ts";
@@ -39,6 +39,11 @@ export const change = z.looseObject({
   payload: jsonObject,
   actor: z.string().optional(),
 }) as unknown as z.ZodType<Change>;
+
+export const boardList: z.ZodType<BoardList> = z.object({
+  boards: z.array(z.object({ board: z.string(), watermark: position })),
+  next: z.string().optional(),
+});
 
 const written = z.object({ seq: position, affected: position });
 const changed = z.object({ seq: position });

@@ -23,7 +23,10 @@ export const jsonObject = z.custom<JsonObject>(isJsonObject, "expected an object
 export function mapOf<Value>(values: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> {
   const fits = (map: unknown): boolean =>
     isJsonObject(map) && Object.values(map).every((value) => values.safeParse(value).success);
-  return z.custom<Record<string, Value>>(fits, `expected an object of ${what}`).meta({ type: "object" });
+  const { $schema: _, ...additionalProperties } = z.toJSONSchema(values, { unrepresentable: "any" });
+  return z
+    .custom<Record<string, Value>>(fits, `expected an object of ${what}`)
+    .meta({ type: "object", additionalProperties });
 }
 
 export const row = z
@@ -35,7 +38,11 @@ export const row = z
       value.id.length <= lengthMax.id,
     `a row is an object whose "id" is a string of 1 to ${lengthMax.id} characters`,
   )
-  .meta({ type: "object", required: ["id"], properties: { id: { type: "string" } } });
+  .meta({
+    type: "object",
+    required: ["id"],
+    properties: { id: { type: "string", minLength: 1, maxLength: lengthMax.id } },
+  });
 
 export const storedRow = row as z.ZodType as z.ZodType<StoredRow>;
 

@@ -1,0 +1,89 @@
+import uPlot from "uplot";
+import { byId } from "../dom.ts";
+import { roughly } from "../wording.ts";
+import type { Interval } from "./interval.ts";
+
+export interface Line {
+  label: string;
+  /** A colour's name in page.css. */
+  colour: string;
+  read(interval: Interval): number | null;
+}
+
+const windowSeconds = { min: 30, max: 180 };
+const height = 150;
+
+/** Read at each drawing, so that a plot follows a change between light and dark. */
+function colourOf(name: string, alpha = ""): () => string {
+  return () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
+}
+
+/** The last few minutes of some lines. Its legend has the latest values, or those under the pointer. */
+export class Plot {
+  readonly #lines: readonly Line[];
+  readonly #plot: uPlot;
+  #points: { time: number; values: (number | null)[] }[] = [];
+
+  constructor(id: string, lines: readonly Line[]) {
+    const box = byId(id, HTMLElement);
+    const axis: uPlot.Axis = {
+      stroke: colourOf("faint"),
+      font: "11px system-ui, sans-serif",
+      grid: { stroke: colourOf("line"), width: 1 },
+      ticks: { show: false },
+    };
+    const options: uPlot.Options = {
+      width: box.clientWidth,
+      height,
+      padding: [8, 4, 0, 0],
+      cursor: { y: false, drag: { x: false }, sync: { key: "cluster" } },
+      legend: { markers: { width: 0, fill: (_, series) => colourOf(lines[series - 1]?.colour ?? "line")() } },
+      scales: {
+        x: { range: (_, first, last) => [Math.min(first ?? 0, (last ?? 0) - windowSeconds.min), last ?? 0] },
+        y: { range: (_, _least, most) => [0, Math.max(1, (most ?? 0) * 1.1)] },
+      },
+      axes: [
+        { ...axis, size: 24, space: 90, values: "{HH}:{mm}:{ss}" },
+        { ...axis, size: 42, space: 26, values: (_, ticks) => ticks.map((tick) => roughly(tick)) },
+      ],
+      series: [
+        {},
+        ...lines.map(
+          ({ label, colour }): uPlot.Series => ({
+            label,
+            stroke: colourOf(colour),
+            fill: colourOf(colour, "18"),
+            width: 1.75,
+            // A point with no neighbour has no line, and would not show at all.
+            points: {
+              size: 4,
+              fill: colourOf(colour),
+              filter: (plot, series) => lonePoints(plot.data[series]),
+            },
+            value: (plot, value, series, index) =>
+              roughly(index === null ? plot.data[series]?.at(-1) : value),
+          }),
+        ),
+      ],
+    };
+    this.#lines = lines;
+    this.#plot = new uPlot(options, [[], ...lines.map(() => [])], box);
+    new ResizeObserver(() => this.#plot.setSize({ width: box.clientWidth, height })).observe(box);
+  }
+
+  /** With no interval, the lines have a gap. */
+  add(time: number, interval: Interval | undefined): void {
+    const points = this.#points.filter((point) => point.time < time && point.time > time - windowSeconds.max);
+    points.push({ time, values: this.#lines.map((line) => (interval ? line.read(interval) : null)) });
+    this.#points = points;
+    this.#plot.setData([
+      points.map((point) => point.time),
+      ...this.#lines.map((_, line) => points.map(({ values }) => values[line] ?? null)),
+    ]);
+  }
+}
+
+function lonePoints(values: ArrayLike<number | null | undefined> = []): number[] {
+  const has = (index: number): boolean => typeof values[index] === "number";
+  return Array.from(values, (_, index) => index).filter((at) => has(at) && !has(at - 1) && !has(at + 1));
+}

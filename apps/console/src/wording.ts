@@ -1,0 +1,27 @@
+import { ReadError } from "#client/board/replies";
+
+const grouped = new Intl.NumberFormat("en");
+const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, maximumFractionDigits: 1 });
+
+export function whole(value: number): string {
+  return grouped.format(value);
+}
+
+export function roughly(value: number | null | undefined, unit = ""): string {
+  return value === null || value === undefined ? "–" : rounded.format(Math.round(value * 10) / 10) + unit;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A value can be megabytes long, and laying it out would stall the page. */
+export function clipped(text: string, charsMax: number): string {
+  if (text.length <= charsMax) return text;
+  return `${text.slice(0, charsMax)}… (${counted(text.length - charsMax, "more character")})`;
+}
+
+export function problem(error: unknown): string {
+  if (error instanceof ReadError) return `${error._tag}: ${error.message}`;
+  return error instanceof Error ? error.message : String(error);
+}

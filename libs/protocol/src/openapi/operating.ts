@@ -1,0 +1,36 @@
+import { z } from "zod";
+import type { JsonObject } from "../json.ts";
+import { routerStatus } from "../router-status.ts";
+import { content, jsonSchemaOf, reply, type Section, schemaRef, text } from "./parts.ts";
+
+const health = z
+  .object({ ok: z.literal(true), nodeId: z.string(), ready: z.boolean(), profile: z.literal("native_v1") })
+  .partial()
+  .describe("A node with one surface has only that surface's fields: `ok` and `nodeId`, or the other two.");
+
+function open(id: string, summary: string, responses: JsonObject): JsonObject {
+  return { get: { operationId: id, tags: ["Operating"], summary, security: [], responses } };
+}
+
+/** The routes that need no credential. */
+export function operatingSection(): Section {
+  const paths = {
+    "/health": open("health", "Whether this server is up, and can serve", {
+      200: reply("It is up.", content(schemaRef("Health"))),
+      503: reply(
+        "From a node with only the native surface: it cannot use the journal.",
+        content(schemaRef("TransitFailure503")),
+      ),
+    }),
+    "/status": open("status", "A router's view of its nodes and its traffic", {
+      200: reply("It names no board or realm.", content(schemaRef("RouterStatus"))),
+    }),
+    "/metrics": open("metrics", "Prometheus metrics", {
+      200: { description: "They name no board or realm.", content: content(text, "text/plain") },
+    }),
+    "/openapi.json": open("openapi", "This document, from a router", {
+      200: reply("OpenAPI 3.1.", content({ type: "object" })),
+    }),
+  };
+  return { paths, schemas: { Health: jsonSchemaOf(health), RouterStatus: jsonSchemaOf(routerStatus) } };
+}

@@ -1,18 +1,37 @@
 import { journalSettings } from "#journal/open";
+import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { defineCommand } from "../command.ts";
-import { initRealm } from "../realms/operator.ts";
+import { rootKeyAt } from "../realms/new-key.ts";
+import { checkRealmName, initRealm } from "../realms/operator.ts";
+
+async function rootKeyOf(
+  realm: string,
+  given: string | undefined,
+  file: string | undefined,
+): Promise<string> {
+  if (given !== undefined && file !== undefined)
+    throw new OperatorError("give --root-key or --create-key-file, not both");
+  if (given !== undefined) return given;
+  if (file === undefined) throw new OperatorError("--root-key is required, or else --create-key-file");
+  checkRealmName(realm);
+  return (await rootKeyAt(file, realm)).public_key;
+}
 
 export const command = defineCommand({
   flags: {
     realm: setting.requiredText("The new realm's name."),
-    rootKey: setting.requiredText("The public key of principal 0, in hex, as `lakefront keygen` prints it."),
+    rootKey: setting.optionalText("The public key of principal 0, in hex, as `lakefront keygen` prints it."),
+    createKeyFile: setting.optionalText(
+      "In place of that: write a new root key here, or use the one that is here.",
+    ),
     clockErrorMsMax: setting.optionalWhole(
       "Allow timers and finite lifetimes, on a clock that is wrong by at most this much.",
     ),
   },
   settings: journalSettings,
-  async run({ realm, rootKey, clockErrorMsMax = null, ...settings }) {
+  async run({ realm, rootKey: given, createKeyFile, clockErrorMsMax = null, ...settings }) {
+    const rootKey = await rootKeyOf(realm, given, createKeyFile);
     const outcome = await initRealm(settings, { realm, rootKey, clockErrorMsMax });
     console.log(outcome === "created" ? `Created realm ${realm}` : `Kept realm ${realm} as it was`);
   },

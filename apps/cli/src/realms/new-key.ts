@@ -2,6 +2,7 @@ import { generateKeyPairSync } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { OperatorError } from "#protocol/operator-error";
 import { formatKeyFile, type KeyFileContents } from "#protocol/transit/key-file";
+import { readKeyFile } from "./key-files.ts";
 
 export function generateKey(): KeyFileContents {
   const { x, d } = generateKeyPairSync("ed25519").privateKey.export({ format: "jwk" });
@@ -17,4 +18,13 @@ export async function writeKeyFile(path: string, key: KeyFileContents): Promise<
     if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
     throw new OperatorError(`${path} exists, and a key is never overwritten`);
   }
+}
+
+/** The key in this file, which is first written, as a new root key of `realm`, if it does not exist. */
+export async function rootKeyAt(path: string, realm: string): Promise<KeyFileContents> {
+  const kept = await readKeyFile(path);
+  if (kept) return kept;
+  const key = { ...generateKey(), realm, principal: 0 };
+  await writeKeyFile(path, key);
+  return key;
 }

@@ -74,13 +74,17 @@ function replicaOf(journal: Journal, realm: string): RealmReplica {
   return new Replica(environment, realmLog(realm), realmMachine);
 }
 
+export function checkRealmName(realm: string): void {
+  if (!isLogName(realm))
+    throw new OperatorError("--realm must be 1 to 64 ASCII letters, digits and underscores");
+}
+
 async function withRealm<Result>(
   settings: JournalSettings,
   realm: string,
   use: (replica: RealmReplica) => Promise<Result>,
 ): Promise<Result> {
-  if (!isLogName(realm))
-    throw new OperatorError("--realm must be 1 to 64 ASCII letters, digits and underscores");
+  checkRealmName(realm);
   const journal = await openJournal(settings);
   try {
     return await use(replicaOf(journal, realm));

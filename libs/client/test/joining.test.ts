@@ -42,6 +42,14 @@ test("concurrent writes share requests, and each keeps its key, time and outcome
   expect(items.every(({ sentAt }) => sentAt !== undefined)).toBe(true);
 });
 
+test("writes with a cursor share requests too", async () => {
+  const { board, seen } = await fakeCluster([echo]);
+  const write = (id: string) => board.insert([{ id }], { cursor: { source: id, position: 1 } });
+  expect(await Promise.all(["1", "2"].map(write))).toEqual([accepted(1), accepted(2)]);
+  expect(seen.flatMap(itemsOf).map(({ input }) => input.cursor.source)).toEqual(["1", "2"]);
+  expect(seen).toHaveLength(1);
+});
+
 test("requests stay within the size limit, and boards never share one", async () => {
   const { client, board, seen } = await fakeCluster([echo]);
   await Promise.all([

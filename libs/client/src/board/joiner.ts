@@ -47,7 +47,7 @@ export class Joiner {
   }
 
   attempt(write: StampedWrite): Promise<BoardAttempt<Receipt>> {
-    if (!joinable.has(write.procedure) || write.idempotencyKey === undefined) {
+    if (!joinable.has(write.procedure)) {
       return sendAlone(this.#link, write);
     }
     const lane = this.#lanes.get(write.board) ?? { waiting: [], requests: 0 };

@@ -7,6 +7,7 @@ import type { BoardError } from "#protocol/board/errors";
 import { type Cursor, mutationInputs } from "#protocol/board/mutations";
 import { jsonObject } from "#protocol/board/rows";
 import { parseStrictJson } from "#protocol/strict-json";
+import { malformed } from "#protocol/transit/canonical";
 import { transitLimits } from "#protocol/transit/limits";
 import type { PendingBoardWrite } from "#protocol/transit/outputs";
 
@@ -57,10 +58,10 @@ async function send(board: Board, hex: string, cursor: Cursor): Promise<Sent> {
   const json = parseStrictJson(hexToBytes(hex), { depthMax: transitLimits.valueBytesMax });
   if (!json.ok) return refuse(json.problem);
   const mutation = emitted.safeParse(json.value);
-  if (!mutation.success) return refuse(z.prettifyError(mutation.error));
+  if (!mutation.success) return refuse(malformed(mutation.error).problem);
   const { procedure, input } = mutation.data;
   const checked = mutationInputs[procedure].safeParse(input);
-  if (!checked.success) return refuse(z.prettifyError(checked.error));
+  if (!checked.success) return refuse(malformed(checked.error).problem);
   return board.write(procedure, { ...checked.data, cursor });
 }
 

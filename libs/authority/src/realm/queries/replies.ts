@@ -21,7 +21,10 @@ export function readReplies(reading: Reading, { sends }: Selector<"replies">): F
   return {
     body: { replies: fitting(statuses, pageBytesMax) },
     scopes: [...new Set(awaited)],
-    idle: awaited.length === statuses.length,
+    // That a process is blocked is news to its callers.
+    idle: statuses.every(
+      (status) => "unsent" in status || ("queued" in status && status.queued.failure === null),
+    ),
   };
 }
 

@@ -13,3 +13,9 @@ export function checkWhole(what: string, value: number, max: number = timerMsMax
     throw new RangeError(`${what} must be a whole number from 1 to ${max}, not ${value}`);
   }
 }
+
+/** A misspelt field would otherwise be a handler that never runs, or a default that nobody chose. */
+export function checkFields(what: string, value: object, known: readonly string[]): void {
+  const unknown = Object.keys(value).find((field) => !known.includes(field));
+  if (unknown) throw new TypeError(`${what} has no field ${unknown}. It takes ${known.join(", ")}`);
+}

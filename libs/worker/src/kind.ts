@@ -3,7 +3,7 @@ import type { Change } from "#protocol/board/changes";
 import type { BoardError } from "#protocol/board/errors";
 import type { TransitErrorCode } from "#protocol/transit/errors";
 import type { Address } from "#protocol/transit/values";
-import { checkName, checkWhole } from "./checks.ts";
+import { checkFields, checkName, checkWhole } from "./checks.ts";
 import type { Effect, EffectOutcome } from "./effects/effect.ts";
 import type { Turn } from "./turns/turn.ts";
 
@@ -51,6 +51,11 @@ export interface Kind<State = unknown, Message = unknown, Reply = unknown>
   timeoutMs: number;
 }
 
+const fields = [
+  ...["name", "initial", "effects", "tries", "timeoutMs"],
+  ...["onMessage", "onEffect", "onUndelivered", "onBoardChange", "onBoardRejection"],
+];
+
 export function defineKind<
   State = undefined,
   Message = unknown,
@@ -59,6 +64,7 @@ export function defineKind<
 >(definition: KindDefinition<State, Message, Reply, Effects>): Kind<State, Message, Reply> {
   const { name, effects = [], tries = 5, timeoutMs = 30_000 } = definition;
   checkName("a kind's name", name);
+  checkFields(`kind ${name}`, definition, fields);
   checkWhole(`tries of kind ${name}`, tries);
   checkWhole(`timeoutMs of kind ${name}`, timeoutMs);
   if (new Set(effects.map((effect) => effect.name)).size < effects.length) {

@@ -2,6 +2,7 @@ import type { Realm } from "#client/transit/realm";
 import { checkName, checkWhole } from "./checks.ts";
 import { deliveries } from "./courier.ts";
 import { Executor } from "./effects/executor.ts";
+import { groupFor } from "./groups.ts";
 import { Intake, intakeLimits } from "./intake.ts";
 import type { Kind } from "./kind.ts";
 import { Membership } from "./membership.ts";
@@ -32,7 +33,7 @@ export async function startWorker(realm: Realm, options: WorkerOptions): Promise
   checkWhole("effectsMax", effectsMax, intakeLimits.tasksMax);
 
   const shift = await Shift.begin(realm, options);
-  const groups = kinds.map((kind) => ({ kind, membership: new Membership(shift, kind.name) }));
+  const groups: { kind: Kind; membership: Membership }[] = [];
   const loops: Promise<void>[] = [];
   const stop = async (): Promise<void> => {
     shift.stop();
@@ -41,7 +42,13 @@ export async function startWorker(realm: Realm, options: WorkerOptions): Promise
     await shift.end();
   };
 
-  const joined = await Promise.allSettled(groups.map(({ membership }) => membership.join()));
+  const joined = await Promise.allSettled(
+    kinds.map(async (kind) => {
+      const membership = new Membership(shift, await groupFor(shift, realm, kind));
+      groups.push({ kind, membership });
+      await membership.join();
+    }),
+  );
   const refused = joined.find((result) => result.status === "rejected");
   if (refused) {
     await stop();

@@ -10,11 +10,12 @@ import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
 import { joined } from "./scenarios/joined.ts";
+import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
 import { writes } from "./scenarios/writes.ts";
 
-const scenarios = { writes, joined, reads, groups, proxy, faults, hedges, growth };
+const scenarios = { writes, joined, reads, groups, processes, proxy, faults, hedges, growth };
 type Name = keyof typeof scenarios;
 
 function fromOneTo(max: number): (text: string) => number {

@@ -2,17 +2,18 @@ import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { Program, scratchFolder } from "#harness/program";
 import { until } from "#harness/until";
+import type { Counters } from "../counters.ts";
 import { Http } from "../load/http.ts";
 import type { Parts } from "../load/usage.ts";
-import { noteVersion, serversFolder, startServer } from "./programs.ts";
+import { serversFolder, startServer } from "./programs.ts";
 
-const server = join(
+export const restateServer = join(
   serversFolder,
   `node_modules/@restatedev/restate-server-${process.platform}-${process.arch}/bin/restate-server`,
 );
 
 /** A counter as a Restate virtual object. Restate has its network namespace to itself, so its ports are fixed. */
-export class Restate {
+export class Restate implements Counters {
   readonly parts: Parts;
   readonly #ingress = new Http("http://127.0.0.1:8080");
 
@@ -28,10 +29,9 @@ export class Restate {
     if (Object.keys(networkInterfaces()).some((name) => name !== "lo")) {
       throw new Error("Restate is run only in a network namespace that has nothing but loopback");
     }
-    noteVersion("Restate", server);
     const flags = ["--bind-ip", "127.0.0.1", "--listen-mode", "tcp", "--log-filter", "error"];
     const restate = new Program(
-      server,
+      restateServer,
       [...flags, "--base-dir", scratchFolder(), "--default-num-partitions", String(partitions)],
       { env: { ...process.env, RESTATE_DISABLE_TELEMETRY: "true" } },
     );
@@ -46,7 +46,6 @@ export class Restate {
     return started;
   }
 
-  /** Answers the counter's new total. */
   async add(key: string, amount: number): Promise<number> {
     return Number((await this.#ingress.post(`/counter/${key}/add`, String(amount))).text);
   }

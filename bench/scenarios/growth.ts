@@ -2,8 +2,9 @@ import { get } from "node:http";
 import { createParser } from "eventsource-parser";
 import { until } from "#harness/until";
 import { header } from "#protocol/headers";
+import { Counting, ProcessCounters } from "../counters.ts";
 import { type Figure, figure, growthOf } from "../figures.ts";
-import { contest, type Effort, type Score } from "../load/contest.ts";
+import { contest, type Effort, type Entrant, type Score } from "../load/contest.ts";
 import { openLoop, repeat } from "../load/loops.ts";
 import { cpuMicrosOf, cpuMicrosSince, residentMebibytes, sum } from "../load/usage.ts";
 import { Product } from "../product.ts";
@@ -16,8 +17,8 @@ const cacheBytesMax = 16 * MiB;
 const watchedWritesPerSecond = 50;
 
 /** One round, since the writes of more would themselves change the size. */
-async function costOfWrites(filling: Filling, { seconds }: Effort): Promise<Score> {
-  return (await contest({ seconds, rounds: 1 }, 64, { filling })).filling;
+async function costOf(entrant: Entrant, { seconds }: Effort): Promise<Score> {
+  return (await contest({ seconds, rounds: 1 }, 64, { entrant })).entrant;
 }
 
 async function largeBoard(effort: Effort): Promise<Figure[]> {
@@ -25,9 +26,9 @@ async function largeBoard(effort: Effort): Promise<Figure[]> {
   const idle = residentMebibytes(product.cluster.node("n1").program.pid);
   const filling = new Filling(product, "large");
   await product.load(filling, 100_000);
-  const small = await costOfWrites(filling, effort);
+  const small = await costOf(filling, effort);
   await product.load(filling, 1_000_000 - filling.made);
-  const large = await costOfWrites(filling, effort);
+  const large = await costOf(filling, effort);
   const stored = Number(await product.redis.info("used_memory")) / MiB;
 
   await product.cluster.restart();
@@ -62,7 +63,7 @@ async function writeToBoards(
   const empty = await storedBytes();
   await repeat(boards, 64, filling.call);
   const stored = ((await storedBytes()) - empty) / boards;
-  const score = await costOfWrites(filling, effort);
+  const score = await costOf(filling, effort);
   const cached = await Promise.all(
     product.cluster.nodes.map((node) => node.metric("lakefront_node_cache_bytes")),
   );
@@ -111,10 +112,23 @@ async function writeToWatchers(watchers: number, { seconds }: Effort): Promise<P
   return { cpuMicros };
 }
 
+async function callProcesses(count: number, effort: Effort): Promise<Score> {
+  const counters = await ProcessCounters.start();
+  const counting = new Counting(counters, "counter", count);
+  await repeat(count, 1024, counting.call);
+  const score = await costOf(counting, effort);
+  await counting.check();
+  await counters.stop();
+  return score;
+}
+
 /** Costs at one and at ten times the size. */
 export async function growth(effort: Effort): Promise<Figure[]> {
   const figures = [...(await largeBoard(effort)), ...(await manyBoards(effort))];
   const few = await writeToWatchers(100, effort);
   const many = await writeToWatchers(1000, effort);
-  return [...figures, growthOf("CPU a change and watcher, 1,000 watchers", many, "100", few)];
+  figures.push(growthOf("CPU a change and watcher, 1,000 watchers", many, "100", few));
+  const small = await callProcesses(10_000, effort);
+  const large = await callProcesses(100_000, effort);
+  return [...figures, growthOf("CPU a call and its turn, 100,000 processes", large, "10,000", small)];
 }

@@ -15,7 +15,8 @@ WORKDIR /app
 COPY --from=build /build/node_modules node_modules
 COPY --from=build /build/package.json package.json
 COPY --from=build /build/dist dist
+COPY examples/bank examples/bank
 # A new volume takes the owner of its mount point.
-RUN install -d -o node -g node /secrets
+RUN install -d -o node -g node /secrets /keys
 USER node
 ENTRYPOINT ["node", "/app/dist/lakefront.js"]

@@ -21,6 +21,10 @@ x-listening: &listening
   LAKEFRONT_HOST: 0.0.0.0
   LAKEFRONT_PORT: "8080"
 
+x-realm: &realm
+  LAKEFRONT_URL: http://router:8080
+  LAKEFRONT_KEY_FILE: /keys/bank.key
+
 x-server: &server
   <<: *lakefront
   restart: unless-stopped
@@ -95,11 +99,69 @@ services:
       <<: *listening
       LAKEFRONT_NODE: http://node1:8080,http://node2:8080,http://node3:8080
     ports: ["127.0.0.1:${LAKEFRONT_PORT:-8080}:8080"]
-    depends_on:
+    depends_on: &healthy-nodes
       node1: { condition: service_healthy }
       node2: { condition: service_healthy }
       node3: { condition: service_healthy }
 
+  # It holds the realm's key, so it is also the place to run commands such as `send`.
+  realm:
+    <<: *lakefront
+    command: [realm, init, --realm, bank, --create-key-file, /keys/bank.key, --clock-error-ms-max, "1000"]
+    environment:
+      <<: [*journal, *realm]
+    volumes: ["keys:/keys"]
+    depends_on:
+      init: { condition: service_completed_successfully }
+
+  worker:
+    <<: *lakefront
+    entrypoint: [node, /app/examples/bank/worker.mjs]
+    restart: unless-stopped
+    environment: *realm
+    volumes: ["keys:/keys:ro"]
+    depends_on:
+      realm: { condition: service_completed_successfully }
+      router: { condition: service_healthy }
+
+  prometheus:
+    profiles: [prometheus]
+    image: prom/prometheus:v3.5.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yaml
+      - --storage.tsdb.path=/prometheus
+      - --web.listen-address=0.0.0.0:9090
+    restart: unless-stopped
+    expose: ["9090"]
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - metrics:/prometheus
+      - ./prometheus/prometheus.yaml:/etc/prometheus/prometheus.yaml:ro
+      - ./prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+
+  toxiproxy:
+    profiles: [toxiproxy]
+    image: ghcr.io/shopify/toxiproxy:2.11.0
+    command: [-host, 0.0.0.0, -port, "8474", -config, /etc/toxiproxy.json]
+    expose: ["8474", "8081", "8082", "8083"]
+    ports: ["127.0.0.1:${TOXIPROXY_PORT:-8474}:8474"]
+    volumes: ["./toxiproxy.json:/etc/toxiproxy.json:ro"]
+    depends_on: *healthy-nodes
+
+  # A second router, which reaches the same nodes through Toxiproxy.
+  faulty-router:
+    <<: *server
+    profiles: [toxiproxy]
+    command: [router]
+    environment:
+      <<: *listening
+      LAKEFRONT_NODE: http://toxiproxy:8081,http://toxiproxy:8082,http://toxiproxy:8083
+    ports: ["127.0.0.1:${FAULTY_ROUTER_PORT:-8090}:8080"]
+    depends_on:
+      toxiproxy: { condition: service_started }
+
 volumes:
   journal:
   secrets:
+  keys:
+  metrics:

@@ -14,7 +14,7 @@ concurrency:
 
 jobs:
   checks:
-    name: .ci/run on Node ${{ matrix.node }}
+    name: Node ${{ matrix.node }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     strategy:
@@ -34,22 +34,8 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
-
-  smoke:
-    name: The compose cluster on Docker
-    runs-on: ubuntu-24.04
-    timeout-minutes: 30
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: actions/setup-node@v5
-        with:
-          node-version: "lts/*"
-          cache: npm
-      - uses: mamba-org/setup-micromamba@v2
-        with:
-          init-shell: none
-      - run: npm run test:interop -- test/interop/compose.test.ts
+      - name: Smoke-test the compose cluster on Docker
+        if: ${{ !cancelled() }}
+        run: npm run test:interop -- test/interop/compose.test.ts
         env:
           LAKEFRONT_SMOKE: docker

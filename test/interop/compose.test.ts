@@ -1,18 +1,36 @@
 import { readFileSync } from "node:fs";
+import { Toxiproxy } from "toxiproxy-node-client";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Endpoint } from "#harness/endpoint";
 import { lacks } from "#harness/tools";
+import { until } from "#harness/until";
 import { engineDeployment } from "./compose/engine.ts";
 import { localDeployment } from "./compose/local.ts";
 import { type Deployment, readServices } from "./compose/model.ts";
 import { runMainJob } from "./main-job.ts";
 
 const onEngine = process.env.LAKEFRONT_SMOKE === "docker";
+const profiles = ["prometheus", "toxiproxy"];
 
 describe.skipIf(await lacks("docker-compose"))("the compose file", () => {
   test("publishes the router alone, on loopback", async () => {
     const published = Object.entries(await readServices()).filter(([, service]) => service.ports);
     expect(published).toMatchObject([["router", { ports: [{ host_ip: "127.0.0.1", published: "8080" }] }]]);
+  });
+
+  test("with every profile, still publishes only on loopback", async () => {
+    const ports = Object.values(await readServices(profiles)).flatMap(({ ports = [] }) => ports);
+    expect(ports.map(({ host_ip }) => host_ip)).toEqual(Array(4).fill("127.0.0.1"));
+  });
+
+  test("gives the token secret only to the nodes, and the realm's key only to its worker", async () => {
+    const services = Object.entries(await readServices(profiles));
+    const holders = (volume) =>
+      services
+        .filter(([, { volumes }]) => volumes?.some(({ source }) => source === volume))
+        .map(([name]) => name);
+    expect(holders("secrets")).toEqual(["init", "node1", "node2", "node3"]);
+    expect(holders("keys")).toEqual(["realm", "worker"]);
   });
 
   test("builds an image that does not run as root", () => {
@@ -21,19 +39,26 @@ describe.skipIf(await lacks("docker-compose"))("the compose file", () => {
   });
 });
 
-const cannotRun = !onEngine && (await lacks("docker-compose", "redis-server", "redis-cli"));
+const cannotRun =
+  !onEngine && (await lacks("docker-compose", "redis-server", "redis-cli", "prometheus", "toxiproxy-server"));
 
 describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as local processes"}`, () => {
   let deployment: Deployment;
   let router: Endpoint;
 
   beforeAll(async () => {
-    deployment = await (onEngine ? engineDeployment() : localDeployment());
+    deployment = await (onEngine ? engineDeployment(profiles) : localDeployment(profiles));
     await deployment.up();
     const token = await deployment.run("node1", "token --board * --verb read --verb write".split(" "));
-    router = new Endpoint(deployment.url, token.trim());
+    router = new Endpoint(deployment.urlOf("router"), token.trim());
   });
   afterAll(() => deployment?.remove());
+
+  const deposit = async (amount: number, key: string) => {
+    const message = JSON.stringify({ type: "deposit", amount });
+    const flags = ["--deduplication-key", key, "--wait", "60s"];
+    return JSON.parse(await deployment.run("realm", ["send", "account/ann", message, ...flags]));
+  };
 
   test("refuses a request with no token", async () => {
     expect((await router.rpc("shop", "schema.read", {}, { token: null })).status).toBe(401);
@@ -41,7 +66,58 @@ describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as l
 
   test("runs the main job", () => runMainJob(router));
 
-  test("applies a write once across the death of its node and a restart of everything", async () => {
+  test("serves the console from the image", async () => {
+    const reply = await fetch(`${router.url}/console/console.js`);
+    expect([reply.status, reply.headers.get("content-type")]).toEqual([
+      200,
+      "text/javascript; charset=utf-8",
+    ]);
+  });
+
+  test("has a worker that answers messages in the realm", async () => {
+    expect(await deposit(100, "first")).toEqual({ balance: 100 });
+  });
+
+  test("has a Prometheus that scrapes the router and every node, and evaluates the rules", async () => {
+    const ask = async (path) =>
+      (await (await fetch(`${deployment.urlOf("prometheus")}/api/v1/${path}`)).json()).data;
+    const valueIs = (query, value) =>
+      until(
+        `${query} is ${value}`,
+        async () => (await ask(`query?${new URLSearchParams({ query })}`)).result[0].value[1] === value,
+      );
+    await valueIs("sum(up)", "4");
+    await valueIs("sum(lakefront_node_journal_up)", "3");
+    await valueIs('sum(lakefront_node_writes_total{kind="realm",outcome="accepted"}) > bool 0', "1");
+    const rules = await until("each rule is evaluated", async () => {
+      const [{ rules }] = (await ask("rules")).groups;
+      return rules.every(({ health }) => health !== "unknown") && rules;
+    });
+    expect(new Set(rules.map(({ health }) => health))).toEqual(new Set(["ok"]));
+  });
+
+  test("has a Toxiproxy that can lose every reply of a node, and a write still lands once", async () => {
+    const faulty = new Endpoint(deployment.urlOf("faulty-router"), router.token);
+    const server = await until(
+      "the faulty router serves",
+      async () => (await faulty.rpc("lossy", "schema.read", {})).servedBy,
+    );
+    const proxy = await new Toxiproxy(deployment.urlOf("toxiproxy")).get(server);
+    const toxic = await proxy.addToxic({
+      name: "mute",
+      type: "timeout",
+      stream: "downstream",
+      toxicity: 1,
+      attributes: { timeout: 0 },
+    });
+    const reply = await faulty.rpc("lossy", "mutate.insert", { rows: [{ id: "a" }], idempotencyKey: "once" });
+    await toxic.remove();
+    expect(reply.body.status).toBe("ok");
+    expect(reply.servedBy).not.toBe(server);
+    expect(await router.changes("lossy")).toHaveLength(1);
+  });
+
+  test("applies a write and a deposit once across the death of a node and a restart of everything", async () => {
     const write = { rows: [{ id: "a" }], idempotencyKey: "once" };
     const first = await router.rpc("shop", "mutate.insert", write);
     expect(first.body.status).toBe("ok");
@@ -51,9 +127,12 @@ describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as l
     expect(second.body).toEqual(first.body);
     expect(second.servedBy).not.toBe(first.servedBy);
 
+    const { balance } = await deposit(5, "second");
     await deployment.down();
     await deployment.up();
     expect((await router.rpc("shop", "mutate.insert", write)).body).toEqual(first.body);
     expect(await router.changes("shop")).toHaveLength(1);
+    await deposit(5, "second");
+    expect(await deposit(1, "third")).toEqual({ balance: balance + 1 });
   });
 });

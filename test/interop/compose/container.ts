@@ -8,6 +8,13 @@ import type { Service } from "./model.ts";
 const loopback = "127.0.0.1";
 const everyAddress = "0.0.0.0";
 
+/** The program that stands for the entry point of another project's image, whatever its tag. */
+const entrypoints: Record<string, string[]> = {
+  redis: [],
+  "prom/prometheus": ["prometheus"],
+  "ghcr.io/shopify/toxiproxy": ["toxiproxy-server"],
+};
+
 /** What the containers of one deployment share. */
 export interface Host {
   /** The loopback port that stands for each `service:port`. */
@@ -51,7 +58,11 @@ export class Container {
 
   /** Starts the entry point with the service's command, or with other arguments. */
   start(args = this.service.command ?? []): Promise<Program> {
-    return this.exec([...(this.service.entrypoint ?? this.image?.entrypoint ?? []), ...args]);
+    const { entrypoint, image = "" } = this.service;
+    return this.exec([
+      ...(entrypoint ?? this.image?.entrypoint ?? entrypoints[image.split(":")[0]]),
+      ...args,
+    ]);
   }
 
   async isHealthy(): Promise<boolean> {

@@ -1,5 +1,5 @@
 import { mkdirSync, readFileSync } from "node:fs";
-import { join, posix } from "node:path";
+import { dirname, join, posix } from "node:path";
 import { scratchFolder } from "#harness/program";
 import { npmEnvironment, succeed } from "#harness/succeed";
 
@@ -55,7 +55,9 @@ export async function buildImage(project: string, dockerfile: string): Promise<I
         const stage = /^--from=(.+)/.exec(words[0])?.[1];
         const from = stage ? (stages.get(stage) as Image).root : context;
         const sources = words.slice(stage ? 1 : 0, -1).map((path) => `${from}/${path}`);
-        await succeed("cp", ["-RP", ...sources, inImage(words.at(-1) as string)]);
+        const target = inImage(words.at(-1) as string);
+        mkdirSync(dirname(target), { recursive: true });
+        await succeed("cp", ["-RP", ...sources, target]);
         break;
       }
       case "RUN":

@@ -69,7 +69,7 @@ export async function localDeployment(profiles: string[] = []): Promise<Deployme
     await Promise.all(Object.keys(services).map(act));
   };
   return {
-    url: `http://127.0.0.1:${host.ports.get(`router:${services.router.ports?.[0].target}`)}`,
+    urlOf: (name) => `http://127.0.0.1:${host.ports.get(`${name}:${services[name].ports?.[0].target}`)}`,
     up: () =>
       forEachService((name) =>
         reach(name, services[name].healthcheck ? "service_healthy" : "service_started"),

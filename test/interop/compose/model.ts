@@ -7,6 +7,7 @@ export const composeFile = join(import.meta.dirname, "../../../infra/compose.yam
 
 /** A service as `docker-compose config` normalises it. */
 export interface Service {
+  image?: string;
   build?: { context: string; dockerfile: string };
   entrypoint?: string[] | null;
   command?: string[] | null;
@@ -22,8 +23,8 @@ export type Services = Record<string, Service>;
 
 /** The compose cluster, run by an engine or as local processes. Its volumes last until `remove`. */
 export interface Deployment {
-  /** The router's. */
-  url: string;
+  /** The URL of a service's published port. */
+  urlOf(service: string): string;
   /** Starts whatever is not running, and waits until it is healthy. */
   up(): Promise<void>;
   /** Runs a service's image once with other arguments, and returns what it printed. */

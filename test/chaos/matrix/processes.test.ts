@@ -1,0 +1,51 @@
+import { beforeAll, expect } from "vitest";
+import { startRedis } from "#harness/redis";
+import { testWith } from "#harness/tools";
+import { until } from "#harness/until";
+import { Random } from "../simulation/world/random.ts";
+import { suffer } from "./fault.ts";
+import { freeze, processFaults, sqlFaults } from "./process-faults.ts";
+import { redisAilments, redisOutages, wipe } from "./redis-faults.ts";
+import { Rig, rigTools } from "./rig.ts";
+import { Round } from "./round.ts";
+import { expectNoService } from "./service.ts";
+
+const test = await testWith(...rigTools);
+
+let rig: Rig;
+beforeAll(async () => {
+  rig = await Rig.start({
+    journal: await startRedis(),
+    workers: 2,
+    nodeFlags: ["--sql-silence-ms-max", "1500"],
+  });
+});
+
+for (const [seed, fault] of [...processFaults, ...sqlFaults, ...redisOutages, ...redisAilments].entries()) {
+  test(`${fault.name}: ${fault.causesDoubt ? "writes are left in doubt, and " : ""}no answer is a lie`, async () => {
+    const { board, realm } = await suffer(rig, fault, seed);
+    expect(Math.min(board, realm)).toBeGreaterThanOrEqual(fault.causesDoubt ? 1 : 0);
+  });
+}
+
+test("a worker that was taken for dead and comes back doubles no turn and no effect", async () => {
+  const members = async () => (await rig.root.query("workers", { group: "actor" })).body.members;
+  await Round.run(rig, new Random(1), async (round) => {
+    await until("both workers are members", async () => (await members()).length === 2);
+    const thaw = await freeze(rig.workers[0]);
+    await until("its peer has taken over", async () => (await members()).length === 1);
+    await round.advance(30);
+    await thaw();
+    await until("it is a member again", async () => (await members()).length === 2);
+  });
+});
+
+test("a wiped Redis is never taken for empty boards and realms, and no node starts on it", async () => {
+  await Round.run(rig, new Random(1), async () => {
+    const restore = await wipe(rig.redis);
+    await expectNoService(rig, { board: rig.boards[0], realm: true });
+    const node = await rig.operate("node", "--id", "late", "--port", "0");
+    expect(node).toMatchObject({ code: 1, stderr: expect.stringMatching(/lakefront init/) });
+    await restore();
+  });
+});

@@ -1,0 +1,93 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { type Realm, RealmError } from "#client/node";
+import { until } from "#harness/until";
+import type { RealmHistory } from "../history/format.ts";
+import { inboxOf, RealmCalls } from "../history/realm-calls.ts";
+import type { Random } from "../simulation/world/random.ts";
+import type { Rig } from "./rig.ts";
+import { type Pace, Traffic } from "./traffic.ts";
+import { hasEffect } from "./workers.ts";
+
+const idsPerRound = 1_000_000;
+
+function unlessUnreadable(error: unknown) {
+  if (!(error instanceof RealmError)) throw error;
+}
+
+/** Senders to a few new processes, whose turns the rig's workers take. */
+export class RealmTraffic extends Traffic {
+  readonly calls: RealmCalls;
+  private readonly firstId: number;
+  private readonly processes: string[];
+
+  constructor(
+    private readonly rig: Rig,
+    random: Random,
+    { restMsMax }: Pace,
+  ) {
+    super(random);
+    this.firstId = rig.nextId;
+    rig.nextId += idsPerRound;
+    this.calls = new RealmCalls("relay", this.firstId);
+    this.processes = ["p", "q", "r"].map((name) => `${this.firstId}/${name}`);
+    writeFileSync(rig.effectsFile, "");
+
+    const { patient, hasty, direct } = rig.senders;
+    for (const realm of [patient, hasty, hasty, hasty]) this.seat("the router", realm, restMsMax);
+    for (const [index, realm] of direct.entries())
+      this.seat(rig.cluster.nodes[index].id, realm, 2 * restMsMax);
+  }
+
+  /** Call it once the senders have stopped. It lets the workers finish, reads every node, and then the sinks. */
+  async audit(): Promise<RealmHistory> {
+    const { rig, calls, processes } = this;
+    const { root } = rig;
+    const live = await until("the workers have finished", async () => {
+      const { items } = await root.inspect("processes", { phase: "ready", limit: 256 });
+      return (
+        items.every(
+          ({ kind, queued, pending_outputs }) => kind === "sink" || queued + pending_outputs === 0,
+        ) && items
+      );
+    });
+    const reading = rig.cluster.nodes.flatMap((node) =>
+      processes.map((process) => calls.inspect(node.id, rig.rootAt(node.url), process)),
+    );
+    await Promise.all(reading);
+
+    const sinks = <Value>(suffix: string) =>
+      Promise.all(processes.map((process) => inboxOf<Value>(root, "sink", process + suffix)));
+    const [passedOn, results] = await Promise.all([
+      sinks<number>(""),
+      sinks<{ write: number; status: string }>("/effects"),
+    ]);
+    // A worker that was taken for dead may only now run an effect of an earlier round.
+    const ran = readFileSync(rig.effectsFile, "utf8")
+      .split("\n")
+      .map(Number)
+      .filter((write) => write >= this.firstId);
+    await Promise.all(live.map(({ pid }) => root.operate({ retire: { pid } })));
+    return {
+      version: 1,
+      surface: "realm",
+      writes: calls.writes,
+      reads: calls.reads,
+      inputs: Object.fromEntries(processes.map((process, index) => [process, passedOn[index]])),
+      effects: { ran, results: results.flat(), expected: passedOn.flat().filter(hasEffect) },
+    };
+  }
+
+  private seat(via: string, realm: Realm, restMsMax: number) {
+    const { calls, random } = this;
+    this.repeat(restMsMax, async () => {
+      const process = random.pick(this.processes);
+      if (random.chance(0.2)) return calls.inspect(via, realm, process).catch(unlessUnreadable);
+      const sentAt = random.chance(0.2) ? Date.now() : undefined;
+      const { write, pending } = await calls.send(realm, process, sentAt);
+      this.noteDoubt(write);
+      const verdict = await this.conclude(write, pending && (() => calls.settle(realm, write, pending)));
+      if (sentAt && verdict?.outcome === "accepted")
+        await calls.duplicate(this.rig.senders.patient, write, sentAt);
+    });
+  }
+}

@@ -1,0 +1,152 @@
+import { join } from "node:path";
+import { type Client, type CommandStore, connect, connectRealm, generateKey, type Realm } from "#client/node";
+import { type Cluster, startCluster } from "#harness/cluster";
+import { type Program, runLakefront } from "#harness/program";
+import type { RedisServer } from "#harness/redis";
+import { type Link, startToxiproxy } from "#harness/toxiproxy";
+import { action } from "#protocol/transit/authorization";
+import { porcupine } from "../history/check-linearizable.ts";
+import { WorkerProcess } from "./workers.ts";
+
+export const rigTools = ["redis-server", "toxiproxy-server", porcupine];
+export const realmName = "chaos";
+
+export const patience = {
+  /** Outlasts any fault. */
+  patient: { backoffMsMin: 10, backoffMsMax: 100 },
+  /** One short attempt, so that a fault shows as an outcome. */
+  hasty: { retryForMs: 0, attemptMsMax: 300 },
+};
+
+export interface RigOptions {
+  /** One server, which is reached through proxies, or the URL of several that find each other's addresses. */
+  journal: RedisServer | string;
+  journalFlags?: string[];
+  nodeFlags?: string[];
+  nodes?: number;
+  workers?: number;
+  boards?: string[];
+}
+
+export type Tier = "client to router" | "router to node" | "node to Redis";
+
+/** Clients, workers, a router and its nodes on a journal, with a proxy on each link. */
+export class Rig {
+  cluster!: Cluster;
+  toxiproxy!: Program;
+  readonly links: Record<Tier, Link[]> = {
+    "client to router": [],
+    "router to node": [],
+    "node to Redis": [],
+  };
+  readonly workers: WorkerProcess[] = [];
+  readonly boards: string[];
+  effectsFile!: string;
+  /** These two reach the router by no proxy. They prepare and audit. */
+  client!: Client;
+  root!: Realm;
+  /** Callers of the realm. `direct` has one for each node, and they share a key, so their sequences collide. */
+  senders!: { patient: Realm; hasty: Realm; direct: Realm[] };
+  /** Write ids are never used twice in one rig. */
+  nextId = 1;
+  /** Writes of earlier rounds that are still in doubt, and so may land in a later one. */
+  readonly strays = new Set<number>();
+  private readonly rootKey = generateKey();
+
+  private constructor(readonly options: RigOptions) {
+    this.boards = options.boards ?? ["chaos"];
+  }
+
+  static async start(options: RigOptions) {
+    const rig = new Rig(options);
+    await rig.startCluster();
+    await rig.startRealm();
+    return rig;
+  }
+
+  get redis() {
+    return this.options.journal as RedisServer;
+  }
+
+  /** The router, through its proxy. */
+  get url() {
+    return this.links["client to router"][0].url;
+  }
+
+  /** Runs an operator's command on the journal. */
+  operate(...args: string[]) {
+    return runLakefront([...args, "--journal", this.cluster.journal, ...(this.options.journalFlags ?? [])]);
+  }
+
+  rootAt(url: string, retry: object = patience.patient, store?: CommandStore) {
+    return connectRealm({ url, realm: realmName, key: this.rootKey.secretKey, retry, store });
+  }
+
+  private async startCluster() {
+    const { journal, journalFlags, nodeFlags = [], nodes = 3 } = this.options;
+    const toxiproxy = await startToxiproxy();
+    this.toxiproxy = toxiproxy.program;
+    const through = async (tier: Tier, index: number, url: string) => {
+      this.links[tier][index] = await toxiproxy.proxy(url);
+      return this.links[tier][index].url;
+    };
+    const indexOf = (id: string) => Number(id.slice(1)) - 1;
+    this.cluster = await startCluster({
+      journal: typeof journal === "string" ? journal : journal.url,
+      journalFlags,
+      nodes,
+      env: {
+        LAKEFRONT_LOG_LEVEL: "warn",
+        LAKEFRONT_CHECKPOINT_BYTES_MIN: "50000",
+        LAKEFRONT_APPEND_MS_MAX: "250",
+        LAKEFRONT_WATCH_POLL_MS: "50",
+        LAKEFRONT_SQL_PROCESSES_MAX: "1",
+        LAKEFRONT_SQL_ISOLATION_MS: "1",
+        LAKEFRONT_DEMOTION_MS: "50",
+      },
+      nodeFlags,
+      journalUrlFor: (id, url) =>
+        typeof journal === "string" ? url : through("node to Redis", indexOf(id), url),
+      nodeUrlFor: (node) => through("router to node", indexOf(node.id), node.url),
+    });
+    await through("client to router", 0, this.cluster.url);
+    this.client = connect({ url: this.cluster.url, retry: patience.patient });
+  }
+
+  private async startRealm() {
+    const init = await this.operate(
+      "realm",
+      "init",
+      "--realm",
+      realmName,
+      "--root-key",
+      this.rootKey.publicKey,
+    );
+    if (init.code !== 0) throw new Error(init.stderr);
+    this.root = this.rootAt(this.cluster.url);
+    const enroll = async (name: string) => {
+      const { publicKey, secretKey: key } = generateKey();
+      const grants = [{ processes: { actions: action.send | action.inspect, scope: { realm: {} } } }];
+      const enrolled = await this.root.policy.enroll({ name, publicKey, grants });
+      if (enrolled.outcome !== "accepted") throw new Error(enrolled.error.message);
+      const { principal } = enrolled.value;
+      return (url: string, retry: object) => connectRealm({ url, realm: realmName, principal, key, retry });
+    };
+    const direct = await enroll("direct");
+    this.senders = {
+      patient: (await enroll("patient"))(this.url, patience.patient),
+      hasty: (await enroll("hasty"))(this.url, patience.hasty),
+      direct: this.cluster.nodes.map((node) => direct(node.url, patience.hasty)),
+    };
+
+    this.effectsFile = join(this.cluster.folder, "effects");
+    const terms = {
+      url: this.url,
+      realm: realmName,
+      key: this.rootKey.secretKey,
+      effectsFile: this.effectsFile,
+    };
+    const starts = Array.from({ length: this.options.workers ?? 1 }, () => new WorkerProcess(terms).start());
+    this.workers.push(...(await Promise.all(starts)));
+  }
+}

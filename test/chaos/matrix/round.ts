@@ -1,0 +1,103 @@
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { checkHistory } from "../history/check.ts";
+import { checkLinearizable } from "../history/check-linearizable.ts";
+import type { History, Violation } from "../history/format.ts";
+import type { Random } from "../simulation/world/random.ts";
+import { BoardTraffic } from "./board-traffic.ts";
+import { RealmTraffic } from "./realm-traffic.ts";
+import type { Rig } from "./rig.ts";
+import type { Pace } from "./traffic.ts";
+
+const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
+const gentle: Pace = { bulkCallers: 0, restMsMax: 20 };
+
+/** Traffic on both surfaces, from its start to its check. */
+export class Round {
+  /** What was done to the cluster, and after how many of the first board's writes. */
+  readonly diary: string[] = [];
+
+  private constructor(
+    readonly rig: Rig,
+    readonly random: Random,
+    readonly boards: BoardTraffic[],
+    readonly realm: RealmTraffic,
+  ) {}
+
+  static async start(rig: Rig, random: Random, pace = gentle) {
+    const boards = await Promise.all(rig.boards.map((board) => BoardTraffic.start(rig, board, random, pace)));
+    return new Round(rig, random, boards, new RealmTraffic(rig, random, pace));
+  }
+
+  /** Runs `body`, which must heal what it breaks, and then checks. It throws, and keeps the evidence, at any lie. */
+  static async run(rig: Rig, random: Random, body: (round: Round) => Promise<unknown>, pace?: Pace) {
+    const round = await Round.start(rig, random, pace);
+    let histories: History[] | undefined;
+    try {
+      await round.advance();
+      await body(round);
+      round.note("healed");
+      await round.advance();
+      await round.stop();
+      histories = await Promise.all(round.traffic.map((traffic) => traffic.audit()));
+      const violations = [...histories.flatMap(checkHistory), ...(await checkLinearizable(histories))];
+      if (violations.length > 0) throw new Error(describe(violations));
+      return histories;
+    } catch (error) {
+      round.stop().catch(() => {});
+      for (const board of round.boards) board.abandon();
+      throw new Error(`${error.message}\nThe history and the logs are in ${round.keep(histories)}`, {
+        cause: error,
+      });
+    }
+  }
+
+  get traffic() {
+    return [...this.boards, this.realm];
+  }
+
+  /** How many have been recorded. */
+  get operations() {
+    return this.traffic.reduce((sum, { calls }) => sum + calls.writes.length + calls.reads.length, 0);
+  }
+
+  get doubts() {
+    return { board: this.boards.reduce((sum, { doubts }) => sum + doubts, 0), realm: this.realm.doubts };
+  }
+
+  note(event: string) {
+    this.diary.push(
+      `${new Date().toISOString()} after ${this.boards[0].calls.writes.length} writes: ${event}`,
+    );
+  }
+
+  /** Waits until every board and the realm have accepted more writes, which shows that service goes on. */
+  async advance(writes = 10) {
+    await Promise.all(this.traffic.map((traffic) => traffic.advance(writes)));
+  }
+
+  async stop() {
+    await Promise.all(this.traffic.map((traffic) => traffic.stop()));
+  }
+
+  private keep(histories: History[] | undefined) {
+    mkdirSync(failuresFolder, { recursive: true });
+    const folder = mkdtempSync(join(failuresFolder, "failure-"));
+    const recorded = histories ?? this.traffic.map(({ calls: { writes, reads } }) => ({ writes, reads }));
+    writeFileSync(join(folder, "histories.json"), JSON.stringify(recorded));
+    writeFileSync(join(folder, "faults.txt"), this.diary.join("\n"));
+    writeFileSync(join(folder, "toxiproxy.log"), this.rig.toxiproxy.output);
+    const { router, nodes } = this.rig.cluster;
+    for (const { id, program } of [router, ...nodes])
+      writeFileSync(join(folder, `${id}.log`), program.output);
+    for (const [index, { program }] of this.rig.workers.entries()) {
+      writeFileSync(join(folder, `worker${index + 1}.log`), program.output);
+    }
+    return folder;
+  }
+}
+
+function describe(violations: Violation[]) {
+  const lines = violations.slice(0, 8).map(({ lie, detail }) => `  ${lie}: ${detail.slice(0, 600)}`);
+  return [`The history has ${violations.length} or more violations:`, ...lines].join("\n");
+}

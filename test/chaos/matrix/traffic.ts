@@ -1,0 +1,81 @@
+import { setTimeout as pause } from "node:timers/promises";
+import { until } from "#harness/until";
+import { type Answer, verdictOf, type Write } from "../history/format.ts";
+import type { Random } from "../simulation/world/random.ts";
+
+export interface Pace {
+  /** Callers of each board that only write, in joined requests, besides those of every style. */
+  bulkCallers: number;
+  /** The longest rest of any other caller between two operations. */
+  restMsMax: number;
+}
+
+/** How long doubt may outlast the last fault before the history is checked, and fails, with it. */
+const resolveMsMax = 60_000;
+/** Keeps a round that hangs from filling memory. */
+const operationsMax = 250_000;
+
+/** The callers of one surface in one round. */
+export abstract class Traffic {
+  /** First answers that were uncertain, to writes of which no earlier copy can have existed. */
+  doubts = 0;
+  accepted = 0;
+  private operations = 0;
+  private stoppedAt: number | undefined;
+  private readonly callers: Promise<void>[] = [];
+  private failure: unknown;
+
+  constructor(protected readonly random: Random) {}
+
+  /** Waits until this many more writes have been accepted. */
+  async advance(writes: number) {
+    const goal = this.accepted + writes;
+    await until(
+      `${this.constructor.name} has ${writes} more writes`,
+      () => this.failure || this.accepted >= goal,
+    );
+    if (this.failure) throw this.failure;
+  }
+
+  /** Each caller first resolves what it has in doubt. */
+  async stop() {
+    this.stoppedAt ??= performance.now();
+    await Promise.all(this.callers);
+    if (this.failure) throw this.failure;
+  }
+
+  protected repeat(restMsMax: number, operation: () => Promise<unknown>) {
+    const loop = async () => {
+      while (this.stoppedAt === undefined) {
+        if (++this.operations > operationsMax)
+          throw new Error(`the round passed ${operationsMax} operations`);
+        await operation();
+        if (restMsMax > 0) await pause(this.random.between(0, restMsMax));
+      }
+    };
+    const fail = (error: unknown) => {
+      this.failure ??= error;
+    };
+    this.callers.push(loop().catch(fail));
+  }
+
+  /** Asks `again` until the write has a verdict, or can never have one. */
+  protected async conclude(write: Write<unknown>, again?: () => Promise<unknown>) {
+    const isForgotten = (answer: Answer) => "error" in answer && answer.error === "HistoryReclaimed";
+    const isLate = () => performance.now() - (this.stoppedAt ?? Number.POSITIVE_INFINITY) > resolveMsMax;
+    while (again && !verdictOf(write) && !isForgotten(write.answers.at(-1)) && !isLate()) {
+      if (write.answers.length > 1) await pause(20);
+      await again();
+    }
+    const verdict = verdictOf(write);
+    if (verdict?.outcome === "accepted") this.accepted++;
+    // A caller that is refused at once would otherwise spin for as long as the fault lasts.
+    else if (!verdict || /Unavailable|Unreachable|Overloaded|Quarantined/.test(verdict.error))
+      await pause(20);
+    return verdict;
+  }
+
+  protected noteDoubt({ answers }: Write<unknown>) {
+    if (answers[0].outcome === "uncertain") this.doubts++;
+  }
+}

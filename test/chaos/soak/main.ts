@@ -1,0 +1,52 @@
+import { Command, InvalidArgumentError } from "commander";
+import buildProduct from "#harness/build-product";
+import { cleanUp } from "#harness/program";
+import { type SoakOptions, soak, type Tally } from "./soak.ts";
+
+function whole(text: string) {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("It must be a whole number of up to 9 digits.");
+  return Number(text);
+}
+
+const options = new Command("npm run chaos --")
+  .description("Runs a cluster under mixed faults and checks its history, until every minimum is reached.")
+  .option("--seed <n>", "chooses the sequence of faults", whole, 1)
+  .option("--seconds <n>", "the least time to run", whole, 60)
+  .option("--operations <n>", "the least operations to check", whole, 0)
+  .option("--faults <n>", "the least faults to inject", whole, 0)
+  .option("--operations-per-fault <n>", "the least operations for each fault, on average", whole, 2000)
+  .parse()
+  .opts<SoakOptions>();
+
+function printProgress({ rounds, seconds, operations, faultCount }: Tally) {
+  const memory = Math.round(process.memoryUsage.rss() / 2 ** 20);
+  console.log(
+    `Round ${rounds} holds: ${seconds} s, ${operations} operations, ${faultCount} faults, ${memory} MiB`,
+  );
+}
+
+const removeBuild = await buildProduct();
+
+async function exit(code: number) {
+  cleanUp();
+  await removeBuild();
+  process.exit(code);
+}
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => exit(130));
+
+try {
+  const tally = await soak(options, printProgress);
+  console.log("\nFaults");
+  for (const name of Object.keys(tally.faults).sort())
+    console.log(`${`${tally.faults[name]}`.padStart(6)}  ${name}`);
+  console.log("\nReads, and writes by their first answer");
+  console.table(tally.surfaces);
+  console.log(
+    `Seed ${options.seed}: ${tally.operations} operations and ${tally.faultCount} faults in ${tally.seconds} s.`,
+    "None lost, doubled or falsely rejected.",
+  );
+  await exit(0);
+} catch (error) {
+  console.error(`Seed ${options.seed} failed.`, error);
+  await exit(1);
+}

@@ -15,9 +15,11 @@ export const boardSettings = {
   ...clusterSettings,
 };
 
-export function checkClusterUrl(url: string): void {
+export function checkClusterUrl(url: string, flag = "--url"): void {
   if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
-    throw new OperatorError(`--url must be like ${clusterSettings.url.default}, not ${JSON.stringify(url)}`);
+    throw new OperatorError(
+      `${flag} must be like ${clusterSettings.url.default}, not ${JSON.stringify(url)}`,
+    );
   }
 }
 

@@ -1,0 +1,23 @@
+import { journalSettings, openJournalToRead } from "#journal/open";
+import { OperatorError } from "#protocol/operator-error";
+import { setting } from "#protocol/settings";
+import { defineCommand } from "../command.ts";
+import { backUp } from "../storage/backup.ts";
+import { labelOf } from "../storage/log-choice.ts";
+
+export const command = defineCommand({
+  arguments: { file: "The backup file to create." },
+  flags: {
+    skipDamaged: setting.switch("Leave out a damaged log instead of stopping. The exit status is still 1."),
+  },
+  settings: journalSettings,
+  async run({ file, skipDamaged, ...settings }) {
+    const journal = await openJournalToRead(settings);
+    const { tally, bytes, omitted } = await backUp(journal, file, { skipDamaged }).finally(() =>
+      journal.close(),
+    );
+    for (const { log, reason } of omitted) console.log(`Left out ${labelOf(log)}: ${reason}`);
+    console.log(`Backed up ${tally} to ${file} (${bytes} bytes)`);
+    if (omitted.length > 0) throw new OperatorError(`${file} was written, but lacks the damaged logs`);
+  },
+});

@@ -1,0 +1,45 @@
+import { everyLog } from "#journal/every-log";
+import { journalSettings, openJournalToRead } from "#journal/open";
+import { OperatorError } from "#protocol/operator-error";
+import { setting } from "#protocol/settings";
+import { defineCommand } from "../command.ts";
+import { chosenLog, labelOf } from "../storage/log-choice.ts";
+import { Tally } from "../storage/parts.ts";
+import { verifyLog } from "../storage/verify.ts";
+
+export const command = defineCommand({
+  flags: {
+    board: setting.optionalText("Verify only this board."),
+    realm: setting.optionalText("Verify only this realm."),
+  },
+  settings: journalSettings,
+  async run({ board, realm, ...settings }) {
+    const chosen = chosenLog({ board, realm });
+    const journal = await openJournalToRead(settings);
+    const tally = new Tally();
+    let signatures = 0;
+    const failures: string[] = [];
+    try {
+      const found = chosen && (await journal.read(chosen, 0, 0));
+      if (chosen && found?.head.position === 0 && !found.quarantine) {
+        throw new OperatorError(`there is no ${labelOf(chosen)}`);
+      }
+      for await (const log of chosen ? [chosen] : everyLog(journal)) {
+        const verdict = await verifyLog(journal, log);
+        if ("problem" in verdict) {
+          failures.push(labelOf(log));
+          console.log(`${labelOf(log)}: ${verdict.problem}`);
+        } else {
+          tally.add(verdict.tally);
+          signatures += verdict.signatures;
+        }
+      }
+    } finally {
+      await journal.close();
+    }
+    console.log(`Verified ${tally}; signatures checked: ${signatures}`);
+    if (failures.length === 0) return;
+    const others = failures.length > 1 ? ` and ${failures.length - 1} more` : "";
+    throw new OperatorError(`verification failed for ${failures[0]}${others}`);
+  },
+});

@@ -1,0 +1,56 @@
+import { positionAbove } from "#authority/replica/incarnation";
+import { everyLog } from "#journal/every-log";
+import type { Journal, LogId } from "#journal/journal";
+import { OperatorError } from "#protocol/operator-error";
+import { BackupWriter } from "./backup-writer.ts";
+import { Damage } from "./damage.ts";
+import { labelOf } from "./log-choice.ts";
+import { despiteWriters, LogReader } from "./log-reader.ts";
+import { latestTime } from "./new-incarnation.ts";
+import { type PartOf, Tally } from "./parts.ts";
+
+export interface Backup {
+  tally: Tally;
+  bytes: number;
+  omitted: PartOf<"omitted">[];
+}
+
+export async function backUp(journal: Journal, path: string, { skipDamaged = false } = {}): Promise<Backup> {
+  const { id: installation, restored } = journal.installation;
+  const tally = new Tally();
+  const omitted: Backup["omitted"] = [];
+  let positionMax = restored?.position ?? 0;
+
+  async function copy(writer: BackupWriter, log: LogId): Promise<void> {
+    const ofLog = new Tally();
+    for await (const part of new LogReader(journal, log).parts()) {
+      ofLog.take(part);
+      if (part.type === "end") {
+        positionMax = Math.max(positionMax, part.head.position, part.quarantine?.position ?? 0);
+      }
+      await writer.add(part);
+    }
+    tally.add(ofLog);
+  }
+
+  const bytes = await BackupWriter.create(path, async (writer) => {
+    const startedAt = await journal.time();
+    for await (const log of everyLog(journal)) {
+      try {
+        await despiteWriters(log, () => writer.allOrNothing(() => copy(writer, log)));
+      } catch (error) {
+        if (!(error instanceof Damage)) throw error;
+        if (!skipDamaged) {
+          throw new OperatorError(`${labelOf(log)} is ${error.message}; --skip-damaged backs up the others`);
+        }
+        const part = { type: "omitted", log, reason: error.message } as const;
+        omitted.push(part);
+        await writer.add(part);
+      }
+    }
+    // The source's clock speaks for the logs that were left out, and for a restore on a machine whose own is behind.
+    positionMax = Math.max(positionMax, positionAbove(await latestTime(journal)));
+    await writer.add({ type: "trailer", installation, startedAt, positionMax });
+  });
+  return { tally, bytes, omitted };
+}

@@ -1,0 +1,110 @@
+import { randomUUID } from "node:crypto";
+import { everyLog } from "#journal/every-log";
+import type { Journal } from "#journal/journal";
+import { beforeSealing, type Marker, requireServing } from "#journal/marker";
+import { type JournalSettings, openStore } from "#journal/open";
+import type { Store } from "#journal/store";
+import { OperatorError } from "#protocol/operator-error";
+import { Damage } from "./damage.ts";
+import type { Loader } from "./loader.ts";
+import { labelOf } from "./log-choice.ts";
+import { LogReader } from "./log-reader.ts";
+import { Tally } from "./parts.ts";
+import { resumably, Target } from "./target.ts";
+
+/**
+ * A move keeps every position, so its history must go on in one store only. The target is claimed under the
+ * move's id, the source is sealed under the same id, and only a store that bears that id can finish or cancel it.
+ */
+interface Sides {
+  source: Store;
+  /** The source's marker without a seal. */
+  serving: Marker;
+  /** The move that has sealed the source, if one has. */
+  sealedBy: string | undefined;
+  target: Target;
+}
+
+export interface Route {
+  from: JournalSettings;
+  to: JournalSettings;
+}
+
+async function withSides<Result>(
+  { from, to }: Route,
+  use: (sides: Sides) => Promise<Result>,
+): Promise<Result> {
+  const servingOf = (found: Marker | undefined): Marker =>
+    requireServing(beforeSealing(found), from.installation);
+  const { store: source, marker } = await openStore(from, servingOf);
+  try {
+    return await Target.use(to, (target) => {
+      const sealedBy = marker?.move;
+      if (sealedBy === undefined || sealedBy === target.found?.origin) {
+        return use({ source, serving: servingOf(marker), sealedBy, target });
+      }
+      throw new OperatorError(
+        "the source was sealed by a move to another store; if that store is lost, back the source up and restore the file",
+      );
+    });
+  } finally {
+    await source.close();
+  }
+}
+
+function isUnfinished(marker: Marker | undefined): marker is Marker {
+  return marker?.status === "creating" || marker?.status === "restoring";
+}
+
+/** Answers no tally if the move had been finished before. */
+export function move(route: Route): Promise<{ installation: string; tally?: Tally }> {
+  return withSides(route, async ({ source, serving, sealedBy, target }) => {
+    const { found } = target;
+    if (sealedBy !== undefined && found?.status === "open") return { installation: found.id };
+    if (found?.status === "open" && found.id === serving.id)
+      throw target.refusal("it is the source's installation");
+
+    const prefix = `move:${serving.id}:`;
+    const origin =
+      isUnfinished(found) && found.origin?.startsWith(prefix) ? found.origin : prefix + randomUUID();
+    const marker = await target.claim({ origin, restored: serving.restored }, serving.id);
+    const sealed: Marker = { ...serving, status: "sealed", move: origin };
+    const tally = new Tally();
+    await resumably("run this again to go on, or with --cancel to serve from the source again", async () => {
+      if (!(await source.changeMarker(serving, sealed)))
+        throw new OperatorError("the source could not be sealed");
+      await target.fill(marker, (loader) => copy(source.journal(sealed), loader, tally));
+    });
+    return { installation: marker.id, tally };
+  });
+}
+
+async function copy(journal: Journal, loader: Loader, tally: Tally): Promise<void> {
+  for await (const log of everyLog(journal)) {
+    try {
+      for await (const part of new LogReader(journal, log).parts()) {
+        tally.take(part);
+        await loader.take(part);
+      }
+    } catch (error) {
+      throw error instanceof Damage ? new OperatorError(`${labelOf(log)} is ${error.message}`) : error;
+    }
+  }
+}
+
+/** The target is sealed for good before the source opens again, so that both can never serve. */
+export function cancelMove(route: Route): Promise<void> {
+  return withSides(route, async ({ source, serving, sealedBy, target: { store, found } }) => {
+    if (sealedBy === undefined || !found)
+      throw new OperatorError("the source is not sealed: no move is under way");
+    const filling: Marker = { ...found, status: "restoring", move: undefined };
+    if (!(await store.changeMarker(filling, { ...filling, status: "sealed" }))) {
+      throw new OperatorError(
+        "the target has been opened and may have taken writes; finish the move, then move back",
+      );
+    }
+    if (!(await source.changeMarker({ ...serving, status: "sealed", move: sealedBy }, serving))) {
+      throw new OperatorError("the source's marker changed meanwhile");
+    }
+  });
+}

@@ -1,0 +1,68 @@
+import { z } from "zod";
+import type { Entry } from "#journal/entry";
+import { isLogName } from "#protocol/names";
+
+const count = z.int().nonnegative();
+const head = z.object({ incarnation: count, position: count, hash: z.string() });
+const log = z.object({ kind: z.enum(["board", "realm"]), name: z.string().refine(isLogName) });
+const bytes = z.custom<Buffer>(Buffer.isBuffer);
+
+/**
+ * A log travels as these parts, in this order: `log`, its checkpoint's chunks, its entries and blobs, and `end`.
+ * They are also the frames of a backup file, so their shapes belong to that file's version.
+ */
+export const partSchema = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("log"),
+    log,
+    /** The head that the first entry extends. All before it has been trimmed. */
+    start: head,
+    checkpoint: z.object({ id: z.string(), head, chunkCount: count, manifest: z.string() }).optional(),
+  }),
+  z.object({ type: z.literal("chunk"), bytes }),
+  z.object({ type: z.literal("entry"), id: z.string(), previous: z.string(), first: count, head, bytes }),
+  z.object({ type: z.literal("blob"), key: z.string(), bytes }),
+  /** Takes back a blob that was collected while the log was being read. */
+  z.object({ type: z.literal("blobGone"), key: z.string() }),
+  z.object({
+    type: z.literal("end"),
+    head,
+    quarantine: z.object({ reason: z.string(), position: count }).optional(),
+  }),
+  /** Stands alone, for a log that was too damaged to copy. */
+  z.object({ type: z.literal("omitted"), log, reason: z.string() }),
+]);
+
+export type Part = z.output<typeof partSchema>;
+export type PartOf<Type extends Part["type"]> = Extract<Part, { type: Type }>;
+
+export function partOf({ payload, ...entry }: Entry): PartOf<"entry"> {
+  return { type: "entry", ...entry, bytes: payload };
+}
+
+export function entryOf({ id, previous, first, head, bytes }: PartOf<"entry">): Entry {
+  return { id, previous, first, head, payload: bytes };
+}
+
+/** Counts what passes, for a command's last line. */
+export class Tally {
+  private readonly counts = { board: 0, realm: 0, record: 0, checkpoint: 0, block: 0 };
+
+  take(part: Part): void {
+    if (part.type === "log") this.counts[part.log.kind]++;
+    if (part.type === "log" && part.checkpoint) this.counts.checkpoint++;
+    if (part.type === "entry") this.counts.record += part.head.position - part.first + 1;
+    if (part.type === "blob") this.counts.block++;
+    if (part.type === "blobGone") this.counts.block--;
+  }
+
+  add({ counts }: Tally): void {
+    for (const name of Object.keys(counts) as (keyof typeof counts)[]) this.counts[name] += counts[name];
+  }
+
+  toString(): string {
+    return Object.entries(this.counts)
+      .map(([name, count]) => `${count} ${name}${count === 1 ? "" : "s"}`)
+      .join(", ");
+  }
+}

@@ -1,0 +1,262 @@
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { beforeAll, describe, expect, test } from "vitest";
+import { realmMachine } from "#authority/realm/machine";
+import { decideMaintenance } from "#authority/realm/maintenance";
+import { replicaSettings } from "#authority/replica/environment";
+import { Replica } from "#authority/replica/replica";
+import { systemRuntime } from "#authority/replica/system-runtime";
+import { backUp } from "#cli/storage/backup";
+import { readBackup } from "#cli/storage/backup-reader";
+import { restore } from "#cli/storage/restore";
+import { verifyLog } from "#cli/storage/verify";
+import type { Member } from "#harness/cluster";
+import { startLoad } from "#harness/load";
+import { runLakefront } from "#harness/program";
+import { startRedis } from "#harness/redis";
+import { lacks } from "#harness/tools";
+import { describeBytes, putBlocks } from "#harness/transit-realm";
+import type { Journal } from "#journal/journal";
+import { initJournal } from "#journal/open";
+import { defaultsOf } from "#protocol/settings";
+import {
+  acme,
+  keyed,
+  newFile,
+  newFolder,
+  nodeOn,
+  observe,
+  rootAt,
+  type Sample,
+  settingsFor,
+  shop,
+  startSample,
+  withJournal,
+} from "./sample.ts";
+
+const lacksRedis = await lacks("redis-server");
+const file = newFile();
+let source: Sample;
+let writtenBefore: number;
+/** What the source did after the backup. */
+let lost: { seq: number; lateSeq: number; sentAt: number; command: string; position: number };
+
+beforeAll(async () => {
+  source = await startSample();
+  const { node, root, journal } = source;
+  let written = 0;
+  const load = startLoad(1, async (n) => {
+    await node.value("busy", "mutate.insert", { rows: [{ id: `${n}` }] });
+    written++;
+  });
+  await load.advance(30);
+  writtenBefore = written;
+  expect(await runLakefront(["backup", file, "--journal", journal])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^Backed up 4 boards, 1 realm, \d+ records, \d checkpoints, 3 blocks/),
+  });
+  await load.stop();
+
+  const sentAt = Date.now();
+  const command = root.signCommand({ spawn: { kind: "lost", state: "" } });
+  lost = {
+    sentAt,
+    command,
+    seq: (await keyed(node, "acme", "lost", sentAt)).body.value.seq,
+    lateSeq: (await keyed(node, "late", "lost", sentAt)).body.value.seq,
+    position: (await root.submit(command)).body.position,
+  };
+});
+
+describe.skipIf(lacksRedis)("a folder's backup, restored to Redis", () => {
+  let url: string;
+  let node: Member;
+  let report: string;
+  beforeAll(async () => {
+    url = (await startRedis()).url;
+    report = (await runLakefront(["restore", file, "--journal", url])).stdout;
+    node = await nodeOn(url);
+  });
+
+  test("has the rows, keys, sequences and blocks, and every write accepted before the backup", async () => {
+    expect(await observe(node, source.facts)).toEqual(source.seen);
+    const ids = Array.from({ length: writtenBefore }, (_, n) => `${n}`);
+    expect((await node.value("busy", "rows.get", { ids })).rows).toHaveLength(writtenBefore);
+    expect(report).toMatch(/may be missing.*revocations may have been rewound/s);
+  });
+
+  test("issues no position twice, even on a board that the backup never knew", async () => {
+    for (const [board, seq] of [
+      ["acme", lost.seq],
+      ["late", lost.lateSeq],
+    ] as const) {
+      expect((await keyed(node, board, "fresh")).body.value.seq).toBeGreaterThan(seq);
+      expect(await node.value(board, "changes.read", { after: seq })).toHaveProperty("resync");
+    }
+    expect(await rootAt(node).position()).toBeGreaterThan(lost.position);
+  });
+
+  test("never takes the retry of a lost write for a new one", async () => {
+    for (const board of ["acme", "late"]) {
+      expect((await keyed(node, board, "lost", lost.sentAt)).body.error._tag).toBe("HistoryReclaimed");
+    }
+    expect((await rootAt(node).post("command", lost.command)).text).toContain("HistoryReclaimed");
+  });
+
+  test("can be backed up and restored to a folder in turn, above every position again", async () => {
+    const [second, folder] = [newFile(), newFolder()];
+    await withJournal(url, (journal) => backUp(journal, second));
+    const { seq } = (await keyed(node, "acme", "lost again")).body.value;
+    await restore(second, { ...settingsFor(folder), installation: "pinned" });
+    const last = await nodeOn(folder);
+    expect(await observe(last, source.facts)).toEqual(source.seen);
+    expect((await keyed(last, "acme", "newest")).body.value.seq).toBeGreaterThan(seq);
+    expect(await runLakefront(["verify", "--journal", folder, "--installation", "pinned"])).toMatchObject({
+      code: 0,
+    });
+    await last.kill();
+  });
+});
+
+test.skipIf(lacksRedis)(
+  "a restore that was stopped serves nothing, and only its own file finishes it",
+  async () => {
+    const redis = await startRedis();
+    const [settings, large] = [settingsFor(redis.url), newFile()];
+    const wide = { kind: "board", name: "wide" } as const;
+    for (const id of ["a", "b", "c"])
+      await keyed(source.node, "wide", id, Date.now(), { id, text: "x".repeat(700_000) });
+    await withJournal(source.journal, (journal) => backUp(journal, large));
+    await redis.command("CONFIG", "SET", "maxmemory", Number(await redis.info("used_memory")) + 1_500_000);
+    await expect(restore(large, settings)).rejects.toThrow(/OOM.*run this again/);
+    await expect(initJournal(settings)).rejects.toThrow(/has not finished/);
+    await redis.command("CONFIG", "SET", "maxmemory", 0);
+    await expect(restore(file, settings)).rejects.toThrow(/part of another restore/);
+
+    await restore(large, settings);
+    await withJournal(redis.url, async (journal) => {
+      for (const log of [acme, wide, shop]) expect(await verifyLog(journal, log)).toHaveProperty("tally");
+      expect((await journal.read(wide, 0, 0)).head.position).toBe(3);
+    });
+    await source.node.value("wide", "board.drop", { idempotencyKey: "drop" });
+  },
+);
+
+test("a store in use is refused and goes on serving, but one that was only initialised is filled", async () => {
+  const refused = await runLakefront(["restore", file, "--journal", source.journal]);
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/^lakefront: .*in use.*\n$/) });
+  expect((await keyed(source.node, "acme", "still")).body.status).toBe("ok");
+
+  const settings = settingsFor(newFolder());
+  const { installation } = await initJournal(settings);
+  expect(await restore(file, settings)).toMatchObject({ installation: installation.id });
+  await expect(restore(file, settings)).rejects.toThrow(/in use/);
+});
+
+test("a file that is changed, cut or extended anywhere is refused before the store is touched", async () => {
+  const [whole, damaged, url] = [readFileSync(file), newFile(), newFolder()];
+  const flipped = (at: number) => Buffer.from(whole.map((byte, index) => (index === at ? byte ^ 1 : byte)));
+  const places = [0, 16, 19, 22, 23, 26, 27, whole.length - 1, whole.length - 33];
+  for (let at = 100; at < whole.length; at += Math.floor(whole.length / 20)) places.push(at);
+  const beforeTrailer = whole.lastIndexOf('{"type":"trailer"') - 8;
+  const cut = [...places, beforeTrailer].map((at) => whole.subarray(0, at));
+  for (const bytes of [...places.map(flipped), ...cut, Buffer.concat([whole, whole])]) {
+    writeFileSync(damaged, bytes);
+    await expect(restore(damaged, settingsFor(url))).rejects.toThrow(/is damaged|is not a/);
+  }
+  writeFileSync(damaged, flipped(17));
+  await expect(restore(damaged, settingsFor(url))).rejects.toThrow(/not a backup of version 1/);
+  expect(existsSync(url.slice("file:".length))).toBe(false);
+});
+
+test("a backup is private, and replaces no file", async () => {
+  expect(statSync(file).mode & 0o077).toBe(0);
+  await expect(withJournal(source.journal, (journal) => backUp(journal, file))).rejects.toThrow(/exists/);
+});
+
+test("one board comes back into a serving store under a new id, with its keys", async () => {
+  const { node, journal, facts, seen } = source;
+  const bring = (board: string, as: string) =>
+    runLakefront(["restore", file, "--journal", journal, "--board", board, "--as", as]);
+  expect((await node.value("copy", "rows.get", { ids: ["k0"] })).rows).toEqual([]);
+  expect(await bring("acme", "copy")).toMatchObject({ code: 0 });
+
+  expect((await node.value("copy", "rows.get", { ids: ["k0", "k25", "k47", "lost"] })).rows).toEqual(
+    seen.acme,
+  );
+  expect((await keyed(node, "copy", "k3", facts.sentAt)).body).toEqual(seen.retried);
+  expect((await keyed(node, "copy", "lost", lost.sentAt)).body.error._tag).toBe("HistoryReclaimed");
+  expect((await keyed(node, "copy", "fresh")).body.value.seq).toBeGreaterThan(lost.seq);
+  expect((await node.value("acme", "rows.get", { ids: ["lost"] })).rows).toHaveLength(1);
+
+  const refusals = await Promise.all([
+    bring("acme", "small"),
+    bring("late", "other"),
+    bring("gone", "other"),
+  ]);
+  expect(refusals.map(({ stderr }) => stderr).join("")).toMatch(/is in use.*no such board.*was dropped/s);
+});
+
+/** Backs up the source with one of its calls replaced, and answers the parts of one log. */
+async function partsWith(name: string, replace: (journal: Journal) => Partial<Journal>) {
+  const path = newFile();
+  await withJournal(source.journal, (journal) =>
+    backUp(Object.assign(Object.create(journal), replace(journal)), path),
+  );
+  const parts = [];
+  let isInside = false;
+  await readBackup(path, (part) => {
+    if (part.type === "log") isInside = part.log.name === name;
+    if (isInside) parts.push(part);
+  });
+  return { path, parts };
+}
+
+test("a log whose checkpoint is replaced while it is read is begun again", async () => {
+  let replaced: string | undefined;
+  const { parts } = await partsWith("acme", (journal) => ({
+    async readChunk(log, id, index) {
+      if (log.name === "acme" && index === 1 && !replaced) {
+        replaced = id;
+        for (let n = 0; (await journal.readCheckpoint(log))?.id === id; n++)
+          await keyed(source.node, "acme", `r${n}`);
+      }
+      return journal.readChunk(log, id, index);
+    },
+  }));
+  expect(replaced).toBeDefined();
+  expect(parts.filter(({ type }) => type === "log")).toHaveLength(1);
+  expect(parts[0].checkpoint.id).not.toBe(replaced);
+});
+
+test("blocks that are collected while they are read give way to the ones that replaced them", async () => {
+  const [a, b, replacement] = [Buffer.from("00ff80", "hex"), Buffer.from("second"), Buffer.from("third")];
+  const digests = [a, b, replacement].map((bytes) => describeBytes(bytes).digest);
+  let hasRaced = false;
+  const { path } = await partsWith("shop", (journal) => ({
+    async readBlobs(log, keys) {
+      const before = await journal.readBlobs(log, keys);
+      if (hasRaced) return before;
+      hasRaced = true;
+      await putBlocks(source.root, "files", { a: null, b: replacement });
+      const environment = {
+        journal,
+        runtime: systemRuntime,
+        settings: defaultsOf(replicaSettings),
+        observe() {},
+      };
+      const tomorrow = { now: Date.now() + 86_400_000, interval: undefined, oldestLease: undefined };
+      await new Replica(environment, shop, realmMachine).submit((overlay) =>
+        decideMaintenance(overlay, tomorrow),
+      );
+      expect(await journal.readBlobs(log, digests)).toEqual([undefined, undefined, replacement]);
+      // As if `a` had been read just before the collection, and `b` just after.
+      return before.map((blob, index) => (keys[index] === digests[1] ? undefined : blob));
+    },
+  }));
+  const folder = newFolder();
+  await restore(path, settingsFor(folder));
+  await withJournal(folder, async (journal) => {
+    expect(await journal.readBlobs(shop, digests)).toEqual([undefined, undefined, replacement]);
+    expect(await verifyLog(journal, shop)).toHaveProperty("tally");
+  });
+});

@@ -1,0 +1,126 @@
+import { beforeAll, describe, expect, test } from "vitest";
+import { backUp } from "#cli/storage/backup";
+import { cancelMove, move } from "#cli/storage/move";
+import type { Member } from "#harness/cluster";
+import { startLoad } from "#harness/load";
+import { runLakefront } from "#harness/program";
+import { type RedisServer, startRedis } from "#harness/redis";
+import { startRedisCluster } from "#harness/redis-cluster";
+import { lacks } from "#harness/tools";
+import { emptyHead } from "#journal/entry";
+import { openJournalToRead } from "#journal/open";
+import {
+  acme,
+  keyed,
+  newFile,
+  newFolder,
+  nodeOn,
+  observe,
+  rootAt,
+  type Sample,
+  settingsFor,
+  startSample,
+  withJournal,
+} from "./sample.ts";
+
+const route = (from: string, to: string) => ({ from: settingsFor(from), to: settingsFor(to) });
+
+// Each test goes on from where the one before left the data.
+describe.skipIf(await lacks("redis-server"))("a move", () => {
+  let source: Sample;
+  let redis: RedisServer;
+  let node: Member;
+  beforeAll(async () => {
+    [source, redis] = await Promise.all([startSample(), startRedis()]);
+    for (const id of ["a", "b", "c"])
+      await keyed(source.node, "wide", id, Date.now(), { id, text: "x".repeat(700_000) });
+  });
+
+  async function runOutOfMemory(from: string) {
+    await redis.command("FLUSHALL");
+    await redis.command("CONFIG", "SET", "maxmemory", Number(await redis.info("used_memory")) + 1_500_000);
+    await expect(move(route(from, redis.url))).rejects.toThrow(/OOM.*--cancel/);
+    await redis.command("CONFIG", "SET", "maxmemory", 0);
+  }
+
+  test("into a store that is in use, or into itself, seals nothing", async () => {
+    await expect(move(route(source.journal, source.journal))).rejects.toThrow(/source's installation/);
+    await runLakefront(["init", "--journal", redis.url]);
+    await withJournal(redis.url, (journal) =>
+      journal.quarantine(acme, { ...emptyHead, position: 1 }, "lost"),
+    );
+    await expect(move(route(source.journal, redis.url))).rejects.toThrow(/in use, by board acme/);
+    expect((await keyed(source.node, "other", "a")).body.status).toBe("ok");
+  });
+
+  test("that fails can be cancelled: the running nodes serve again, and the target never will", async () => {
+    await runOutOfMemory(source.journal);
+    expect(await keyed(source.node, "other", "b")).toMatchObject({ status: 503, outcome: "refused" });
+    await cancelMove(route(source.journal, redis.url));
+    expect((await keyed(source.node, "other", "b")).body.status).toBe("ok");
+    await expect(withJournal(redis.url, async () => {})).rejects.toThrow(/cancelled/);
+    await expect(move(route(source.journal, redis.url))).rejects.toThrow(/cancelled/);
+  });
+
+  test("under load keeps exactly the accepted writes, at their positions, and needs no resync", async () => {
+    await redis.command("FLUSHALL");
+    const feed = await source.node.changes("small");
+    const { watermark } = await source.node.value("acme", "rows.get", { ids: [] });
+    const tail = await source.node.changes("acme", watermark - 20);
+    const accepted = new Map<string, number>();
+    const load = startLoad(2, async (n) => {
+      const { body, outcome } = await keyed(source.node, "busy", `${n}`);
+      expect(outcome).not.toBe("uncertain");
+      if (body.status === "ok") accepted.set(`${n}`, body.value.seq);
+    });
+    await load.advance(30);
+    const { stdout } = await runLakefront(["move", "--journal", source.journal, "--target", redis.url]);
+    expect(stdout).toMatch(/^Moved 6 boards, 1 realm/);
+    await load.advance(4);
+    const ids = Array.from({ length: await load.stop() }, (_, n) => `${n}`);
+    expect(accepted.size).toBeLessThan(ids.length);
+
+    node = await nodeOn(redis.url);
+    const { rows } = await node.value("busy", "rows.get", { ids: ids.slice(0, accepted.size + 10) });
+    expect(new Map(rows.map(({ id, _seq }) => [id, _seq]))).toEqual(accepted);
+    expect(await observe(node, source.facts)).toEqual(source.seen);
+    expect(await node.changes("small")).toEqual(feed);
+    expect(await node.changes("acme", watermark - 20)).toEqual(tail);
+    expect((await keyed(node, "acme", "sent before", source.facts.sentAt)).body.value.seq).toBe(
+      watermark + 1,
+    );
+    await rootAt(node, source.root.used.sequence).run({ fence: {} });
+  });
+
+  test("that has finished can be repeated, but neither cancelled nor made to a second store", async () => {
+    await source.node.kill();
+    expect(await move(route(source.journal, redis.url))).not.toHaveProperty("tally");
+    await expect(cancelMove(route(source.journal, redis.url))).rejects.toThrow(/has been opened/);
+    await expect(move(route(source.journal, newFolder()))).rejects.toThrow(
+      /sealed by a move to another store/,
+    );
+    await expect(withJournal(source.journal, async () => {})).rejects.toThrow(/sealed/);
+    expect((await keyed(node, "acme", "after")).body.status).toBe("ok");
+
+    const sealed = await openJournalToRead(settingsFor(source.journal));
+    expect(`${(await backUp(sealed, newFile())).tally}`).toMatch(/^6 boards/);
+    await sealed.close();
+  });
+
+  test("goes through Cluster and a folder with its quarantine, and is resumed after a failure", async () => {
+    await node.kill();
+    const [cluster, folder] = [(await startRedisCluster()).url, newFolder()];
+    const before = await withJournal(redis.url, async (journal) => {
+      await journal.quarantine(acme, { ...emptyHead, position: 900 }, "lost");
+      return journal.read(acme, 45, 1 << 20);
+    });
+    await move(route(redis.url, cluster));
+    await move(route(cluster, folder));
+    await runOutOfMemory(folder);
+    await move(route(folder, redis.url));
+    expect(await withJournal(redis.url, (journal) => journal.read(acme, 45, 1 << 20))).toEqual(before);
+    expect((await runLakefront(["verify", "--journal", redis.url])).stdout).toMatch(
+      /^board acme: quarantined: lost\nVerified 5 boards, 1 realm.* 3 blocks/,
+    );
+  });
+});

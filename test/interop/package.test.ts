@@ -7,17 +7,14 @@ import type { Endpoint } from "#harness/endpoint";
 import { Program, scratchFolder } from "#harness/program";
 import { npmEnvironment, succeed } from "#harness/succeed";
 import { until } from "#harness/until";
-import { readJson, root } from "../../scripts/project.mjs";
+import { root } from "../../scripts/project.mjs";
 import { runMainJob } from "./main-job.ts";
 
 const env = npmEnvironment();
 const installMsMax = 500_000;
 const clone = scratchFolder();
 
-/** The libraries that the package exports and that have a source: `client`, `worker`. */
-const libraries = Object.keys(readJson(join(root, "package.json")).exports)
-  .map((subpath) => subpath.slice("./".length))
-  .filter((name) => existsSync(join(root, "libs", name, "src/index.ts")));
+const libraries = ["client", "worker"];
 
 // A repository of the working tree as it stands, so that uncommitted changes are tested too.
 beforeAll(async () => {
@@ -64,11 +61,22 @@ async function tarball() {
 }
 
 const program = (url: string) => `
-${libraries.map((name) => `export * as ${name} from "lakefront/${name}";`).join("\n")}
 import { connect } from "lakefront/client";
+import { connectWithKeyFile, defineKind, startWorker } from "lakefront/worker";
 
 const written = await connect({ url: "${url}" }).board("shop").insert([{ id: "a" }]);
 console.log(written.outcome === "accepted" ? written.value.affected : written.error.message);
+
+const counter = defineKind({
+  name: "counter",
+  initial: () => ({ count: 6 }),
+  onMessage: (turn) => ++turn.state.count,
+});
+const realm = await connectWithKeyFile({ url: "${url}", keyFile: ".lakefront/dev.key" });
+const worker = await startWorker(realm, { kinds: [counter] });
+const called = await realm.process(counter, "a").call(null);
+console.log(called.outcome === "replied" ? called.reply : called.outcome);
+await worker.stop();
 `;
 
 describe.each([
@@ -96,20 +104,30 @@ describe.each([
       return { code: await command.exited, stdout: command.stdout, stderr: command.stderr };
     }));
 
-  test("the libraries import, and the client writes", async () => {
+  test("the libraries import, the client writes and a worker takes a turn", async () => {
     writeFileSync(join(cwd, "use.js"), program(router.url));
-    expect(await succeed(process.execPath, ["use.js"], { cwd })).toBe("1\n");
+    expect(await succeed(process.execPath, ["use.js"], { cwd })).toBe("1\n7\n");
+  });
+
+  test("the router serves the console", async () => {
+    expect(await (await fetch(`${router.url}/console`)).text()).toContain("<title>Lakefront console</title>");
   });
 
   test("the declarations check, and catch a wrong use", async () => {
     writeFileSync(join(cwd, "right.ts"), program(router.url));
-    writeFileSync(join(cwd, "wrong.ts"), program(router.url).replace("value.affected", "value.afected"));
+    writeFileSync(
+      join(cwd, "wrong.ts"),
+      program(router.url).replace("value.affected", "value.afected").replace("state.count", "state.cuont"),
+    );
     const flags = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--pretty", "false"];
     const nodeTypes = ["--typeRoots", join(root, "node_modules/@types"), "--types", "node"];
     const tsc = join(root, "node_modules/.bin/tsc");
     const check = new Program(tsc, [...flags, ...nodeTypes, "right.ts", "wrong.ts"], { cwd });
     await check.exited;
-    expect(check.output.trim().split("\n")).toEqual([expect.stringMatching(/^wrong\.ts.*'afected'/)]);
+    expect(check.output.trim().split("\n")).toEqual([
+      expect.stringMatching(/^wrong\.ts.*'afected'/),
+      expect.stringMatching(/^wrong\.ts.*'cuont'/),
+    ]);
   });
 
   test("the libraries hold no server code", () => {
@@ -119,7 +137,7 @@ describe.each([
       .map((file) => loadedWith(dist, file));
     const declared = readdirSync(join(dist, "types"), { recursive: true, encoding: "utf8" });
     const files = [...loaded.flatMap(({ sources }) => sources), ...declared].filter((f) => f.endsWith(".ts"));
-    expect(files).toContain("libs/client/src/index.ts");
+    expect(files).toEqual(expect.arrayContaining(["libs/client/src/index.ts", "libs/worker/src/worker.ts"]));
     expect(files.filter((file) => !/^libs\/(protocol|client|worker)\//.test(file))).toEqual([]);
     const packages = loaded.flatMap((library) => library.packages);
     expect(packages.filter((name) => /duckdb|lmdb|ioredis|fastify/.test(name))).toEqual([]);

@@ -29,9 +29,11 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
   node.draining.addEventListener("abort", () => clearTimeout(timer));
   metrics.gauge("journal_up", "1 if the latest check of the journal passed.", () => Number(ready));
 
+  const slots = [settings.ordinaryRequestsMax, settings.waitsMax, settings.controlsMax].join();
   server.get("/health", async (_request, reply) => {
     reply.header(header.auth, guarded ? "on" : "off");
-    if (settings.surface !== "native") reply.header(header.trunk, trunkTarget);
+    if (settings.surface === "native") reply.header(header.slots, slots);
+    else reply.header(header.trunk, trunkTarget);
     if (settings.surface === "native" && (await problemOf(journal)) !== undefined) {
       return respond(node, reply, "health", { ...failure("AuthorityUnavailable"), label: "refused" });
     }

@@ -17,6 +17,8 @@ export const header = {
   auth: "x-lakefront-auth",
   /** On a node's `/health`: what a router may `CONNECT` to, for a trunk. */
   trunk: "x-lakefront-trunk",
+  /** On the `/health` of a node with the native surface alone: its ordinary, wait and control slots, as `4,4,2`. */
+  slots: "x-lakefront-slots",
   /** Why a Transit request was refused with 400, for people: its body may hold only the code. */
   problem: "x-lakefront-problem",
   servedBy: "x-lakefront-served-by",

@@ -2,9 +2,9 @@ import { Agent } from "node:http";
 import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
 import type { Member } from "#harness/cluster";
-import { type Signer, send } from "#harness/transit";
+import { type Reply, type Signer, send } from "#harness/transit";
 import { Gate } from "#harness/transit-gate";
-import { spawn } from "#harness/transit-realm";
+import { enroll, spawn } from "#harness/transit-realm";
 import { orderWaits, untilParked } from "#harness/transit-time";
 import { until } from "#harness/until";
 import {
@@ -17,6 +17,7 @@ import {
   identity,
   native,
   realmAt,
+  routerBefore,
   stall,
   tight,
   tightRouter,
@@ -61,9 +62,9 @@ describe("connections", () => {
   });
 
   test.each([
-    ["a native node closes a connection after 64 requests", () => native, [64]],
-    ["a node with both surfaces keeps a connection past 64 requests", () => a, []],
-  ])("%s", async (_, node, expected) => {
+    ["a native node closes the connection", () => native, [64]],
+    ["a node with both surfaces keeps the connection", () => a, []],
+  ])("after 64 requests, %s", async (_, node, expected) => {
     const agent = oneConnection();
     const closedAfter: number[] = [];
     for (let count = 1; count <= 70; count++) {
@@ -180,6 +181,25 @@ describe("admission", () => {
       await orderWaits(tight, { timeOut: true });
       await Promise.all(waits);
     });
+  });
+
+  test("a burst through the router leaves a native node's connections free for waits and controls", async () => {
+    const router = await routerBefore(native);
+    const root = await realmAt(router);
+    await orderWaits(native, { endless: true });
+    const burst = (ask: () => Promise<Reply>) => Array.from({ length: 30 }, () => ask().then(verdict));
+    const served = Array(30).fill("200 settled");
+    expect(await Promise.all(burst(() => root.query(identity)))).toEqual(served);
+
+    const ended: string[] = [];
+    for (const wait of burst(() => root.query({ delivery: {} }, waitAt(1))))
+      wait.then((how) => ended.push(how));
+    await until("all but four waits are refused", () => ended.length >= 26);
+    expect(await Promise.all(burst(() => root.query(close, control)))).toEqual(served);
+    await enroll(root);
+    await until("those four are woken", () => ended.length === 30);
+    expect(ended).toEqual([...Array(26).fill(overloaded), ...served.slice(26)]);
+    await router.kill();
   });
 
   test("a wait whose peer vanished unnoticed frees its slot at its timeout", async () => {

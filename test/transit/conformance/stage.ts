@@ -31,7 +31,7 @@ const stalled = new Set<() => void>();
 const patient = "--journal-timeout-ms 100000 --request-ms-max 600000 --keep-alive-ms 600000";
 const flags = {
   a: patient,
-  b: `${patient} --clock-sample-ms-max 3000`,
+  b: `${patient} --clock-sample-ms-max 3000 --drain-grace-ms 0`,
   native: `${patient} --surface native --append-ms-max 100`,
   tight: `${patient} --ordinary-requests-max 2 --waits-max 2 --controls-max 2`,
   boards: "--surface boards",

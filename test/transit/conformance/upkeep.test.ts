@@ -145,15 +145,15 @@ test("with every node restarted and no request, the cluster fires timers, expire
 });
 
 test("a timer whose node was killed is fired by another that never served its realm", async () => {
+  // By this node's clock the timer is not due while the test runs, so only the other can fire it.
+  skewClock(a, skewMs - hour);
   const root = await realmAt(a);
   const pid = await spawn(root);
-  const position = await root.run({
-    set_timer: { to: { pid }, name: "t", due: { after_ms: 500 }, value: "" },
-  });
+  const due = { at: Date.now() + skewMs };
+  const position = await root.run({ set_timer: { to: { pid }, name: "t", due, value: "" } });
   await a.kill();
-  await until(
-    "the realm moves on",
-    async () => (await journal.read(realmLog(root.realm), 0, 0)).head.position > position,
-  );
+  await until("the realm moves on", async () => {
+    return (await journal.read(realmLog(root.realm), 0, 0)).head.position > position;
+  });
   expect((await root.at(b).read({ process: pid })).process.queued).toBe(1);
 });

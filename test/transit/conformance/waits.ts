@@ -228,6 +228,16 @@ describe("waits", () => {
     expect(verdict(await waiting)).toBe("503 refused AuthorityUnavailable");
   });
 
+  test("a node that is told to stop answers its waits first", async () => {
+    const root = await realmAt(b);
+    await orderWaits(b, { endless: true });
+    const waiting = root.query({ delivery: {} }, waitAt(1));
+    await untilParked(b, 1);
+    expect(await b.stop()).toBe(0);
+    expect((await waiting).body.body).toEqual({ next: null });
+    await b.start();
+  });
+
   test("a waiting query that names a cut is CutExpired once the realm moves on", async () => {
     const root = await realmAt();
     const pid = await spawn(root);

@@ -42,6 +42,15 @@ function boundsOf(settings: RouterSettings): Record<Channel, ChannelBounds> {
   };
 }
 
+/**
+ * A node that names its slots has few connections, and one lane must not take them from the others. Requests and
+ * controls queue here for theirs. Waits get one more, on which the node refuses those that it has no room for.
+ */
+function connectionsFor(slots: string): Partial<Record<Channel, number>> {
+  const [, ordinary, wait, control] = /^([1-9]\d*),([1-9]\d*),([1-9]\d*)$/.exec(slots) ?? [];
+  return ordinary ? { ordinary: Number(ordinary), wait: Number(wait) + 1, control: Number(control) } : {};
+}
+
 /** The connections to one node. */
 export class Link {
   readonly #member: Member;
@@ -59,6 +68,8 @@ export class Link {
     probe: 0,
     warm: 0,
   };
+  /** As the node's `/health` last named them. */
+  #slots = "";
 
   constructor(member: Member, settings: RouterSettings, clock: Clock) {
     this.#member = member;
@@ -82,6 +93,7 @@ export class Link {
         closed: (reply) => {
           this.#copies[channel]--;
           if (reply) this.#heard(reply);
+          if (reply && channel === "probe") this.#fitTo(String(reply.headers[header.slots] ?? ""));
         },
       },
       done,
@@ -145,12 +157,19 @@ export class Link {
     this.retireConnections();
   }
 
+  #fitTo(slots: string): void {
+    if (slots === this.#slots) return;
+    this.#slots = slots;
+    this.retireConnections();
+  }
+
   #pool(channel: Channel): Pool {
     let pool = this.#pools.get(channel);
     if (pool === undefined) {
+      const { connections } = this.#bounds[channel];
       pool = new Pool(this.#member.address, {
         ...poolOptions,
-        connections: this.#bounds[channel].connections,
+        connections: Math.min(connections, connectionsFor(this.#slots)[channel] ?? connections),
       });
       this.#pools.set(channel, pool);
     }

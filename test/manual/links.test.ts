@@ -1,0 +1,35 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+
+const root = join(import.meta.dirname, "../..");
+const guides = readdirSync(join(root, "docs")).filter((file) => file.endsWith(".md"));
+const prose = (path: string) => readFileSync(path, "utf8").replace(/^```.*?^```$/gms, "");
+
+function anchorsOf(path: string) {
+  return Array.from(prose(path).matchAll(/^#+ (.*)$/gm), ([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+}
+
+test.each(["README.md", ...guides.map((file) => `docs/${file}`)])(
+  "every link in %s leads somewhere",
+  (page) => {
+    const from = join(root, page);
+    const broken = [...prose(from).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].filter(
+      ([, file, anchor]) => {
+        const target = file ? join(dirname(from), file) : from;
+        return !existsSync(target) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
+      },
+    );
+    expect(broken.map(([link]) => link)).toEqual([]);
+  },
+);
+
+test("the README leads to every page of the manual", () => {
+  const readme = prose(join(root, "README.md"));
+  expect(guides.filter((file) => !readme.includes(`(docs/${file})`))).toEqual([]);
+});

@@ -25,8 +25,8 @@ const mayImport = {
   "libs/sql": [protocol, nodeBuiltins],
   "libs/worker": [protocol, client, clientOnNode, nodeBuiltins],
   "apps/console": [protocol, client],
-  "apps/router": [protocol, nodeBuiltins],
-  "apps/node": [...serverLibs, nodeBuiltins],
+  "apps/router": [protocol, "package.json", nodeBuiltins],
+  "apps/node": [...serverLibs, "package.json", nodeBuiltins],
   "apps/cli": [
     ...serverLibs,
     client,

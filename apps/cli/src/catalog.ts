@@ -39,6 +39,7 @@ export const catalog: Record<string, CatalogEntry> = {
   },
   move: { summary: "Seal a journal and move all of it to another", load: () => import("./commands/move.ts") },
   verify: { summary: "Replay a journal and look for damage", load: () => import("./commands/verify.ts") },
+  doctor: { summary: "Check a deployment and name each remedy", load: () => import("./commands/doctor.ts") },
   "accept-loss": {
     summary: "End a quarantine, giving up the writes that a failover lost",
     load: () => import("./commands/accept-loss.ts"),

@@ -2,6 +2,7 @@ import type { FastifyInstance } from "fastify";
 import type { Journal } from "#journal/journal";
 import { header } from "#protocol/headers";
 import { trunkTarget } from "#protocol/trunk";
+import manifest from "../../../package.json" with { type: "json" };
 import type { NodeContext } from "./context.ts";
 import { failure } from "./native/answers.ts";
 import { respond, stamp } from "./respond.ts";
@@ -32,6 +33,7 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
   const slots = [settings.ordinaryRequestsMax, settings.waitsMax, settings.controlsMax].join();
   server.get("/health", async (_request, reply) => {
     reply.header(header.auth, guarded ? "on" : "off");
+    reply.header(header.version, manifest.version).header(header.installation, journal.installation.id);
     if (settings.surface === "native") reply.header(header.slots, slots);
     else reply.header(header.trunk, trunkTarget);
     if (settings.surface === "native" && (await problemOf(journal)) !== undefined) {

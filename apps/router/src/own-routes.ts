@@ -1,5 +1,6 @@
 import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
 import { header } from "#protocol/headers";
+import manifest from "../../../package.json" with { type: "json" };
 import { refuseRoute } from "./clients/routes.ts";
 import { serveConsole } from "./console.ts";
 import { createMetrics } from "./metrics.ts";
@@ -31,7 +32,10 @@ export function ownRoutes(services: Services): FastifyInstance {
   });
   app.get(
     "/health",
-    { onRequest: async (_request, reply) => void reply.headers(readableByAnyPage) },
+    {
+      onRequest: async (_request, reply) =>
+        void reply.headers(readableByAnyPage).header(header.version, manifest.version),
+    },
     async () => ({
       ok: true,
       nodeId: "router",

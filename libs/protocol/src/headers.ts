@@ -19,6 +19,9 @@ export const header = {
   trunk: "x-lakefront-trunk",
   /** On the `/health` of a node with the native surface alone: its ordinary, wait and control slots, as `4,4,2`. */
   slots: "x-lakefront-slots",
+  /** On `/health`, for `lakefront doctor`: the server's version, and the installation that a node serves. */
+  version: "x-lakefront-version",
+  installation: "x-lakefront-installation",
   /** Why a Transit request was refused with 400, for people: its body may hold only the code. */
   problem: "x-lakefront-problem",
   servedBy: "x-lakefront-served-by",

@@ -1,0 +1,110 @@
+import { header } from "#protocol/headers";
+import type { Findings } from "./findings.ts";
+import { probe, probeHealth } from "./probe.ts";
+
+export interface NodeView {
+  id: string;
+  address: string;
+  version: string | null;
+  installation: string | null;
+  hasAuth: boolean;
+  servesBoards: boolean;
+}
+
+/** `isRouted` says that a router vouches for the node, which may well be on a network that only the router is on. */
+export async function checkNode(
+  findings: Findings,
+  address: string,
+  isRouted: boolean,
+): Promise<NodeView | undefined> {
+  const reply = await probeHealth(findings, `the node at ${address}`, address);
+  const id = "headers" in reply ? reply.headers.get(header.node) : null;
+  if ("failure" in reply || id === null) {
+    const text = "failure" in reply ? reply.failure : "it is a router";
+    if (isRouted) findings.warn(address, `not checked: ${text}`, "run this on the nodes' own network");
+    else findings.fail(address, text, "start the node, or check --node");
+    return undefined;
+  }
+  const { status, headers } = reply;
+  const { ok, ready } = Object(reply.body) as { ok?: boolean; ready?: boolean };
+  if (status === 200 && ready !== false) findings.ok(`node ${id}`, `${address} is ready`);
+  else
+    findings.fail(
+      `node ${id}`,
+      `${address} cannot use its journal`,
+      "its log says why; after a restore or a move, restart it",
+    );
+  return {
+    id,
+    address,
+    version: headers.get(header.version),
+    installation: headers.get(header.installation),
+    hasAuth: headers.get(header.auth) === "on",
+    servesBoards: ok === true,
+  };
+}
+
+/** Who has each value, as `a, b: 1; c: 2`. Undefined if all have the same. */
+function disagreement(values: [owner: string, value: string | null][]): string | undefined {
+  const owners = new Map<string | null, string[]>();
+  for (const [owner, value] of values) owners.set(value, [...(owners.get(value) ?? []), owner]);
+  if (owners.size <= 1) return undefined;
+  return Array.from(owners, ([value, names]) => `${names.join(", ")}: ${value ?? "unknown"}`).join("; ");
+}
+
+export function checkVersions(findings: Findings, versions: [owner: string, version: string | null][]): void {
+  const text = disagreement(versions);
+  if (text) findings.warn("versions", text, "finish the upgrade, so that all run one version");
+  else findings.ok("versions", `all are ${versions[0]?.[1]}`);
+}
+
+export function checkIdentities(
+  findings: Findings,
+  nodes: NodeView[],
+  installation: string | undefined,
+): void {
+  const values = nodes.map((node): [string, string | null] => [node.id, node.installation]);
+  const text = disagreement(installation ? [["the journal", installation], ...values] : values);
+  if (text)
+    findings.fail("installation", text, "give every node the same --journal, and pin it with --installation");
+  else findings.ok("installation", "every node serves the same one");
+  for (const node of nodes) {
+    const first = nodes.find(({ id }) => id === node.id);
+    if (first === node) continue;
+    findings.fail(
+      `node ${node.id}`,
+      `${first?.address} and ${node.address} share this id`,
+      "give each node its own --id",
+    );
+  }
+}
+
+/** A node that serves only realms always demands signatures, and has no use for tokens. */
+export async function checkAuth(
+  findings: Findings,
+  all: NodeView[],
+  token: string | undefined,
+): Promise<void> {
+  const nodes = all.filter(({ servesBoards }) => servesBoards);
+  const remedy = "give every node the same --auth-secret-file or --auth-jwks-url";
+  const text = disagreement(nodes.map(({ id, hasAuth }) => [id, hasAuth ? "on" : "off"]));
+  if (text) return findings.fail("auth", text, remedy);
+  if (nodes.some(({ hasAuth }) => !hasAuth)) {
+    return findings.warn("auth", "off, so whoever reaches the cluster can use every board", remedy);
+  }
+  if (token === undefined) return findings.ok("auth", "on; give a token to check that every node takes it");
+
+  const replies = await Promise.all(nodes.map(({ address }) => probe(address, "/boards?limit=1", token)));
+  // 403 is a verdict on the token's claims, so its signature was good.
+  const refusers = nodes.filter((_, index) => {
+    const reply = replies[index];
+    return !(reply && "status" in reply && [200, 403].includes(reply.status));
+  });
+  if (refusers.length === 0) return findings.ok("auth", "on, and every node takes the token");
+  const names = refusers.map(({ id }) => id).join(", ");
+  return findings.fail(
+    "auth",
+    `the token is not taken by ${names}`,
+    `check that it has not expired, and ${remedy}`,
+  );
+}

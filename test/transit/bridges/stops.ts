@@ -68,6 +68,23 @@ export function testStops(cluster: Cluster) {
     expect(await idsFed(scene, board)).toEqual(["before", "after"]);
   });
 
+  test("a board's new incarnation stops writes to it, even those of a process that never wrote before", async () => {
+    const scene = await sceneOn(cluster);
+    const board = scene.board("a");
+    const bridge = await scene.bridge();
+    await scene.emit("old", [board, insert("before")]);
+    await scene.drained("old");
+    await scene.reincarnate("board", board.boardId);
+    await scene.emit("new", [board, insert("after")]);
+    await bridge.reported(/stopped for an operator: history_lost.*restored, or lost writes/);
+    expect((await board.get(["after"])).rows).toEqual([]);
+
+    accepted(await scene.realm.command({ resume_bridge: { bridge: { writes: { board: board.boardId } } } }));
+    await scene.emit("old", [board, insert("later")], [board, insert("last")]);
+    for (const key of ["new", "old"]) await scene.drained(key);
+    expect((await board.get(["before", "after", "later", "last"])).rows).toHaveLength(4);
+  });
+
   test("a dropped board stops its subscription, even once it is reopened", async () => {
     const scene = await sceneOn(cluster);
     const [dropped, reopened] = [scene.board("dropped"), scene.board("reopened")];

@@ -133,6 +133,11 @@ function answerKnownCursor(state: State, cursor: Cursor, digest: string): Decisi
   if (cursor.position < position) {
     return { reply: failure("HistoryReclaimed", `${name} has moved on to ${position}`, { position }) };
   }
+  const { incarnatedAt } = factsOf(state);
+  if (cursor.since !== undefined && cursor.since < incarnatedAt) {
+    const message = `the board was restored, or lost writes, after seq ${cursor.since}`;
+    return { reply: failure("CursorGap", message, { position, incarnatedAt }) };
+  }
   if (cursor.previous === undefined || cursor.previous === position) return undefined;
   return {
     reply: failure("CursorGap", `${name} is at ${position}, not at ${cursor.previous}`, { position }),

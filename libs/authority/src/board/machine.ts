@@ -18,7 +18,11 @@ export const boardMachine: Machine<BoardRecord> = {
   },
 
   reincarnate(state: Draft, { position, at }: { position: number; at: number }): void {
-    noteFacts(state, { feedFloor: position, horizon: Math.max(factsOf(state).horizon, at) });
+    noteFacts(state, {
+      feedFloor: position,
+      incarnatedAt: position,
+      horizon: Math.max(factsOf(state).horizon, at),
+    });
   },
 
   eraseThrough: (state) => factsOf(state).lastDrop.position,

@@ -7,6 +7,8 @@ export interface BoardFacts {
   lastDrop: { position: number; sentAt: number };
   /** The feed cannot be followed from below this: a drop or a new incarnation lies there. */
   feedFloor: number;
+  /** Where the latest incarnation began, or 0. Writes acknowledged below it may be lost. */
+  incarnatedAt: number;
   /** The latest `sentAt` among forgotten keys. An unknown key at or before it may have been used. */
   horizon: number;
 }
@@ -15,6 +17,7 @@ const newBoard: BoardFacts = {
   dropped: false,
   lastDrop: { position: 0, sentAt: 0 },
   feedFloor: 0,
+  incarnatedAt: 0,
   horizon: -1,
 };
 const facts = table<"board", BoardFacts>("facts");

@@ -164,6 +164,8 @@ export const timers = table<string, Timer>("timers");
 
 /** `pid board`: the last write that the board recorded, and when that was acknowledged. */
 export const boardTails = table<string, { output: number; position: number }>("boardTails");
+/** By board: the `seq` of a write that it applied, and when that was acknowledged. */
+export const boardMarks = table<string, { seq: number; position: number }>("boardMarks");
 /** By board, or "" for all: when an operator last resumed writes after a loss. Older tails are not checked. */
 export const writesResumed = table<string, number>("writesResumed");
 export const subscriptions = table<string, Omit<Subscription, "name" | "stop"> & { id: number }>(

@@ -8,12 +8,14 @@ const expect = mapOf(position, "row ids and the _seq expected of each").optional
 
 /**
  * An identity that never expires, for a source that writes in order. The board keeps each source's latest
- * position and its result. If `previous` is given, it must be the position that the board holds.
+ * position and its result. If `previous` is given, it must be the position that the board holds. `since` is
+ * any `seq` that the source has had from the board, which must not have begun a new incarnation after it.
  */
 const cursor = z.strictObject({
   source: z.string().min(1).max(lengthMax.key),
   position: z.int().positive(),
   previous: position.optional(),
+  since: position.optional(),
 });
 export type Cursor = z.infer<typeof cursor>;
 

@@ -64,7 +64,8 @@ export const bridgeCommands = {
   acknowledge: z.strictObject({
     output: positive,
     result: oneOf("BoardResult", {
-      applied: empty,
+      /** With the board's `seq`, later writes can tell whether the board has lost history since. */
+      applied: z.strictObject({ seq: orNull(positive) }),
       /** Only for a rejection that the board recorded at this write's cursor. `error` returns as an input. */
       rejected: z.strictObject({ error: value }),
       /** The board's cursor is past the write, so its verdict is gone. Only for one that is `before_loss`. */

@@ -54,7 +54,7 @@ export type PendingEffect = z.output<typeof pendingEffect>;
 
 /**
  * The oldest pending write of one process to one board. Send it with the board cursor
- * `{source: "<realm>/<source.pid>", position: id, previous}`, leaving `previous` out if it is null.
+ * `{source: "<realm>/<source.pid>", position: id, previous, since}`, leaving out what is null.
  */
 const pendingBoardWrite = z.strictObject({
   id: positive,
@@ -62,6 +62,7 @@ const pendingBoardWrite = z.strictObject({
   board: logName,
   mutation: value,
   previous: counter.nullable(),
+  since: positive.nullable(),
   /** It was emitted before an operator resumed its bridge after a loss, so the board may be past it. */
   before_loss: z.boolean(),
 });

@@ -12,12 +12,12 @@ import { transitLimits } from "#protocol/transit/limits";
 import type { PendingBoardWrite } from "#protocol/transit/outputs";
 
 export type Verdict =
-  | { kind: "applied" }
+  | { kind: "applied"; seq: number }
   | { kind: "rejected"; error: BoardError }
   /** The board's cursor for this source is past the write, or other content has its place. */
   | { kind: "passed" }
-  /** The board lacks the write before this one. */
-  | { kind: "gap" };
+  /** The board lacks the write before this one, or has begun a new incarnation. */
+  | { kind: "gap"; message: string };
 
 const emitted = z.strictObject({
   procedure: z.enum(["mutate.insert", "mutate.update", "mutate.delete", "mutate.batch"]),
@@ -36,7 +36,12 @@ const closingSteps = [{ kind: "check" as const, exists: ["closed"], absent: ["cl
 /** Sends a process's write under its cursor. Throws if there is no verdict yet: it is always safe to send again. */
 export async function writeToBoard(board: Board, realm: string, write: PendingBoardWrite): Promise<Verdict> {
   const source = `${realm}/${write.source.pid}`;
-  const cursor: Cursor = { source, position: write.id, previous: write.previous ?? undefined };
+  const cursor: Cursor = {
+    source,
+    position: write.id,
+    previous: write.previous ?? undefined,
+    since: write.since ?? undefined,
+  };
   const sent = await send(board, write.mutation, cursor);
   if (sent.outcome === "accepted" || !(isInvalid(sent.error) || isTaken(sent.error))) return verdictOf(sent);
 
@@ -80,9 +85,9 @@ function isTaken({ _tag }: BoardError): boolean {
 
 /** `Forbidden` is thrown like any refusal: a relay with another token may apply the write. */
 function verdictOf(sent: Sent): Verdict {
-  if (sent.outcome === "accepted") return { kind: "applied" };
+  if (sent.outcome === "accepted") return { kind: "applied", seq: sent.value.seq };
   if (sent.outcome === "rejected") return { kind: "rejected", error: sent.error };
   if (sent.error._tag === "HistoryReclaimed") return { kind: "passed" };
-  if (sent.error._tag === "CursorGap") return { kind: "gap" };
+  if (sent.error._tag === "CursorGap") return { kind: "gap", message: sent.error.message };
   throw new ReadError(sent.error);
 }

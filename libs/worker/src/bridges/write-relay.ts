@@ -62,7 +62,9 @@ export class WriteRelay implements Work<PendingBoardWrite> {
     const { id: output, board, previous, source } = write;
     if (verdict.kind === "applied" || verdict.kind === "rejected") {
       const result =
-        verdict.kind === "applied" ? { applied: {} } : { rejected: { error: asInput(verdict.error) } };
+        verdict.kind === "applied"
+          ? { applied: { seq: verdict.seq } }
+          : { rejected: { error: asInput(verdict.error) } };
       tookEffect(await shift.realm.operate({ acknowledge: { output, result } }));
     } else if (verdict.kind === "passed" && write.before_loss) {
       if (tookEffect(await shift.realm.operate({ acknowledge: { output, result: { unknown: {} } } })))
@@ -71,7 +73,7 @@ export class WriteRelay implements Work<PendingBoardWrite> {
       // Most often a quicker relay has gone on to the next write. Then this one is not pending, and nothing stops.
       const detail =
         verdict.kind === "gap"
-          ? `The board's cursor for process ${source.pid} is not at ${previous}, where the realm left it.`
+          ? `The board refused write ${output} of process ${source.pid}: ${verdict.message}.`
           : `The board's cursor for process ${source.pid} is past its pending write ${output}.`;
       const stop = { cause: "history_lost", detail } as const;
       await stopAt(shift, { writes: { board } }, stop, { write: { output, previous } });

@@ -9,6 +9,7 @@ import { liveProcess, queuedCount, reachProcess } from "../processes/directory.t
 import { enqueue, notify } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
 import {
+  boardMarks,
   boardTails,
   cursors,
   openChanges,
@@ -41,6 +42,12 @@ export function previousWrite(state: State, { source, board }: OutputOf<"board">
   return tail.position < lossAcceptedAt(state, board) ? null : tail.output;
 }
 
+/** A `seq` that the board has given this realm since a loss was last accepted. */
+export function markOf(state: State, board: string): number | null {
+  const mark = state.get(boardMarks, board);
+  return mark && mark.position >= lossAcceptedAt(state, board) ? mark.seq : null;
+}
+
 export function isBeforeLoss(state: State, { id, board }: OutputOf<"board">): boolean {
   return id < lossAcceptedAt(state, board);
 }
@@ -58,6 +65,10 @@ export function acknowledge(tx: Transaction, { output, result }: Arguments<"ackn
     resolveOutput(tx, write, "rejected" in result ? "rejected" : "applied");
     tx.set(boardTails, pad(source.pid) + board, { output, position: tx.position });
   }
+  const seq = "applied" in result ? result.applied.seq : null;
+  // A write from before the loss may bring a `seq` from before it, which would stop the bridge for it again.
+  if (seq !== null && markOf(tx.state, board) === null && !isBeforeLoss(tx.state, write))
+    tx.set(boardMarks, board, { seq, position: tx.position });
   if ("rejected" in result)
     notify(tx, source.pid, { origin: { board_rejection: { output, board } }, value: result.rejected.error });
   tx.wake(scopes.outputs("board"));

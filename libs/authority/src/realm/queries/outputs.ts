@@ -4,7 +4,7 @@ import { inShare } from "#protocol/transit/values";
 import type { State } from "../../state/state.ts";
 import { may, slotsInScope } from "../access/rights.ts";
 import { endOf, part } from "../keys.ts";
-import { isBeforeLoss, isStopped, previousWrite, writesBridge } from "../outputs/bridges.ts";
+import { isBeforeLoss, isStopped, markOf, previousWrite, writesBridge } from "../outputs/bridges.ts";
 import { destinationOf, hasRoom, isNextOfPair } from "../outputs/messages.ts";
 import { queueOf } from "../outputs/pending.ts";
 import { scopes } from "../records.ts";
@@ -118,6 +118,7 @@ function describePending(state: State, output: Output): PendingOutput {
           board: output.board,
           mutation: value,
           previous: previousWrite(state, output),
+          since: markOf(state, output.board),
           before_loss: isBeforeLoss(state, output),
         },
       };

@@ -59,7 +59,7 @@ test("it shows a board only to a token that may read it, and keeps the token now
   await insert("theirs", [{ id: "their-row" }]);
   const { page, urls } = await openConsole("/#board=ours");
   await shows(page, "#verdict", "2 of 2 healthy");
-  await shows(page, "#board-note", /Unauthenticated.*Paste a token/s);
+  await shows(page, "#board-note", "Auth is on. Paste a token");
   expect(await page.content()).not.toMatch(/our-row|theirs/);
 
   const token = await cluster.token({ boards: ["ours"], verbs: ["read"] });
@@ -78,7 +78,7 @@ test("it shows a board only to a token that may read it, and keeps the token now
   expect(await page.context().storageState()).toEqual({ cookies: [], origins: [] });
   expect(await page.evaluate(() => sessionStorage.length)).toBe(0);
   await useToken(page, "");
-  await shows(page, "#board-note", "Unauthenticated");
+  await shows(page, "#board-note", "Auth is on");
   expect(await page.content()).not.toContain("our-row");
 });
 
@@ -116,6 +116,12 @@ test("SQL shows exact values, its errors, misspelt columns, and how much of a lo
   expect(await page.locator("#results tbody tr").count()).toBe(500);
   await run(page, "SELECT repeat('x', 1500)");
   await shows(page, "#results td", "(500 more characters)");
+
+  await run(page, "SELECT sum(n) FROM {{items}}");
+  await insert("other_sums", [{ id: "a", n: 77 }]);
+  await page.evaluate(() => (location.hash = "board=other_sums"));
+  await shows(page, "#results td", /^77$/);
+  expect(await textsOf(page, "#results td")).toEqual(["77"]);
 });
 
 test("users' text stays text, in every place where it is shown", async () => {

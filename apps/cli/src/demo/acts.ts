@@ -2,7 +2,7 @@ import { routerStatus } from "#protocol/router-status";
 import type { LocalCluster } from "../dev/local-cluster.ts";
 import type { Load, Observed } from "./load.ts";
 
-const widths = [26, 7, 8, 8, 8, 7, 12];
+const widths = [26, 7, 9, 9, 9, 8, 13];
 
 function row(...cells: (string | number)[]): string {
   const padded = cells.map((cell, at) =>

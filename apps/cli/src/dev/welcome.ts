@@ -12,6 +12,7 @@ export function welcome({ url, journal, realm, nodes }: LocalCluster, authOn: bo
   return [
     `Lakefront is ready at ${url}`,
     "",
+    `  console  ${url}/console`,
     `  journal  ${describeJournal(journal)}`,
     `  realm    ${"keyFile" in realm ? `${devRealm}, with its root key in ${realm.keyFile}` : `not prepared: ${realm.problem}`}`,
     `  nodes    ${nodes.map(({ spec, pid }) => `${spec.name} (pid ${pid})`).join(", ")}`,

@@ -31,7 +31,9 @@ export class OpenBoard {
     page.feed.reset("Changes appear here as they commit.");
     say(page.feedState, "Live", "good");
     const [first] = this.#entities;
-    if (first) this.#preview(first.name);
+    // What the user typed is kept for the next board, and past a change of token.
+    if (page.sql.value.trim() !== "") void this.run(page.sql.value);
+    else if (first) this.#preview(first.name);
     void this.#refreshOnChange();
     const onInterrupted = (): void => {
       this.#interrupted = true;
@@ -51,6 +53,7 @@ export class OpenBoard {
 
   #preview(entity: string): void {
     page.sql.value = `SELECT * FROM {{${tokensOf(this.#entities).get(entity)}}} LIMIT 100`;
+    page.sql.dataset.preview = page.sql.value;
     void this.run(page.sql.value);
   }
 

@@ -22,16 +22,18 @@ async function suggestBoards(client: Client, signal: AbortSignal): Promise<strin
 
 function clear(): void {
   for (const part of [page.entities, page.results, page.queryNote]) part.replaceChildren();
+  if (page.sql.value === page.sql.dataset.preview) page.sql.value = "";
   page.run.disabled = true;
   page.feed.reset("");
   say(page.feedState, "Closed");
 }
 
-function advice(error: unknown): string {
-  const needsToken = error instanceof ReadError && error._tag === "Unauthenticated";
-  return needsToken
-    ? `${problem(error)}\n\nPaste a token with the read verb at the top right. “lakefront token” makes one.`
-    : problem(error);
+function explain(error: unknown, hasToken: boolean): void {
+  const remedy = "Paste a token with the read verb at the top right. “lakefront token” makes one.";
+  if (!(error instanceof ReadError && error._tag === "Unauthenticated"))
+    say(page.boardNote, problem(error), "bad");
+  else if (hasToken) say(page.boardNote, `${problem(error)}\n\n${remedy}`, "bad");
+  else say(page.boardNote, `Auth is on. ${remedy}`);
 }
 
 /** The token is kept in this page's memory alone, and the board's id in the URL's fragment. */
@@ -64,7 +66,7 @@ export function showBoards(router: URL): void {
       own.abort();
       open = undefined;
       clear();
-      say(page.boardNote, advice(error), "bad");
+      explain(error, token !== undefined);
     }
   };
 

@@ -21,7 +21,7 @@ export function nodeCard(node: NodeStatus, interval: Interval | undefined): HTML
   badge.title = meaning;
   const served = interval?.rate(({ nodes }) => nodes.find(({ address }) => address === node.address)?.served);
   const figures = Object.entries({
-    "Served a second": roughly(served),
+    "Served/s": roughly(served),
     p50: roughly(node.latency.p50Ms, " ms"),
     p99: roughly(node.latency.p99Ms, " ms"),
     "Races lost": whole(node.racesLost),

@@ -18,13 +18,42 @@ function colourOf(name: string, alpha = ""): () => string {
   return () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
 }
 
+const decadeOf = (value: number, round: (power: number) => number): number => 10 ** round(Math.log10(value));
+
+const scales: Record<"linear" | "logarithmic", { scale: uPlot.Scale; axis: uPlot.Axis }> = {
+  linear: { scale: { range: (_, _least, most) => [0, Math.max(4, (most ?? 0) * 1.1)] }, axis: {} },
+  logarithmic: {
+    scale: {
+      distr: 3,
+      range: (_, least, most) => [
+        decadeOf(Math.min(least ?? 1, 1), Math.floor),
+        decadeOf(Math.max(most ?? 1, 100), Math.ceil),
+      ],
+    },
+    axis: {
+      splits: (_, _axis, least, most) =>
+        [0.1, 1, 10, 100, 1000, 10_000].filter((tick) => tick >= least && tick <= most),
+      filter: (_, ticks) => ticks,
+    },
+  },
+};
+
+/** Covers the lines that lie at zero, or a healthy cluster would have a red one. */
+function drawBaseline({ ctx, bbox }: uPlot): void {
+  const thickness = 3 * devicePixelRatio;
+  ctx.save();
+  ctx.fillStyle = colourOf("line")();
+  ctx.fillRect(bbox.left - 1, bbox.top + bbox.height - devicePixelRatio, bbox.width + 2, thickness);
+  ctx.restore();
+}
+
 /** The last few minutes of some lines. Its legend has the latest values, or those under the pointer. */
 export class Plot {
   readonly #lines: readonly Line[];
   readonly #plot: uPlot;
   #points: { time: number; values: (number | null)[] }[] = [];
 
-  constructor(id: string, lines: readonly Line[]) {
+  constructor(id: string, lines: readonly Line[], scale: keyof typeof scales = "linear") {
     const box = byId(id, HTMLElement);
     const axis: uPlot.Axis = {
       stroke: colourOf("faint"),
@@ -35,17 +64,24 @@ export class Plot {
     const options: uPlot.Options = {
       width: box.clientWidth,
       height,
-      padding: [8, 4, 0, 0],
+      padding: [8, 24, 0, 0],
       cursor: { y: false, drag: { x: false }, sync: { key: "cluster" } },
-      legend: { markers: { width: 0, fill: (_, series) => colourOf(lines[series - 1]?.colour ?? "line")() } },
+      legend: { markers: { width: 0, fill: (_, series) => `var(--${lines[series - 1]?.colour})` } },
       scales: {
         x: { range: (_, first, last) => [Math.min(first ?? 0, (last ?? 0) - windowSeconds.min), last ?? 0] },
-        y: { range: (_, _least, most) => [0, Math.max(1, (most ?? 0) * 1.1)] },
+        y: scales[scale].scale,
       },
       axes: [
         { ...axis, size: 24, space: 90, values: "{HH}:{mm}:{ss}" },
-        { ...axis, size: 42, space: 26, values: (_, ticks) => ticks.map((tick) => roughly(tick)) },
+        {
+          ...axis,
+          size: 42,
+          space: 26,
+          values: (_, ticks) => ticks.map((tick) => roughly(tick)),
+          ...scales[scale].axis,
+        },
       ],
+      hooks: { draw: [drawBaseline] },
       series: [
         {},
         ...lines.map(

@@ -34,11 +34,7 @@ async function readStatus(router: URL): Promise<RouterStatus | undefined> {
 /** Keeps the nodes and the plots current for as long as the page is open. */
 export async function showCluster(router: URL): Promise<never> {
   const plots = [
-    new Plot("latency-plot", [
-      quantile("p50", "blue", 0.5),
-      quantile("p99", "violet", 0.99),
-      quantile("max", "faint", 1),
-    ]),
+    new Plot("latency-plot", [quantile("p50", "blue", 0.5), quantile("p99", "violet", 0.99)], "logarithmic"),
     new Plot("hedging-plot", [
       copies("hedge", "amber"),
       copies("rescue", "violet"),

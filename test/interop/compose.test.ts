@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
-import { Toxiproxy } from "toxiproxy-node-client";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Endpoint } from "#harness/endpoint";
 import { lacks } from "#harness/tools";
@@ -102,16 +101,11 @@ describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as l
       "the faulty router serves",
       async () => (await faulty.rpc("lossy", "schema.read", {})).servedBy,
     );
-    const proxy = await new Toxiproxy(deployment.urlOf("toxiproxy")).get(server);
-    const toxic = await proxy.addToxic({
-      name: "mute",
-      type: "timeout",
-      stream: "downstream",
-      toxicity: 1,
-      attributes: { timeout: 0 },
-    });
+    const control = async (path, body = "") =>
+      expect((await fetch(deployment.urlOf("toxiproxy") + path, { method: "POST", body })).ok).toBe(true);
+    await control(`/proxies/${server}/toxics`, '{"type":"timeout","attributes":{"timeout":0}}');
     const reply = await faulty.rpc("lossy", "mutate.insert", { rows: [{ id: "a" }], idempotencyKey: "once" });
-    await toxic.remove();
+    await control("/reset");
     expect(reply.body.status).toBe("ok");
     expect(reply.servedBy).not.toBe(server);
     expect(await router.changes("lossy")).toHaveLength(1);

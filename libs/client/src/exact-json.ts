@@ -27,7 +27,9 @@ function lossIn(value: unknown, depth: number): Loss | undefined {
   if (cause) return here(cause);
   for (const name of Object.keys(value)) {
     const field = (value as Record<string, unknown>)[name];
-    const loss = field === undefined ? undefined : lossIn(field, depth + 1);
+    if (field === undefined) continue;
+    if (!name.isWellFormed()) return here("has a field whose name holds half of a surrogate pair");
+    const loss = lossIn(field, depth + 1);
     if (loss) return { path: `.${name}${loss.path}`, cause: loss.cause };
   }
   return undefined;

@@ -27,6 +27,8 @@ export function parseStrictJson(source: string | Uint8Array, rules: StrictJsonRu
   } catch (error) {
     return { ok: false, problem: `not valid JSON: ${(error as Error).message}` };
   }
+  if (source === text && !text.isWellFormed())
+    return { ok: false, problem: "it holds half of a surrogate pair" };
   const problem = findLoss(text, rules);
   return problem === undefined ? { ok: true, value } : { ok: false, problem };
 }

@@ -4,7 +4,7 @@ const months = "january february march april may june july august september octo
   " ",
 );
 
-const time = String.raw`(?:,?[ T](?<hour>\d\d?):(?<minute>\d\d)(?<second>:[0-5]\d(?:\.\d+)?)? ?(?<half>[ap]m)? ?(?<zone>Z|[-+]\d\d(?::?\d\d)?)?)?`;
+const time = String.raw`(?:,?[ T](?<hour>\d\d?):(?<minute>\d\d)(?<second>:[0-5]\d(?:\.\d+)?)?[ \u00a0\u202f]?(?<half>[ap]m)? ?(?<zone>Z|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?)?`;
 const spellings = [
   String.raw`(?<year>\d{4})([-/.])(?<month>\d\d?)\2(?<day>\d\d?)`,
   String.raw`(?<first>\d\d?)([-/.])(?<next>\d\d?)\2(?<year>\d{4})`,

@@ -24,10 +24,10 @@ export type JournalAddress = RedisAddress | { kind: "file"; shown: string; folde
 const redisUrl = /^(rediss?(?:\+\w+)?):\/\/([^/?#]*@)?([^/?#@]+)([/?][^#@]*)?$/;
 
 const forms = {
-  single: { usage: "redis://[USER:PASSWORD@]HOST[:PORT][/DB]", path: /^(?:\/(?<db>\d*))?$/, port: 6379 },
+  single: { usage: "redis://[USER:PASSWORD@]HOST[:PORT][/DB]", path: /^(?:\/(?<db>\d{0,9}))?$/, port: 6379 },
   sentinel: {
     usage: "redis+sentinel://[USER:PASSWORD@]HOST:PORT,.../NAME[/DB][?sentinelUsername=U&sentinelPassword=P]",
-    path: /^\/(?<name>[^/]+)(?:\/(?<db>\d+))?$/,
+    path: /^\/(?<name>[^/]+)(?:\/(?<db>\d{1,9}))?$/,
     port: 26379,
   },
   cluster: { usage: "redis+cluster://[USER:PASSWORD@]HOST:PORT,...", path: /^\/?$/, port: 6379 },
@@ -35,7 +35,7 @@ const forms = {
 
 function endpointOf(hostAndPort: string, defaultPort: number): Endpoint {
   const { hostname, port } = new URL(`redis://${hostAndPort}`);
-  if (hostname === "") throw new SyntaxError("empty host");
+  if (hostname === "" || port === "0") throw new SyntaxError("no place to connect to");
   return { host: hostname.replace(/^\[|\]$/g, ""), port: port === "" ? defaultPort : Number(port) };
 }
 

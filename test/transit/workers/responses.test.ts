@@ -86,6 +86,25 @@ describe("a command is uncertain after", () => {
   });
 });
 
+test("a send with a deduplication key is uncertain when another program takes its sequence", async () => {
+  const { realm } = await realmBefore([greeting, failure("ConflictingRetry")], { retry: { retryForMs: -1 } });
+  expect(await realm.process("k", "a").send(1, { deduplicationKey: "sent before" })).toMatchObject({
+    outcome: "uncertain",
+    error: { code: "ConflictingRetry" },
+  });
+});
+
+test("settling a command first closes the abandoned sequences before it, though no reply tells of a gap", async () => {
+  const down = failure("AuthorityUnavailable");
+  const { realm, requests } = await realmBefore([greeting, down, down, down, down, receipt]);
+  const [, second] = await Promise.all([realm.command(ping), realm.command(ping)]);
+  expect(await realm.settle(second.pending)).toMatchObject({ outcome: "accepted" });
+  expect(requests().slice(4)).toMatchObject([
+    { sequence: 1, command: { fence: {} } },
+    { sequence: 2, command: ping },
+  ]);
+});
+
 test("a 403 from the only copy is a rejection", async () => {
   const { realm } = await realmBefore([greeting, failure("AccessDenied")]);
   expect(await realm.command(ping)).toMatchObject({ outcome: "rejected", error: { code: "AccessDenied" } });

@@ -97,6 +97,12 @@ export class Sequencer {
   async settle(envelope: string): Promise<CommandOutcome> {
     const signed = readSavedCommand(this.#link.identity, envelope);
     await this.#restore();
+    // A router hides `SequenceGap` while another copy is in doubt, so the way is cleared without waiting for one.
+    for (const slot of [...this.#open]) {
+      if (!slot.isAbandoned || slot.sequence >= signed.pending.sequence) continue;
+      await slot.advance();
+      if (slot.isOpen) break;
+    }
     const known = [...this.#open].find((slot) => slot.signed.digest === signed.digest);
     return (known ?? this.#occupy(signed, true)).resend(this.#deadline());
   }

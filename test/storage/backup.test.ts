@@ -14,9 +14,11 @@ import { startLoad } from "#harness/load";
 import { runLakefront } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
+import { Key, Signer } from "#harness/transit";
 import { describeBytes, putBlocks } from "#harness/transit-realm";
 import type { Journal } from "#journal/journal";
 import { initJournal } from "#journal/open";
+import { header } from "#protocol/headers";
 import { defaultsOf } from "#protocol/settings";
 import {
   acme,
@@ -93,6 +95,15 @@ describe.skipIf(lacksRedis)("a folder's backup, restored to Redis", () => {
       expect(await node.value(board, "changes.read", { after: seq })).toHaveProperty("resync");
     }
     expect(await rootAt(node).position()).toBeGreaterThan(lost.position);
+  });
+
+  test("gives a stranger no way to create a realm's log by naming it", async () => {
+    const stranger = new Signer(node.url, "nowhere", 0, new Key());
+    expect((await stranger.command({ fence: {} })).outcome).toBe("refused");
+    expect((await stranger.query({ process: 1 })).outcome).toBe("refused");
+    await fetch(`${node.url}/warm`, { method: "POST", headers: { [header.realm]: "nowhere" } });
+    const page = { prefix: "nowhere", after: "", limit: 1 };
+    expect(await withJournal(url, (journal) => journal.listLogs("realm", page))).toEqual([]);
   });
 
   test("never takes the retry of a lost write for a new one", async () => {

@@ -24,7 +24,13 @@ export function createReplicas(
       );
     }
   };
-  const replicas = new ReplicaCache({ journal, settings, runtime: systemRuntime, observe });
+  const replicas = new ReplicaCache({
+    journal,
+    settings,
+    runtime: systemRuntime,
+    observe,
+    neverCreates: "realm",
+  });
 
   metrics.gauge("cache_logs", "Boards and realms in memory.", () => replicas.stats.logs);
   metrics.gauge("cache_bytes", "The estimated size of the cached logs.", () => replicas.stats.bytes);

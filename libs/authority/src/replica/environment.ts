@@ -54,6 +54,11 @@ export interface Environment {
   runtime: Runtime;
   settings: ReplicaSettings;
   observe(log: LogId, event: ReplicaEvent): void;
+  /**
+   * A kind of log whose first record is never written here. In a restored store an empty one is then left empty,
+   * or any stranger who named a log would create it.
+   */
+  neverCreates?: LogId["kind"];
 }
 
 /** How much of a log is fetched and applied at a time, which bounds how long other logs wait for the CPU. */

@@ -133,9 +133,10 @@ export class Follower<Rec> {
 
   /** Answers whether the log had yet to move above the positions issued before its store was restored. */
   async #beginRestoredIncarnation(): Promise<boolean> {
-    const { journal, runtime } = this.#environment;
+    const { journal, runtime, neverCreates } = this.#environment;
     const { restored } = journal.installation;
     if (!restored || this.head.position >= restored.position) return false;
+    if (this.head.position === 0 && this.#log.kind === neverCreates) return false;
     const entry = incarnationEntry(this.head, runtime.uniqueId(), restored);
     const { kind } = await journal.append(this.#log, this.head, entry, { writer: entry.id });
     if (kind === "accepted" || kind === "conflict") return true;

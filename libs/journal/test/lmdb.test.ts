@@ -1,12 +1,13 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { open as openLmdb } from "lmdb";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Program, scratchFolder } from "#harness/program";
 import { until } from "#harness/until";
 import { type Entry, emptyHead, isIntact } from "../src/entry.ts";
 import { initJournal } from "../src/open.ts";
-import { failure, initAndOpen, open, settingsFor, Writer } from "./fixtures.ts";
+import { failure, initAndOpen, newFolder, open, settingsFor, Writer, writerProgram } from "./fixtures.ts";
 
 function startWriter(...args: string[]) {
   return new Program(process.execPath, [
@@ -55,6 +56,23 @@ test("behind a frozen writer reads go on, and an append that was refused never l
   await holder.kill();
   await until("the lock is free", async () => (await new Writer(writer.journal).offer()).kind === "accepted");
   expect((await writer.read()).head).toEqual(emptyHead);
+});
+
+test("a writer process that has frozen is killed and replaced, and its append is uncertain", async () => {
+  const writer = new Writer(await open(await newFolder(), { writerProgram }));
+  await writer.add();
+  const children = execFileSync("ps", ["-A", "-ww", "-o", "pid=,ppid=,args="], { encoding: "utf8" });
+  const pid = Number(new RegExp(`^ *(\\d+) +${process.pid} .*journal-writer`, "m").exec(children)?.[1]);
+  process.kill(pid, "SIGSTOP");
+
+  vi.useFakeTimers({ toFake: ["setTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const outcome = writer.offer();
+  vi.runOnlyPendingTimers();
+  vi.useRealTimers();
+  expect(await outcome).toEqual(failure("uncertain", /does not answer/));
+  await until("another writer takes appends", async () => (await writer.offer()).kind === "accepted");
+  await writer.expectAllStored();
 });
 
 test("a folder that is deleted while open takes no more writes", async () => {

@@ -1,0 +1,50 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { restore } from "#cli/storage/restore";
+import { verifyLog } from "#cli/storage/verify";
+import { startRedis } from "#harness/redis";
+import { lacks } from "#harness/tools";
+import { everyLog } from "#journal/every-log";
+import { newFolder, nodeOn, observe, rootAt, settingsFor, withJournal } from "../sample.ts";
+import { loadFolder, loadRedis } from "./stores.ts";
+
+const here = (name: string) => join(import.meta.dirname, name);
+const linesOf = (name: string) =>
+  readFileSync(here(name), "utf8")
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+const [{ facts, seen, sequence }] = linesOf("expected.jsonl");
+
+async function expectServed(url: string, { keepsSequences = true } = {}) {
+  const node = await nodeOn(url);
+  expect(await observe(node, facts)).toEqual(seen);
+  await node.value("acme", "mutate.insert", { rows: [{ id: "new" }] });
+  if (keepsSequences) await rootAt(node, sequence).run({ fence: {} });
+  await node.kill();
+  await withJournal(url, async (journal) => {
+    const sound = [];
+    for await (const log of everyLog(journal))
+      sound.push((await verifyLog(journal, log)).problem ?? log.name);
+    expect(sound).toEqual(["acme", "gone", "small", "shop"]);
+  });
+}
+
+test("a folder of format 1 is served, written and verified", async () => {
+  const url = newFolder();
+  await loadFolder(url, linesOf("folder.jsonl"));
+  await expectServed(url);
+});
+
+test.skipIf(await lacks("redis-server"))("a Redis of format 1 is served, written and verified", async () => {
+  const redis = await startRedis();
+  await loadRedis(redis, linesOf("redis.jsonl"));
+  await expectServed(redis.url);
+});
+
+test("a backup of version 1 is restored, served, written and verified", async () => {
+  const url = newFolder();
+  await restore(here("sample.backup"), settingsFor(url));
+  await expectServed(url, { keepsSequences: false });
+});

@@ -28,19 +28,28 @@ interface Step {
 }
 
 function* boardSteps({ writes, reads, feed }: BoardHistory): Generator<Step> {
-  const landed = new Map(feed.map(({ write, position }) => [write, position]));
+  // A write that stays in doubt had landed once a later one was acknowledged. Left open for ever, each would
+  // double the search.
+  const acknowledged = new Map(writes.map((write) => [write.id, verdictOf(write)?.at ?? never]));
+  const landed = new Map<number, { position: number; by: Tick }>();
+  let by = never;
+  for (const { write, position } of feed.toReversed()) {
+    by = Math.min(by, acknowledged.get(write) ?? never);
+    landed.set(write, { position, by });
+  }
   const rows = new Set(writes.map(({ action }) => action.row));
   for (const write of writes) {
     const { action, call } = write;
     const verdict = verdictOf(write);
-    const step = { ...action, key: action.row, call, at: verdict?.at ?? never };
+    const at = verdict?.at ?? Math.max(call, landed.get(write.id)?.by ?? never);
+    const step = { ...action, key: action.row, call, at };
     if (verdict?.outcome === "rejected") {
       // A rejected transfer does not say which of its rows was missing.
       if (!statelessErrors.has(verdict.error) && action.kind !== "transfer")
         yield { ...step, kind: verdict.error };
       continue;
     }
-    const version = verdict?.position ?? landed.get(write.id);
+    const version = verdict?.position ?? landed.get(write.id)?.position;
     if (version === undefined) continue;
     if (action.kind !== "transfer") yield { ...step, version };
     else {

@@ -183,6 +183,20 @@ describe.skipIf(await lacks(porcupine))("Porcupine", () => {
     expect(await checkLinearizable([honestBoard(), honestRealm()])).toEqual([]);
   });
 
+  test("decides a row with hundreds of writes that stay in doubt", async () => {
+    const history = { ...honestBoard(), writes: [], reads: [], feed: [] };
+    // Each pair lands in the opposite order to its calls.
+    for (let n = 1; n < 600; n += 3) {
+      const put = (id, answer) =>
+        write(id, { kind: "put", row: id % 3 ? "a" : "b", value: id }, 10 * id, answer);
+      history.writes.push(put(n, uncertain(10 * n + 1)), put(n + 1, uncertain(10 * n + 11)));
+      history.writes.push(put(n + 2, accepted(10 * n + 21, n + 2)));
+      for (const [offset, id] of [n + 1, n, n + 2].entries())
+        history.feed.push({ position: n + offset, write: id });
+    }
+    expect(await checkLinearizable([history])).toEqual([]);
+  });
+
   test.each([
     ["a stale read of a row", honestBoard, staleBoardRead],
     ["a lost increment", honestBoard, (h) => (h.reads[0].seen.rows.a.value = 10)],

@@ -50,12 +50,15 @@ export class BoardTraffic extends Traffic {
     const hasty = hastyAt(rig.url);
     void traffic.watch();
     traffic.seat("the router", connect({ url: rig.url, retry: patience.patient }), "fresh key", restMsMax);
-    for (const node of rig.cluster.nodes) traffic.seat(node.id, hastyAt(node.url), "fresh key", restMsMax);
+    // Nodes race for the first board alone, since each lost race has a whole batch decided again.
+    const index = rig.boards.indexOf(board);
+    for (const node of index === 0 ? rig.cluster.nodes : [])
+      traffic.seat(node.id, hastyAt(node.url), "fresh key", restMsMax);
     for (const style of ["fresh key", "fresh key", "prepared", "unkeyed"] as const) {
       traffic.seat("the router", hasty, style, restMsMax);
     }
     const brisk = connect({ url: rig.url, retry: { ...patience.patient, retryForMs: 100 } }).board(board);
-    for (let caller = 0; caller < bulkCallers; caller++) {
+    for (let caller = 0; caller < (bulkCallers[index] ?? 0); caller++) {
       const next = traffic.nextActions();
       traffic.repeat(0, () => traffic.write(brisk, "fresh key", next));
     }

@@ -17,6 +17,7 @@ beforeAll(async () => {
   rig = await Rig.start({
     journal: await startRedis(),
     workers: 2,
+    heartbeatMs: 150,
     nodeFlags: ["--sql-silence-ms-max", "1500"],
   });
 });

@@ -23,7 +23,7 @@ export class RealmTraffic extends Traffic {
   constructor(
     private readonly rig: Rig,
     random: Random,
-    { restMsMax }: Pace,
+    { bulkSenders, restMsMax }: Pace,
   ) {
     super(random);
     this.firstId = rig.nextId;
@@ -34,6 +34,7 @@ export class RealmTraffic extends Traffic {
 
     const { patient, hasty, direct } = rig.senders;
     for (const realm of [patient, hasty, hasty, hasty]) this.seat("the router", realm, restMsMax);
+    for (let sender = 0; sender < bulkSenders; sender++) this.seat("the router", patient, restMsMax);
     for (const [index, realm] of direct.entries())
       this.seat(rig.cluster.nodes[index].id, realm, 2 * restMsMax);
   }

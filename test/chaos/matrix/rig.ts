@@ -25,6 +25,8 @@ export interface RigOptions {
   nodeFlags?: string[];
   nodes?: number;
   workers?: number;
+  /** A quick one lets a peer take over within a short fault, and costs requests. */
+  heartbeatMs?: number;
   boards?: string[];
 }
 
@@ -145,6 +147,7 @@ export class Rig {
       realm: realmName,
       key: this.rootKey.secretKey,
       effectsFile: this.effectsFile,
+      heartbeatMs: this.options.heartbeatMs,
     };
     const starts = Array.from({ length: this.options.workers ?? 1 }, () => new WorkerProcess(terms).start());
     this.workers.push(...(await Promise.all(starts)));

@@ -10,7 +10,7 @@ import type { Rig } from "./rig.ts";
 import type { Pace } from "./traffic.ts";
 
 const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
-const gentle: Pace = { bulkCallers: 0, restMsMax: 20 };
+const gentle: Pace = { bulkCallers: [], bulkSenders: 0, restMsMax: 20 };
 
 /** Traffic on both surfaces, from its start to its check. */
 export class Round {

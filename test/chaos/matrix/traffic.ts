@@ -4,8 +4,10 @@ import { type Answer, verdictOf, type Write } from "../history/format.ts";
 import type { Random } from "../simulation/world/random.ts";
 
 export interface Pace {
-  /** Callers of each board that only write, in joined requests, besides those of every style. */
-  bulkCallers: number;
+  /** For each board, the callers that write without rest, in joined requests, besides those of every style. */
+  bulkCallers: number[];
+  /** Further senders, which share batches. */
+  bulkSenders: number;
   /** The longest rest of any other caller between two operations. */
   restMsMax: number;
 }

@@ -2,7 +2,7 @@
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 
-const { dist, url, realm, key, effectsFile } = JSON.parse(process.env.CHAOS_WORKER);
+const { dist, url, realm, key, effectsFile, heartbeatMs } = JSON.parse(process.env.CHAOS_WORKER);
 const { connectRealm } = await import(join(dist, "client-node.js"));
 const { defineEffect, defineKind, startWorker } = await import(join(dist, "worker.js"));
 
@@ -28,6 +28,5 @@ const actor = defineKind({
 
 process.on("disconnect", () => process.exit());
 const root = connectRealm({ url, realm, key, retry: { backoffMsMax: 100 } });
-// A quick heartbeat lets a peer take over within a short fault.
-await startWorker(root, { kinds: [relay, actor], deliverTo: ["sink"], heartbeatMs: 100 });
+await startWorker(root, { kinds: [relay, actor], deliverTo: ["sink"], heartbeatMs });
 process.send("ready");

@@ -7,7 +7,15 @@ export const hasEffect = (write: number) => write % 4 === 0;
 export class WorkerProcess {
   program!: Program;
 
-  constructor(private readonly terms: { url: string; realm: string; key: string; effectsFile: string }) {}
+  constructor(
+    private readonly terms: {
+      url: string;
+      realm: string;
+      key: string;
+      effectsFile: string;
+      heartbeatMs?: number;
+    },
+  ) {}
 
   async start() {
     const terms = JSON.stringify({ ...this.terms, dist: process.env.LAKEFRONT_TEST_DIST });

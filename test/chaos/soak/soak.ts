@@ -21,13 +21,13 @@ export interface SoakOptions {
 
 /** Each round is checked and then forgotten, so memory holds one round's history however long the soak is. */
 const roundOperations = 40_000;
-const pace = { bulkCallers: 768, restMsMax: 150 };
-const holdMsMax = 200;
+const pace = { bulkCallers: [0, 1024], bulkSenders: 8, restMsMax: 200 };
+const holdMsMax = 100;
 
 /** A board keeps more than a round, which the checks need, and far less than a soak: it trims and forgets keys. */
 const nodeFlags = [
-  ...["--retain-records", "50000", "--keys-max", "50000"],
-  ...["--checkpoint-bytes-min", "1000000", "--sql-silence-ms-max", "1500"],
+  ...["--retain-records", "80000", "--keys-max", "80000"],
+  ...["--checkpoint-bytes-min", "1000000", "--sql-silence-ms-max", "1500", "--watch-poll-ms", "200"],
 ];
 
 const oneLink = tiers.slice(1).flatMap((tier) => linkFaults(tier, "one link"));
@@ -70,7 +70,13 @@ export class Tally {
 /** Throws at the first round that holds a lie, or in which service does not resume. */
 export async function soak(options: SoakOptions, afterRound: (tally: Tally) => void = () => {}) {
   const journal = await startRedis(["auto-aof-rewrite-min-size 16mb"]);
-  const rig = await Rig.start({ journal, nodeFlags, workers: 2, boards: ["soak_1", "soak_2"] });
+  const rig = await Rig.start({
+    journal,
+    nodeFlags,
+    workers: 2,
+    heartbeatMs: 400,
+    boards: ["soak_1", "soak_2"],
+  });
   // The faults have a generator of their own, so a seed repeats their sequence whatever the timing.
   const [schedule, random] = [new Random(options.seed), new Random(options.seed + 2 ** 32)];
   const tally = new Tally();

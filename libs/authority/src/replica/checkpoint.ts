@@ -23,15 +23,23 @@ export interface Snapshot {
 /** A chunk is the JSON array `[table, key, value, key, value, …]`. */
 function* chunksOf(state: State): Iterable<Buffer> {
   for (const name of state.tableNames()) {
-    let pairs = "";
+    let items: unknown[] = [name];
+    let chars = 0;
     for (const [key, value] of state.entries(table(name))) {
-      pairs += `,${JSON.stringify(key)},${JSON.stringify(value)}`;
-      if (pairs.length < chunkChars) continue;
-      yield Buffer.from(`[${JSON.stringify(name)}${pairs}]`);
-      pairs = "";
+      items.push(key, value);
+      chars += charsOf(key) + charsOf(value);
+      if (chars < chunkChars) continue;
+      yield Buffer.from(JSON.stringify(items));
+      items = [name];
+      chars = 0;
     }
-    if (pairs) yield Buffer.from(`[${JSON.stringify(name)}${pairs}]`);
+    if (items.length > 1) yield Buffer.from(JSON.stringify(items));
   }
+}
+
+/** Leaves out escapes, so that the text which makes up most of a state is encoded only once. */
+function charsOf(value: unknown): number {
+  return typeof value === "string" ? value.length + 3 : JSON.stringify(value).length + 1;
 }
 
 export function beginDigest({ incarnation, position, hash }: Head): Hash {

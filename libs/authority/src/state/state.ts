@@ -90,9 +90,12 @@ export class Draft extends State {
 
   set<K extends Key, V>({ name }: Table<K, V>, key: K, value: V): void {
     const contents = this.#writable(name);
-    const old = contents.tree.get(key);
-    contents.bytes += weigh(value) + (old === undefined ? weigh(key) + slotBytes : -weigh(old));
-    contents.tree.set(key, value);
+    if (contents.tree.setIfNotPresent(key, value)) {
+      contents.bytes += weigh(key) + slotBytes + weigh(value);
+    } else {
+      contents.bytes += weigh(value) - weigh(contents.tree.get(key));
+      contents.tree.set(key, value);
+    }
   }
 
   delete<K extends Key, V>(from: Table<K, V>, key: K): void {

@@ -28,6 +28,7 @@ type Send = (write: StampedWrite) => Promise<BoardAttempt<Receipt>>;
 export class Writer {
   readonly #link: Link;
   readonly #send: Send;
+  #keysMade = 0;
 
   constructor(link: Link, join: boolean) {
     const joiner = new Joiner(link);
@@ -95,13 +96,18 @@ export class Writer {
       const message = "sentAt must be a whole number of epoch milliseconds";
       return { outcome: "rejected", error: { _tag: "InvalidInput", message } };
     }
-    const idempotencyKey = hasIdentity(given) ? given.idempotencyKey : this.#link.runtime.uniqueId();
+    const idempotencyKey = hasIdentity(given) ? given.idempotencyKey : this.#newKey();
     const body = serialise(procedure, { ...input, idempotencyKey });
     if (body.status === "error") return { outcome: "rejected", error: body.error };
     return {
       outcome: "prepared",
       write: { version: 1, board, procedure, body: body.value, idempotencyKey, sentAt },
     };
+  }
+
+  /** The random part makes it unique. The count puts it beside the last in the board's index, which is cheaper. */
+  #newKey(): string {
+    return `${(this.#keysMade++).toString(36).padStart(6, "0")}${this.#link.runtime.uniqueId()}`;
   }
 
   async #conclude<P extends MutationProcedure>(

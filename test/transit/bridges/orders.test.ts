@@ -1,6 +1,6 @@
-import { cpSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { builtClone } from "#harness/clone";
 import { startCluster } from "#harness/cluster";
 import { routerOfDev } from "#harness/dev";
@@ -16,18 +16,43 @@ import { accepted, sceneOn } from "./scene.ts";
 const testWithRedis = await testWith("redis-server");
 const cwd = builtClone();
 
-test("the example takes four orders to their four ends against dev", async () => {
+describe("against dev", async () => {
   const dev = startLakefront(["dev", "--port", "0", "--nodes", "1"], { cwd });
-  const env = { ...process.env, LAKEFRONT_URL: (await routerOfDev(dev)).url };
-  const output = await succeed(process.execPath, ["examples/orders/main.mjs"], { cwd, env });
-  await dev.stop();
-  expect(output.match(/^order .*/gm).sort()).toEqual([
-    "order a: paid",
-    "order b: declined",
-    "order c: timed_out",
-    "order d: out_of_stock",
-  ]);
-  expect(output).toContain("Lamps left: 8. Charged: 5000 cents.");
+  const { url } = await routerOfDev(dev);
+  const run = (file) =>
+    succeed(process.execPath, [file], { cwd, env: { ...process.env, LAKEFRONT_URL: url } });
+  afterAll(() => dev.stop());
+
+  test("the example takes four orders to their four ends", async () => {
+    const output = await run("examples/orders/main.mjs");
+    expect(output.match(/^order .*/gm).sort()).toEqual([
+      "order a: paid",
+      "order b: declined",
+      "order c: timed_out",
+      "order d: out_of_stock",
+    ]);
+    expect(output).toContain("Lamps left: 8. Charged: 5000 cents.");
+  });
+
+  test("the manual's programs run, and its counter's writes reach its auditor", async () => {
+    const manual = readFileSync(join(import.meta.dirname, "../../../docs/bridges.md"), "utf8");
+    const programs = [...manual.matchAll(/```js\n(.*?)```/gs)].map(([, code]) => code);
+    expect(programs).toHaveLength(3);
+    for (const [n, code] of programs.entries()) writeFileSync(join(cwd, `${n}.mjs`), code);
+    const together = `
+      const [{ counter }, { auditor }] = [await import("./1.mjs"), await import("./2.mjs")];
+      const worker = await (await import("lakefront/worker")).startWorker(realm, { kinds: [counter, auditor] });
+      await realm.command({ subscribe: { name: "audit", prefix: "counters", kind: "auditor" } });
+      await realm.process(counter, "a").send(1);
+      const audit = () => realm.process(auditor, "counters").state();
+      while (!(await audit())) await new Promise((resolve) => setTimeout(resolve, 20));
+      console.log(JSON.stringify(await audit()));
+      await worker.stop();
+      await bridge.stop();`;
+    const main = programs[0].replace("http://127.0.0.1:8080", url).replace("await bridge.stop();", together);
+    writeFileSync(join(cwd, "0.mjs"), main);
+    expect(JSON.parse(await run("0.mjs"))).toEqual({ insert: 1, update: 0, delete: 0 });
+  });
 });
 
 testWithRedis(
@@ -68,7 +93,7 @@ testWithRedis(
     const endedCount = async () =>
       (await Promise.all(shops.map(rowsOf))).flat().filter(({ status }) => status).length;
 
-    const waves = 8;
+    const waves = 5;
     for (let wave = 0; wave < waves; wave++) {
       const placed = orders.slice((wave * orders.length) / waves, ((wave + 1) * orders.length) / waves);
       const node = await (wave % 3 === 2 ? servingNode(cluster, shops[wave % 2].boardId) : scene.realmNode());

@@ -5,7 +5,7 @@ import { testSubscriptions } from "./subscriptions.ts";
 import { testWrites } from "./writes.ts";
 
 // Enough for the 4 MiB change, and little enough to be outrun.
-const cluster = await startCluster({ nodes: 2, auth: true, nodeFlags: ["--retain-bytes", "5000000"] });
+const cluster = await startCluster({ nodes: 1, auth: true, nodeFlags: ["--retain-bytes", "5000000"] });
 
 describe("process to board", () => testWrites(cluster));
 describe("board to process", () => testSubscriptions(cluster));

@@ -86,7 +86,7 @@ test("the schema names its definition, has a body for each query, and gives a ba
 });
 
 describe("the manual", () => {
-  const manual = doc("transit-protocol.md");
+  const manual = doc("transit-protocol.md").replace(/ +/g, " ");
 
   test("has every error, limit and tag as the code does", () => {
     const rows = [

@@ -58,6 +58,7 @@ export const realmLimits = {
   /** Roles that one principal holds directly. */
   principalRolesMax: 32,
   rolesMax: 4096,
+  /** One more abandons the oldest. */
   stagedProposalsMax: 64,
   /** The realm's newest published or abandoned proposals are kept. */
   proposalsKept: 1024,

@@ -33,11 +33,11 @@ function stage(
 ): Result {
   if (tx.state.get(proposals, id)) return reject("ProposalExists");
   if (revision !== realmOf(tx.state).policyRevision) return reject("StalePolicy");
-  if (tx.state.size(stagedProposals) >= realmLimits.stagedProposalsMax) return reject("LimitExceeded");
   const rollBack = tx.savepoint();
   const trial = applyChanges({ tx, author: caller.rights, isValidKey }, changes);
   rollBack();
   if (isRejection(trial)) return trial;
+  makeRoomForProposal(tx);
   const author = caller.principal.id;
   tx.set(proposals, id, {
     id,
@@ -50,6 +50,14 @@ function stage(
   });
   tx.set(stagedProposals, id, true);
   return done;
+}
+
+/** Proposals that were left staged must never stand in the way of a revocation, so the oldest gives way. */
+function makeRoomForProposal(tx: Transaction): void {
+  if (tx.state.size(stagedProposals) < realmLimits.stagedProposalsMax) return;
+  const staged = [...tx.state.entries(stagedProposals)].map(([id]) => required(tx.state, proposals, id));
+  const oldest = staged.reduce((a, b) => (b.position < a.position ? b : a));
+  end(tx, { ...oldest, status: "abandoned" });
 }
 
 function publish(tx: Transaction, id: string, isValidKey: Edit["isValidKey"]): Result {

@@ -71,6 +71,17 @@ export const catalog = {
     from: { debianAsRoot: "chromium" },
     remedy: "install Chromium",
   },
+  python3: {
+    // Debian's Python can make no venv until python3-venv adds ensurepip.
+    version: { args: ["-c", "import ensurepip, sys; print(sys.version)"], least: [3, 9] },
+    from: { conda: "python", debianAsRoot: "python3-venv", brew: "python" },
+    remedy: "install Python 3.9 or later with its venv module",
+  },
+  "lakefront-python": {
+    version: { args: ["-c", "import cryptography; print(cryptography.__version__)"], least: [42, 0] },
+    from: { venv: "examples/python/requirements.txt" },
+    remedy: "let pip reach a package index, or give this name to a Python that has cryptography",
+  },
   openssl: {
     from: { conda: "openssl", debian: "openssl", brew: "openssl" },
     remedy: "install OpenSSL",

@@ -82,6 +82,15 @@ async function goFolder(spec, { name, folder, provide }) {
   return { program };
 }
 
+/** A Python of its own, with the packages of one of this project's requirements files. */
+async function venv(spec, { folder, provide }) {
+  const requirements = fileURLToPath(new URL(`../../${spec}`, import.meta.url));
+  const program = join(folder, "venv/bin/python");
+  await run(await provide("python3"), ["-m", "venv", join(folder, "venv")]);
+  await run(program, ["-m", "pip", "install", "--disable-pip-version-check", "--requirement", requirements]);
+  return { program };
+}
+
 /**
  * `install` puts a package into an empty folder, and answers where its program and any libraries are. A source
  * is passed over when the command that it `needs` is not on PATH.
@@ -93,4 +102,5 @@ export const sources = {
   brew: { label: "Homebrew", needs: "brew", install: brew },
   go: { label: "the Go module proxy", install: go },
   goFolder: { label: "this project's source", install: goFolder },
+  venv: { label: "pip's package index, into a venv", install: venv },
 };

@@ -9,8 +9,12 @@ export const intakeLimits = {
   tasksMax: 512,
   /** How long the next poll waits for a page's tasks. It then finds more at once, and has less to leave out. */
   lingerMs: 25,
-  /** How long a poll may go on leaving out a task that has ended. Cutting it short costs a connection. */
-  stalePollMs: 10,
+  /**
+   * A poll is blind to the ids that it leaves out, even after their tasks end. So it waits only a quarter as long
+   * as the youngest has run, within these bounds. Cutting it short instead could starve it on a slow network.
+   */
+  blindMsMin: 10,
+  blindMsMax: 250,
   /** Between passes over several pages that held nothing, since the realm cannot wait on those. */
   emptyPassMs: 100,
 } as const;
@@ -37,9 +41,8 @@ export class Intake<Item> {
   readonly #shift: Shift;
   readonly #membership: Membership | undefined;
   readonly #work: Work<Item>;
-  readonly #tasks = new Map<number, Promise<void>>();
+  readonly #tasks = new Map<number, { startedAt: number; ended: Promise<void> }>();
   #poll: AbortController | undefined;
-  #stopStaleTimer: (() => void) | undefined;
   #onRoom: (() => void) | undefined;
 
   constructor(shift: Shift, membership: Membership | undefined, work: Work<Item>) {
@@ -78,7 +81,7 @@ export class Intake<Item> {
         await shift.backOff(++failures);
       }
     }
-    await Promise.all(this.#tasks.values());
+    await Promise.all(Array.from(this.#tasks.values(), ({ ended }) => ended));
   }
 
   /** Undefined if the poll was cut short. */
@@ -95,7 +98,7 @@ export class Intake<Item> {
       limit,
     };
     // A later page must not wait, since earlier keys may have work. No realm is at position 0.
-    const wait = after === null ? { position: 0, ms: transitLimits.waitMsMax } : undefined;
+    const wait = after === null ? { position: 0, ms: this.#waitMs() } : undefined;
     try {
       return await this.#work.poll(selection, { wait, signal: poll.signal });
     } catch (error) {
@@ -104,31 +107,34 @@ export class Intake<Item> {
     } finally {
       stopListening();
       this.#poll = undefined;
-      this.#stopStaleTimer?.();
-      this.#stopStaleTimer = undefined;
     }
   }
 
   #start(item: Item): Promise<void> {
     const id = this.#work.idOf(item);
-    const task = this.#work
+    const startedAt = this.#shift.runtime.clock.now();
+    const ended = this.#work
       .handle(item)
       .catch((error: unknown) => {
         this.#shift.report(`${this.#work.what} must wait`, error);
         return this.#shift.rest(transitLimits.waitMsMax);
       })
       .then(() => this.#release(id));
-    this.#tasks.set(id, task);
-    return task;
+    this.#tasks.set(id, { startedAt, ended });
+    return ended;
   }
 
   #release(id: number): void {
     this.#tasks.delete(id);
     this.#onRoom?.();
     this.#onRoom = undefined;
-    const poll = this.#poll;
-    if (!poll) return;
-    this.#stopStaleTimer ??= this.#shift.runtime.clock.after(intakeLimits.stalePollMs, () => poll.abort());
+  }
+
+  #waitMs(): number {
+    if (this.#tasks.size === 0) return transitLimits.waitMsMax;
+    const youngest = Math.max(...Array.from(this.#tasks.values(), ({ startedAt }) => startedAt));
+    const ms = Math.round((this.#shift.runtime.clock.now() - youngest) / 4);
+    return Math.min(Math.max(ms, intakeLimits.blindMsMin), intakeLimits.blindMsMax);
   }
 
   #linger(tasks: Promise<void>[]): Promise<void> {

@@ -40,6 +40,8 @@ export class RealmLink {
   /** The principal's last sequence that is known to be used, and when the realm last said so. */
   usedSequence = 0;
   heardAt = Number.NEGATIVE_INFINITY;
+  /** Of recent accepted commands, smoothed. */
+  roundTripMs = 0;
   readonly identity: Identity;
   readonly endpoint: Endpoint;
   readonly runtime: RealmRuntime;
@@ -65,6 +67,7 @@ export class RealmLink {
 
   async attemptCommand({ command, pending }: SignedCommand): Promise<RealmAttempt<Receipt>> {
     const headers = { ...this.#headers, [header.idempotent]: "1" };
+    const sentAt = this.runtime.clock.now();
     const attempt = await this.#post("/v1/command", { body: pending.envelope, headers }, receipt);
     if (attempt.outcome === "accepted") {
       const items = "batch" in command ? command.batch.items.length : 0;
@@ -72,6 +75,7 @@ export class RealmLink {
         return invalidResponse("the receipt rejects an item that was not sent");
       }
       this.#observe(pending.sequence);
+      this.roundTripMs += (this.heardAt - sentAt - this.roundTripMs) / 8;
     }
     return attempt;
   }

@@ -9,7 +9,7 @@ const watchLimits = {
   sendsMax: 240,
   /** Each holds one of a node's wait slots. */
   pollsMax: 2,
-  /** How long a new send waits for a poll to end before the oldest is cut short to take it in. */
+  /** How long past two round trips a new send waits for a poll to end, before one is cut short to take it in. */
   joinMsMax: 15,
   /** The wait of a poll while other sends queue for their turn. */
   crowdedWaitMs: 50,
@@ -68,10 +68,9 @@ export class ReplyWatcher {
     this.#isDispatchDue = false;
     this.#dispatch();
     if (this.#waiting.length === 0) return;
-    this.#stopJoinTimer ??= this.#link.runtime.clock.after(watchLimits.joinMsMax, () => {
-      const [oldest] = this.#polls;
-      oldest?.abort();
-    });
+    const joinMs = watchLimits.joinMsMax + 2 * this.#link.roundTripMs;
+    // The oldest always runs to its end, or steady sends on a slow network would let none finish.
+    this.#stopJoinTimer ??= this.#link.runtime.clock.after(joinMs, () => [...this.#polls].at(-1)?.abort());
   }
 
   #dispatch(): void {

@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { action, connectRealm, generateKey } from "#client/node";
 import { onProcesses } from "#harness/transit-realm";
@@ -61,6 +62,27 @@ export function turnTests({ fresh, work }) {
     for (const n of range(4)) expect((await realm.process(counter, "a").call(1)).reply).toBe(n + 1);
     await until("each turn has been sent three times", () => commands === 12);
     expect(await realm.process(counter, "a").state()).toEqual({ count: 4 });
+  });
+
+  test("on a slow network, calls are answered while more keep coming", async () => {
+    const { realm, access } = await fresh();
+    const runtime = tapped(async (request, forward) => {
+      const delivery = await forward();
+      if (request.headers["x-transit-wait"]) await pause(150);
+      return delivery;
+    });
+    const distant = await connectRealm({ ...access, runtime }).session();
+    const onMessage = (turn, n) => pause(30 + (n % 10) * 20, turn.key);
+    await work(distant, [defineKind({ name: "echo", onMessage })]);
+    const calls = [];
+    let answered = 0;
+    const caller = setInterval(() => {
+      const call = distant.process("echo", `k${calls.length}`).call(calls.length);
+      calls.push(call.finally(() => answered++));
+    }, 10);
+    await until("some are answered", () => answered >= 20, 20_000).finally(() => clearInterval(caller));
+    expect((await Promise.all(calls)).map(({ reply }) => reply)).toEqual(calls.map((_, n) => `k${n}`));
+    expect(await realm.inspect("realm", {})).toMatchObject({ inputs: 0 });
   });
 
   test("processes do not share an initial state, even if `initial` does", async () => {

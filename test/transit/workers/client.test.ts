@@ -130,6 +130,23 @@ describe("sequences", () => {
     });
     expect(await inboxOf(realm, "sink", "k")).toEqual([1]);
   });
+
+  test("a send with a deduplication key is not rejected while another copy could still be admitted", async () => {
+    const root = await freshRealm(cluster);
+    const denied = connectRealm((await enrolled(root, onProcesses(action.inspect))).access);
+    const options = { deduplicationKey: "order-7" };
+    const sink = root.realm.process("sink", "k");
+    expect(await denied.process("sink", "k").send(1, options)).toMatchObject({
+      outcome: "uncertain",
+      error: { code: "AccessDenied" },
+    });
+    const sentAt = (await root.realm.time()) + 3_600_000;
+    expect(await sink.send(1, { ...options, sentAt })).toMatchObject({
+      outcome: "uncertain",
+      error: { code: "InvalidSentAt" },
+    });
+    expect(await sink.send(1, options)).toMatchObject({ outcome: "accepted" });
+  });
 });
 
 describe("saved commands", () => {

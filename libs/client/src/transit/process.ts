@@ -6,11 +6,11 @@ import {
   type Accepted,
   type CommandOutcome,
   type PendingCommand,
+  type RealmErrorCode,
   type RealmFailure,
   rejection,
 } from "./outcomes.ts";
 import type { Realm } from "./realm.ts";
-import { isSettled } from "./responses.ts";
 
 /** All that a sender needs of a kind. A kind from `defineKind` is one. */
 export interface KindContract<State = unknown, Message = unknown, Reply = unknown> {
@@ -51,6 +51,9 @@ export type SendResult<Reply> =
 
 export type CallOutcome<Reply> = SendResult<Reply> | Unaccepted;
 
+/** What no other copy of a send with a deduplication key can overturn. */
+const finalForKey = new Set<RealmErrorCode>(["DeduplicationKeyReused", "MalformedRequest"]);
+
 const awaitMsDefault = 30 * transitLimits.waitMsMax;
 
 export function deadlineOf(when: When): Deadline {
@@ -77,10 +80,8 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
       const deduplication = { key: deduplicationKey, sent_at: sentAt ?? now };
       return { send: { to: this.address, value, deduplication } };
     });
-    if (sent.outcome !== "rejected" || isSettled(sent.error.code) || sent.error.code === "MalformedRequest") {
-      return sent;
-    }
-    // The realm never looked the key up, and an earlier send with it may have been accepted.
+    if (sent.outcome !== "rejected" || finalForKey.has(sent.error.code)) return sent;
+    // This copy did nothing, but the key is not used up: another send with it may be accepted, or have been.
     return { outcome: "uncertain", error: sent.error };
   }
 

@@ -19,7 +19,7 @@ export interface EffectDefinition<Name extends string, Input, Result> {
   tries?: number;
   /** For one attempt. 30 seconds by default. */
   timeoutMs?: number;
-  /** Throw `EffectFailed` if it certainly did not happen. Anything else that is thrown leaves that in doubt. */
+  /** Throw `EffectFailed` only if no attempt, this or an earlier one, had any effect. Other errors leave doubt. */
   run(input: Input, attempt: EffectAttempt): Result | Promise<Result>;
 }
 

@@ -1,7 +1,6 @@
 import { decodeValue, encodeValue } from "#client/transit/json-values";
 import type { ReadOptions } from "#client/transit/link";
-import { RealmError } from "#client/transit/outcomes";
-import { isSettled } from "#client/transit/responses";
+import { type CommandOutcome, RealmError } from "#client/transit/outcomes";
 import type { EffectResult, PendingEffect } from "#protocol/transit/outputs";
 import type { Page } from "#protocol/transit/values";
 import type { Selection, Work } from "../intake.ts";
@@ -20,6 +19,11 @@ const effectLimits = {
 } as const;
 
 const unknown: EffectResult = { unknown: {} };
+
+/** The effect has ended, or another worker has made a later attempt. */
+function isOvertaken(sent: CommandOutcome): boolean {
+  return sent.outcome === "rejected" && ["OutputNotFound", "StaleAttempt"].includes(sent.error.code);
+}
 
 /** Runs the effects of one kind. No attempt is made until the realm has recorded it. */
 export class Executor implements Work<PendingEffect> {
@@ -62,7 +66,7 @@ export class Executor implements Work<PendingEffect> {
       if (attempt > pending.attempts) await shift.backOff(attempt, effectLimits.backoffMsMax);
       if (shift.isStopping) return;
       const recorded = await shift.realm.operate({ attempt: { output: pending.id, attempt: ++attempt } });
-      if (recorded.outcome === "rejected" && isSettled(recorded.error.code)) return;
+      if (isOvertaken(recorded)) return;
       if (recorded.outcome !== "accepted") throw new RealmError(recorded.error);
       result = await this.#run(effect, pending, record, attempt);
     }
@@ -117,8 +121,7 @@ export class Executor implements Work<PendingEffect> {
     const shift = this.#shift;
     for (let failures = 1; ; failures++) {
       const completed = await shift.realm.operate({ complete: { output, attempt, result } });
-      if (completed.outcome === "accepted") return;
-      if (completed.outcome === "rejected" && isSettled(completed.error.code)) return;
+      if (completed.outcome === "accepted" || isOvertaken(completed)) return;
       shift.report(`cannot record a result among the ${this.what}`, new RealmError(completed.error));
       if (shift.isStopping) return;
       await shift.backOff(failures);

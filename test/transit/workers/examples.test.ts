@@ -1,18 +1,17 @@
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { consumerFolder } from "#harness/consumer";
+import { builtClone } from "#harness/clone";
 import { routerOfDev } from "#harness/dev";
 import { Program, scratchFolder, startLakefront } from "#harness/program";
 import { succeed } from "#harness/succeed";
 import { connectWithKeyFile } from "#worker/index";
 
 const root = join(import.meta.dirname, "../../..");
-const cwd = consumerFolder();
+const cwd = builtClone();
 const env = { ...process.env, FORCE_COLOR: "0" };
 
 beforeAll(async () => {
-  cpSync(join(root, "examples/bank"), join(cwd, "examples/bank"), { recursive: true });
   const dev = startLakefront(["dev", "--port", "0", "--nodes", "1"], { cwd });
   env.LAKEFRONT_URL = (await routerOfDev(dev)).url;
   return () => dev.stop();

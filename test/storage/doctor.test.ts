@@ -6,6 +6,7 @@ import { type Cluster, startCluster } from "#harness/cluster";
 import { reservePort } from "#harness/ports";
 import { runLakefront } from "#harness/program";
 import { startRedis } from "#harness/redis";
+import { allNodesHealthy } from "#harness/standing";
 import { lacks } from "#harness/tools";
 import { until } from "#harness/until";
 import { emptyHead } from "#journal/entry";
@@ -17,6 +18,7 @@ import { acme, keyed, newFolder, settingsFor, shop, withJournal } from "./sample
 let cluster: Cluster;
 beforeAll(async () => {
   cluster = await startCluster({ nodes: 2, auth: true });
+  await allNodesHealthy(cluster);
 });
 
 /** What is not well, a line for each. The free space of the test's disk is left aside. */

@@ -106,7 +106,7 @@ export const plants: Plant[] = [
     {
       file: "apps/router/src/watch/watch.ts",
       find: "header.lastEventId, this.#lastId)",
-      put: "header.lastEventId, String(Math.max(Number(this.#lastId) + 1, 0)))",
+      put: "header.lastEventId, String(Number(this.#lastId) + 1))",
     },
   ),
   plant(
@@ -168,8 +168,8 @@ export const plants: Plant[] = [
     { realms: "changed answer" },
     {
       file: "libs/client/src/transit/process.ts",
-      find: ' && code !== "ConflictingRetry"',
-      put: "",
+      find: "finalForKey.has(sent.error.code)",
+      put: 'sent.error.code === "ConflictingRetry"',
     },
   ),
 ].flat();

@@ -1,6 +1,6 @@
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { join } from "node:path";
-import { pathToFileURL } from "node:url";
 import { build, type Plugin } from "esbuild";
 import { root } from "../../../scripts/project.mjs";
 
@@ -39,7 +39,8 @@ export async function loadSimulation(plugins: Plugin[] = []): Promise<typeof imp
       logLevel: "silent",
       plugins: [withStandIns, ...plugins],
     });
-    return await import(pathToFileURL(outfile).href);
+    // `import` would hand the bundle to the test runner, to be transformed once more.
+    return createRequire(outfile)(outfile);
   } finally {
     await rm(folder, { recursive: true });
   }

@@ -59,6 +59,7 @@ export class Cluster {
       logWaitingMax: random.pick([3, nodeDefaults.logWaitingMax, nodeDefaults.logWaitingMax]),
       keysMax: random.pick([3, 10, nodeDefaults.keysMax, nodeDefaults.keysMax]),
       keyMsMax: random.pick([200, nodeDefaults.keyMsMax, nodeDefaults.keyMsMax]),
+      earlyCommandMsMax: random.pick([10, nodeDefaults.earlyCommandMsMax]),
       watchPollMs: random.pick([100, nodeDefaults.watchPollMs]),
     };
     this.#routerSettings = {

@@ -31,7 +31,8 @@ export class BoardWorkload extends BoardCalls implements Workload {
   }
 
   async setUp() {
-    void this.#watcher.watch();
+    const watcher = this.#watcher;
+    watcher.watch().catch((error) => watcher.violations.push({ lie: "broken watch", detail: `${error}` }));
   }
 
   async run() {

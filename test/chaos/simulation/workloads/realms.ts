@@ -3,6 +3,7 @@ import { createRealm } from "#authority/realm/operator";
 import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import type { RetryPolicy } from "#client/retry";
+import type { CommandStore } from "#client/transit/command-store";
 import { type CommandOutcome, type PendingCommand, RealmError } from "#client/transit/outcomes";
 import type { SendOptions } from "#client/transit/process";
 import { openRealm, type Realm } from "#client/transit/realm";
@@ -18,7 +19,9 @@ import { inboxOf, outcomeOf, RealmCalls } from "../../history/realm-calls.ts";
 import { clientRuntime } from "../cluster/client-runtime.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { replicaRuntime } from "../cluster/node.ts";
+import type { Host } from "../world/world.ts";
 import { work } from "./realm-worker.ts";
+import { RestartingSender } from "./restarting-sender.ts";
 import { act, drawRetryPolicy, drawUrl, logName, patient, sendOnce, type Workload } from "./workload.ts";
 
 const keys = ["p", "q"];
@@ -37,6 +40,7 @@ export class RealmWorkload extends RealmCalls implements Workload {
   readonly #sent = new Map<Write<RealmAction>, Sent>();
   readonly #senders: Realm[] = [];
   readonly #workers: Realm[] = [];
+  #restarting: RestartingSender | undefined;
   /** A caller that does without the client. */
   readonly #bare = { realm: logName, signer, principal: 0, sequence: 1 };
 
@@ -75,6 +79,7 @@ export class RealmWorkload extends RealmCalls implements Workload {
     this.#senders.push(open(0), open(world.random.chance(0.4) ? 0 : await session()));
     this.#workers.push(open(await session()), open(await session()));
     this.#bare.principal = await session();
+    if (world.random.chance(0.35)) this.#restarting = this.#restartingSender(await session());
   }
 
   async run() {
@@ -90,7 +95,8 @@ export class RealmWorkload extends RealmCalls implements Workload {
       (realm) => this.inspect("a client", realm, random.pick(keys)).catch(unlessUnreadable),
     ];
     await Promise.all([
-      act(cluster, 3, 6, (actor) => random.pick(steps)(this.#senders[actor % 2])),
+      act(cluster, 1, 4, async () => this.#restarting?.liveAndDie()),
+      act(cluster, 3, this.#restarting ? 3 : 6, (actor) => random.pick(steps)(this.#senders[actor % 2])),
       act(cluster, 2, 2, (actor) =>
         work(this.#workers[actor], random.pick([0, 100])).catch(unlessUnreadable),
       ),
@@ -98,11 +104,15 @@ export class RealmWorkload extends RealmCalls implements Workload {
   }
 
   async resolve() {
+    const worker = this.#open(this.cluster.nodes[0], patient, this.#workers[0].principal);
     for (const [write, sent] of this.#sent) {
       // The senders' retries are short, and a healed router may take a moment to trust its nodes again.
       for (let tries = 20; tries > 0 && isInDoubt(write); tries--) {
         await this.#askAgain(write, sent);
-        if (isInDoubt(write)) await this.cluster.outside.sleep(100);
+        if (!isInDoubt(write)) break;
+        // A full inbox gives a send with a deduplication key no verdict.
+        await work(worker);
+        await this.cluster.outside.sleep(100);
       }
     }
   }
@@ -128,9 +138,33 @@ export class RealmWorkload extends RealmCalls implements Workload {
     return { history, violations };
   }
 
-  #open(url: string, retry: Partial<RetryPolicy>, principal = 0): Realm {
-    const runtime = clientRuntime(this.cluster.outside);
-    return openRealm({ url, realm: logName, principal, key: signer, retry, runtime });
+  #open(
+    url: string,
+    retry: Partial<RetryPolicy>,
+    principal = 0,
+    host = this.cluster.outside,
+    store?: CommandStore,
+  ): Realm {
+    return openRealm({
+      url,
+      realm: logName,
+      principal,
+      key: signer,
+      retry,
+      store,
+      runtime: clientRuntime(host),
+    });
+  }
+
+  #restartingSender(principal: number): RestartingSender {
+    const { cluster } = this;
+    const open = (host: Host, store: CommandStore) =>
+      this.#open(drawUrl(cluster), drawRetryPolicy(cluster), principal, host, store);
+    return new RestartingSender(cluster, this, open, async (realm) => {
+      // It may die with a send unsaved or unsettled, and so owes no verdict.
+      const write = this.begin({ process: cluster.world.random.pick(keys) }, false);
+      this.answer(write, outcomeOf(await realm.command(this.operation(write, undefined))));
+    });
   }
 
   #note(write: Write<RealmAction>, sent: Sent, result: CommandOutcome): void {

@@ -2,6 +2,9 @@ import { EventEmitter } from "node:events";
 import type { Network } from "./network.ts";
 import type { Host } from "./world.ts";
 
+/** The paths, labels and bodies among a trunk's bytes. Request ids are left out, as no seed decides them. */
+const readable = /\/(rpc|v1)\/[\w.]+|(?<=outcome\n)\w+|\{"\P{Cc}*\}/gu;
+
 /** One end of a stream of bytes, with as much of Node's `Socket` as a trunk uses. */
 export class Socket extends EventEmitter {
   readonly writableLength = 0;
@@ -32,7 +35,7 @@ export class Socket extends EventEmitter {
     const { faults, world } = this.network;
     const where = `trunk ${this.host.name} > ${this.#peer.host.name}`;
     const bytes = Buffer.from(given);
-    world.trace?.(`${where} ${bytes.toString().replace(/\p{Cc}+/gu, " ")}`);
+    world.trace?.(`${where} ${bytes.toString().match(readable)?.join(" ") ?? ""}`);
     const lost = faults.strikes(`${this.sends} lost`, where);
     const chunk = lost ? bytes.subarray(0, world.random.whole(0, bytes.length)) : bytes;
     this.#tell(faults.travelMs(`${this.sends} delayed`, where), (peer) => peer.emit("data", chunk));

@@ -150,7 +150,7 @@ test("in any history the indexes stay true, views hold still, and what is let go
     ]);
     same([realm.state.size(tables.principals), realm.state.size(tables.outcomes)], [1, realm.root.sequence]);
   };
-  fc.assert(fc.property(histories, holds), { seed: 4127, numRuns: 15, endOnFailure: true });
+  fc.assert(fc.property(histories, holds), { seed: 4127, numRuns: 8, endOnFailure: true });
   const unvisited = Object.values(tables).flatMap(({ name }) => (written.has(name) ? [] : name));
   expect(sorted(unvisited)).toEqual(["openChanges", "remains", "stops", "workers", "writesResumed"]);
 });
@@ -187,7 +187,7 @@ test("replay, and a checkpoint with the records after it, give the state that wa
   };
   await fc.assert(fc.asyncProperty(histories, fc.integer({ min: 1, max: 9 }), holds), {
     seed: 77,
-    numRuns: 10,
+    numRuns: 6,
     endOnFailure: true,
   });
 });

@@ -32,24 +32,16 @@ export const plants: Plant[] = [
       put: '"refused"',
     },
   ),
-  plant(
-    "the router reports a timeout as a refusal",
-    { boards: "falsely rejected" },
-    {
-      file: "apps/router/src/policy/evidence.ts",
-      find: 'if (result.kind === "unsent") return;',
-      put: 'if (result.kind !== "reply") return;',
-    },
-  ),
-  plant(
-    "a node reports a timeout of the journal as a refusal",
-    { boards: "falsely rejected" },
-    {
-      file: "libs/authority/src/replica/commit.ts",
-      find: "inDoubt = true;",
-      put: 'return refusal("unavailable", "the journal timed out");',
-    },
-  ),
+  plant("the router reports a timeout as a refusal", falselyRejected, {
+    file: "apps/router/src/policy/evidence.ts",
+    find: 'if (result.kind === "unsent") return;',
+    put: 'if (result.kind !== "reply") return;',
+  }),
+  plant("a node reports a timeout of the journal as a refusal", falselyRejected, {
+    file: "libs/authority/src/replica/commit.ts",
+    find: "inDoubt = true;",
+    put: 'return refusal("unavailable", "the journal timed out");',
+  }),
   plant(
     "an unmarked write is hedged",
     { boards: "doubled" },

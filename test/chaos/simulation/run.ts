@@ -84,8 +84,10 @@ async function play(cluster: Cluster, surface: Surface) {
   await workload.resolve();
   await outside.sleep(lateMsMax);
   // One node must get all that it knows from the checkpoint and the entries after it.
-  cluster.crash(world.random.pick(cluster.nodes), true);
+  const restarted = world.random.pick(cluster.nodes);
+  cluster.crash(restarted, true);
   await cluster.startAll();
+  await workload.repeatAt(restarted);
   return workload.conclude();
 }
 

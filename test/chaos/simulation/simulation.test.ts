@@ -46,7 +46,7 @@ test("a seed replays its run exactly, in another process and whatever ran before
   const [first, second] = [await replay(), await replay()];
   expect(first.length).toBeGreaterThan(1000);
   expect(second).toEqual(first);
-  expect(first.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line))).toEqual(
+  expect(first.filter((line) => line.startsWith('{"seed"')).map((line) => JSON.parse(line))).toEqual(
     runs.slice(194),
   );
   expect(new Set(runs.map(({ fingerprint }) => fingerprint)).size).toBe(runs.length);

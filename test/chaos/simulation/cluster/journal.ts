@@ -82,6 +82,8 @@ export class SimulatedJournal {
   }
 
   #trace(where: string, { first, payload }: Entry, { kind }: AppendOutcome): void {
-    this.world.trace?.(`${where} at ${first}: ${kind} ${kind === "accepted" ? payload : ""}`);
+    this.world.trace?.(
+      `${where} at ${first}: ${kind} ${kind === "accepted" ? `${payload}`.replaceAll("\n", " ") : ""}`,
+    );
   }
 }

@@ -62,6 +62,12 @@ export class BoardWorkload extends BoardCalls implements Workload {
     await Promise.all(doubts.map((write) => this.#askAgain(board, write)));
   }
 
+  async repeatAt(node: string) {
+    const board = this.#open(node, patient);
+    const keyed = [...this.#saved].filter(([, saved]) => saved.idempotencyKey !== undefined);
+    await Promise.all(keyed.map(([write, saved]) => this.again(board, "send", write, saved)));
+  }
+
   async conclude() {
     const { cluster, writes, reads } = this;
     for (const node of cluster.nodes) {

@@ -117,6 +117,12 @@ export class RealmWorkload extends RealmCalls implements Workload {
     }
   }
 
+  async repeatAt(node: string) {
+    const realm = this.#open(node, patient);
+    const keyed = [...this.#sent].filter(([write, sent]) => isRepeatable(write, sent));
+    await Promise.all(keyed.map(([write, sent]) => this.#resend(write, { ...sent, realm })));
+  }
+
   async conclude() {
     const { cluster, writes, reads } = this;
     const realms = cluster.nodes.map((node) => this.#open(node, patient));
@@ -216,18 +222,25 @@ export class RealmWorkload extends RealmCalls implements Workload {
     );
   }
 
-  /** Settles a doubt early, or sends an accepted message again with its key, as a restarted program would. */
+  /** Settles a doubt early, or sends an accepted message again. */
   async #repeat(realm: Realm) {
-    const candidates = [...this.#sent].filter(([write, { options, pending }]) =>
-      isInDoubt(write) ? pending : options && verdictOf(write)?.outcome === "accepted",
+    const candidates = [...this.#sent].filter(([write, sent]) =>
+      isInDoubt(write) ? sent.pending : isRepeatable(write, sent),
     );
     if (candidates.length === 0) return;
     const [write, sent] = this.cluster.world.random.pick(candidates);
-    if (isInDoubt(write)) return this.#askAgain(write, sent);
-    const again = await this.#deliver(write, { ...sent, realm });
-    // A repeat is a command of its own, so its receipt has another position.
+    await (isInDoubt(write) ? this.#askAgain(write, sent) : this.#resend(write, { ...sent, realm }));
+  }
+
+  /** With its deduplication key, as a restarted program would. That is a new command, with a position of its own. */
+  async #resend(write: Write<RealmAction>, sent: Sent) {
+    const again = await this.#deliver(write, sent);
     if (again.outcome !== "accepted") this.answer(write, outcomeOf(again));
   }
+}
+
+function isRepeatable(write: Write<RealmAction>, { options }: Sent): boolean {
+  return options !== undefined && verdictOf(write)?.outcome === "accepted";
 }
 
 function isInDoubt(write: Write<RealmAction>): boolean {

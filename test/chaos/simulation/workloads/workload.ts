@@ -11,6 +11,8 @@ export interface Workload {
   run(): Promise<void>;
   /** Ends every doubt that can be ended, while late copies are still about. */
   resolve(): Promise<void>;
+  /** Sends the writes that have a key once more, which must change nothing. */
+  repeatAt(node: string): Promise<void>;
   /** Reads what every node holds, and checks all that was seen. */
   conclude(): Promise<{ history: History; violations: Violation[] }>;
 }

@@ -58,6 +58,17 @@ export const processFaults: Fault[] = Object.entries(victims).flatMap(([kind, pi
   })),
 );
 
+export const drainFault: Fault = {
+  name: "drain a node",
+  causesDoubt: false,
+  async inject(round) {
+    const node = await pickNode(round);
+    const code = await node.stop();
+    if (code !== 0) throw new Error(`it ended with ${code}:\n${node.program.output.slice(-4000)}`);
+    return () => node.start();
+  },
+};
+
 async function sqlChildrenOf({ program }: Member) {
   const lines = (await succeed("ps", ["-A", "-ww", "-o", "pid=,ppid=,args="])).split("\n");
   return lines

@@ -1,7 +1,11 @@
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { beforeAll, expect } from "vitest";
 import { startRedis } from "#harness/redis";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
+import { checkHistory } from "../history/check.ts";
+import { verdictOf } from "../history/format.ts";
 import { Random } from "../simulation/world/random.ts";
 import { suffer } from "./fault.ts";
 import { freeze, processFaults, sqlFaults } from "./process-faults.ts";
@@ -49,4 +53,22 @@ test("a wiped Redis is never taken for empty boards and realms, and no node star
     expect(node).toMatchObject({ code: 1, stderr: expect.stringMatching(/lakefront init/) });
     await restore();
   });
+});
+
+test("a round in which a write is really doubled fails, and keeps its history and logs", async () => {
+  const failure = await Round.run(rig, new Random(1), async ({ boards: [{ calls }], realm }) => {
+    const isAccepted = (write) => verdictOf(write)?.outcome === "accepted";
+    const [written, sent] = [calls.writes.find(isAccepted), realm.calls.writes.find(isAccepted)];
+    await rig.client.board(rig.boards[0]).entity(calls.entity).delete(["absent"], { meta: written.id });
+    await rig.root.process("relay", sent.action.process).send(sent.id);
+  }).then(
+    () => expect.fail("the round passed"),
+    (error) => error,
+  );
+  const folder = failure.message.split(" are in ").at(-1);
+  const kept = JSON.parse(readFileSync(join(folder, "histories.json"), "utf8"));
+  expect(readdirSync(folder)).toEqual(expect.arrayContaining(["faults.txt", "n1.log", "router.log"]));
+  rmSync(folder, { recursive: true });
+  expect(failure.message).toContain("doubled");
+  expect(kept.map((history) => checkHistory(history)[0].lie)).toEqual(["doubled", "doubled"]);
 });

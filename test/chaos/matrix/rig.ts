@@ -104,6 +104,7 @@ export class Rig {
         LAKEFRONT_WATCH_POLL_MS: "50",
         LAKEFRONT_SQL_PROCESSES_MAX: "1",
         LAKEFRONT_SQL_ISOLATION_MS: "1",
+        LAKEFRONT_DRAIN_GRACE_MS: "50",
         LAKEFRONT_DEMOTION_MS: "50",
       },
       nodeFlags,

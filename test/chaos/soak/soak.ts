@@ -4,7 +4,7 @@ import { until } from "#harness/until";
 import { countOperations } from "../history/check.ts";
 import type { Fault } from "../matrix/fault.ts";
 import { linkFaults, tiers } from "../matrix/link-faults.ts";
-import { processFaults, sqlFaults } from "../matrix/process-faults.ts";
+import { drainFault, processFaults, sqlFaults } from "../matrix/process-faults.ts";
 import { redisAilments, redisOutages } from "../matrix/redis-faults.ts";
 import { Rig } from "../matrix/rig.ts";
 import { Round } from "../matrix/round.ts";
@@ -32,7 +32,7 @@ const nodeFlags = [
 
 const oneLink = tiers.slice(1).flatMap((tier) => linkFaults(tier, "one link"));
 const everyLink = tiers.flatMap((tier) => linkFaults(tier, "every link"));
-const crashes = [...processFaults, ...redisOutages];
+const crashes = [...processFaults, drainFault, ...redisOutages];
 
 /** Faults that overlap, in the order of their start. The second must need no traffic to prove itself. */
 function pickFaults(random: Random): Fault[] {

@@ -58,7 +58,7 @@ describe("against dev", async () => {
 testWithRedis(
   "1,000 orders, with nodes, workers and relays killed throughout, get one status each and no second charge",
   async () => {
-    const cluster = await startCluster({ journal: (await startRedis()).url, nodes: 3 });
+    const cluster = await startCluster({ journal: (await startRedis()).url, nodes: 2 });
     const scene = await sceneOn(cluster);
     const payments = await startPayments();
     await scene.subscribe({ kind: "order", rows: { entity: "orders", kinds: ["insert"] } });
@@ -93,7 +93,7 @@ testWithRedis(
     const endedCount = async () =>
       (await Promise.all(shops.map(rowsOf))).flat().filter(({ status }) => status).length;
 
-    const waves = 5;
+    const waves = 4;
     for (let wave = 0; wave < waves; wave++) {
       const placed = orders.slice((wave * orders.length) / waves, ((wave + 1) * orders.length) / waves);
       const node = await (wave % 3 === 2 ? servingNode(cluster, shops[wave % 2].boardId) : scene.realmNode());

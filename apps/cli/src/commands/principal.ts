@@ -1,9 +1,8 @@
 import { everyItem, type PolicyChangeInput, type Realm } from "#client/node";
-import { ownRole } from "#client/transit/policy";
 import { deadlineOf } from "#client/transit/process";
 import { OperatorError } from "#protocol/operator-error";
 import { type SettingsOf, setting } from "#protocol/settings";
-import type { Grant } from "#protocol/transit/authorization";
+import { type Grant, ownRole } from "#protocol/transit/authorization";
 import { name as nameShape } from "#protocol/transit/values";
 import { printable, quoted } from "../files/terminal.ts";
 import { defineRealmCommand } from "../realms/access.ts";

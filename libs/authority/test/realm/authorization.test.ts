@@ -157,6 +157,24 @@ describe("roles and scopes", () => {
     expect(actionsOn(till, null)).toBe(send);
   });
 
+  test("nobody else can come to hold a principal's own role, and so share in its later grants", () => {
+    const realm = new LocalRealm();
+    const { root } = realm;
+    const deputy = realm.enroll("deputy", on(admin | publish));
+    const role = "own/alice";
+    expect(deputy.change({ define_role: { role } })).toSatisfy(accepted);
+    for (const change of [
+      { assign: { principal: deputy.id, role } },
+      { define_role: { role: "wrapper", roles: [role] } },
+      { enroll: { name: "bob", key: keyOf("bob"), roles: [role] } },
+    ]) {
+      expect(deputy.change(change)).toBe("RoleIsPersonal");
+    }
+    expect(root.change({ enroll: { name: "alice", key: keyOf("alice"), roles: [role] } })).toSatisfy(
+      accepted,
+    );
+  });
+
   test("a scope covers its kind and prefix or its PIDs, and a PID's does not pass to the key's next holder", () => {
     const realm = new LocalRealm();
     const { root } = realm;

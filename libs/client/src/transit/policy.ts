@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { grant, PrincipalInfo, policyChange } from "#protocol/transit/authorization";
+import { type grant, ownRole, type PrincipalInfo, type policyChange } from "#protocol/transit/authorization";
 import { backoffMs } from "../retry.ts";
 import { pause } from "../runtime.ts";
 import type { RealmLink } from "./link.ts";
@@ -22,8 +22,6 @@ export interface Enrolment extends Rights {
   publicKey: string;
   expires?: When;
 }
-
-export const ownRole = (name: string): string => `own/${name}`;
 
 /** Changes of the authorization graph, each staged and published in one call. They need `admin` and `publish`. */
 export class Policy {
@@ -61,28 +59,24 @@ export class Policy {
   /** Adds to what the principal of this name holds. */
   grant(name: string, { roles = [], grants = [] }: Rights): Promise<CommandOutcome> {
     return this.change(async () => {
-      const { principal } = await this.principal(name);
+      const { principal, roles: current } = await this.principal(name);
       const assign = (role: string): PolicyChangeInput => ({ assign: { principal, role } });
       if (grants.length === 0) return roles.map(assign);
       const role = ownRole(name);
-      const [held] = (await this.#realm.authorization("roles", { role })).items;
+      // A role of this name that the principal does not hold was withdrawn, or is a namesake's: it must not revive.
+      const [held] = current.includes(role) ? (await this.#realm.authorization("roles", { role })).items : [];
       const define_role = { role, roles: held?.roles, grants: [...(held?.grants ?? []), ...grants] };
       return [{ define_role }, ...[...roles, role].map(assign)];
     });
   }
 
   /** Removes the principal of this name, with its keys and sessions. */
-  async revoke(name: string): Promise<CommandOutcome> {
-    let hasOwnRole = false;
-    const revoked = await this.change(async () => {
+  revoke(name: string): Promise<CommandOutcome> {
+    return this.change(async () => {
       const { principal, roles } = await this.principal(name);
-      hasOwnRole = roles.includes(ownRole(name));
-      return [{ remove_principal: { principal } }];
+      const own = roles.filter((role) => role === ownRole(name));
+      return [{ remove_principal: { principal } }, ...own.map((role) => ({ remove_role: { role } }))];
     });
-    // A change of its own, because another holder of the role must not stand in the way of a revocation.
-    if (revoked.outcome === "accepted" && hasOwnRole)
-      await this.change([{ remove_role: { role: ownRole(name) } }]);
-    return revoked;
   }
 
   /** Throws `PrincipalNotFound`. */

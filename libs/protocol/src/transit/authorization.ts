@@ -54,6 +54,9 @@ export const grant = oneOf("Grant", {
 });
 export type Grant = z.output<typeof grant>;
 
+/** Only the principal of this name can hold the role, so what is granted to it there reaches nobody else. */
+export const ownRole = (principal: string): string => `own/${principal}`;
+
 const roleNames = listOf(name, 32);
 const role = z.strictObject({ role: name, roles: roleNames, grants: listOf(grant, 64) }).meta({ id: "Role" });
 export type Role = z.output<typeof role>;

@@ -66,6 +66,7 @@ export const transitErrors = {
   RoleNotFound: settled(422, "There is no such role."),
   RoleCycle: settled(422, "The role would hold itself."),
   RoleInUse: settled(422, "A principal or a role holds this role."),
+  RoleIsPersonal: settled(422, "Only the principal NAME can hold the role `own/NAME`."),
   RightsExceeded: settled(422, "The change touches rights that its author does not hold."),
   LastRootKey: settled(422, "The root must keep a key that does not expire."),
   InvalidKey: settled(422, "The key is not a valid Ed25519 point of full order."),

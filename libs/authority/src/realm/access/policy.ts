@@ -1,4 +1,4 @@
-import type { PolicyChange, Role } from "#protocol/transit/authorization";
+import { ownRole, type PolicyChange, type Role } from "#protocol/transit/authorization";
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import { type Deadline, untag, type Variant } from "#protocol/transit/values";
@@ -109,11 +109,17 @@ function bindKey(edit: Edit, principal: Principal, terms: Variant<PolicyChange, 
 function holdRoles(edit: Edit, principal: Principal, names: readonly string[]): Result {
   const held = [...new Set(names)];
   if (held.length > realmLimits.principalRolesMax) return reject("LimitExceeded");
+  if (held.some((name) => isPersonal(name) && name !== ownRole(principal.name ?? "")))
+    return reject("RoleIsPersonal");
   const refusal = checkRoles(edit, held);
   if (refusal) return refusal;
   moveHolder(edit.tx, principal.roles, held);
   savePrincipal(edit.tx, { ...principal, roles: held });
   return done;
+}
+
+function isPersonal(role: string): boolean {
+  return role.startsWith(ownRole(""));
 }
 
 /** The roles must exist, and the author must hold all that they give. */
@@ -131,6 +137,7 @@ function defineRole(edit: Edit, role: Role): Result {
   const { tx } = edit;
   const old = tx.state.get(roles, role.role);
   if (!old && tx.state.size(roles) >= realmLimits.rolesMax) return reject("LimitExceeded");
+  if (role.roles.some(isPersonal)) return reject("RoleIsPersonal");
   if (reachableRoles(tx.state, role.roles).has(role.role)) return reject("RoleCycle");
   const refusal = checkRoles(edit, old ? [role.role, ...role.roles] : role.roles);
   if (refusal) return refusal;

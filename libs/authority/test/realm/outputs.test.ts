@@ -115,6 +115,29 @@ describe("messages", () => {
   });
 });
 
+test("a process that is flooded by its own outputs works them off, and only a turn that multiplies them is refused", () => {
+  const realm = new LocalRealm();
+  const { root } = realm;
+  const pid = root.spawn();
+  const timers = (count: number) =>
+    Array.from({ length: count }, (_, n) => ({ timer: { name: `${n}`, due: { after_ms: 1 }, value: "" } }));
+  const flooding = (2 * realmLimits.inboxDeliveriesMax) / 64 + 2;
+  root.doMany(flooding + 1, () => ({ send: { to: { pid }, value: "" } }));
+  root.do({ deliver: root.turn(pid, { outputs: [message(999_999)] }) });
+  for (let turn = 0; turn < flooding; turn++) {
+    expect(root.turn(pid, { outputs: timers(64) })).toSatisfy(accepted);
+    realm.pass(100);
+  }
+
+  const [head, second] = root.inputs(pid);
+  expect([head.origin, second.origin].flatMap(Object.keys)).toEqual(["undelivered", "timer"]);
+  expect(root.turn(pid, { outputs: timers(1) })).toBe("InboxFull");
+  expect(root.turn(pid, { outputs: [message(1), message(1)] })).toBe("InboxFull");
+  expect(root.turn(pid, { outputs: [message(1)] })).toSatisfy(accepted);
+  expect(root.turn(pid, { outputs: timers(2) })).toBe("InboxFull");
+  expect(root.turn(pid, { outputs: [...timers(1), message(1), message(1)] })).toSatisfy(accepted);
+});
+
 describe("effects", () => {
   function withEffect(idempotent: boolean) {
     const realm = new LocalRealm();

@@ -32,6 +32,7 @@ const overtaken = new Set<RealmErrorCode>([
 const unacceptable = new Set<RealmErrorCode>([
   "ResourceNotFound",
   "LimitExceeded",
+  "InboxFull", // Its own inbox, which no wait would shorten.
   "ClockNotEnabled",
   "AccessDenied",
 ]);

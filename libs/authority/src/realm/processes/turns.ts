@@ -2,15 +2,16 @@ import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Turn, TurnOutput } from "#protocol/transit/turns";
 import { untag } from "#protocol/transit/values";
+import type { State } from "../../state/state.ts";
 import type { Arguments, Call } from "../call.ts";
 import { routeTo } from "../outputs/messages.ts";
 import { addOutput } from "../outputs/pending.ts";
 import { changeResources } from "../resources/contents.ts";
-import { type Process, states } from "../tables.ts";
+import { inputs, type Process, states } from "../tables.ts";
 import { lifetime } from "../time.ts";
-import { done, isRejection, type Rejection, reject } from "../transaction.ts";
+import { done, isRejection, type Rejection, reject, required } from "../transaction.ts";
 import { liveProcess, queuedCount, updateProcess } from "./directory.ts";
-import { consume } from "./inbox.ts";
+import { consume, inputKey } from "./inbox.ts";
 import { retire } from "./lifecycle.ts";
 import { dropTimer, setTimer, timerKey } from "./timers.ts";
 
@@ -62,10 +63,24 @@ export function failTurn(call: Call, failure: Arguments<"fail">): Result {
   return done;
 }
 
+/**
+ * Whether turns like this one could grow the inbox for ever. No other may be refused, since only a turn shortens
+ * an inbox. Inputs from outside stop coming at their own limits. Effects and timers always return, so each may
+ * beget one more; messages and board writes return only when refused, and each may then be tried once more.
+ */
+function multiplies(state: State, { pid, next }: Process, outputs: readonly TurnOutput[]): boolean {
+  const { origin } = required(state, inputs, inputKey(pid, next));
+  const returning = outputs.filter((output) => "effect" in output || "timer" in output).length;
+  if ("effect" in origin || "timer" in origin) return returning > 1;
+  if (!("undelivered" in origin || "board_rejection" in origin)) return false;
+  return returning > 0 || outputs.filter((output) => "send" in output || "board" in output).length > 1;
+}
+
 function emitOutputs(call: Call, process: Process, outputs: readonly TurnOutput[]): Result {
   const added = outputs.filter((output) => !("cancel_timer" in output)).length;
   if (added > 0 && process.outputs + added > realmLimits.processOutputsMax) return reject("OutputsFull");
-  if (added > 0 && queuedCount(process) > selfFedInputsMax) return reject("InboxFull");
+  if (queuedCount(process) > selfFedInputsMax && multiplies(call.tx.state, process, outputs))
+    return reject("InboxFull");
   for (const output of outputs) {
     const result = emitOutput(call, process, output);
     if (isRejection(result)) return result;

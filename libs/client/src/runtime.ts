@@ -9,6 +9,9 @@ export interface Clock {
   after(ms: number, action: () => void): () => void;
 }
 
+/** Nearly 25 days. `setTimeout` fires at once if asked for more. */
+export const timerMsMax = 2 ** 31 - 1;
+
 /** All that a client takes from its surroundings, so that a simulation can stand in for them. */
 export interface Runtime {
   transport: Transport;
@@ -24,7 +27,7 @@ export const portableRuntime: Runtime = {
   clock: {
     now: () => performance.now(),
     after(ms, action) {
-      const timer = setTimeout(action, ms);
+      const timer = setTimeout(action, Math.min(ms, timerMsMax));
       return () => clearTimeout(timer);
     },
   },

@@ -1,7 +1,5 @@
+import { timerMsMax } from "#client/runtime";
 import { name } from "#protocol/transit/values";
-
-/** The longest delay that `setTimeout` takes. It fires a longer one at once. */
-const timerMsMax = 2 ** 31 - 1;
 
 export function checkName(what: string, value: unknown): void {
   const problem = name.safeParse(value).error?.issues[0]?.message;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { runInNewContext } from "node:vm";
 import { build } from "esbuild";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { action, connectRealm } from "#client/node";
+import { action, connectRealm, generateKey } from "#client/node";
 import { type Cluster, startCluster } from "#harness/cluster";
 import { scratchFolder } from "#harness/program";
 import { onProcesses } from "#harness/transit-realm";
@@ -285,4 +285,32 @@ test("the browser build signs and sends with nothing but web APIs", async () => 
       .then((session) => session.process("sink", "k").send({ from: typeof process + typeof Buffer }))`;
   expect((await runInNewContext(page, web)).outcome).toBe("accepted");
   expect(await inboxOf(realm, "sink", "k")).toEqual([{ from: "undefinedundefined" }]);
+});
+
+test("a new client's send does not overtake an earlier one that has a deduplication key", async () => {
+  const { realm } = await freshRealm(cluster);
+  const sink = realm.process("sink", "k");
+  await Promise.all(range(4).map((n) => sink.send(n, n % 2 ? {} : { deduplicationKey: `${n}` })));
+  expect(await inboxOf(realm, "sink", "k")).toEqual(range(4));
+});
+
+test("a call with no time limit waits for its reply", async () => {
+  const { realm } = await freshRealm(cluster);
+  const sink = realm.process("sink", "k");
+  const result = sink.result((await sink.send(1)).value, { timeoutMs: Number.POSITIVE_INFINITY });
+  const { pid } = await sink.info();
+  await realm.operate({ turn: { pid, revision: 0, input: 1, reply: "32" } });
+  expect(await result).toEqual({ outcome: "replied", reply: 2 });
+});
+
+test("a grant revives nothing that was granted to an earlier principal of the same name", async () => {
+  const root = await freshRealm(cluster);
+  const { policy } = root.realm;
+  const { name, access } = await enrolled(root, onProcesses(action.send));
+  await policy.change([{ remove_principal: { principal: access.principal } }]);
+  const { principal } = (await policy.enroll({ name, publicKey: generateKey().publicKey })).value;
+  await policy.grant(name, { grants: [onProcesses(action.inspect)] });
+  expect(await root.realm.authorization("decision", { principal })).toMatchObject({
+    actions: action.inspect,
+  });
 });

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { isLogName } from "#protocol/names";
 import type { authorizationQuery } from "#protocol/transit/authorization";
-import { malformed } from "#protocol/transit/canonical";
+import { type Invalid, malformed } from "#protocol/transit/canonical";
 import {
   type CommandInput,
   command,
@@ -84,6 +84,8 @@ export class Realm {
   readonly #batcher: Batcher;
   readonly #replies: ReplyWatcher;
   #greeting: Promise<unknown> | undefined;
+  /** Set while an operation waits for the time. Later ones wait on it too, or they would overtake that one. */
+  #timing: Promise<number> | undefined;
 
   constructor(link: RealmLink, sequencer: Sequencer) {
     this.name = link.identity.realm;
@@ -138,8 +140,13 @@ export class Realm {
   /** Like `command`, but concurrent operations share a batch. Each is still applied or rejected by itself. */
   async operate(input: OperationInput): Promise<CommandOutcome> {
     const checked = checkOperation(input);
-    if (!checked.ok) return rejectionOf(checked);
-    return (await this.#batcher.submit([checked]))[0] as CommandOutcome;
+    const submit = (): Promise<CommandOutcome> => this.#submit(checked);
+    return this.#timing ? this.#timing.then(submit, submit) : submit();
+  }
+
+  async #submit(operation: CheckedOperation | Invalid): Promise<CommandOutcome> {
+    if (!operation.ok) return rejectionOf(operation);
+    return (await this.#batcher.submit([operation]))[0] as CommandOutcome;
   }
 
   /** Operations from `checkOperation` that must be in the same batch, as one process's successive turns must. */
@@ -149,14 +156,20 @@ export class Realm {
 
   /** `operate`, for an operation that names the cluster's time. */
   async operateOnTime(build: (now: number) => OperationInput): Promise<CommandOutcome> {
-    let now: number;
-    try {
-      now = (this.#greeting ? undefined : this.#link.endpoint.clusterClock.now()) ?? (await this.time());
-    } catch (error) {
+    const submit = (now: number): Promise<CommandOutcome> => this.#submit(checkOperation(build(now)));
+    const now = this.#timing ? undefined : this.#link.endpoint.clusterClock.now();
+    if (now !== undefined) return submit(now);
+    if (!this.#timing) {
+      const end = (): void => {
+        this.#timing = undefined;
+      };
+      this.#timing = this.time();
+      this.#timing.then(end, end);
+    }
+    return this.#timing.then(submit, (error: unknown) => {
       if (error instanceof RealmError) return rejection(error);
       throw error;
-    }
-    return this.operate(build(now));
+    });
   }
 
   /** Turns an uncertain outcome into a certain one if it can, by sending the same bytes again. */

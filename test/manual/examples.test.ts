@@ -59,6 +59,17 @@ test("the query of docs/sql.md runs", async () => {
   expect(await runShell(blocksOf("docs/sql.md", "sh").join("\n"))).toContain('"status":"ok"');
 });
 
+test("the commands of docs/realms.md run in order", async () => {
+  const [node, program] = [process.execPath, join(cwd, "dist/lakefront.js")].map((path) =>
+    JSON.stringify(path),
+  );
+  const lakefront = `lakefront() { ${node} ${program} "$@"; }`;
+  const printed = await runShell([lakefront, ...blocksOf("docs/realms.md", "sh")].join("\n"));
+  expect(printed).toContain("Created realm staging");
+  expect(printed).toContain("Revoked the key of till");
+  expect(printed).toContain('"deposit": 5');
+}, 120_000);
+
 test("the programs of the README print what it says", async () => {
   for (const code of blocksOf("README.md", "js")) {
     expect((await runProgram(code)).trim()).toBe(/^console\.log\(.*\); \/\/ (.*)$/m.exec(code)?.[1]);

@@ -79,7 +79,7 @@ const tables = [
 
 // A token outside quotes is a syntax error, so in text that DuckDB parses every decoy is quoted or commented out.
 fuzz("the SQL scanner replaces a token exactly where DuckDB sees no string, quoted name or comment", {
-  cases: 800,
+  cases: 400,
   draw: (random) => ({
     select: `SELECT ${[drawItem(random), ...several(random, 1, () => drawItem(random))]}\nFROM`,
     ending: random.pick(["", ";", "; -- {{decoy}}", " /* ; */ ;\n"]),

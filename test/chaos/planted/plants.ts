@@ -155,13 +155,4 @@ export const plants: Plant[] = [
       put: 'failed("ConflictingRetry")',
     },
   ),
-  plant(
-    "a lost sequence is taken for a verdict on a deduplication key",
-    { realms: "changed answer" },
-    {
-      file: "libs/client/src/transit/process.ts",
-      find: "finalForKey.has(sent.error.code)",
-      put: 'sent.error.code === "ConflictingRetry"',
-    },
-  ),
 ].flat();

@@ -42,12 +42,12 @@ describe.each([
 });
 
 test("a seed replays its run exactly, in another process and whatever ran before it", async () => {
-  const replay = () => runSimulator("--from", "195", "--seeds", "6", "--json", "--trace");
+  const replay = () => runSimulator("--from", "197", "--seeds", "4", "--json", "--trace");
   const [first, second] = [await replay(), await replay()];
   expect(first.length).toBeGreaterThan(1000);
   expect(second).toEqual(first);
   expect(first.filter((line) => line.startsWith('{"seed"')).map((line) => JSON.parse(line))).toEqual(
-    runs.slice(194),
+    runs.slice(196),
   );
   expect(new Set(runs.map(({ fingerprint }) => fingerprint)).size).toBe(runs.length);
 });

@@ -50,7 +50,7 @@ export class RealmWorkload extends RealmCalls implements Workload {
     // These are no settings, and at their real size no run would meet them.
     Object.assign(realmLimits, {
       inboxInputsMax: random.pick([1, 3, realLimits.inboxInputsMax]),
-      outcomesKept: random.pick([3, realLimits.outcomesKept, realLimits.outcomesKept]),
+      outcomesKept: random.pick([1, realLimits.outcomesKept, realLimits.outcomesKept]),
       deduplicationKeysKept: random.pick([1, realLimits.deduplicationKeysKept]),
     });
   }

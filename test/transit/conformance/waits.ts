@@ -264,4 +264,15 @@ describe("waits", () => {
     expect((await outputs).body.body.items).toHaveLength(1);
     expect((await replies).body.body.replies).toEqual([{ done: { value: "01" } }]);
   });
+
+  test("a wait for a reply ends when the process is blocked", async () => {
+    const root = await realmAt();
+    const { turn } = await nextTurn(root, await spawn(root));
+    await orderWaits(a, { endless: true });
+    const sends = [{ input: { pid: turn.pid, number: turn.input } }];
+    const waiting = root.query({ replies: { sends } }, waitAt(0));
+    await untilParked(a, 1);
+    await root.run({ fail: { ...turn, reason: "poison" } });
+    expect((await waiting).body.body.replies).toMatchObject([{ queued: { failure: "poison" } }]);
+  });
 });

@@ -8,17 +8,33 @@ import { headOf, lineNumber } from "./snapshot.ts";
 import { FileProblem, type Source, type SourceRecord } from "./source.ts";
 import { quoted } from "./terminal.ts";
 
+/** DuckDB gives the number of the record after the faulty one. */
+const syntaxFault = /at byte (\d+) in (?:line|record\/value) (\d+): ([^.]+)/;
+
 /** An array of objects, or one object after another. DuckDB finds each, and leaves its text as it is. */
 export async function jsonSource(engine: Engine, copy: string, linewise: boolean): Promise<Source> {
   const head = (await headOf(copy)).trimStart();
   const isArray = head.startsWith("[");
   const layout = isArray ? "array" : linewise ? "newline_delimited" : "unstructured";
   const sql = `FROM read_json_objects(${sqlPath(copy)}, format = '${layout}')`;
-  const rowCount = await countOrExplain(engine, sql, copy, "JSON");
-  const source = objectSource(engine, sql, rowCount);
+  const locate = async (place: number): Promise<string> =>
+    layout === "newline_delimited" ? `line ${await lineNumber(copy, place, /^\s*$/)}` : `record ${place}`;
+  if (/^[^[{]/.test(head)) {
+    const start = quoted(head.split("\n", 1)[0] as string);
+    throw new FileProblem(`it begins with ${start}, but rows in JSON begin with [ or {`);
+  }
+  const rowCount = await countOrExplain(engine, sql, copy, "JSON").catch(async (problem: Error) => {
+    const [, byte, next, cause] = syntaxFault.exec(problem.message) ?? [];
+    if (cause === undefined) throw problem;
+    const why =
+      cause === "input length is 0" ? "a comma is followed by no value" : `${cause} at its byte ${byte}`;
+    throw new FileProblem(`${await locate(Number(next) - 1)}: it cannot be read as JSON: ${why}`);
+  });
+  // No lines are a whole JSON Lines file, but a JSON file with no value is what a failed export leaves.
+  if (layout === "unstructured" && rowCount === 0) throw new FileProblem("it is empty");
+  const source = { ...objectSource(engine, sql, rowCount), locate };
   if (layout === "unstructured" && rowCount === 1) await refuseWrapper(source);
-  if (layout !== "newline_delimited") return source;
-  return { ...source, locate: async (place) => `line ${await lineNumber(copy, place, /^\s*$/)}` };
+  return source;
 }
 
 export async function parquetSource(engine: Engine, copy: string): Promise<Source> {

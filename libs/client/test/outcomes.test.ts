@@ -124,6 +124,16 @@ test("a refusal proves nothing of a key or cursor that an earlier run may have s
   expect(seen[1].headers["x-lakefront-idempotent"]).toBe("1");
 });
 
+test("nor does a malformed time of sending, such as a database's text for a number", async () => {
+  const { board, seen } = await fakeCluster([forbidden]);
+  const error = { _tag: "InvalidInput", message: expect.stringContaining("sentAt") };
+  const result = await board.insert(rows, { idempotencyKey: "mine", sentAt: "1700000000000" });
+  expect(result).toMatchObject({ outcome: "uncertain", error });
+  expect(await board.resolve(result.write)).toMatchObject({ outcome: "uncertain", error });
+  expect(await board.insert(rows, { sentAt: Number.NaN })).toMatchObject({ outcome: "rejected", error });
+  expect(seen).toEqual([]);
+});
+
 test("an uncertain write can be stored as JSON, then sent again or resolved", async () => {
   const closed = value({ outcome: "rejected", error: { _tag: "KeyClosed", message: "closed" } });
   const answers = [hangUp, forbidden, error(200, "settled", "BoardDeleted"), closed];

@@ -24,6 +24,11 @@ export type WriteInput<P extends MutationProcedure> = Omit<Input<P>, "idempotenc
 
 type Send = (write: StampedWrite) => Promise<BoardAttempt<Receipt>>;
 
+const badTime: BoardError = {
+  _tag: "InvalidInput",
+  message: "sentAt must be a whole number of epoch milliseconds",
+};
+
 /** Gives each write its identity and its bytes, once, and sees it through to an outcome. */
 export class Writer {
   readonly #link: Link;
@@ -43,6 +48,7 @@ export class Writer {
   ): Promise<WriteOutcome<P>> {
     const made = this.#make(board, procedure, input);
     if (made.outcome === "rejected") return made;
+    if (hasBadTime(input)) return { outcome: "uncertain", error: badTime, write: made.write };
     // An identity that the caller chose may have been sent before, by an earlier run of the program.
     return this.#conclude(made.write, this.#send, hasIdentity(input));
   }
@@ -92,10 +98,8 @@ export class Writer {
 
   #make<P extends MutationProcedure>(board: string, procedure: P, given: WriteInput<P>): Prepared<P> {
     const { sentAt, ...input } = given;
-    if (sentAt !== undefined && !(Number.isSafeInteger(sentAt) && sentAt >= 0)) {
-      const message = "sentAt must be a whole number of epoch milliseconds";
-      return { outcome: "rejected", error: { _tag: "InvalidInput", message } };
-    }
+    // With the caller's own identity, a bad time says nothing of the copies that had a good one.
+    if (hasBadTime(given) && !hasIdentity(given)) return { outcome: "rejected", error: badTime };
     const idempotencyKey = hasIdentity(given) ? given.idempotencyKey : this.#newKey();
     const body = serialise(procedure, { ...input, idempotencyKey });
     if (body.status === "error") return { outcome: "rejected", error: body.error };
@@ -124,6 +128,10 @@ export class Writer {
     const result = await persist(attempt, link.policy, link.runtime, otherCopies);
     return result.outcome === "uncertain" ? { ...result, write } : (result as WriteOutcome<P>);
   }
+}
+
+function hasBadTime({ sentAt }: { sentAt?: number | undefined }): boolean {
+  return sentAt !== undefined && !(Number.isSafeInteger(sentAt) && sentAt >= 0);
 }
 
 function hasIdentity(input: { idempotencyKey?: unknown; cursor?: unknown }): boolean {

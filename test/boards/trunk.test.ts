@@ -5,7 +5,7 @@ import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { testWith } from "#harness/tools";
 import { type Link, startToxiproxy } from "#harness/toxiproxy";
 import { until } from "#harness/until";
-import { trunkTarget } from "#protocol/trunk";
+import { FrameReader, FrameWriter, trunkTarget, useHttp } from "#protocol/trunk";
 
 const test = await testWith("toxiproxy-server");
 
@@ -37,6 +37,13 @@ const trunkIsOpen = () =>
   until("a read goes by trunk", async () => {
     return (await withCount(() => cluster.router.rpc("any", "rows.get", { ids: [] }))).byTrunk === 1;
   });
+
+async function openTrunk() {
+  const socket = connect(node.port, "127.0.0.1");
+  socket.write(`CONNECT ${trunkTarget} HTTP/1.1\r\nhost: node\r\n\r\n`);
+  expect(String(await once(socket, "data"))).toMatch(/^HTTP\/1.1 200/);
+  return socket;
+}
 
 test("a request gets the same reply by trunk as by HTTP", async () => {
   await trunkIsOpen();
@@ -85,6 +92,47 @@ test("a read that is too large for the trunk still arrives whole", async () => {
   expect(reply).toEqual(await node.value("large", "rows.get", { ids }));
 });
 
+test("one board's burst of large replies does not cost another board the trunk", async () => {
+  const ids = Array.from({ length: 8 }, (_, n) => `${n}`);
+  for (const id of ids)
+    await node.value("burst", "mutate.insert", { rows: [{ id, text: "x".repeat(30_000) }] });
+  const socket = (await openTrunk()).pause();
+  const writer = new FrameWriter((bytes) => socket.write(bytes));
+  const send = (id: number, board: string, procedure: string, input: object) => {
+    const head = [`/rpc/${procedure}`, "x-lakefront-board", board, "authorization", `Bearer ${node.token}`];
+    writer.add({ id, head, body: Buffer.from(JSON.stringify(input)) });
+  };
+  const before = await carried();
+  for (let id = 1; id <= 200; id++) send(id, "burst", "rows.get", { ids });
+  await until("the node has the burst", async () => (await carried()) === before + 200);
+  await node.value("burst", "rows.get", { ids: [] });
+  send(0, "neighbour", "mutate.insert", { rows: [{ id: "a" }], idempotencyKey: "a" });
+  await until("the write is applied", async () => (await node.changes("neighbour")).length === 1);
+
+  const statuses: string[] = [];
+  const reader = new FrameReader(2 ** 20, ({ id, head }) => (statuses[id] = head[0]));
+  socket.on("data", (chunk) => reader.push(chunk)).resume();
+  await until("the write's reply comes", () => statuses[0] !== undefined || socket.destroyed);
+  socket.destroy();
+  expect(statuses[0]).toBe("200");
+  expect(new Set(statuses.slice(1))).toEqual(new Set(["200", useHttp]));
+});
+
+test("nor does its burst of large requests to a node that has paused", async () => {
+  await trunkIsOpen();
+  const copies = () => cluster.router.metric("lakefront_router_copies_total", { reason: "first" });
+  const before = await copies();
+  const write = { rows: [{ id: "large", text: "x".repeat(64_000) }], idempotencyKey: "large" };
+  node.freeze();
+  const neighbour = cluster.router.rpc("neighbour", "mutate.delete", { ids: [], idempotencyKey: "b" });
+  await until("the router has sent the write", async () => (await copies()) === before + 1);
+  const burst = Array.from({ length: 400 }, () => cluster.router.rpc("burst", "mutate.insert", write));
+  await until("the router has the burst", async () => (await copies()) === before + 401);
+  node.thaw();
+  expect((await neighbour).body).toMatchObject({ status: "ok" });
+  expect(new Set((await Promise.all(burst)).map(({ status }) => status))).toEqual(new Set([413]));
+});
+
 test("a write on a trunk that is lost is uncertain, and the trunk comes back", async () => {
   await trunkIsOpen();
   const write = { rows: [{ id: "a" }], idempotencyKey: "a" };
@@ -101,9 +149,7 @@ test("a write on a trunk that is lost is uncertain, and the trunk comes back", a
 });
 
 test("bytes that are no frame end their own trunk and nothing else", async () => {
-  const socket = connect(node.port, "127.0.0.1");
-  socket.write(`CONNECT ${trunkTarget} HTTP/1.1\r\nhost: node\r\n\r\n`);
-  expect(String(await once(socket, "data"))).toMatch(/^HTTP\/1.1 200/);
+  const socket = await openTrunk();
   socket.write("this is not a frame");
   await once(socket, "close");
   await trunkIsOpen();

@@ -5,14 +5,16 @@ import { type FastifyInstance, type FastifyReply, fastify } from "fastify";
 import { header } from "#protocol/headers";
 import type { NodeContext } from "./context.ts";
 import { refuseUnparsable } from "./native/surface.ts";
+import { stamp } from "./respond.ts";
 
 const idleSocketMsMin = 120_000;
 
 /** The HTTP server that both surfaces register on. Bodies reach handlers as bytes, to be parsed strictly. */
 export async function createServer(
-  { settings }: NodeContext,
+  node: NodeContext,
   refuseUnknownRoute: (reply: FastifyReply) => FastifyReply,
 ): Promise<FastifyInstance> {
+  const { settings } = node;
   const server = fastify({
     return503OnClosing: false,
     exposeHeadRoutes: false,
@@ -38,6 +40,11 @@ export async function createServer(
   server.setErrorHandler((_error, _request, reply) => refuseUnknownRoute(reply));
 
   if (settings.corsOrigin.length > 0) {
+    // The CORS layer answers a preflight by itself, and a router passes on no reply without a label.
+    server.addHook("onRequest", (request, reply, done) => {
+      if (request.method === "OPTIONS") stamp(node, reply, "settled");
+      done();
+    });
     await server.register(cors, {
       origin: settings.corsOrigin.includes("*") ? "*" : settings.corsOrigin,
       methods: ["GET", "POST"],

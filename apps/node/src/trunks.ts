@@ -3,8 +3,8 @@ import type { Socket } from "node:net";
 import {
   type Frame,
   FrameReader,
-  FrameWriter,
   headersIn,
+  TrunkWriter,
   trunkLimits,
   trunkTarget,
   useHttp,
@@ -57,14 +57,11 @@ export class Trunks {
 
   #serve(socket: Socket): void {
     const load = { requests: 0 };
-    const writer = new FrameWriter((bytes) => {
-      if (socket.writableLength > trunkLimits.unsentBytesMax) socket.destroy();
-      else socket.write(bytes);
-    });
+    const writer = new TrunkWriter(socket);
     const reader = new FrameReader(trunkLimits.requestBytesMax, async (frame) => {
       this.#requests++;
       load.requests++;
-      writer.add(await this.#answer(frame));
+      await this.#answer(frame, writer);
       load.requests--;
     });
     this.#open.set(socket, load);
@@ -76,18 +73,23 @@ export class Trunks {
       .write("HTTP/1.1 200 OK\r\n\r\n");
   }
 
-  async #answer(frame: Frame): Promise<Frame> {
+  /** Nothing is awaited between asking whether the writer is busy and adding to it. */
+  async #answer(frame: Frame, writer: TrunkWriter): Promise<void> {
     const { id, head, body } = frame;
     const route = this.#node.trunkRoutes.get(head[0] as string);
-    if (!route) return { id, head: [useHttp], body: noBody };
+    if (!route) return writer.add({ id, head: [useHttp], body: noBody });
     const startedAt = performance.now();
     const headers = headersIn(frame);
     const answer = await route.handle(headers, body);
     const bytes = Buffer.from(answer.body);
-    if (route.isRead && bytes.length > trunkLimits.replyBytesMax)
-      return { id, head: [useHttp], body: noBody };
+    if (route.isRead && (bytes.length > trunkLimits.replyBytesMax || writer.busy))
+      return writer.add({ id, head: [useHttp], body: noBody });
     report(this.#node, headers, route.name, answer, performance.now() - startedAt);
     const stamps = stampOf(this.#node, answer.label, answer.problem);
-    return { id, head: [String(answer.status), "content-type", "application/json", ...stamps], body: bytes };
+    writer.add({
+      id,
+      head: [String(answer.status), "content-type", "application/json", ...stamps],
+      body: bytes,
+    });
   }
 }

@@ -156,7 +156,9 @@ test("CORS passes through, and the router's own errors are readable by the origi
   const origin = "https://app.example";
   nodes[0].headers = { "access-control-allow-origin": origin };
   nodes[0].serve = ({ method, response, answer }) =>
-    method === "OPTIONS" ? response.writeHead(204, nodes[0].headers).end() : answer();
+    method === "OPTIONS"
+      ? response.writeHead(204, { ...nodes[0].headers, "x-lakefront-outcome": "settled" }).end()
+      : answer();
   const preflight = await router.call("OPTIONS", insert, { origin, "access-control-request-method": "POST" });
   expect(preflight).toMatchObject({ status: 204, by: "first", headers: nodes[0].headers });
   expect(nodes[0].received[0].headers).toMatchObject({ origin, "access-control-request-method": "POST" });

@@ -11,6 +11,8 @@ export const trunkLimits = {
   /** Of a read. For the same reason, a larger reply becomes `useHttp`. */
   replyBytesMax: 256 * 1024,
   headBytesMax: 32 * 1024,
+  /** While an end has this much unsent, what can go by HTTP does, so that one board's burst costs nobody the trunk. */
+  busyBytesMin: 1024 * 1024,
   /** An end whose peer leaves more than this unread gives the trunk up. */
   unsentBytesMax: 16 * 1024 * 1024,
 } as const;
@@ -45,6 +47,10 @@ export class FrameWriter {
     this.#write = write;
   }
 
+  protected get gatheredBytes(): number {
+    return this.#bytes;
+  }
+
   add({ id, head, body }: Frame): void {
     const text = head.join("\n");
     this.#bytes += prefixBytes + text.length + body.length;
@@ -64,6 +70,28 @@ export class FrameWriter {
     this.#frames = [];
     this.#bytes = 0;
     this.#write(bytes);
+  }
+}
+
+interface Sink {
+  readonly writableLength: number;
+  write(bytes: Buffer): unknown;
+  destroy(): unknown;
+}
+
+/** Writes frames to a trunk's socket, within `trunkLimits`. */
+export class TrunkWriter extends FrameWriter {
+  readonly #socket: Sink;
+
+  constructor(socket: Sink) {
+    super((bytes) =>
+      socket.writableLength > trunkLimits.unsentBytesMax ? socket.destroy() : socket.write(bytes),
+    );
+    this.#socket = socket;
+  }
+
+  get busy(): boolean {
+    return this.gatheredBytes + this.#socket.writableLength >= trunkLimits.busyBytesMin;
   }
 }
 

@@ -5,7 +5,6 @@ import { labelOf, type NodeReply, nodeIdOf } from "./reply.ts";
 
 export interface ExchangeOwner {
   nodeId: string;
-  method: string;
   replyBytesMax: number;
   /** Called once, when the exchange holds no connection any more, whether or not it was abandoned. */
   closed(reply: NodeReply | undefined): void;
@@ -59,11 +58,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   onResponseEnd(): void {
     const [first] = this.#chunks;
-    // A node's CORS layer answers a preflight before anything can label it.
-    const isPreflightAnswer = this.#owner.method === "OPTIONS" && this.#status < 500;
     const reply: NodeReply = {
       status: this.#status,
-      label: labelOf(this.#headers) ?? (isPreflightAnswer ? "settled" : undefined),
+      label: labelOf(this.#headers),
       servedBy: nodeIdOf(this.#headers, this.#owner.nodeId),
       headers: this.#headers,
       body: first?.length === this.#bytes ? first : Buffer.concat(this.#chunks),

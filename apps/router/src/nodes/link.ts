@@ -88,7 +88,6 @@ export class Link {
     const exchange = new Exchange(
       {
         nodeId: this.#member.id,
-        method: request.method,
         replyBytesMax: this.#replyBytesMax,
         closed: (reply) => {
           this.#copies[channel]--;
@@ -106,7 +105,7 @@ export class Link {
   /** For an ordinary request that `fitsTrunk`. */
   sendByTrunk(request: NodeRequest, isRead: boolean, done: (result: CopyResult<NodeReply>) => void): Abandon {
     const trunk = this.#trunks.current;
-    if (!trunk) return this.send("ordinary", request, done);
+    if (!trunk || trunk.busy) return this.send("ordinary", request, done);
     let abandon = trunk.send(request, (frame) => {
       const status = frame?.head[0];
       if (status === useHttp && isRead) {

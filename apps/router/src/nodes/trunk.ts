@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { Client } from "undici";
-import { type Frame, FrameReader, FrameWriter, trunkLimits, trunkTarget } from "#protocol/trunk";
+import { type Frame, FrameReader, TrunkWriter, trunkTarget } from "#protocol/trunk";
 import type { NodeRequest } from "./reply.ts";
 
 const openMsMax = 2000;
@@ -14,7 +14,7 @@ type Waiter = (reply: Frame | undefined) => void;
 /** The router's end of one trunk. Once it has stopped taking requests, it never takes one again. */
 export class Trunk {
   readonly #socket: Duplex;
-  readonly #writer: FrameWriter;
+  readonly #writer: TrunkWriter;
   readonly #waiters = new Map<number, Waiter>();
   #lastId = 0;
   #retired = false;
@@ -31,10 +31,7 @@ export class Trunk {
 
   private constructor(socket: Duplex, replyBytesMax: number) {
     this.#socket = socket;
-    this.#writer = new FrameWriter((bytes) => {
-      if (socket.writableLength > trunkLimits.unsentBytesMax) socket.destroy();
-      else socket.write(bytes);
-    });
+    this.#writer = new TrunkWriter(socket);
     const reader = new FrameReader(replyBytesMax, (reply) => this.#forget(reply.id)?.(reply));
     socket
       .on("data", (chunk) => {
@@ -52,6 +49,10 @@ export class Trunk {
 
   get takesRequests(): boolean {
     return !this.#retired && !this.closed;
+  }
+
+  get busy(): boolean {
+    return this.#writer.busy;
   }
 
   get closed(): boolean {

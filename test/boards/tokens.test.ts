@@ -29,7 +29,7 @@ describe("with a shared secret", () => {
       auth: true,
       nodes: 2,
       nodeFlags: ["--auth-secret-file", formerFile, "--cors-origin", origin, "--auth-skew-ms", "60000"],
-      env: { LAKEFRONT_LOG_LEVEL: "debug" },
+      env: { LAKEFRONT_LOG_LEVEL: "debug", LAKEFRONT_WATCH_HEARTBEAT_MS: "200" },
     });
     const rows = [{ id: "confidential_row", confidential_column: "confidential_value" }];
     await cluster.router.value("confidential", "mutate.insert", { entity: "confidential_entity", rows });
@@ -146,11 +146,16 @@ describe("with a shared secret", () => {
     const exp = inSeconds(4);
     const token = await cluster.token({ boards: ["expiring"], exp });
     const stream = await openWatch(`${cluster.url}/watch?access_token=${token}`);
+    const lasting = await openWatch(
+      `${cluster.url}/watch?board=expiring&access_token=${await cluster.token({ exp: inSeconds(365 * 86_400) })}`,
+    );
     await until("the token has been expired for one poll interval", () => Date.now() > exp * 1000 + 500);
     await cluster.router.value("expiring", "mutate.insert", { rows: [{ id: "too late" }] });
     await until("the stream ends", () => stream.ended);
     expect(stream.events).toMatchObject([{ event: "error", data: { _tag: "Unauthenticated" } }]);
     expect((await fetch(`${cluster.url}/watch?access_token=${token}`)).status).toBe(401);
+    expect(await lasting.reach(1)).toMatchObject([{ event: "change" }]);
+    lasting.close();
   });
 
   test("only /watch takes a token in its URL", async () => {
@@ -165,6 +170,7 @@ describe("with a shared secret", () => {
     const allowedFor = async (from: string) => {
       const headers = { origin: from, "access-control-request-method": "POST" };
       const preflight = await fetch(`${cluster.url}/rpc/rows.get`, { method: "OPTIONS", headers });
+      expect([preflight.status, preflight.headers.get("x-lakefront-outcome")]).toEqual([204, "settled"]);
       return preflight.headers.get("access-control-allow-origin");
     };
     expect([await allowedFor(origin), await allowedFor("https://other.example")]).toEqual([origin, null]);

@@ -19,8 +19,6 @@ const parameters = z.object({
 });
 
 const contentType = "text/event-stream";
-/** `setTimeout` fires at once past this. A stream that old ends as if its token had, and its client resumes. */
-const timerMsMax = 2 ** 31 - 1;
 
 /** `GET /watch`. */
 export function serveWatch(server: FastifyInstance, services: BoardServices): void {
@@ -103,9 +101,14 @@ async function keepOpen(
 ): Promise<void> {
   const handOver = (): void => outlet.end(errorEvent(draining));
   const heartbeat = setInterval(() => outlet.interject(": hb\n\n"), node.settings.watchHeartbeatMs);
-  const expiry =
-    caller.claims &&
-    setTimeout(() => outlet.end(errorEvent(tokenExpired)), Math.min(msLeft(caller), timerMsMax));
+  let expiry: NodeJS.Timeout | undefined;
+  // In steps, since a token can outlast the longest timer, and the clock can be set meanwhile.
+  const endAtExpiry = (): void => {
+    const ms = msLeft(caller);
+    if (ms <= 0) outlet.end(errorEvent(tokenExpired));
+    else expiry = setTimeout(endAtExpiry, Math.min(ms, node.settings.watchHeartbeatMs));
+  };
+  if (caller.claims) endAtExpiry();
   node.draining.addEventListener("abort", handOver);
   outlet.onClose(alarm.ring);
   try {

@@ -38,7 +38,7 @@ async function freezeThenKill(product: Product): Promise<void> {
   await serving.kill();
 }
 
-/** Each run has a new cluster, and a board with as much behind it as any other's. */
+/** Each run has a new cluster, and a board with as much behind it as the others'. */
 async function runProduct(
   effort: Effort,
   { rate, faulty, routerFlags }: { rate?: number; faulty: boolean; routerFlags?: string[] },

@@ -30,7 +30,7 @@ const headers = {
   "cache-control": "no-cache",
 };
 
-/** The console's files are the same for everyone. It reads boards as any other client does, with a token. */
+/** The console's files are the same for everyone. It reads boards like every other client, with a token. */
 export function serveConsole(app: FastifyInstance): void {
   for (const [route, [name, type]] of Object.entries(files)) {
     let contents: Buffer | undefined;

@@ -18,6 +18,7 @@ beforeAll(async () => {
     nodes: 2,
     nodeFlags: [
       ..."--checkpoint-bytes-min 3000 --keys-max 20 --board-requests-max 16".split(" "),
+      ...["--board-bytes-max", "8000000"],
       ...["--query-ms-max", "1500", "--query-memory-bytes-max", `${32 * 2 ** 20}`],
     ],
   });
@@ -91,6 +92,16 @@ test("a dropped board's rows leave the journal and its checkpoints, and its watc
   expect((await late(insert("new life"))).body.status).toBe("ok");
 });
 
+test("a drop that was long on its way also shuts out the writes sent meanwhile", async () => {
+  const { router } = cluster;
+  const now = Date.now();
+  await router.value("slow_drop", "board.drop", { idempotencyKey: "drop" }, sentAt(now - 60_000));
+  await router.value("slow_drop", "board.reopen", { idempotencyKey: "reopen" });
+  const late = await router.rpc("slow_drop", "mutate.insert", insert("old tenant"), sentAt(now - 30_000));
+  expect(late.body).toMatchObject({ error: { _tag: "BoardDeleted" } });
+  await router.value("slow_drop", "mutate.insert", insert("new tenant"));
+});
+
 test("a copy that arrives after its key has expired is never applied, and never called rejected", async () => {
   const { router, nodes } = cluster;
   const start = Date.now() - 60_000;
@@ -116,6 +127,19 @@ test("a copy that arrives after its key has expired is never applied, and never 
   ).toMatchObject(reclaimed);
   expect(await router.changes("expiring")).toHaveLength(21);
   expect((await router.value("expiring", "node.stats", {})).board.keys).toBe(20);
+});
+
+test("a key that was closed with too early a time still keeps its write out once it has expired", async () => {
+  const { router } = cluster;
+  const sent = Date.now() - 1000;
+  const closed = await router.value("guessed", "mutate.resolve", {
+    idempotencyKey: "a",
+    sentAt: sent - 1000,
+  });
+  expect(closed).toMatchObject({ outcome: "rejected" });
+  for (let n = 0; n < 20; n++) await router.value("guessed", "mutate.insert", insert(`${n}`));
+  const late = await router.rpc("guessed", "mutate.insert", insert("a"), sentAt(sent));
+  expect(late.body).toMatchObject({ error: { _tag: "HistoryReclaimed" } });
 });
 
 test("a damaged or missing checkpoint stops its board with a clear error, and no other", async () => {
@@ -169,6 +193,22 @@ test("an export is the whole board at one watermark, whatever is written meanwhi
   ]);
   expect(lines).toHaveLength(10_004);
   expect(lines.at(-2).row).toEqual({ ...rows[999], _seq: 2 });
+});
+
+test("a full board takes only writes that do not grow it, until rows are deleted", async () => {
+  const write = async (procedure: string, input: object) =>
+    (await cluster.router.rpc("full", procedure, input)).body;
+  for (const id of ["a", "b", "c"])
+    await cluster.router.value("full", "mutate.insert", insert(id, { text: "x".repeat(3_000_000), n: 1 }));
+
+  const full = { error: { _tag: "LimitExceeded", details: { limit: "boardBytesMax" } } };
+  expect(await write("mutate.insert", insert("d"))).toMatchObject(full);
+  expect(await write("mutate.update", { rows: [{ id: "a", more: 1 }] })).toMatchObject(full);
+  expect(await write("mutate.update", { rows: [{ id: "a", n: 2 }] })).toMatchObject({ status: "ok" });
+  await cluster.router.value("roomy", "mutate.insert", insert("d"));
+  expect(await write("mutate.delete", { ids: ["a"] })).toMatchObject({ status: "ok" });
+  expect(await write("mutate.insert", insert("d"))).toMatchObject(full);
+  expect(await write("mutate.insert", insert("e"))).toMatchObject({ status: "ok" });
 });
 
 test("an operator can list boards, from the journal or page by page", async () => {

@@ -16,6 +16,10 @@ export const boardSettings = {
     4 * boardLimits.mutationBytesMax,
     "The size of the stored rows that one request may touch, since its change record repeats them.",
   ),
+  boardBytesMax: setting.whole(
+    1024 * MiB,
+    "A board's size in memory, keys included, from which it takes only writes that do not make its rows larger.",
+  ),
   manyMax: setting.whole(boardLimits.manyMax, "Mutations in one `mutate.many`."),
   nestingMax: setting.whole(boardLimits.nestingMax, "Levels of objects and arrays in a row.", { max: 512 }),
   columnsMax: setting.whole(boardLimits.columnsMax, "Columns of one entity, besides `id` and `_seq`."),

@@ -131,11 +131,20 @@ function fromTheFuture({ now, settings }: WriteCall, sentAt: number): Failure | 
 }
 
 function contextOf({ now, actor, settings }: WriteCall): Context {
-  const { columnsMax, entitiesMax, changeBytesMax, keysMax, keyMsMax, mutationBytesMax } = settings;
+  const { columnsMax, entitiesMax, changeBytesMax, boardBytesMax, keysMax, keyMsMax, mutationBytesMax } =
+    settings;
   return {
     now,
     actor,
-    limits: { columnsMax, entitiesMax, changeBytesMax, keysMax, keyMsMax, rowBytesMax: mutationBytesMax },
+    limits: {
+      columnsMax,
+      entitiesMax,
+      changeBytesMax,
+      boardBytesMax,
+      keysMax,
+      keyMsMax,
+      rowBytesMax: mutationBytesMax,
+    },
   };
 }
 

@@ -32,6 +32,12 @@ export interface Decision {
 
 type KeyIdentity = Extract<Identity, { key: string }>;
 
+/**
+ * A drop shuts out the writes sent before it was, which needs no two clocks to agree. But one that was long on its
+ * way must also shut out those sent meanwhile, so it counts as sent at most this long before it is applied.
+ */
+const dropLagMsMax = 1000;
+
 /** 128 bits tell contents apart, and a board keeps a million of them. */
 function shorten(digest: string): string {
   return digest.slice(0, 32);
@@ -96,7 +102,8 @@ export function decideResolve(state: State, asked: KeyIdentity, context: Context
     `key ${quote(asked.key)} was closed by mutate.resolve before any write used it`,
   );
   const verdict: Verdict = { kind: "rejected", error: reply.error };
-  const closed = { key: asked.key, sentAt: asked.sentAt };
+  // A caller that let the router fill in the time can only guess it, but every copy in flight was sent by now.
+  const closed = { key: asked.key, sentAt: Math.max(asked.sentAt, context.now) };
   return { reply, record: recordOf(state, "mutate.resolve", closed, verdict, context) };
 }
 
@@ -157,7 +164,9 @@ function judge(state: State, { mutation, sentAt }: MutationRequest, trial: Trial
       error: failure("BoardDeleted", "the board was dropped after this was sent").error,
     };
   }
-  if (procedure === "board.drop") return { kind: "dropped", sentAt: Math.min(sentAt, context.now) };
+  if (procedure === "board.drop") {
+    return { kind: "dropped", sentAt: Math.min(Math.max(sentAt, context.now - dropLagMsMax), context.now) };
+  }
   if (procedure === "board.reopen") return { kind: "reopened" };
   if (dropped) return { kind: "rejected", error: boardDeleted.error };
   try {

@@ -3,7 +3,7 @@ import { type Draft, type State, type Table, table } from "../state/state.ts";
 
 export interface BoardFacts {
   dropped: boolean;
-  /** The position of the last drop, and when that request was first sent. */
+  /** The position of the last drop, and the time before which no write may have been sent. */
   lastDrop: { position: number; sentAt: number };
   /** The feed cannot be followed from below this: a drop or a new incarnation lies there. */
   feedFloor: number;

@@ -11,6 +11,7 @@ import { rowsOf } from "./tables.ts";
 export interface TrialLimits extends CatalogLimits {
   rowBytesMax: number;
   changeBytesMax: number;
+  boardBytesMax: number;
 }
 
 type StepOf<Kind extends Step["kind"]> = Extract<Step, { kind: Kind }>;
@@ -65,6 +66,7 @@ export class Trial {
         throw error;
       }
     }
+    this.#checkRoom();
     return { kind: "rows", steps: changes, affected, columns: this.#catalog.changedColumns() };
   }
 
@@ -186,6 +188,24 @@ export class Trial {
         limit: "rowBytesMax",
         max,
       },
+    );
+  }
+
+  /** A board that outgrew a node would take down each node that it failed over to, and every other board with it. */
+  #checkRoom(): void {
+    const max = this.#limits.boardBytesMax;
+    if (this.#state.bytes() < max) return;
+    let growth = 0;
+    for (const [entity, rows] of this.#written) {
+      for (const [id, row] of rows) {
+        growth += (row ? JSON.stringify(row).length : 0) - (this.#state.get(rowsOf(entity), id)?.length ?? 0);
+      }
+    }
+    if (growth <= 0) return;
+    throw new Rejection(
+      "LimitExceeded",
+      `the board has reached the limit of ${max} bytes; delete rows to make room`,
+      { limit: "boardBytesMax", max },
     );
   }
 

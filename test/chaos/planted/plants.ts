@@ -97,8 +97,10 @@ export const plants: Plant[] = [
     { boards: "broken watch" },
     {
       file: "apps/router/src/watch/watch.ts",
-      find: "header.lastEventId, this.#lastId)",
-      put: "header.lastEventId, String(Number(this.#lastId) + 1))",
+      find: "if (!repeatsOpening) news.push(block.bytes);",
+      put: `if (repeatsOpening) this.moved = true;
+        else if (this.moved && block.event === "change") this.moved = false;
+        else news.push(block.bytes);`,
     },
   ),
   plant(

@@ -216,3 +216,27 @@ test("concurrent sends share a signature, and a bad one is rejected alone withou
     ["a", "d", "e"],
   ]);
 });
+
+test("a misspelt option is refused by name, so that a send never goes out without its key", async () => {
+  const { realm, seen } = await realmBefore([greeting, receipt]);
+  const thing = realm.process("thing", "a");
+  const options = { idempotencyKey: "k" };
+  const outcomes = [
+    thing.send(1, options),
+    thing.call(1, options),
+    thing.sendLater(1, { at: 1, ...options }),
+  ];
+  for (const { error } of await Promise.all(outcomes)) {
+    expect(error.message).toMatch(/^there is no option idempotencyKey/);
+  }
+  expect(seen).toEqual([]);
+});
+
+test("a wait for what is no send throws, and spoils no other wait", async () => {
+  const { realm } = await realmBefore([answer({ replies: [{ done: { value: "32" } }] })]);
+  const thing = realm.process("thing", "a");
+  const value = { position: 10, sequence: 1 };
+  const other = thing.result(value);
+  await expect(thing.result({ outcome: "accepted", value })).rejects.toThrow(/an accepted send/);
+  expect(await other).toEqual({ outcome: "replied", reply: 2 });
+});

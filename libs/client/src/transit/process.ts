@@ -71,8 +71,9 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
   }
 
   /** Resolves once the message is in the inbox. Sends of one client arrive in the order of the calls. */
-  async send(message: Message, { deduplicationKey, sentAt }: SendOptions = {}): Promise<SendOutcome> {
-    const value = encodeMessage(message);
+  async send(message: Message, options: SendOptions = {}): Promise<SendOutcome> {
+    const { deduplicationKey, sentAt } = options;
+    const value = unknownOption(options, ["deduplicationKey", "sentAt"]) ?? encodeMessage(message);
     if (typeof value !== "string") return value;
     if (deduplicationKey === undefined) return this.#realm.operate({ send: { to: this.address, value } });
 
@@ -87,8 +88,9 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** Sends, and waits for the turn that consumes the message. */
   async call(message: Message, options: SendOptions & AwaitOptions = {}): Promise<CallOutcome<Reply>> {
-    const sent = await this.send(message, options);
-    return sent.outcome === "accepted" ? this.result(sent.value, options) : sent;
+    const { timeoutMs, ...sending } = options;
+    const sent = await this.send(message, sending);
+    return sent.outcome === "accepted" ? this.result(sent.value, { timeoutMs }) : sent;
   }
 
   async result(send: Accepted | SendReference, options: AwaitOptions = {}): Promise<SendResult<Reply>> {
@@ -105,7 +107,7 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** A send that the realm makes when it is due, and that has no reply. Using a `name` again moves it. */
   async sendLater(message: Message, when: When & { name?: string }): Promise<CommandOutcome> {
-    const value = encodeMessage(message);
+    const value = unknownOption(when, ["afterMs", "at", "name"]) ?? encodeMessage(message);
     if (typeof value !== "string") return value;
     const name = when.name ?? this.#realm.runtime.uniqueId();
     return this.#realm.operate({ set_timer: { to: this.address, name, due: deadlineOf(when), value } });
@@ -129,6 +131,14 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
   #inspect(): Promise<{ process: ProcessInfo; state: string } | null> {
     return this.#realm.inspect("process", this.address);
   }
+}
+
+/** A misspelt key would otherwise be no key, and a repeat that its caller thinks safe would be a second message. */
+function unknownOption(options: object, known: readonly string[]): ReturnType<typeof rejection> | undefined {
+  const unknown = Object.keys(options).find((option) => !known.includes(option));
+  if (unknown === undefined) return undefined;
+  const message = `there is no option ${unknown}; expected ${known.join(", ")}`;
+  return rejection({ code: "MalformedRequest", message });
 }
 
 function encodeMessage(message: unknown): string | ReturnType<typeof rejection> {

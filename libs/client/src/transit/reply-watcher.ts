@@ -1,5 +1,5 @@
 import { transitLimits } from "#protocol/transit/limits";
-import type { ReplyStatus, SendReference } from "#protocol/transit/processes";
+import { type ReplyStatus, type SendReference, sendReference } from "#protocol/transit/processes";
 import type { RealmLink } from "./link.ts";
 import { RealmError, type RealmFailure } from "./outcomes.ts";
 import { waitingMax } from "./sequencer.ts";
@@ -42,6 +42,10 @@ export class ReplyWatcher {
 
   /** Resolves when the input is consumed, blocked or gone, or else after `timeoutMs`. */
   watch(reference: SendReference, timeoutMs: number): Promise<Watched> {
+    // Checked here, since the query that it would spoil is shared with other waits.
+    if (!sendReference.safeParse(reference).success) {
+      throw new TypeError("expected the `value` of an accepted send, or the `sent` of a result");
+    }
     if (this.#watches >= waitingMax) {
       const error = { code: "Overloaded", message: `${waitingMax} replies are awaited already.` } as const;
       return Promise.resolve({ reference, status: undefined, error });

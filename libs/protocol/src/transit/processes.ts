@@ -130,7 +130,7 @@ export const processCommands = {
   presence: z.strictObject({ group: name, member: name, present: z.boolean().default(true), nonce }),
 };
 
-const sendReference = oneOf("SendReference", {
+export const sendReference = oneOf("SendReference", {
   /** One of the caller's own sends. It can be named this way while its outcome is kept. */
   sent: z.strictObject({ sequence: positive, item: counter.default(0) }),
   /** An input that the caller sent, or that it may `inspect`. */

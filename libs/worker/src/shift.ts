@@ -8,6 +8,8 @@ import { reasonOf, WorkerProblem } from "./problems.ts";
 /** How long the same words are not reported again, and how many are remembered for that. */
 const quiet = { ms: 10_000, problemsMax: 1024 } as const;
 
+export const heartbeatMsDefault = 700;
+
 export interface ShiftOptions {
   /** False signs as the given principal, as processes that it owns require. By default a session is opened. */
   session?: boolean | undefined;
@@ -36,7 +38,7 @@ export class Shift {
 
   /** Throws `RealmError` if the realm cannot be reached, or does not know the key. */
   static async begin(parent: Realm, options: ShiftOptions = {}): Promise<Shift> {
-    const { session = true, heartbeatMs = 700, onProblem = printProblem } = options;
+    const { session = true, heartbeatMs = heartbeatMsDefault, onProblem = printProblem } = options;
     checkWhole("heartbeatMs", heartbeatMs);
     const { principal } = await parent.authorization("identity", {});
     const realm = session && principal.parent === null ? await parent.session() : parent;

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { connectRealm } from "#client/node";
 import { until } from "#harness/until";
 import { defineKind } from "#worker/index";
+import { heartbeatMsDefault } from "#worker/shift";
 import { commandIn, enrolled, gate, overheard, range, tapped } from "../realms.ts";
 import { counter } from "./turns.ts";
 
@@ -47,6 +48,7 @@ export function sharingTests({ fresh, work }) {
     );
     // One more may have begun before the dead worker's last landed.
     for (const beats of await Promise.all(beatsUntilTakeover)) expect(beats).toBeLessThanOrEqual(6);
+    expect(6 * heartbeatMsDefault).toBeLessThan(5000);
     expect((await results).map(({ reply }) => reply)).toEqual(Array(60).fill(2));
   });
 

@@ -1,5 +1,5 @@
 import { type BoardRecord, changeOf } from "#authority/board/record";
-import { factsOf } from "#authority/board/tables";
+import { factsOf, positionOf } from "#authority/board/tables";
 import type { Positioned } from "#authority/replica/replay";
 import type { Replica } from "#authority/replica/replica";
 import type { Cut } from "#authority/state/machine";
@@ -36,13 +36,14 @@ export async function readChanges(
   if (invalid) return answer(invalid);
   const resync = (): Answer =>
     answer(ok({ changes: [], watermark: cut.position, resync: { from: cut.position } }));
-  if (after < factsOf(cut.state).feedFloor) return resync();
+  const start = positionOf(cut.state, after);
+  if (start < factsOf(cut.state).feedFloor) return resync();
 
   const texts: string[] = [];
   let chars = 0;
   const upTo = (watermark: number): Answer =>
     answerJson(`{"changes":[${texts.join(",")}],"watermark":${watermark}}`);
-  for (let position = after; position < cut.position; ) {
+  for (let position = start; position < cut.position; ) {
     const page = await replica.history(position, cut.position);
     if (page.kind === "refused") return answerRefusal(page);
     if (!page.reply) return resync();

@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
+import { positionOf } from "#authority/board/tables";
 import { boardErrors, type Failure } from "#protocol/board/errors";
 import { header } from "#protocol/headers";
 import { tokenExpired } from "../auth/tokens.ts";
@@ -83,7 +84,7 @@ async function stream(
     if (fault || head.kind === "refused") outlet.end(fault && errorEvent(fault));
     else
       await keepOpen(node, caller, outlet, alarm, () =>
-        follow(feed, after ?? head.reply.position, outlet, alarm),
+        follow(feed, positionOf(head.reply.state, after ?? head.reply.position), outlet, alarm),
       );
     return undefined;
   } finally {

@@ -5,7 +5,7 @@ import type { Machine } from "../state/machine.ts";
 import type { Draft } from "../state/state.ts";
 import { forgetOldestKeys, forgetRejectionMessages, remember } from "./ledger.ts";
 import type { BoardRecord, Verdict } from "./record.ts";
-import { entities, factsOf, findEntity, noteFacts, rowsOf } from "./tables.ts";
+import { entities, factsOf, findEntity, noteFacts, positionOf, rowsOf } from "./tables.ts";
 
 export const boardMachine: Machine<BoardRecord> = {
   definition: "lakefront.board.v1",
@@ -17,7 +17,12 @@ export const boardMachine: Machine<BoardRecord> = {
     if (forget) forgetOldestKeys(state, forget);
   },
 
-  reincarnate(state: Draft, { position, at }: { position: number; at: number }): void {
+  reincarnate(
+    state: Draft,
+    { position, at }: { position: number; at: number },
+    survivedThrough: number,
+  ): void {
+    if (survivedThrough === positionOf(state, 0)) noteFacts(state, { origin: position });
     noteFacts(state, {
       feedFloor: position,
       incarnatedAt: position,

@@ -9,6 +9,8 @@ export interface BoardFacts {
   feedFloor: number;
   /** Where the latest incarnation began, or 0. Writes acknowledged below it may be lost. */
   incarnatedAt: number;
+  /** Set if an incarnation began before the first record, as for any new board of a restored store. */
+  origin?: number;
   /** The latest `sentAt` among forgotten keys. An unknown key at or before it may have been used. */
   horizon: number;
 }
@@ -24,6 +26,11 @@ const facts = table<"board", BoardFacts>("facts");
 
 export function factsOf(state: State): BoardFacts {
   return state.get(facts, "board") ?? newBoard;
+}
+
+/** The position that a watermark stands for. The board is as empty at its origin as it was at 0. */
+export function positionOf(state: State, watermark: number): number {
+  return watermark === 0 ? (factsOf(state).origin ?? 0) : watermark;
 }
 
 export function noteFacts(state: Draft, changed: Partial<BoardFacts>): void {

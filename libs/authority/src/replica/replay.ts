@@ -39,7 +39,7 @@ export function replayEntry<Rec>(
   let at = entry.first;
   try {
     if (entry.head.incarnation > head.incarnation) {
-      machine.reincarnate(state, incarnationStart(entry));
+      machine.reincarnate(state, incarnationStart(entry), head.position);
       return [];
     }
     const records = parseRecords<Rec>(entry);

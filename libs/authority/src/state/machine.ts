@@ -12,7 +12,7 @@ export interface Machine<Rec> {
   apply(state: Draft, record: Rec, position: number): void;
 
   /** Notes that history may have been lost before `position`, where a new incarnation begins at time `at`. */
-  reincarnate(state: Draft, start: { position: number; at: number }): void;
+  reincarnate(state: Draft, start: { position: number; at: number }, survivedThrough: number): void;
 
   /** Records at or below this position hold deleted data, and must leave the journal whatever the retention. */
   eraseThrough(state: State): number;

@@ -51,11 +51,19 @@ export class BoardFeeder {
   }
 
   async #read(): Promise<{ changes: Change[]; watermark: number } | BridgeStop> {
-    const { seq } = this;
+    const { seq, partial } = this.#place;
     try {
       const page = await this.#relay.boards.board(this.#board).changes(seq);
-      if (!page.resync) return page;
-      return page.resync.from - seq >= incarnationLeap
+      if (!page.resync) {
+        // A cursor at 0 outlasts the loss of the whole board, but the change that it had begun does not.
+        const isPassed = partial !== null && partial.seq <= page.watermark;
+        if (!isPassed || page.changes.some((change) => change.seq === partial.seq)) return page;
+        return {
+          cause: "history_lost",
+          detail: `The board lost change ${partial.seq}, which was partly fed.`,
+        };
+      }
+      return seq > 0 && page.resync.from - seq >= incarnationLeap
         ? {
             cause: "history_lost",
             detail: `The board was restored, or lost writes, after change ${seq} was fed.`,

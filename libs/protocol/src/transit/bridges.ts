@@ -110,7 +110,8 @@ export const bridgeCommands = {
       },
     ),
   /**
-   * For one board it needs `effect` (writes) or what `feed` does (a subscription). Otherwise it needs `admin`.
+   * For one board of a subscription it needs what `feed` does. For writes to one board it needs `effect` on the
+   * source of the write that was `seen`, or else on the realm. Otherwise it needs `admin`.
    * With `seen` it is `StaleCursor` unless that write is still pending, or the cursor is still there: a slow relay
    * must not stop what has since gone on.
    */

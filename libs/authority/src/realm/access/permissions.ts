@@ -1,5 +1,5 @@
 import { action, resourceAction } from "#protocol/transit/authorization";
-import { type Bridge, targetKey } from "#protocol/transit/bridges";
+import { targetKey } from "#protocol/transit/bridges";
 import type { Command } from "#protocol/transit/commands";
 import { untag } from "#protocol/transit/values";
 import type { State } from "../../state/state.ts";
@@ -86,7 +86,7 @@ export function permits(state: State, caller: Caller, command: Command): boolean
     case "feed":
       return mayFeed(state, rights, body.subscription, body.board, body.row?.key);
     case "stop_bridge":
-      return onRealm(action.admin) || relaysOneBoard(state, rights, body.bridge);
+      return onRealm(action.admin) || relaysOneBoard(state, rights, body);
   }
 }
 
@@ -105,8 +105,13 @@ function mayFeed(state: State, rights: Rights, name: string, board: string, row 
   return may(rights, action.delivery, target) && may(rights, action.send, target);
 }
 
-function relaysOneBoard(state: State, rights: Rights, bridge: Bridge): boolean {
-  if ("writes" in bridge) return bridge.writes.board !== null && may(rights, action.effect, undefined);
+function relaysOneBoard(state: State, rights: Rights, { bridge, seen }: Arguments<"stop_bridge">): boolean {
+  if ("writes" in bridge) {
+    if (bridge.writes.board === null) return false;
+    // The stop holds up every process that writes to the board, so a narrower scope must have a write at stake.
+    if (!seen || !("write" in seen)) return (actionsOnRealm(rights) & action.effect) !== 0;
+    return may(rights, action.effect, state.get(outputs, seen.write.output)?.source);
+  }
   const { name, board } = bridge.subscription;
   return board !== null && mayFeed(state, rights, name, board);
 }

@@ -74,6 +74,7 @@ export async function sceneOn(cluster: Cluster) {
       return cluster.node(id);
     },
 
+    as: (signer) => connectRealm({ ...access, ...signer }),
     cli: (...args) => runLakefront(args, { env }),
 
     async bridge({
@@ -191,6 +192,9 @@ export const insert = (...ids) => ({
   procedure: "mutate.insert",
   input: { rows: ids.map((id) => ({ id })) },
 });
+
+export const idsFed = async (scene, board) =>
+  (await scene.values(board.boardId)).map(({ payload }) => payload.rows[0].id);
 
 export async function idsWritten(board, after = 0) {
   return (await board.changes(after)).changes.flatMap(({ payload }) => payload.rows.map(({ id }) => id));

@@ -3,13 +3,11 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import type { Cluster } from "#harness/cluster";
 import { until } from "#harness/until";
+import { action } from "#protocol/transit/authorization";
 import { partsOf } from "#worker/bridges/parts";
 import { workersOfEachTest } from "../workers/realms.ts";
-import { accepted, idsWritten, insert, sceneOn } from "./scene.ts";
+import { accepted, idsFed, idsWritten, insert, sceneOn } from "./scene.ts";
 import { digester } from "./subscriptions.ts";
-
-const idsFed = async (scene, board) =>
-  (await scene.values(board.boardId)).map(({ payload }) => payload.rows[0].id);
 
 export function testStops(cluster: Cluster) {
   const startWorker = workersOfEachTest();
@@ -85,7 +83,7 @@ export function testStops(cluster: Cluster) {
     expect((await board.get(["before", "after", "later", "last"])).rows).toHaveLength(4);
   });
 
-  test("a dropped board stops its subscription, even once it is reopened", async () => {
+  test("a dropped board stops its subscription, even once it is reopened, until an operator gives it up", async () => {
     const scene = await sceneOn(cluster);
     const [dropped, reopened] = [scene.board("dropped"), scene.board("reopened")];
     await scene.subscribe();
@@ -97,6 +95,16 @@ export function testStops(cluster: Cluster) {
     const bridge = await scene.bridge();
     await bridge.reported(/_dropped: stopped for an operator: dropped/);
     await bridge.reported(/_reopened: stopped for an operator: behind/);
+
+    expect(await scene.cli("subscription", "resume", "all")).toMatchObject({ code: 1 });
+    expect(await scene.cli("subscription", "resume", "all", "--skip-lost")).toMatchObject({ code: 0 });
+    accepted(await reopened.insert([{ id: "a" }]));
+    await scene.fed(reopened);
+    expect((await scene.cursors()).map(({ stop }) => stop)).toEqual([null, null]);
+    accepted(await dropped.reopen());
+    accepted(await dropped.insert([{ id: "b" }]));
+    await scene.fed(dropped);
+    expect(await idsFed(scene, dropped)).toEqual(["b"]);
   });
 
   test("a realm's new incarnation stops both directions, and writes that the board is past end unknown", async () => {
@@ -191,6 +199,28 @@ export function testStops(cluster: Cluster) {
         outcome: "rejected",
         error: { code: "StaleCursor" },
       });
+  });
+
+  test("a relay with a narrow scope can stop a board's writes only over a write of its own processes", async () => {
+    const scene = await sceneOn(cluster);
+    const board = scene.board("a");
+    await scene.emit("own", [board, insert("1")]);
+    await scene.emit("their", [board, insert("2")]);
+    const [own, theirs] = await scene.pendingWrites();
+    const scope = { kind: { kind: "writer", prefix: "own" } };
+    const { signer } = await scene.enroll({ processes: { actions: action.effect, scope } });
+    const narrow = scene.as(signer);
+    const stopOver = (write) =>
+      narrow.command({
+        stop_bridge: {
+          bridge: { writes: { board: board.boardId } },
+          stop: { cause: "history_lost", detail: "" },
+          seen: write && { write: { output: write.id, previous: write.previous } },
+        },
+      });
+    for (const write of [null, theirs])
+      expect(await stopOver(write)).toMatchObject({ outcome: "rejected", error: { code: "AccessDenied" } });
+    accepted(await stopOver(own));
   });
 
   test("the commands create, feed, rewind and remove a subscription, with a token that is renewed", async () => {

@@ -9,7 +9,7 @@ import { defineCommand } from "../command.ts";
 import { checkName, describeError } from "../files/board-access.ts";
 import { quoted } from "../files/terminal.ts";
 import { defineRealmCommand, withRealm } from "../realms/access.ts";
-import { bridgeSettings, connectBoards, cursorsOf, oldestReadable } from "../realms/bridges.ts";
+import { bridgeSettings, connectBoards, cursorsOf, wayOn } from "../realms/bridges.ts";
 import { listFlags, printList } from "../realms/printing.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { checked } from "../realms/words.ts";
@@ -135,20 +135,19 @@ async function resumeBoard(
   realm: Realm,
   boards: Client,
   name: string,
-  { board, seq }: BoardCursor,
+  cursor: BoardCursor,
   skipLost: boolean,
 ): Promise<boolean> {
-  const oldest = await oldestReadable(boards.board(board), seq).catch((error: unknown) => {
+  const { board } = cursor;
+  const way = await wayOn(boards, cursor).catch((error: unknown) => {
     if (error instanceof ReadError) return error;
     throw error;
   });
-  if (oldest instanceof ReadError) console.log(`Left ${board} stopped. ${describeError(oldest)}`);
-  else if (oldest !== seq && !skipLost)
-    console.log(
-      `Left ${board} stopped: its cursor is at ${seq}, and its feed begins after ${oldest}. See --skip-lost.`,
-    );
+  if (way instanceof ReadError) console.log(`Left ${board} stopped. ${describeError(way)}`);
+  else if (way.loss !== null && !skipLost)
+    console.log(`Left ${board} stopped: ${way.loss}. See --skip-lost.`);
   else {
-    await resumeAt(realm, name, board, oldest === seq ? null : oldest);
+    await resumeAt(realm, name, board, way.loss === null ? null : way.after);
     return true;
   }
   return false;

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { type Board, type Client, connect, everyItem, type Realm } from "#client/node";
+import { type Board, type Client, connect, everyItem, ReadError, type Realm } from "#client/node";
 import { OperatorError } from "#protocol/operator-error";
 import { type SettingsOf, setting } from "#protocol/settings";
 import type { BoardCursor } from "#protocol/transit/bridges";
@@ -32,8 +32,28 @@ export function cursorsOf(realm: Realm, subscription: string, from = ""): AsyncG
   return everyItem(async (after) => (await realm.query("cursors", { ...selector, after })).body);
 }
 
+/** Where a stopped cursor can go on, and what it gives up by that, if anything. Throws `ReadError`. */
+export async function wayOn(
+  boards: Client,
+  { board: id, seq, partial }: BoardCursor,
+): Promise<{ after: number; loss: string | null }> {
+  const board = boards.board(id);
+  // Listed first, so that it cannot pass over what is written once the board is reopened.
+  const { value: listed } = await boards.boards(id).next();
+  try {
+    const after = await oldestReadable(board, seq);
+    if (after !== seq) return { after, loss: `its cursor is at ${seq}, and its feed begins after ${after}` };
+    const isWhole =
+      !partial || (await board.changes(partial.seq - 1, { limit: 1 })).changes[0]?.seq === partial.seq;
+    return { after, loss: isWhole ? null : `it lost change ${partial.seq}, which was partly fed` };
+  } catch (error) {
+    if (!(error instanceof ReadError && error._tag === "BoardDeleted" && listed?.board === id)) throw error;
+    return { after: listed.watermark, loss: "it is dropped" };
+  }
+}
+
 /** The lowest watermark from which the board's feed can still be read, or `seq` if it can be from there. */
-export async function oldestReadable(board: Board, seq: number): Promise<number> {
+async function oldestReadable(board: Board, seq: number): Promise<number> {
   const isGone = async (after: number): Promise<boolean> =>
     (await board.changes(after, { limit: 1 })).resync !== undefined;
   let kept = (await board.get([])).watermark;

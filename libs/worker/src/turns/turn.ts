@@ -72,7 +72,7 @@ export class Turn<State = unknown> {
     return new TurnResource(this.#draft, name);
   }
 
-  /** Ends the process with this turn. Its outputs still go out, and the inputs behind this one are discarded. */
+  /** Ends the process with this turn. Its outputs still go out; its timers and later inputs are discarded. */
   retire(): void {
     this.#draft.open().retires = true;
   }

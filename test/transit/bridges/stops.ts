@@ -259,7 +259,12 @@ export function testStops(cluster: Cluster) {
     const cursors = await scene.cli("subscription", "cursors", "all", "--json");
     expect(JSON.parse(cursors.stdout)).toMatchObject({ board: board.boardId, seq: 1 });
 
-    await scene.cli("subscription", "resume", "all", "--board", board.boardId, "--after", "0");
+    const moveTo = (after) =>
+      scene.cli("subscription", "resume", "all", "--board", board.boardId, "--after", after);
+    scene.env.LAKEFRONT_TOKEN = await cluster.token();
+    expect(await moveTo("2")).toMatchObject({ code: 1, stderr: expect.stringContaining("never handed out") });
+    delete scene.env.LAKEFRONT_TOKEN;
+    expect(await moveTo("0")).toMatchObject({ code: 0 });
     await until("it is fed again", async () => (await scene.inbox(`${board.boardId}/a`)).length === 2);
     expect(await scene.cli("subscription", "remove", "all")).toMatchObject({ code: 0 });
     expect((await scene.realm.query("subscriptions", {})).body.items).toEqual([]);

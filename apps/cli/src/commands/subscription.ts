@@ -100,8 +100,11 @@ export const resume = defineCommand({
     if (after !== undefined && (board === undefined || skipLost))
       throw new OperatorError("--after needs --board, and no --skip-lost");
     await withRealm(given, async (realm) => {
-      if (board !== undefined && after !== undefined) return resumeAt(realm, name, board, after);
       const boards = await connectBoards(given);
+      if (board !== undefined && after !== undefined) {
+        await checkIssued(boards, board, after);
+        return resumeAt(realm, name, board, after);
+      }
       let found = 0;
       let left = 0;
       for await (const cursor of cursorsOf(realm, name, board)) {
@@ -117,6 +120,16 @@ export const resume = defineCommand({
     });
   },
 });
+
+/** A cursor ahead of its board would pass over changes that are yet to be made. Without a token it goes unchecked. */
+async function checkIssued(boards: Client, board: string, after: number): Promise<void> {
+  try {
+    await boards.board(board).changes(after, { limit: 1 });
+  } catch (error) {
+    if (!(error instanceof ReadError)) throw error;
+    if (error._tag === "InvalidWatermark") throw new OperatorError(`--after: ${describeError(error)}`);
+  }
+}
 
 async function resumeAt(
   realm: Realm,

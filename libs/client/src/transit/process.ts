@@ -57,7 +57,10 @@ const finalForKey = new Set<RealmErrorCode>(["DeduplicationKeyReused", "Malforme
 const awaitMsDefault = 30 * transitLimits.waitMsMax;
 
 export function deadlineOf(when: When): Deadline {
-  return "at" in when ? { at: when.at } : { after_ms: when.afterMs };
+  const { at, afterMs }: { at?: number; afterMs?: number } = when ?? {};
+  if (at !== undefined && afterMs === undefined) return { at };
+  if (afterMs !== undefined && at === undefined) return { after_ms: afterMs };
+  throw new TypeError("a time is either { afterMs } or { at }");
 }
 
 /** A process by kind and key, with JSON for its messages, replies and state. The first send creates it. */

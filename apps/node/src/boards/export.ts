@@ -1,14 +1,15 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { factsOf } from "#authority/board/tables";
 import { rowTexts, schemaOf } from "#authority/board/views";
 import type { Cut } from "#authority/state/machine";
 import type { ExportLine } from "#protocol/board/changes";
 import { type Answer, respond } from "../respond.ts";
 import { answer, isFailure } from "./answers.ts";
-import { identify } from "./gate.ts";
+import { type Caller, identifyReader, msLeft } from "./gate.ts";
 import { Outlet } from "./outlet.ts";
 import { atHead } from "./reads.ts";
-import type { BoardServices } from "./services.ts";
+import { type BoardServices, boardReplica } from "./services.ts";
 
 const batchChars = 64 * 1024;
 
@@ -25,18 +26,38 @@ async function exportBoard(
   request: FastifyRequest,
   reply: FastifyReply,
 ): Promise<Answer | undefined> {
-  const caller = await identify(services, request, ["read"]);
+  const caller = await identifyReader(services, request);
   if (isFailure(caller)) return answer(caller);
   const ticket = services.admission.admitStream(caller.board);
   if (isFailure(ticket)) return answer(ticket);
   try {
     return await atHead(services, caller.board, async (cut) => {
-      await send(new Outlet(services.node, reply, "application/x-ndjson"), linesOf(caller.board, cut));
+      const outlet = new Outlet(services.node, reply, "application/x-ndjson");
+      const guard = setInterval(
+        () => void cutIfWithdrawn(services, caller, cut, outlet),
+        services.node.settings.watchPollMs,
+      );
+      await send(outlet, linesOf(caller.board, cut)).finally(() => clearInterval(guard));
       return undefined;
     });
   } finally {
     ticket.release();
   }
+}
+
+/** An export has no line for an error, so one whose token has expired or whose board was dropped is cut off. */
+async function cutIfWithdrawn(
+  { node }: BoardServices,
+  caller: Caller,
+  cut: Cut,
+  outlet: Outlet,
+): Promise<void> {
+  if (msLeft(caller) > 0) {
+    const head = await boardReplica(node, caller.board).read();
+    // By position, since the board may have been reopened meanwhile.
+    if (head.kind === "refused" || factsOf(head.reply.state).lastDrop.position <= cut.position) return;
+  }
+  if (outlet.open) outlet.cut();
 }
 
 function* linesOf(board: string, cut: Cut): Iterable<string> {

@@ -3,7 +3,7 @@ import { type Failure, failure } from "#protocol/board/errors";
 import { pinnedBoard, type Verb } from "#protocol/board/verbs";
 import { header } from "#protocol/headers";
 import { isLogName } from "#protocol/names";
-import { allows, type Claims } from "../auth/tokens.ts";
+import { allows, type Claims, tokenExpired } from "../auth/tokens.ts";
 import { isFailure } from "./answers.ts";
 import type { BoardServices } from "./services.ts";
 
@@ -85,4 +85,19 @@ export async function identify(
 ): Promise<Caller | Failure> {
   const bearer = await authenticate(services, request, fromUrl);
   return isFailure(bearer) ? bearer : authorize(bearer, request, verbs, fromUrl);
+}
+
+/** How long the caller's token has left, with no allowance for clock skew. */
+export function msLeft({ claims }: Bearer): number {
+  return claims ? claims.exp * 1000 - Date.now() : Number.POSITIVE_INFINITY;
+}
+
+/** For a stream, which ends with its token, and so cannot be opened on the allowance for clock skew. */
+export async function identifyReader(
+  services: BoardServices,
+  request: Headed,
+  fromUrl?: UrlCredentials,
+): Promise<Caller | Failure> {
+  const caller = await identify(services, request, ["read"], fromUrl);
+  return isFailure(caller) || msLeft(caller) > 0 ? caller : tokenExpired;
 }

@@ -8,7 +8,7 @@ import { respond } from "../respond.ts";
 import { answer, failureOf, isFailure } from "./answers.ts";
 import { unissued } from "./changes.ts";
 import type { BoardFeed } from "./feed.ts";
-import { type Caller, draining, identify } from "./gate.ts";
+import { type Caller, draining, identifyReader, msLeft } from "./gate.ts";
 import { check, wholeNumberText } from "./input.ts";
 import { Outlet } from "./outlet.ts";
 import { type BoardServices, boardReplica } from "./services.ts";
@@ -37,10 +37,8 @@ async function open(
 ): Promise<Failure | undefined> {
   const url = check(parameters, request.query, "the URL");
   if (url.status === "error") return url;
-  const caller = await identify(services, request, ["read"], url.value);
+  const caller = await identifyReader(services, request, url.value);
   if (isFailure(caller)) return caller;
-  // The allowance for clock skew would let a stream outlive its token.
-  if (msLeft(caller) <= 0) return tokenExpired;
   const resumed = check(
     wholeNumberText.optional(),
     request.headers[header.lastEventId] || undefined,
@@ -55,10 +53,6 @@ async function open(
   } finally {
     ticket.release();
   }
-}
-
-function msLeft({ claims }: Caller): number {
-  return claims ? claims.exp * 1000 - Date.now() : Number.POSITIVE_INFINITY;
 }
 
 function errorEvent({ error }: Failure): string {

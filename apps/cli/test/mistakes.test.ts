@@ -26,6 +26,13 @@ test.concurrent.each([
   ["a wrong flag", "router --prot 1", /unknown option '--prot'.*--port/],
   ["a missing flag", "init", /--journal is required, or set LAKEFRONT_JOURNAL/],
   ["a port out of range", "router --port 70000", /--port must be a whole number from 0 to 65535/],
+  ...["watch-poll-ms", "watch-heartbeat-ms", "reader-stall-ms-max", "drain-grace-ms", "drain-ms-max"].map(
+    (flag): [string, string, RegExp] => [
+      `a --${flag} that no timer can hold`,
+      `${node} --${flag} ${2 ** 31}`,
+      /to 2147483647/,
+    ],
+  ),
   ["a node's port in use", `${node} --port ${taken}`, /port \d+ is already in use/],
   ["a router's port in use", `router --port ${taken} --node http://127.0.0.1:${closed}`, /already in use/],
   ["dev's port in use", `dev --port ${taken} --data a`, /port \d+ is already in use/],

@@ -4,8 +4,7 @@ import { sqlSettings } from "#sql/settings";
 import { authSettings } from "./auth/settings.ts";
 import { boardSettings } from "./boards/settings.ts";
 import { nativeSettings } from "./native/settings.ts";
-
-const timerRange = { max: 2 ** 31 - 1 };
+import { timerRange } from "./timer-range.ts";
 
 export const nodeSettings = {
   id: setting.requiredText("This node's name in replies, logs and metrics."),
@@ -41,11 +40,13 @@ export const nodeSettings = {
   drainGraceMs: setting.whole(
     1000,
     "How long a stopping node goes on refusing, so that routers learn of it.",
-    {
-      min: 0,
-    },
+    { ...timerRange, min: 0 },
   ),
-  drainMsMax: setting.whole(20_000, "How long a stopping node waits for the requests that it has taken."),
+  drainMsMax: setting.whole(
+    20_000,
+    "How long a stopping node waits for the requests that it has taken.",
+    timerRange,
+  ),
   ...authSettings,
   ...boardSettings,
   ...nativeSettings,

@@ -1,5 +1,6 @@
 import { boardLimits } from "#protocol/board/limits";
 import { type SettingsOf, setting } from "#protocol/settings";
+import { timerRange } from "../timer-range.ts";
 
 const MiB = 1024 * 1024;
 
@@ -36,11 +37,16 @@ export const boardSettings = {
     "The size of their bodies together, shared in the same way.",
   ),
   streamsMax: setting.whole(10_000, "Open watch and export streams, shared in the same way."),
-  watchPollMs: setting.whole(500, "How often a watched board is checked for other nodes' writes."),
-  watchHeartbeatMs: setting.whole(15_000, "The time between a watch stream's heartbeats."),
+  watchPollMs: setting.whole(
+    500,
+    "How often a board that is being watched or exported is checked for other nodes' writes.",
+    timerRange,
+  ),
+  watchHeartbeatMs: setting.whole(15_000, "The time between a watch stream's heartbeats.", timerRange),
   readerStallMsMax: setting.whole(
     30_000,
     "How long a stream's reader may take nothing before it is dropped.",
+    timerRange,
   ),
 };
 export type BoardSettings = SettingsOf<typeof boardSettings>;

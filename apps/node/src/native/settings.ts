@@ -1,6 +1,5 @@
 import { type SettingsOf, setting } from "#protocol/settings";
-
-const timerRange = { max: 2 ** 31 - 1 };
+import { timerRange } from "../timer-range.ts";
 
 export const nativeSettings = {
   ordinaryRequestsMax: setting.optionalWhole(

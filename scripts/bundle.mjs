@@ -1,9 +1,6 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./project.mjs";
-
-export { root };
 
 const entries = {
   lakefront: "apps/cli/src/main.ts",
@@ -37,9 +34,7 @@ export async function bundle(outdir, plugins = []) {
   await bundleConsole(join(outdir, "console"));
   await build({
     absWorkingDir: root,
-    entryPoints: Object.fromEntries(
-      Object.entries(entries).filter(([, path]) => existsSync(join(root, path))),
-    ),
+    entryPoints: entries,
     outdir,
     bundle: true,
     splitting: true,

@@ -11,7 +11,7 @@ const toolsFolder =
 const launchers = join(toolsFolder, "bin");
 
 /** No source could give the program. The message says why, and what to do. */
-export class ToolUnavailable extends Error {}
+class ToolUnavailable extends Error {}
 
 function copiesOf(name, folders = process.env.PATH.split(delimiter)) {
   return folders.map((folder) => join(folder, name)).filter((path) => existsSync(path));

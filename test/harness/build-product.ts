@@ -1,6 +1,7 @@
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { bundle, root } from "../../scripts/bundle.mjs";
+import { bundle } from "../../scripts/bundle.mjs";
+import { root } from "../../scripts/project.mjs";
 
 /** Builds the product once for a test run, in a folder of its own, and names it in LAKEFRONT_TEST_DIST. */
 export default async function buildProduct() {

@@ -2,6 +2,7 @@ import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process"
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { root } from "../../scripts/project.mjs";
 import { until } from "./until.ts";
 
 const running = new Set<ChildProcess>();
@@ -86,10 +87,14 @@ export class Program {
   }
 }
 
+/** The build under test: this test run's own, or else that of `npm run build`. */
+export function distFolder(): string {
+  return process.env.LAKEFRONT_TEST_DIST ?? join(root, "dist");
+}
+
 /** Starts the `lakefront` command of the build under test. */
 export function startLakefront(args: string[], options: SpawnOptions = {}): Program {
-  const dist = process.env.LAKEFRONT_TEST_DIST ?? join(import.meta.dirname, "../../dist");
-  return new Program(process.execPath, [join(dist, "lakefront.js"), ...args], options);
+  return new Program(process.execPath, [join(distFolder(), "lakefront.js"), ...args], options);
 }
 
 export async function runLakefront(args: string[], options: SpawnOptions = {}) {

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Redis, type RedisOptions } from "ioredis";
 import { provide } from "../../infra/tools/provide.mjs";
+import { selfSignedCertificate } from "./certificate.ts";
 import { reservePort } from "./ports.ts";
 import { Program, scratchFolder } from "./program.ts";
 
@@ -74,14 +75,7 @@ export async function startRedis(settings: string[] = [], client?: RedisOptions)
 
 /** A Redis that speaks only TLS. `certFile` is its own issuer, and serves as a client certificate too. */
 export async function startTlsRedis(settings: string[] = []) {
-  const folder = scratchFolder();
-  const certFile = join(folder, "cert.pem");
-  const keyFile = join(folder, "key.pem");
-  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test";
-  const files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", keyFile, "-out", certFile];
-  const openssl = new Program(await provide("openssl"), [...request.split(" "), ...files]);
-  if ((await openssl.exited) !== 0) throw new Error(openssl.output);
-
+  const { certFile, keyFile } = await selfSignedCertificate();
   const port = await reservePort();
   const tlsSettings = [
     "port 0",

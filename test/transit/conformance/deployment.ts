@@ -1,18 +1,16 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { Agent, fetch } from "undici";
 import { describe, expect, test } from "vitest";
 import { writeCheckpoint } from "#authority/replica/checkpoint";
 import { State } from "#authority/state/state";
-import { runLakefront, scratchFolder } from "#harness/program";
-import { succeed } from "#harness/succeed";
+import { selfSignedCertificate } from "#harness/certificate";
+import { runLakefront } from "#harness/program";
 import { Signer, send } from "#harness/transit";
 import { settingsFor, spawn, uniqueName } from "#harness/transit-realm";
 import { emptyHead, recordsOf, sealEntry } from "#journal/entry";
 import { openJournal } from "#journal/open";
 import { realmLog } from "#node/native/realm-log";
 import { definition } from "#protocol/transit/envelopes";
-import { provide } from "../../../infra/tools/provide.mjs";
 import {
   a,
   b,
@@ -71,11 +69,7 @@ describe("surfaces", () => {
   });
 
   test("the router is a TLS ingress for a native node", async () => {
-    const folder = scratchFolder();
-    const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
-    const request =
-      "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
-    await succeed(await provide("openssl"), [...request.split(" "), "-keyout", key, "-out", cert]);
+    const { certFile: cert, keyFile: key } = await selfSignedCertificate();
     const router = await routerBefore(native, "--tls-cert-file", cert, "--tls-key-file", key);
     const root = await realmAt(router);
     const url = `https://127.0.0.1:${router.port}/v1/command`;

@@ -57,6 +57,7 @@ export async function startRouter(
     throw error;
   }
 
+  log.info({ url }, "listening");
   const following = new AbortController();
   if (settings.nodesFile !== undefined) {
     const changed = (listed: string[]): void => links.setAddresses(listed);

@@ -1,9 +1,9 @@
-import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Agent, request } from "undici";
 import { expect, test } from "vitest";
+import { selfSignedCertificate } from "#harness/certificate";
 import { scratchFolder } from "#harness/program";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
@@ -56,16 +56,19 @@ test("the router listens on loopback by default, and will not put a node with au
 });
 
 testWithOpenssl("with a certificate and its key, the router serves HTTPS", async () => {
-  const [tlsCertFile, tlsKeyFile] = ["cert.pem", "key.pem"].map((name) => join(scratchFolder(), name));
-  const selfSigned = "req -x509 -nodes -newkey ed25519 -subj /CN=router -addext subjectAltName=IP:127.0.0.1";
-  execFileSync("openssl", [...selfSigned.split(" "), "-out", tlsCertFile, "-keyout", tlsKeyFile], {
-    stdio: "pipe",
-  });
+  const { certFile: tlsCertFile, keyFile: tlsKeyFile } = await selfSignedCertificate();
   const { router } = await fakeCluster({ tlsCertFile, tlsKeyFile }, 1);
   expect(router.url).toMatch(/^https:/);
   const dispatcher = new Agent({ connect: { ca: readFileSync(tlsCertFile) } });
   const reply = await request(router.url + insert, { method: "POST", body: "{}", dispatcher });
   expect(await reply.body.json()).toEqual({ status: "ok" });
+});
+
+test("a router that takes any free port logs which", async () => {
+  const { router } = await fakeCluster({ logLevel: "info" }, 1);
+  expect(router.logs.map((line) => JSON.parse(line))).toContainEqual(
+    expect.objectContaining({ msg: "listening", url: router.url }),
+  );
 });
 
 test("closing ends watches, finishes a write in flight and takes no new connection", async () => {

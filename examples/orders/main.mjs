@@ -12,7 +12,10 @@ function accepted(result) {
   if (result.outcome !== "accepted") throw new Error(`${result.outcome}: ${result.error.message}`);
 }
 
-const realm = await connectWithKeyFile({ url, keyFile, retry: { retryForMs: 5000 } });
+const realm = await connectWithKeyFile({ url, keyFile, retry: { retryForMs: 5000 } }).catch((error) => {
+  console.error(`${error.message}\nRun \`npm start\` first, or set LAKEFRONT_KEY_FILE and LAKEFRONT_URL.`);
+  process.exit(1);
+});
 const boards = connect({ url, token: process.env.LAKEFRONT_TOKEN });
 accepted(await realm.command({ subscribe: subscription }));
 

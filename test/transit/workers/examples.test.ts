@@ -47,13 +47,13 @@ test("the bank's worker refuses bad requests without blocking, and ends on SIGTE
   expect(worker.stderr).toBe("");
 });
 
-test("without a cluster's key the bank says what to do", async () => {
-  const bank = new Program(process.execPath, [join(cwd, "examples/bank/main.mjs")], {
+test.each(["bank", "orders"])("without a cluster's key the %s example says what to do", async (name) => {
+  const example = new Program(process.execPath, [join(cwd, `examples/${name}/main.mjs`)], {
     cwd: scratchFolder(),
     env,
   });
-  expect(await bank.exited).toBe(1);
-  expect(bank.stderr).toContain("Run `npm start` first");
+  expect(await example.exited).toBe(1);
+  expect(example.stderr).toMatch(/^.*dev\.key.*\nRun `npm start` first.*\n$/);
 });
 
 test("the guide's examples print what it says", async () => {

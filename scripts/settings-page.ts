@@ -46,10 +46,10 @@ function section(name: string, summary: string, command: CommandDefinition): str
   let own = optionsOf(command);
   let notes = "";
   for (const [title, shared] of sharedTables) {
-    const rest = own.filter(({ declared }) => !Object.values<unknown>(shared).includes(declared));
+    if (!Object.keys(shared).every((setting) => own.some((option) => option.name === setting))) continue;
+    own = own.filter(({ declared }) => !Object.values<unknown>(shared).includes(declared));
     const word = title.toLowerCase();
-    if (rest.length < own.length) notes += ` It also takes the [${word} settings](#${word}-settings).`;
-    own = rest;
+    notes += ` It also takes the [${word} settings](#${word}-settings).`;
   }
   return [`## lakefront ${name}`, `${summary}.${notes}`, ...(own.length > 0 ? [table(own)] : [])];
 }

@@ -1,6 +1,5 @@
-import { isLogName } from "#protocol/names";
 import { OperatorError } from "#protocol/operator-error";
-import { type SettingsOf, setting } from "#protocol/settings";
+import { setting } from "#protocol/settings";
 
 export const defaultPort = 8080;
 
@@ -10,10 +9,23 @@ export const clusterSettings = {
   token: setting.optionalText("The bearer token, when auth is on. Prefer the variable: `ps` shows flags."),
 };
 
-export const boardSettings = {
-  board: setting.requiredText("The board's id."),
-  ...clusterSettings,
+export const retrySettings = {
+  retryForMs: setting.whole(30_000, "How long to keep retrying a request that fails.", { min: 0 }),
 };
+
+/** A cluster that has not answered once is more likely a wrong URL than an outage. */
+const firstContactMs = 2000;
+
+export function firstContactRetry(retryForMs: number): { retryForMs: number } {
+  return { retryForMs: Math.min(retryForMs, firstContactMs) };
+}
+
+export function noClusterAt(url: string, cause?: string): OperatorError {
+  const remedy = "Start a cluster with `lakefront dev`, or name one with --url.";
+  return new OperatorError(
+    `no cluster answers at ${new URL(url).origin}. ${cause ? `${cause} ` : ""}${remedy}`,
+  );
+}
 
 export function checkClusterUrl(url: string, flag = "--url"): void {
   if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
@@ -21,17 +33,4 @@ export function checkClusterUrl(url: string, flag = "--url"): void {
       `${flag} must be like ${clusterSettings.url.default}, not ${JSON.stringify(url)}`,
     );
   }
-}
-
-export function checkBoardId(board: string): void {
-  if (!isLogName(board)) {
-    throw new OperatorError(
-      `--board must be 1 to 64 ASCII letters, digits or underscores, not ${JSON.stringify(board)}`,
-    );
-  }
-}
-
-export function checkBoardSettings({ url, board }: SettingsOf<typeof boardSettings>): void {
-  checkClusterUrl(url);
-  checkBoardId(board);
 }

@@ -6,15 +6,15 @@ import { name as nameShape } from "#protocol/transit/values";
 import { startBridge } from "#worker/bridges/bridge";
 import { bridgeLimits } from "#worker/bridges/limits";
 import { describeBridge, type Stopped, stoppedWrites, subscriptionsOf } from "#worker/bridges/stops";
-import { checkBoardId } from "../client-settings.ts";
 import { defineCommand } from "../command.ts";
-import { note, printable } from "../files/terminal.ts";
+import { checkLogName } from "../names.ts";
 import { defineRealmCommand, withRealm } from "../realms/access.ts";
 import { bridgeSettings, connectBoards, cursorsOf } from "../realms/bridges.ts";
 import { listFlags, printList } from "../realms/printing.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { checked } from "../realms/words.ts";
 import { serve } from "../serve.ts";
+import { note, printable } from "../terminal.ts";
 
 export const run = defineCommand({
   settings: {
@@ -64,7 +64,7 @@ export const stops = defineRealmCommand({
 export const resume = defineRealmCommand({
   flags: { board: setting.optionalText("Lift the stop of this board. By default, the one of all boards.") },
   async run(realm, { board = null }) {
-    if (board !== null) checkBoardId(board);
+    if (board !== null) checkLogName("--board", board);
     const bridge: Bridge = { writes: { board } };
     let isStopped = false;
     for await (const found of stoppedWrites(realm))

@@ -5,12 +5,12 @@ import type { Board } from "#client/node";
 import { defaultEntity } from "#protocol/board/limits";
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
+import { accessSettings, withBoard } from "../board-access.ts";
 import { defineCommand } from "../command.ts";
-import { accessSettings, withBoard } from "../files/board-access.ts";
 import { EntityFile } from "../files/entity-file.ts";
 import { type Format, formatFlag, formatOf } from "../files/formats.ts";
 import { scratchFolder } from "../files/scratch.ts";
-import { counted, note, Progress, quoted } from "../files/terminal.ts";
+import { counted, note, Progress, quoted } from "../terminal.ts";
 
 export const command = defineCommand({
   arguments: { file: "The file to write, or - for standard output. With --all, a folder." },

@@ -1,16 +1,17 @@
 import { tmpdir } from "node:os";
 import { type Board, type Column, ReadError } from "#client/node";
 import { OperatorError } from "#protocol/operator-error";
+import { accessSettings, describeError, withBoard } from "../board-access.ts";
 import { defineCommand } from "../command.ts";
-import { accessSettings, checkName, describeError, withBoard } from "../files/board-access.ts";
+import { uncertainStatus } from "../exit-status.ts";
 import { type ImportFlags, importFlags } from "../files/import-flags.ts";
 import { type PreparedImport, prepareImport } from "../files/prepare-import.ts";
 import { scratchFolder } from "../files/scratch.ts";
-import { counted, note, Progress, printable, quoted } from "../files/terminal.ts";
-import { textTable } from "../files/text-table.ts";
 import { type Stop, Upload } from "../files/upload.ts";
+import { checkEntityName } from "../names.ts";
+import { counted, note, Progress, printable, quoted } from "../terminal.ts";
+import { textTable } from "../text-table.ts";
 
-const uncertainExitCode = 3;
 const rerun = "Run the same command again to finish; it adds no row twice.";
 
 export const command = defineCommand({
@@ -19,7 +20,7 @@ export const command = defineCommand({
   flags: importFlags,
   run: (given) =>
     withBoard(given, async (board) => {
-      checkName("an entity", given.entity);
+      checkEntityName(given.entity);
       const existing = await existingColumns(board, given.entity);
       const prepared = await prepareImport(given.file, given, existing, scratchFolder(tmpdir()));
       for (const text of prepared.notes) note(`Note: ${text}.`);
@@ -93,6 +94,6 @@ function tally({ accepted, present, skipped, uncertain, done }: Upload, rowCount
 }
 
 function fail({ outcome, error }: Stop, consequence: string): never {
-  if (outcome === "uncertain") process.exitCode = uncertainExitCode;
+  if (outcome === "uncertain") process.exitCode = uncertainStatus;
   throw new OperatorError(`${outcome}: ${describeError(error)} ${consequence}`);
 }

@@ -4,13 +4,13 @@ import { OperatorError } from "#protocol/operator-error";
 import { type SettingsOf, setting } from "#protocol/settings";
 import { type Grant, ownRole } from "#protocol/transit/authorization";
 import { name as nameShape } from "#protocol/transit/values";
-import { printable, quoted } from "../files/terminal.ts";
 import { defineRealmCommand } from "../realms/access.ts";
 import { describeGrant, rightsFlags, rightsOf, withoutGrant } from "../realms/grants.ts";
 import { bindKey, keyFlags } from "../realms/key-binding.ts";
 import { listFlags, printList } from "../realms/printing.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { checked, delayOf } from "../realms/words.ts";
+import { printable, quoted } from "../terminal.ts";
 
 const named = { name: "The principal's name." };
 

@@ -3,10 +3,10 @@ import { isJsonObject, type Json, type JsonObject } from "#protocol/json";
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { parseStrictJson } from "#protocol/strict-json";
+import { accessSettings, withBoard } from "../board-access.ts";
 import { defineCommand } from "../command.ts";
-import { accessSettings, withBoard } from "../files/board-access.ts";
-import { counted, note, printable, quoted } from "../files/terminal.ts";
-import { textTable } from "../files/text-table.ts";
+import { counted, note, printable, quoted } from "../terminal.ts";
+import { textTable } from "../text-table.ts";
 
 export const command = defineCommand({
   arguments: { sql: "One read-only statement, in which {{items}} names the entity `items`." },

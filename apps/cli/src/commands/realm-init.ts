@@ -2,8 +2,9 @@ import { journalSettings } from "#journal/open";
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { defineCommand } from "../command.ts";
+import { checkLogName } from "../names.ts";
 import { rootKeyAt } from "../realms/new-key.ts";
-import { checkRealmName, initRealm } from "../realms/operator.ts";
+import { initRealm } from "../realms/operator.ts";
 
 async function rootKeyOf(
   realm: string,
@@ -14,7 +15,7 @@ async function rootKeyOf(
     throw new OperatorError("give --root-key or --create-key-file, not both");
   if (given !== undefined) return given;
   if (file === undefined) throw new OperatorError("--root-key is required, or else --create-key-file");
-  checkRealmName(realm);
+  checkLogName("--realm", realm);
   return (await rootKeyAt(file, realm)).public_key;
 }
 

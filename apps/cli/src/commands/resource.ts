@@ -2,11 +2,11 @@ import { everyItem } from "#client/node";
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { transitLimits } from "#protocol/transit/limits";
-import { quoted } from "../files/terminal.ts";
 import { defineRealmCommand } from "../realms/access.ts";
 import { cellOf, gather, listFlags, printList, printObject, shown } from "../realms/printing.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { delayOf, jsonOf } from "../realms/words.ts";
+import { quoted } from "../terminal.ts";
 
 const named = { resource: "The resource's name." };
 const limit = transitLimits.pageItemsMax;

@@ -3,7 +3,8 @@ import { describeJournal, type JournalSettings, journalSettings, openStore } fro
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { defineCommand } from "../command.ts";
-import { checkLogName, labelOf } from "../storage/log-choice.ts";
+import { checkLogName } from "../names.ts";
+import { labelOf } from "../storage/log-choice.ts";
 import { consequencesFor } from "../storage/new-incarnation.ts";
 import { restore } from "../storage/restore.ts";
 import { restoreBoard } from "../storage/restore-board.ts";

@@ -2,14 +2,12 @@ import type { SendResult } from "#client/node";
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { secondsOf } from "../durations.ts";
-import { note } from "../files/terminal.ts";
+import { noReplyStatus } from "../exit-status.ts";
 import { defineRealmCommand } from "../realms/access.ts";
 import { printLine } from "../realms/printing.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { jsonOf, namedOf } from "../realms/words.ts";
-
-/** The send was accepted, so the status must not be that of a rejection. */
-const noReplyStatus = 4;
+import { note } from "../terminal.ts";
 
 export const command = defineRealmCommand({
   arguments: { to: "KIND/KEY. The first send creates the process.", message: "The message, as JSON." },

@@ -4,15 +4,15 @@ import { setting } from "#protocol/settings";
 import { type BoardCursor, type RowTerms, rowChangeKinds } from "#protocol/transit/bridges";
 import { logNamePrefix, name as nameShape } from "#protocol/transit/values";
 import { subscriptionsOf } from "#worker/bridges/stops";
-import { checkBoardId } from "../client-settings.ts";
+import { describeError } from "../board-access.ts";
 import { defineCommand } from "../command.ts";
-import { checkName, describeError } from "../files/board-access.ts";
-import { quoted } from "../files/terminal.ts";
+import { checkEntityName, checkLogName } from "../names.ts";
 import { defineRealmCommand, withRealm } from "../realms/access.ts";
 import { bridgeSettings, connectBoards, cursorsOf, wayOn } from "../realms/bridges.ts";
 import { listFlags, printList } from "../realms/printing.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { checked } from "../realms/words.ts";
+import { quoted } from "../terminal.ts";
 
 const named = { name: "The subscription's name." };
 
@@ -21,7 +21,7 @@ function rowTermsOf(entity: string | undefined, on: string[]): RowTerms | null {
     if (on.length > 0) throw new OperatorError("--on needs --rows");
     return null;
   }
-  checkName("an entity", entity);
+  checkEntityName(entity);
   const stray = on.find((kind) => !rowChangeKinds.some((known) => known === kind));
   if (stray !== undefined)
     throw new OperatorError(`--on must be insert, update or delete, not ${quoted(stray)}`);
@@ -96,7 +96,7 @@ export const resume = defineCommand({
   async run(given) {
     const { board, skipLost, after } = given;
     const name = checked("a name", nameShape, given.name);
-    if (board !== undefined) checkBoardId(board);
+    if (board !== undefined) checkLogName("--board", board);
     if (after !== undefined && (board === undefined || skipLost))
       throw new OperatorError("--after needs --board, and no --skip-lost");
     await withRealm(given, async (realm) => {

@@ -1,12 +1,12 @@
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
 import { secondsOf } from "../durations.ts";
-import { quoted } from "../files/terminal.ts";
 import { defineRealmCommand } from "../realms/access.ts";
 import { gather, listFlags, printList } from "../realms/printing.ts";
 import { findProcess, timersOf } from "../realms/processes.ts";
 import { accepted } from "../realms/verdicts.ts";
 import { addressHelp, jsonOf, namedOf } from "../realms/words.ts";
+import { quoted } from "../terminal.ts";
 
 export const set = defineRealmCommand({
   arguments: {

@@ -3,15 +3,15 @@ import { readSecretFile } from "#node/auth/secret";
 import { verbs } from "#protocol/board/verbs";
 import { OperatorError } from "#protocol/operator-error";
 import { setting } from "#protocol/settings";
-import { checkBoardId } from "../client-settings.ts";
 import { defineCommand } from "../command.ts";
 import { secondsOf } from "../durations.ts";
+import { checkLogName } from "../names.ts";
 
 function boardsClaim(boards: string[]): string[] | "*" {
   if (boards.length === 0) throw new OperatorError("--board is required: a board's id, or '*' for all");
   const named = new Set(boards);
   const everyBoard = named.delete("*");
-  named.forEach(checkBoardId);
+  for (const board of named) checkLogName("--board", board);
   if (everyBoard && named.size > 0) throw new OperatorError("give --board '*' or name boards, not both");
   return everyBoard ? "*" : [...named];
 }

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import type { ReadError } from "#client/node";
 import { setting } from "#protocol/settings";
+import { accessSettings, describeError, withBoard } from "../board-access.ts";
 import { defineCommand } from "../command.ts";
-import { accessSettings, describeError, withBoard } from "../files/board-access.ts";
-import { note, printable } from "../files/terminal.ts";
+import { note, printable } from "../terminal.ts";
 
 export const command = defineCommand({
   settings: accessSettings,

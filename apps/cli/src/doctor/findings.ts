@@ -1,3 +1,5 @@
+import { printable } from "../terminal.ts";
+
 export type Finding =
   | { level: "ok"; subject: string; text: string }
   | { level: "warn" | "fail"; subject: string; text: string; remedy: string };
@@ -36,5 +38,5 @@ export class Findings {
 export function linesOf(finding: Finding): string[] {
   const first = `${finding.level.padEnd(5)} ${finding.subject}: ${finding.text}`;
   const lines = finding.level === "ok" ? [first] : [first, `      remedy: ${finding.remedy}`];
-  return lines.map((line) => line.replace(/\p{Cc}/gu, "?"));
+  return lines.map(printable);
 }

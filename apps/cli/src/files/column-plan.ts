@@ -1,12 +1,12 @@
 import type { ColumnType } from "#protocol/board/rows";
 import type { Json } from "#protocol/json";
+import { quoted, shellWord } from "../terminal.ts";
 import type { ColumnSurvey, Sighting } from "./column-survey.ts";
 import { type DateOrder, withOffset } from "./dates.ts";
 import { unguardFormula } from "./formula-guard.ts";
 import { codePattern, type DecimalMark } from "./numbers.ts";
 import { type Reading, readings } from "./readings.ts";
 import { FileProblem } from "./source.ts";
-import { quoted, shellWord } from "./terminal.ts";
 
 /** What is known of a whole file's spelling. */
 export interface Conventions {

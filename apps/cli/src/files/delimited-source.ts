@@ -1,11 +1,11 @@
 import { foldName } from "#protocol/board/rows";
+import { quoted } from "../terminal.ts";
 import { type DelimitedRow, type DelimitedRows, readDelimited, tooManyCells } from "./delimited-rows.ts";
 import type { Cells, Engine } from "./engine.ts";
 import { unguardFormula } from "./formula-guard.ts";
 import { findDelimiter, findHeader, footerLabel, numberAmong, sampleLines, widthOf } from "./layout.ts";
 import { headOf } from "./snapshot.ts";
 import { FileProblem, type Source, type SourceRecord } from "./source.ts";
-import { quoted } from "./terminal.ts";
 
 export interface LayoutOptions {
   delimiter: string | undefined;

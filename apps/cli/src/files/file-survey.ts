@@ -1,11 +1,11 @@
 import { boardLimits, lengthMax } from "#protocol/board/limits";
 import { foldName, name as nameRule } from "#protocol/board/rows";
 import type { Json } from "#protocol/json";
+import { counted, type Progress, quoted } from "../terminal.ts";
 import { ColumnSurvey } from "./column-survey.ts";
 import type { Engine } from "./engine.ts";
 import { unguardFormula } from "./formula-guard.ts";
 import { FileProblem, type Source, type SourceRecord } from "./source.ts";
-import { counted, type Progress, quoted } from "./terminal.ts";
 
 export interface SurveyOptions {
   /** The column that gives the ids. By default one named `id`, if there is one. */

@@ -2,8 +2,8 @@ import { defaultEntity } from "#protocol/board/limits";
 import { type ColumnType, columnType } from "#protocol/board/rows";
 import { OperatorError } from "#protocol/operator-error";
 import { type SettingsOf, setting } from "#protocol/settings";
+import { quoted } from "../terminal.ts";
 import { formatFlag } from "./formats.ts";
-import { quoted } from "./terminal.ts";
 
 export const importFlags = {
   entity: setting.text(defaultEntity, "The entity to write to."),

@@ -1,10 +1,10 @@
 import { type Column, type ColumnType, foldName, type Row } from "#protocol/board/rows";
 import type { Json } from "#protocol/json";
+import { quoted } from "../terminal.ts";
 import { type ColumnPlan, ColumnPlanner, type Conventions, convert, decimalShown } from "./column-plan.ts";
 import { type FileSurvey, hasValue, idText, requireColumn } from "./file-survey.ts";
 import type { DecimalMark } from "./numbers.ts";
 import { FileProblem, type Source } from "./source.ts";
-import { quoted } from "./terminal.ts";
 
 export interface PlanOptions extends Pick<Conventions, "decimal" | "dateOrder"> {
   /** Those that the user demands, by column. */

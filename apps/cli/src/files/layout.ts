@@ -31,7 +31,7 @@ function unquotedLines(head: string): string[] {
   return lines.filter((line) => line.trim() !== "");
 }
 
-export function isBlank(cell: string | null): boolean {
+function isBlank(cell: string | null): boolean {
   return cell === null || cell.trim() === "";
 }
 

@@ -1,16 +1,17 @@
 import { join } from "node:path";
 import type { Column } from "#protocol/board/rows";
 import { OperatorError } from "#protocol/operator-error";
+import { Progress, printable } from "../terminal.ts";
 import { delimitedSource } from "./delimited-source.ts";
 import { Engine } from "./engine.ts";
 import { surveyFile } from "./file-survey.ts";
 import { type Format, formatOf } from "./formats.ts";
 import { delimiterOf, type ImportFlags, typesOf } from "./import-flags.ts";
 import { type ImportPlan, planImport } from "./import-plan.ts";
-import { jsonSource, parquetSource } from "./json-source.ts";
+import { jsonSource } from "./json-source.ts";
+import { parquetSource } from "./parquet-source.ts";
 import { snapshot } from "./snapshot.ts";
 import { FileProblem, type Source } from "./source.ts";
-import { Progress, printable } from "./terminal.ts";
 
 export type PreparedImport = Omit<ImportPlan, "remarks"> & { rowCount: number; notes: string[] };
 

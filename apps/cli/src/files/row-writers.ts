@@ -1,10 +1,10 @@
 import type { Column, Row } from "#protocol/board/rows";
 import type { Json } from "#protocol/json";
+import { printable, shellWord } from "../terminal.ts";
 import { ColumnPlanner, type Conventions } from "./column-plan.ts";
 import { ColumnSurvey } from "./column-survey.ts";
 import { guardFormula } from "./formula-guard.ts";
 import { FileProblem } from "./source.ts";
-import { printable, shellWord } from "./terminal.ts";
 
 /** Turns the rows of one entity into the text of a file. */
 export interface RowWriter {

@@ -3,8 +3,8 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { pipeline } from "node:stream/promises";
+import { quoted } from "../terminal.ts";
 import { FileProblem } from "./source.ts";
-import { quoted } from "./terminal.ts";
 
 const headBytes = 256 * 1024;
 

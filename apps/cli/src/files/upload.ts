@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type BoardError, type Entity, ReadError, type Row } from "#client/node";
 import { boardLimits } from "#protocol/board/limits";
-import { quoted } from "./terminal.ts";
+import { quoted } from "../terminal.ts";
 
 export type ConflictRule = "stop" | "skip" | "replace";
 

@@ -1,10 +1,16 @@
 import { connectRealm, type Realm, RealmError, type RealmFailure } from "#client/node";
-import { isLogName } from "#protocol/names";
 import { OperatorError } from "#protocol/operator-error";
 import { type SettingsOf, type SettingTable, setting } from "#protocol/settings";
-import { checkClusterUrl, clusterSettings } from "../client-settings.ts";
+import {
+  checkClusterUrl,
+  clusterSettings,
+  firstContactRetry,
+  noClusterAt,
+  retrySettings,
+} from "../client-settings.ts";
 import { type CommandDefinition, defineCommand } from "../command.ts";
-import { printable, quoted } from "../files/terminal.ts";
+import { checkLogName } from "../names.ts";
+import { printable } from "../terminal.ts";
 import { devKeyName, readKeyFile } from "./key-files.ts";
 
 /** How a command reaches a realm, and whom it signs as. */
@@ -13,12 +19,9 @@ export const realmSettings = {
   keyFile: setting.text(`.lakefront/${devKeyName}`, "The key to sign with. `lakefront dev` makes this one."),
   realm: setting.optionalText("The realm, if it is not the one that the key file names."),
   principal: setting.optionalWhole("The signer's id, if it is not the key file's, or else 0.", { min: 0 }),
-  retryForMs: setting.whole(30_000, "How long to keep retrying a request that fails.", { min: 0 }),
+  ...retrySettings,
 };
 export type RealmSettings = SettingsOf<typeof realmSettings>;
-
-/** A cluster that has not answered once is more likely a wrong URL than an outage. */
-const firstContactMs = 2000;
 
 /** Runs `work` as the key's principal, and turns a failed read into a one-line message. */
 export async function withRealm(given: RealmSettings, work: (realm: Realm) => Promise<void>): Promise<void> {
@@ -28,19 +31,12 @@ export async function withRealm(given: RealmSettings, work: (realm: Realm) => Pr
   if (!file) throw new OperatorError(`there is no key file ${keyFile}; name one with --key-file`);
   const realm = given.realm ?? file.realm;
   if (realm === undefined) throw new OperatorError(`${keyFile} names no realm; give --realm`);
-  if (!isLogName(realm)) {
-    throw new OperatorError(
-      `--realm must be 1 to 64 ASCII letters, digits or underscores, not ${quoted(realm)}`,
-    );
-  }
+  checkLogName("--realm", realm);
   const signer = { url, realm, principal: given.principal ?? file.principal ?? 0, key: file.secret_key };
 
-  const probe = connectRealm({ ...signer, retry: { retryForMs: Math.min(retryForMs, firstContactMs) } });
+  const probe = connectRealm({ ...signer, retry: firstContactRetry(retryForMs) });
   await probe.authorization("identity", {}).catch((error: RealmError) => {
-    if (error.code === "Unreachable") {
-      const remedy = "Start a cluster with `lakefront dev`, or name one with --url.";
-      throw new OperatorError(`no cluster answers at ${new URL(url).origin}. ${remedy}`);
-    }
+    if (error.code === "Unreachable") throw noClusterAt(url);
     if (error.code === "AccessDenied") {
       throw new OperatorError(
         `${keyFile} is not a live key of principal ${signer.principal} in a realm ${realm}`,

@@ -2,7 +2,7 @@ import { OperatorError } from "#protocol/operator-error";
 import { type SettingsOf, setting } from "#protocol/settings";
 import { action, type Grant, grant, resourceAction } from "#protocol/transit/authorization";
 import { name } from "#protocol/transit/values";
-import { quoted } from "../files/terminal.ts";
+import { quoted } from "../terminal.ts";
 import { checked, idOf, joinKind, splitKind } from "./words.ts";
 
 export const rightsFlags = {

@@ -8,11 +8,12 @@ import type { Journal } from "#journal/journal";
 import { type JournalSettings, openJournal } from "#journal/open";
 import { type RealmReplica, realmLog, realmLogs } from "#node/native/realm-log";
 import { isValidKey } from "#node/native/signatures";
-import { isLogName } from "#protocol/names";
 import { OperatorError } from "#protocol/operator-error";
 import { defaultsOf } from "#protocol/settings";
 import type { RealmCounts } from "#protocol/transit/inspection";
 import { publicKey } from "#protocol/transit/values";
+import { uncertainStatus } from "../exit-status.ts";
+import { checkLogName } from "../names.ts";
 
 export interface NewRealm {
   realm: string;
@@ -29,7 +30,7 @@ export async function initRealm(settings: JournalSettings, terms: NewRealm): Pro
     throw new OperatorError("--root-key must be 64 lowercase hex digits, as `lakefront keygen` prints");
   }
   if (!isValidKey(rootKey)) throw new OperatorError("--root-key is not an Ed25519 public key of full order");
-  const outcome = await withRealm(settings, realm, async (replica) =>
+  const outcome = await withReplica(settings, realm, async (replica) =>
     settled(realm, await replica.submit((overlay) => createRealm(overlay, { ...terms, now: Date.now() }))),
   );
   if (outcome === "other-root-key") throw new OperatorError(`realm ${realm} exists, with another root key`);
@@ -38,7 +39,7 @@ export async function initRealm(settings: JournalSettings, terms: NewRealm): Pro
 
 /** Answers whether there was such a realm. It also finishes the erasure of one that was deleted before. */
 export function eraseRealm(settings: JournalSettings, realm: string): Promise<boolean> {
-  return withRealm(settings, realm, async (replica) => {
+  return withReplica(settings, realm, async (replica) => {
     const existed = settled(realm, await replica.submit((overlay) => deleteRealm(overlay, Date.now())));
     if (await replica.erase()) return existed;
     throw new OperatorError(`realm ${realm} is deleted, but its history is not yet erased; run this again`);
@@ -74,17 +75,12 @@ function replicaOf(journal: Journal, realm: string): RealmReplica {
   return new Replica(environment, realmLog(realm), realmMachine);
 }
 
-export function checkRealmName(realm: string): void {
-  if (!isLogName(realm))
-    throw new OperatorError("--realm must be 1 to 64 ASCII letters, digits and underscores");
-}
-
-async function withRealm<Result>(
+async function withReplica<Result>(
   settings: JournalSettings,
   realm: string,
   use: (replica: RealmReplica) => Promise<Result>,
 ): Promise<Result> {
-  checkRealmName(realm);
+  checkLogName("--realm", realm);
   const journal = await openJournal(settings);
   try {
     return await use(replicaOf(journal, realm));
@@ -96,6 +92,6 @@ async function withRealm<Result>(
 function settled<Reply>(realm: string, result: WriteResult<Reply>): Reply {
   if (result.kind === "settled") return result.reply;
   if (result.kind === "refused") throw new OperatorError(`realm ${realm} is unchanged: ${result.message}`);
-  process.exitCode = 3;
+  process.exitCode = uncertainStatus;
   throw new OperatorError(`the outcome is uncertain: ${result.message}; it is safe to run this again`);
 }

@@ -1,8 +1,8 @@
 import type { Json, JsonObject } from "#protocol/json";
 import { setting } from "#protocol/settings";
 import { parseStrictJson } from "#protocol/strict-json";
-import { printable } from "../files/terminal.ts";
-import { textTable } from "../files/text-table.ts";
+import { printable } from "../terminal.ts";
+import { textTable } from "../text-table.ts";
 import { valueNestingMax } from "./words.ts";
 
 export const listFlags = { json: setting.switch("Print a JSON object a line, with every field.") };

@@ -2,7 +2,7 @@ import { everyItem, type ProcessInfo, type Realm } from "#client/node";
 import { OperatorError } from "#protocol/operator-error";
 import type { BodyOf } from "#protocol/transit/queries";
 import type { Variant } from "#protocol/transit/values";
-import { quoted } from "../files/terminal.ts";
+import { quoted } from "../terminal.ts";
 import { addressOf } from "./words.ts";
 
 type TimerInfo = Variant<BodyOf<"inspection">, "timers">["items"][number];

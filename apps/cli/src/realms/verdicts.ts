@@ -2,9 +2,8 @@ import { bytesToHex } from "@noble/hashes/utils.js";
 import type { PendingCommand, RealmFailure } from "#client/node";
 import { OperatorError } from "#protocol/operator-error";
 import { requestDigest } from "#protocol/transit/canonical";
+import { uncertainStatus } from "../exit-status.ts";
 import { describeFailure } from "./access.ts";
-
-const uncertainStatus = 3;
 
 type Outcome<Value> =
   | { outcome: "accepted"; value: Value }

@@ -5,7 +5,7 @@ import { OperatorError } from "#protocol/operator-error";
 import { parseStrictJson } from "#protocol/strict-json";
 import { type Address, key, name, positive } from "#protocol/transit/values";
 import { secondsOf } from "../durations.ts";
-import { printable, quoted } from "../files/terminal.ts";
+import { printable, quoted } from "../terminal.ts";
 
 export const addressHelp = "A process: KIND/KEY, or its PID.";
 export const valueNestingMax = 256;

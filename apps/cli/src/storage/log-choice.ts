@@ -1,16 +1,9 @@
 import type { LogId } from "#journal/journal";
-import { isLogName } from "#protocol/names";
 import { OperatorError } from "#protocol/operator-error";
+import { checkLogName } from "../names.ts";
 
 export function labelOf({ kind, name }: LogId): string {
   return `${kind} ${name}`;
-}
-
-export function checkLogName(flag: string, name: string): void {
-  if (isLogName(name)) return;
-  throw new OperatorError(
-    `${flag} must be 1 to 64 ASCII letters, digits or underscores, not ${JSON.stringify(name)}`,
-  );
 }
 
 /** The log that `--board` or `--realm` names, if either is given. */

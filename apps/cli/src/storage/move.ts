@@ -10,7 +10,7 @@ import type { Loader } from "./loader.ts";
 import { labelOf } from "./log-choice.ts";
 import { LogReader } from "./log-reader.ts";
 import { Tally } from "./parts.ts";
-import { resumably, Target } from "./target.ts";
+import { isUnfinished, resumably, Target } from "./target.ts";
 
 /**
  * A move keeps every position, so its history must go on in one store only. The target is claimed under the
@@ -52,10 +52,6 @@ async function withSides<Result>(
   }
 }
 
-function isUnfinished(marker: Marker | undefined): marker is Marker {
-  return marker?.status === "creating" || marker?.status === "restoring";
-}
-
 /** Answers no tally if the move had been finished before. */
 export function move(route: Route): Promise<{ installation: string; tally?: Tally }> {
   return withSides(route, async ({ source, serving, sealedBy, target }) => {
@@ -66,7 +62,7 @@ export function move(route: Route): Promise<{ installation: string; tally?: Tall
 
     const prefix = `move:${serving.id}:`;
     const origin =
-      isUnfinished(found) && found.origin?.startsWith(prefix) ? found.origin : prefix + randomUUID();
+      found?.origin?.startsWith(prefix) && isUnfinished(found) ? found.origin : prefix + randomUUID();
     const marker = await target.claim({ origin, restored: serving.restored }, serving.id);
     const sealed: Marker = { ...serving, status: "sealed", move: origin };
     const tally = new Tally();

@@ -6,6 +6,10 @@ import { OperatorError } from "#protocol/operator-error";
 import { Loader } from "./loader.ts";
 import { labelOf } from "./log-choice.ts";
 
+export function isUnfinished({ status }: Marker): boolean {
+  return status === "creating" || status === "restoring";
+}
+
 /** A store that a restore or a move fills. No node serves from it between `claim` and the end of `fill`. */
 export class Target {
   private constructor(
@@ -32,10 +36,7 @@ export class Target {
     if (!found) {
       const marker = newMarker("restoring");
       await store.install({ ...marker, id: newId ?? marker.id, ...terms });
-    } else if (
-      found.origin === terms.origin &&
-      (found.status === "creating" || found.status === "restoring")
-    ) {
+    } else if (found.origin === terms.origin && isUnfinished(found)) {
       await store.install({ ...found, status: "restoring" });
       // The last run may have been stopped while it was opening the store, bucket by bucket.
       await store.changeMarker({ ...found, status: "open" }, { ...found, status: "restoring" });

@@ -1,0 +1,17 @@
+import { name as nameRule } from "#protocol/board/rows";
+import { isLogName } from "#protocol/names";
+import { OperatorError } from "#protocol/operator-error";
+import { quoted } from "./terminal.ts";
+
+/** Checks the id of a board or the name of a realm, as `flag` gave it. */
+export function checkLogName(flag: string, name: string): void {
+  if (isLogName(name)) return;
+  throw new OperatorError(
+    `${flag} must be 1 to 64 ASCII letters, digits or underscores, not ${quoted(name)}`,
+  );
+}
+
+export function checkEntityName(name: string): void {
+  const problem = nameRule.safeParse(name).error?.issues[0]?.message;
+  if (problem) throw new OperatorError(`an entity cannot be named ${quoted(name)}: ${problem}`);
+}

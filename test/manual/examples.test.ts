@@ -1,4 +1,4 @@
-import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { transform } from "esbuild";
 import { beforeAll, expect } from "vitest";
@@ -7,10 +7,10 @@ import { routerOfDev } from "#harness/dev";
 import { startLakefront } from "#harness/program";
 import { succeed } from "#harness/succeed";
 import { testWith } from "#harness/tools";
-import { provide } from "../../infra/tools/provide.mjs";
+import { root } from "../../scripts/project.mjs";
+import { examplesOf, runScript } from "./pages.ts";
 
 const test = await testWith("curl");
-const root = join(import.meta.dirname, "../..");
 const cwd = builtClone();
 let url: string;
 
@@ -21,26 +21,8 @@ beforeAll(async () => {
   return () => dev.stop();
 });
 
-/** A page's blocks of code in one language, aimed at the cluster under test. */
-function blocksOf(page: string, language: string) {
-  const text = readFileSync(join(root, page), "utf8").replaceAll("http://127.0.0.1:8080", url);
-  const blocks = Array.from(
-    text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\`$`, "gms")),
-    ([, code]) => code,
-  );
-  expect(blocks.length).toBeGreaterThan(0);
-  return blocks;
-}
-
-async function runShell(script: string) {
-  const curl = `curl() { command ${JSON.stringify(await provide("curl"))} --fail-with-body "$@"; }`;
-  const printed = await succeed("bash", ["-ec", `${curl}\n${script}`], {
-    cwd,
-    env: { ...process.env, LAKEFRONT_URL: url },
-  });
-  expect(printed).not.toContain('"status":"error"');
-  return printed;
-}
+const blocksOf = (page: string, language: string) => examplesOf(page, language, url);
+const runShell = (script: string) => runScript(script, cwd, url);
 
 async function runProgram(code: string) {
   writeFileSync(join(cwd, "example.mjs"), (await transform(code, { loader: "ts" })).code);
@@ -60,15 +42,38 @@ test("the query of docs/sql.md runs", async () => {
 });
 
 test("the commands of docs/realms.md run in order", async () => {
-  const [node, program] = [process.execPath, join(cwd, "dist/lakefront.js")].map((path) =>
-    JSON.stringify(path),
-  );
-  const lakefront = `lakefront() { ${node} ${program} "$@"; }`;
-  const printed = await runShell([lakefront, ...blocksOf("docs/realms.md", "sh")].join("\n"));
+  const printed = await runShell(blocksOf("docs/realms.md", "sh").join("\n"));
   expect(printed).toContain("Created realm staging");
   expect(printed).toContain("Revoked the key of till");
   expect(printed).toContain('"deposit": 5');
 }, 120_000);
+
+test("the commands of docs/files.md load, query and save a file, and watch its board", async () => {
+  symlinkSync(join(root, "node_modules/vega-datasets/data/zipcodes.csv"), join(cwd, "zipcodes.csv"));
+  // The README has a board geo of its own, and a watch with no limit never ends.
+  const script = blocksOf("docs/files.md", "sh")[0]
+    .replaceAll("--board geo", "--board zips")
+    .replace("lakefront watch", "$& --after 0 --limit 1");
+  const printed = await runShell(script);
+  expect(printed).toContain("Imported 42,049 rows");
+  expect(printed).toMatch(/^TX +2670$/m);
+  expect(printed).toContain('"kind":"insert"');
+  expect(existsSync(join(cwd, "zipcodes.parquet"))).toBe(true);
+});
+
+test("the commands of docs/api.md give one list of routes", async () => {
+  const served = JSON.parse(await runShell(blocksOf("docs/api.md", "sh").join("\n")));
+  const saved = JSON.parse(readFileSync(join(cwd, "openapi.json"), "utf8"));
+  expect(saved.paths).toHaveProperty(["/rpc/mutate.insert"]);
+  expect(served.paths).toEqual(saved.paths);
+});
+
+test("the subscription commands of docs/bridges.md run in order", async () => {
+  const blocks = blocksOf("docs/bridges.md", "sh").filter((code) =>
+    code.startsWith("lakefront subscription"),
+  );
+  expect(await runShell(blocks.join("\n"))).toMatch(/^audit\b.*auditor/m);
+});
 
 test("the programs of the README print what it says", async () => {
   for (const code of blocksOf("README.md", "js")) {

@@ -111,6 +111,15 @@ describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as l
     expect(await router.changes("lossy")).toHaveLength(1);
   });
 
+  test("can be backed up while it serves, and get a board back", async () => {
+    await router.value("kept", "mutate.insert", { rows: [{ id: "before" }] });
+    const file = "/secrets/smoke.backup";
+    await deployment.run("init", ["backup", file]);
+    await router.value("kept", "mutate.insert", { rows: [{ id: "after" }] });
+    await deployment.run("init", ["restore", file, "--board", "kept", "--as", "copy"]);
+    expect(await router.query("copy", "SELECT id FROM {{items}}")).toEqual([{ id: "before" }]);
+  });
+
   test("applies a write and a deposit once across the death of a node and a restart of everything", async () => {
     const write = { rows: [{ id: "a" }], idempotencyKey: "once" };
     const first = await router.rpc("shop", "mutate.insert", write);

@@ -30,7 +30,7 @@ const notServing = {
 
 const cancelledMove = "it holds part of a move that was cancelled: empty it before using it again";
 
-export const noMarker = "it holds no installation: it was wiped, or `lakefront init` has not been run";
+const noMarker = "it holds no installation: it was wiped, or `lakefront init` has not been run";
 
 export function newMarker(status: Marker["status"]): Marker {
   return { format: storageFormat, id: randomUUID(), status };

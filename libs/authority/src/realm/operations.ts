@@ -1,7 +1,8 @@
 import type { Operation, Result } from "#protocol/transit/commands";
 import { untag } from "#protocol/transit/values";
 import type { Call } from "./call.ts";
-import { acknowledge, feed, resumeBridge, stopBridge, subscribe, unsubscribe } from "./outputs/bridges.ts";
+import { acknowledge } from "./outputs/board-writes.ts";
+import { feed, resumeBridge, stopBridge, subscribe, unsubscribe } from "./outputs/bridges.ts";
 import { attemptEffect, completeEffect } from "./outputs/effects.ts";
 import { deliver } from "./outputs/messages.ts";
 import { control, initialize, own, spawn } from "./processes/lifecycle.ts";

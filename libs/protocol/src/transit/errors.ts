@@ -57,7 +57,7 @@ export const transitErrors = {
   ViewNotFound: settled(422, "The resource has no such view, or its lifetime is over."),
   ViewExists: settled(422, "The resource has a view of this name."),
   SubscriptionNotFound: settled(422, "No subscription of this name covers this board."),
-  SubscriptionExists: settled(422, "A subscription of this name has another prefix or kind."),
+  SubscriptionExists: settled(422, "A subscription of this name has other terms."),
   BridgeStopped: settled(422, "The bridge is stopped until an operator resumes it."),
   ProposalNotFound: settled(422, "No staged proposal has this id."),
   ProposalExists: settled(422, "A proposal has this id."),
@@ -89,4 +89,3 @@ export const errorCode = z
   .meta({ id: "ErrorCode" });
 
 export const errorBody = z.strictObject({ err: errorCode }).meta({ id: "Error" });
-export type ErrorBody = z.output<typeof errorBody>;

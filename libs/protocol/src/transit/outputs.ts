@@ -76,7 +76,7 @@ const pendingOutput = oneOf("PendingOutput", {
 });
 export type PendingOutput = z.output<typeof pendingOutput>;
 
-export const outputClass = z.enum(["message", "effect", "board"]);
+const outputClass = z.enum(["message", "effect", "board"]);
 export type OutputClass = z.output<typeof outputClass>;
 
 export const outputInfo = z

@@ -27,7 +27,7 @@ export const phase = z.enum(["uninitialized", "ready", "suspended", "failed", "r
 export type Phase = z.output<typeof phase>;
 
 /** Who made an input. The realm sets it, so it can be trusted. */
-export const origin = oneOf("Origin", {
+const origin = oneOf("Origin", {
   /** `item` is the send's index in its batch, or 0. */
   external: z.strictObject({ principal: counter, sequence: positive, item: counter }),
   process: z.strictObject({ pid: positive, kind: name, key: key.nullable(), output: positive }),
@@ -56,7 +56,7 @@ export const origin = oneOf("Origin", {
 export type Origin = z.output<typeof origin>;
 
 /** A process numbers its inputs from 1, with no gaps. */
-export const input = z.strictObject({ number: positive, origin, value }).meta({ id: "Input" });
+const input = z.strictObject({ number: positive, origin, value }).meta({ id: "Input" });
 export type Input = z.output<typeof input>;
 
 export const processInfo = z
@@ -138,7 +138,7 @@ export const sendReference = oneOf("SendReference", {
 });
 export type SendReference = z.output<typeof sendReference>;
 
-export const replyStatus = oneOf("ReplyStatus", {
+const replyStatus = oneOf("ReplyStatus", {
   /** The sequence is still open. */
   unsent: empty,
   /** The command was rejected, or is not a send. */
@@ -181,7 +181,7 @@ export const processQueries = {
   workers: z.strictObject({ group: name }),
 };
 
-export const runnableProcess = z.strictObject({
+const runnableProcess = z.strictObject({
   process: processInfo,
   state: processState,
   inputs: z.array(input),

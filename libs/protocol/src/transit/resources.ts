@@ -19,7 +19,7 @@ import {
   value,
 } from "./values.ts";
 
-export const blockDescriptor = z
+const blockDescriptor = z
   .strictObject({ digest, length: z.int().min(0).max(transitLimits.blockBytesMax) })
   .meta({ id: "BlockDescriptor" });
 export type BlockDescriptor = z.output<typeof blockDescriptor>;

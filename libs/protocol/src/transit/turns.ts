@@ -17,7 +17,7 @@ import {
   value,
 } from "./values.ts";
 
-export const turnOutput = oneOf("TurnOutput", {
+const turnOutput = oneOf("TurnOutput", {
   /** A message, which `deliver` admits. It is denied then unless the turn's signer had `send` for it. */
   send: z.strictObject({ to: address, value }),
   effect: z.strictObject({ name, value, idempotent: z.boolean().default(false) }),

@@ -1,3 +1,3 @@
 export { type BridgeOptions, type RunningBridge, startBridge } from "./bridge.ts";
-export { type RowChange, rowsOf } from "./changes.ts";
+export { type RowChange, rowsOf } from "./rows.ts";
 export { BridgeStopped } from "./stops.ts";

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Change } from "#protocol/board/changes";
 import { type RowTerms, rowKey } from "#protocol/transit/bridges";
 import { transitLimits } from "#protocol/transit/limits";
-import { type RowChange, rowsOf } from "./changes.ts";
+import { type RowChange, rowsOf } from "./rows.ts";
 
 export interface Part {
   seq: number;

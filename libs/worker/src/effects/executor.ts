@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { decodeValue, encodeValue } from "#client/transit/json-values";
 import type { ReadOptions } from "#client/transit/link";
 import { type CommandOutcome, RealmError } from "#client/transit/outcomes";
@@ -32,7 +33,7 @@ export class Executor implements Work<PendingEffect> {
   readonly #shift: Shift;
   readonly #membership: Membership;
   readonly #kind: Kind;
-  readonly #peerAttemptsSeenAt = new Map<string, number>();
+  readonly #peerAttemptsSeenAt = new LRUCache<string, number>({ max: effectLimits.peerAttemptsMax });
 
   constructor(shift: Shift, membership: Membership, kind: Kind, tasksMax: number) {
     this.what = `effects of ${kind.name}`;
@@ -76,13 +77,10 @@ export class Executor implements Work<PendingEffect> {
   /** Shares move while workers live, and an attempt that is still running is not yet in doubt. */
   async #isWithPeer({ id, attempts, attempted_by }: PendingEffect, { timeoutMs }: Effect): Promise<boolean> {
     if (attempted_by === null) return false;
-    const seen = this.#peerAttemptsSeenAt;
     const now = this.#shift.runtime.clock.now();
     const key = `${id}/${attempts}`;
-    const since = seen.get(key) ?? now;
-    seen.delete(key);
-    seen.set(key, since);
-    if (seen.size > effectLimits.peerAttemptsMax) seen.delete(seen.keys().next().value as string);
+    const since = this.#peerAttemptsSeenAt.get(key) ?? now;
+    this.#peerAttemptsSeenAt.set(key, since);
     return now - since < timeoutMs + effectLimits.peerGraceMs && this.#membership.hasPeer(attempted_by);
   }
 

@@ -5,7 +5,6 @@ import type { Realm } from "#client/transit/realm";
 import type { Change } from "#protocol/board/changes";
 import { transitLimits } from "#protocol/transit/limits";
 import type { Input, ProcessInfo } from "#protocol/transit/processes";
-import { wholeChange } from "../bridges/changes.ts";
 import type { Kind } from "../kind.ts";
 import type { Shift } from "../shift.ts";
 import { withinTime } from "../time-limit.ts";
@@ -13,6 +12,7 @@ import { dispatch } from "./dispatch.ts";
 import { Draft } from "./draft.ts";
 import { Interrupted } from "./interrupted.ts";
 import { Turn } from "./turn.ts";
+import { wholeChange } from "./whole-change.ts";
 
 /** Between looks at a board change whose parts are still arriving. */
 const partsWaitMs = 200;

@@ -62,7 +62,7 @@ export function actionsOnRealm(rights: Rights): number {
   return actionsWhere(rights.processes, (scope) => "realm" in scope);
 }
 
-export function actionsAnywhere(rights: Rights): number {
+function actionsAnywhere(rights: Rights): number {
   return actionsWhere(rights.processes, () => true);
 }
 

@@ -4,23 +4,13 @@ import { realmLimits } from "#protocol/transit/limits";
 import type { State } from "../../state/state.ts";
 import { scheduleChore } from "../agenda.ts";
 import type { Arguments } from "../call.ts";
-import { first, pad, within } from "../keys.ts";
+import { pad, within } from "../keys.ts";
 import { liveProcess, queuedCount, reachProcess } from "../processes/directory.ts";
-import { enqueue, notify } from "../processes/inbox.ts";
+import { enqueue } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
-import {
-  boardMarks,
-  boardTails,
-  cursors,
-  openChanges,
-  outputs,
-  pendingOutputs,
-  stops,
-  subscriptions,
-  writesResumed,
-} from "../tables.ts";
+import { cursors, openChanges, outputs, stops, subscriptions, writesResumed } from "../tables.ts";
 import { done, isRejection, type Rejection, reject, required, type Transaction } from "../transaction.ts";
-import { type OutputOf, queueOf, resolveOutput } from "./pending.ts";
+import { previousWrite } from "./board-writes.ts";
 
 /** Stands for board writes where a subscription's id would. No id is 0. */
 export const writesBridge = 0;
@@ -29,50 +19,6 @@ const origin = { seq: 0, partial: null };
 
 export function isStopped(state: State, bridge: number, board: string): boolean {
   return (state.get(stops, pad(bridge)) ?? state.get(stops, pad(bridge) + board)) !== undefined;
-}
-
-/** Accepting one board's loss must not hide another's. */
-function lossAcceptedAt(state: State, board: string): number {
-  return Math.max(state.get(writesResumed, "") ?? 0, state.get(writesResumed, board) ?? 0);
-}
-
-/** Where the board's cursor for this source should be, or null if an operator has since said not to check. */
-export function previousWrite(state: State, { source, board }: OutputOf<"board">): number | null {
-  const tail = state.get(boardTails, pad(source.pid) + board) ?? { output: 0, position: source.pid };
-  return tail.position < lossAcceptedAt(state, board) ? null : tail.output;
-}
-
-/** A `seq` that the board has given this realm since a loss was last accepted. */
-export function markOf(state: State, board: string): number | null {
-  const mark = state.get(boardMarks, board);
-  return mark && mark.position >= lossAcceptedAt(state, board) ? mark.seq : null;
-}
-
-export function isBeforeLoss(state: State, { id, board }: OutputOf<"board">): boolean {
-  return id < lossAcceptedAt(state, board);
-}
-
-/** It reports what the board has already done, so it is taken even while the bridge is stopped. */
-export function acknowledge(tx: Transaction, { output, result }: Arguments<"acknowledge">): Result {
-  const write = tx.state.get(outputs, output);
-  if (write?.class !== "board") return reject("OutputNotFound");
-  if (first(within(tx.state, pendingOutputs, queueOf(write)))?.[1] !== output) return reject("OutOfOrder");
-  const { source, board } = write;
-  if ("unknown" in result) {
-    if (!isBeforeLoss(tx.state, write)) return reject("StaleCursor");
-    resolveOutput(tx, write, "unknown");
-  } else {
-    resolveOutput(tx, write, "rejected" in result ? "rejected" : "applied");
-    tx.set(boardTails, pad(source.pid) + board, { output, position: tx.position });
-  }
-  const seq = "applied" in result ? result.applied.seq : null;
-  // A write from before the loss may bring a `seq` from before it, which would stop the bridge for it again.
-  if (seq !== null && markOf(tx.state, board) === null && !isBeforeLoss(tx.state, write))
-    tx.set(boardMarks, board, { seq, position: tx.position });
-  if ("rejected" in result)
-    notify(tx, source.pid, { origin: { board_rejection: { output, board } }, value: result.rejected.error });
-  tx.wake(scopes.outputs("board"));
-  return done;
 }
 
 function sameRows(a: RowTerms | null, b: RowTerms | null): boolean {

@@ -9,10 +9,10 @@ export * from "./index.ts";
 
 /** Makes a client. Nothing is sent until its first call. */
 export function connect(options: ClientOptions): Client {
-  return new Client({ ...options, runtime: { ...nodeRuntime, ...options.runtime } });
+  return new Client(options, nodeRuntime);
 }
 
 /** Makes a client of one realm, which signs with libsodium. Nothing is sent until its first call. */
 export function connectRealm(options: RealmOptions): Realm {
-  return openRealm({ ...options, runtime: { ...nodeRuntime, signerOf: sodiumSigner, ...options.runtime } });
+  return openRealm(options, { ...nodeRuntime, signerOf: sodiumSigner });
 }

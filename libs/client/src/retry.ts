@@ -1,4 +1,5 @@
 import type { Outcome } from "#protocol/outcome";
+import { checkOptions, withDefaults } from "./options.ts";
 import { pause, type Runtime } from "./runtime.ts";
 
 export interface RetryPolicy {
@@ -15,6 +16,17 @@ export const defaultRetryPolicy: RetryPolicy = {
   backoffMsMin: 20,
   backoffMsMax: 2000,
 };
+
+/** A time that is no number would pass every deadline, and so retry for ever. */
+export function retryPolicyOf(given: Partial<RetryPolicy> = {}, defaults = defaultRetryPolicy): RetryPolicy {
+  checkOptions("retry", given, ["retryForMs", "attemptMsMax", "backoffMsMin", "backoffMsMax"]);
+  const policy = withDefaults(defaults, given);
+  for (const [name, ms] of Object.entries(policy)) {
+    if (typeof ms === "number" && !Number.isNaN(ms)) continue;
+    throw new RangeError(`retry.${name} must be a number of milliseconds, not the ${typeof ms} ${ms}`);
+  }
+  return policy;
+}
 
 /** What one copy of a request proved. `once` is for a cause that the first retry must cure. */
 export type Attempt<Value, Failure> =

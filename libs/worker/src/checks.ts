@@ -12,8 +12,7 @@ export function checkWhole(what: string, value: number, max: number = timerMsMax
   }
 }
 
-/** A misspelt field would otherwise be a handler that never runs, or a default that nobody chose. */
-export function checkFields(what: string, value: object, known: readonly string[]): void {
-  const unknown = Object.keys(value).find((field) => !known.includes(field));
-  if (unknown) throw new TypeError(`${what} has no field ${unknown}. It takes ${known.join(", ")}`);
+export function checkNames(what: string, values: readonly string[]): void {
+  if (!Array.isArray(values)) throw new TypeError(`${what} must be a list of names`);
+  for (const value of values) checkName(`a name in ${what}`, value);
 }

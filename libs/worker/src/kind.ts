@@ -1,10 +1,11 @@
+import { checkOptions } from "#client/options";
 import type { KindContract } from "#client/transit/process";
 import type { Change } from "#protocol/board/changes";
 import type { BoardError } from "#protocol/board/errors";
 import type { TransitErrorCode } from "#protocol/transit/errors";
 import type { Address } from "#protocol/transit/values";
-import { checkFields, checkName, checkWhole } from "./checks.ts";
-import type { Effect, EffectOutcome } from "./effects/effect.ts";
+import { checkName, checkWhole } from "./checks.ts";
+import { defineEffect, type Effect, type EffectOutcome } from "./effects/effect.ts";
 import type { Turn } from "./turns/turn.ts";
 
 type Handled<Value = void> = Value | Promise<Value>;
@@ -52,8 +53,8 @@ export interface Kind<State = unknown, Message = unknown, Reply = unknown>
 }
 
 const fields = [
-  ...["name", "initial", "effects", "tries", "timeoutMs"],
-  ...["onMessage", "onEffect", "onUndelivered", "onBoardChange", "onBoardRejection"],
+  ...(["name", "initial", "effects", "tries", "timeoutMs"] as const),
+  ...(["onMessage", "onEffect", "onUndelivered", "onBoardChange", "onBoardRejection"] as const),
 ];
 
 export function defineKind<
@@ -62,11 +63,13 @@ export function defineKind<
   Reply = void,
   Effects extends Effect = Effect,
 >(definition: KindDefinition<State, Message, Reply, Effects>): Kind<State, Message, Reply> {
-  const { name, effects = [], tries = 5, timeoutMs = 30_000 } = definition;
+  const { name, tries = 5, timeoutMs = 30_000 } = definition;
   checkName("a kind's name", name);
-  checkFields(`kind ${name}`, definition, fields);
+  checkOptions(`kind ${name}`, definition, fields);
   checkWhole(`tries of kind ${name}`, tries);
   checkWhole(`timeoutMs of kind ${name}`, timeoutMs);
+  // One that did not come from `defineEffect` would have no time limit to run in.
+  const effects = (definition.effects ?? []).map(defineEffect);
   if (new Set(effects.map((effect) => effect.name)).size < effects.length) {
     throw new TypeError(`two effects of kind ${name} have the same name`);
   }

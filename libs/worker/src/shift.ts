@@ -1,5 +1,6 @@
 import { backoffMs, defaultRetryPolicy } from "#client/retry";
 import { pause } from "#client/runtime";
+import { internals } from "#client/transit/internals";
 import type { RealmRuntime } from "#client/transit/link";
 import type { Realm } from "#client/transit/realm";
 import { checkWhole } from "./checks.ts";
@@ -48,7 +49,7 @@ export class Shift {
   private constructor(parent: Realm, realm: Realm, heartbeatMs: number, onProblem: typeof printProblem) {
     this.heartbeatMs = heartbeatMs;
     this.realm = realm;
-    this.runtime = realm.runtime;
+    this.runtime = realm[internals].runtime;
     this.#parent = parent;
     this.#onProblem = onProblem;
   }

@@ -1,10 +1,15 @@
 import type { Clock } from "#client/runtime";
 
 /** Rejects once `ms` have passed. That cannot stop the work, whose later failure is then ignored. */
-export function withinTime<Value>(work: Value | Promise<Value>, ms: number, clock: Clock): Promise<Value> {
-  if (!(work instanceof Promise)) return Promise.resolve(work);
+export function withinTime<Value>(
+  work: Value | PromiseLike<Value>,
+  ms: number,
+  clock: Clock,
+): Promise<Value> {
+  // The queries of many database libraries can be awaited, and are no `Promise`.
+  if (typeof (work as PromiseLike<Value> | undefined)?.then !== "function") return Promise.resolve(work);
   return new Promise((resolve, reject) => {
     const stopTimer = clock.after(ms, () => reject(new Error(`it did not finish within ${ms} ms`)));
-    work.then(resolve, reject).finally(stopTimer);
+    Promise.resolve(work).then(resolve, reject).finally(stopTimer);
   });
 }

@@ -1,5 +1,6 @@
+import { checkOptions } from "#client/options";
 import type { Realm } from "#client/transit/realm";
-import { checkName, checkWhole } from "./checks.ts";
+import { checkNames, checkWhole } from "./checks.ts";
 import { deliveries } from "./courier.ts";
 import { Executor } from "./effects/executor.ts";
 import { groupFor } from "./groups.ts";
@@ -26,9 +27,18 @@ export interface Worker {
 
 /** Resolves once the worker has its share. From then on it outlasts any outage, until it is stopped. */
 export async function startWorker(realm: Realm, options: WorkerOptions): Promise<Worker> {
+  checkOptions("startWorker", options, [
+    "kinds",
+    "processesMax",
+    "effectsMax",
+    "deliverTo",
+    "heartbeatMs",
+    "session",
+    "onProblem",
+  ]);
   const { kinds, processesMax = 256, effectsMax = 64, deliverTo = [] } = options;
   checkKinds(kinds);
-  for (const kind of deliverTo) checkName("a kind in deliverTo", kind);
+  checkNames("deliverTo", deliverTo);
   checkWhole("processesMax", processesMax, intakeLimits.tasksMax);
   checkWhole("effectsMax", effectsMax, intakeLimits.tasksMax);
 
@@ -67,7 +77,8 @@ export async function startWorker(realm: Realm, options: WorkerOptions): Promise
 }
 
 function checkKinds(kinds: readonly Kind[]): void {
-  if (!Array.isArray(kinds) || kinds.some((kind) => !Array.isArray(kind?.effects))) {
+  const isDefined = (kind: Kind): boolean => Boolean(kind?.effects && kind.tries && kind.timeoutMs);
+  if (!Array.isArray(kinds) || !kinds.every(isDefined)) {
     throw new TypeError("kinds must be a list of what defineKind returns");
   }
   if (new Set(kinds.map(({ name }) => name)).size < kinds.length) {

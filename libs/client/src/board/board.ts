@@ -3,6 +3,7 @@ import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Input, Value } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import type { JsonObject } from "#protocol/json";
+import { checkOptions } from "../options.ts";
 import { Entity, type KeyOptions, type WriteOptions } from "./entity.ts";
 import { exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
@@ -19,6 +20,9 @@ import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
 
 export type BatchStep = Input<"mutate.batch">["steps"][number];
 export type SchemaChange = Input<"schema.change">["steps"][number];
+
+const queryOptions = ["params", "tables"] as const;
+const streamOptions = ["signal", "silenceMsMax"] as const;
 
 /** One tenant's board. Its `insert`, `update`, `delete` and `get` are those of the entity `items`. */
 export class Board<Item extends { id: string } = Row> extends Entity<Item> {
@@ -62,7 +66,8 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     return this.writer.resolve(this.boardId, write);
   }
 
-  query<Result = JsonObject>(sql: string, options: QueryOptions = {}): Promise<QueryResult<Result>> {
+  async query<Result = JsonObject>(sql: string, options: QueryOptions = {}): Promise<QueryResult<Result>> {
+    checkOptions("query", options, queryOptions);
     const result = this.link.read(this.boardId, "query.execute", queryInput(sql, options));
     return result as Promise<QueryResult<Result>>;
   }
@@ -71,6 +76,7 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     sql: string,
     options: LiveQueryOptions = {},
   ): AsyncGenerator<QueryResult<Result>> {
+    checkOptions("liveQuery", options, [...queryOptions, ...streamOptions, "onInterrupted"]);
     return liveQuery(this.link, this.boardId, sql, options) as AsyncGenerator<QueryResult<Result>>;
   }
 
@@ -79,10 +85,12 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   }
 
   watch(options: WatchOptions = {}): AsyncGenerator<FeedEvent> {
+    checkOptions("watch", options, ["after", ...streamOptions, "onInterrupted"]);
     return watch(this.link, this.boardId, options);
   }
 
   export(options: StreamOptions = {}): AsyncGenerator<ExportLine> {
+    checkOptions("export", options, streamOptions);
     return exportBoard(this.link, this.boardId, options);
   }
 

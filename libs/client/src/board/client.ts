@@ -3,7 +3,8 @@ import { boardList } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import { isLogName } from "#protocol/names";
 import { type Call, Endpoint } from "../http/endpoint.ts";
-import { defaultRetryPolicy, type RetryPolicy } from "../retry.ts";
+import { checkOptions, withDefaults } from "../options.ts";
+import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
 import { Board } from "./board.ts";
 import type { TokenSource } from "./credentials.ts";
@@ -25,9 +26,10 @@ export class Client {
   readonly #link: Link;
   readonly #writer: Writer;
 
-  constructor({ url, token, retry, join = true, runtime }: ClientOptions) {
-    const endpoint = new Endpoint(url, { ...portableRuntime, ...runtime });
-    this.#link = new Link(endpoint, token, { ...defaultRetryPolicy, ...retry });
+  constructor(options: ClientOptions, platform: Runtime = portableRuntime) {
+    checkOptions("connect", options, ["url", "token", "retry", "join", "runtime"]);
+    const { url, token, retry, join = true, runtime } = options;
+    this.#link = new Link(new Endpoint(url, withDefaults(platform, runtime)), token, retryPolicyOf(retry));
     this.#writer = new Writer(this.#link, join);
   }
 

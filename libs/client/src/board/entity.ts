@@ -63,19 +63,14 @@ export class Entity<Item extends { id: string } = Row> {
   }
 
   delete(ids: readonly string[], options?: DeleteOptions): Promise<WriteOutcome<"mutate.delete">> {
-    return this.writer.write(this.boardId, "mutate.delete", {
-      entity: this.#entity,
-      ids: [...ids],
-      ...options,
-    });
+    const input = { entity: this.#entity, ids: ids as string[], ...options };
+    return this.writer.write(this.boardId, "mutate.delete", input);
   }
 
   /** The rows that exist, in the order asked. */
   async get(ids: readonly string[]): Promise<{ rows: Stored<Item>[]; watermark: number }> {
-    const { rows, watermark } = await this.link.read(this.boardId, "rows.get", {
-      entity: this.#entity,
-      ids: [...ids],
-    });
+    const input = { entity: this.#entity, ids: ids as string[] };
+    const { rows, watermark } = await this.link.read(this.boardId, "rows.get", input);
     return { rows: rows as unknown as Stored<Item>[], watermark };
   }
 }

@@ -11,7 +11,7 @@ import { type Authorization, Credentials, type TokenSource } from "./credentials
 import { type BoardAttempt, foreign, judge, ReadError, unsettled } from "./replies.ts";
 
 /** Two missed heartbeats of a feed, which come every 15 s, and some slack. */
-export const defaultSilenceMsMax = 40_000;
+const defaultSilenceMsMax = 40_000;
 
 export interface StreamOptions {
   signal?: AbortSignal;

@@ -16,8 +16,9 @@ export type LiveQueryOptions = QueryOptions & Omit<WatchOptions, "after">;
 /** Braces in a string or a comment are listed too. That is harmless, as the node leaves them as text. */
 export function queryInput(sql: string, { params, tables = {} }: QueryOptions): Input<"query.execute"> {
   const entities = new Map(Object.entries(tables));
-  for (const [token] of sql.matchAll(/(?<=\{\{)[^{}\p{Cc}]{1,256}(?=\}\})/gu)) {
-    if (!entities.has(token)) entities.set(token, token);
+  for (const [written] of sql.matchAll(/(?<=\{\{)[^{}\p{Cc}]{1,256}(?=\}\})/gu)) {
+    const token = entities.has(written) ? written : written.trim();
+    if (token !== "" && !entities.has(token)) entities.set(token, token);
   }
   return { sql, params, tables: Array.from(entities, ([token, entity]) => ({ token, entity })) };
 }

@@ -5,7 +5,7 @@ import type { RealmLink } from "./link.ts";
 import { type CommandOutcome, itemOutcome } from "./outcomes.ts";
 import { overloaded, type Sequencer, waitingMax } from "./sequencer.ts";
 
-export const batchLimits = {
+const batchLimits = {
   /** What the longest realm name, counters and nonce leave of a request for its items. */
   bytesMax: transitLimits.canonicalBytesMax - 320,
   itemsMax: transitLimits.batchItemsMax,

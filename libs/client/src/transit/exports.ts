@@ -1,7 +1,6 @@
 export { action, allActions, allResourceActions, resourceAction } from "#protocol/transit/authorization";
 export type { Command, CommandInput, OperationInput, RecordedOutcome } from "#protocol/transit/commands";
 export type { ProcessInfo, SendReference } from "#protocol/transit/processes";
-export { type CheckedOperation, checkOperation } from "./batcher.ts";
 export type { CommandStore } from "./command-store.ts";
 export { decodeValue, encodeValue, ValueError } from "./json-values.ts";
 export type { ReadOptions, RealmRuntime } from "./link.ts";

@@ -1,6 +1,7 @@
 import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
 import { transitLimits } from "#protocol/transit/limits";
 import { findJsonLoss } from "../exact-json.ts";
+import { malformedRequest, type Rejection } from "./outcomes.ts";
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { fatal: true });
@@ -13,7 +14,7 @@ export class ValueError extends TypeError {
 /** The realm's values are opaque bytes in hex. This library fills them with JSON; undefined is no bytes. */
 export function encodeValue(
   value: unknown,
-  what: string,
+  what = "the value",
   bytesMax: number = transitLimits.valueBytesMax,
 ): string {
   if (value === undefined) return "";
@@ -26,7 +27,17 @@ export function encodeValue(
   return bytesToHex(bytes);
 }
 
-export function decodeValue<Value = unknown>(hex: string, what: string): Value {
+/** For a command, whose failure is a value. */
+export function encodeOrReject(value: unknown, what: string): string | Rejection {
+  try {
+    return encodeValue(value, what);
+  } catch (error) {
+    if (error instanceof ValueError) return malformedRequest(error.message);
+    throw error;
+  }
+}
+
+export function decodeValue<Value = unknown>(hex: string, what = "the value"): Value {
   try {
     return hex === "" ? (undefined as Value) : JSON.parse(decoder.decode(hexToBytes(hex)));
   } catch {

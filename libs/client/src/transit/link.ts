@@ -10,6 +10,7 @@ import { transitLimits } from "#protocol/transit/limits";
 import { type QueryKindInput, type QueryTag, queryBodies } from "#protocol/transit/queries";
 import { untag, type Variant } from "#protocol/transit/values";
 import type { Endpoint } from "../http/endpoint.ts";
+import { checkOptions } from "../options.ts";
 import { persist, type RetryPolicy } from "../retry.ts";
 import type { Runtime } from "../runtime.ts";
 import { RealmError, rejectionOf } from "./outcomes.ts";
@@ -47,6 +48,7 @@ export class RealmLink {
   readonly runtime: RealmRuntime;
   readonly policy: RetryPolicy;
   readonly #headers: Record<string, string>;
+  #askingTime: Promise<unknown> | undefined;
 
   constructor(identity: Identity, endpoint: Endpoint, runtime: RealmRuntime, policy: RetryPolicy) {
     this.identity = identity;
@@ -96,8 +98,10 @@ export class RealmLink {
   async query<Tag extends QueryTag>(
     tag: Tag,
     selector: Selector<Tag>,
-    { wait, signal }: ReadOptions = {},
+    options: ReadOptions = {},
   ): Promise<Response<Tag>> {
+    checkOptions("query", options, ["wait", "signal"]);
+    const { wait, signal } = options;
     const read = this.#sign(tag, selector);
     // Only the first try waits, so a caller that finds every wait slot taken falls back on polling.
     let next = wait
@@ -108,6 +112,20 @@ export class RealmLink {
       next = read;
       return attempt;
     }, signal);
+  }
+
+  /** Asks unless a recent reply told the time. */
+  async time(): Promise<number> {
+    const { clusterClock } = this.endpoint;
+    if (clusterClock.now() === undefined) {
+      this.#askingTime ??= this.query("authorization", { identity: {} }).finally(() => {
+        this.#askingTime = undefined;
+      });
+    }
+    await this.#askingTime;
+    const now = clusterClock.now();
+    if (now !== undefined) return now;
+    throw new RealmError({ code: "InvalidResponse", message: "No reply told the time." });
   }
 
   /** Reads a page of blocks, each checked against its digest. */

@@ -47,6 +47,10 @@ export function rejection({ code, message }: RealmFailure): Rejection {
   return { outcome: "rejected", error: { code, message } };
 }
 
+export function malformedRequest(message: string): Rejection {
+  return rejection({ code: "MalformedRequest", message });
+}
+
 export function rejectionOf({ err, problem }: Invalid): Rejection {
   return rejection({ code: err, message: problem });
 }

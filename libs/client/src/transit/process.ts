@@ -1,14 +1,16 @@
 import { transitLimits } from "#protocol/transit/limits";
 import type { ProcessInfo, SendReference } from "#protocol/transit/processes";
 import type { Address, Deadline } from "#protocol/transit/values";
-import { decodeValue, encodeValue, ValueError } from "./json-values.ts";
+import { checkOptions, unknownOption } from "../options.ts";
+import { internals } from "./internals.ts";
+import { decodeValue, encodeOrReject } from "./json-values.ts";
 import {
   type Accepted,
   type CommandOutcome,
+  malformedRequest,
   type PendingCommand,
   type RealmErrorCode,
   type RealmFailure,
-  rejection,
 } from "./outcomes.ts";
 import type { Realm } from "./realm.ts";
 
@@ -54,6 +56,7 @@ export type CallOutcome<Reply> = SendResult<Reply> | Unaccepted;
 /** What no other copy of a send with a deduplication key can overturn. */
 const finalForKey = new Set<RealmErrorCode>(["DeduplicationKeyReused", "MalformedRequest"]);
 
+const sendOptions = ["deduplicationKey", "sentAt"];
 const awaitMsDefault = 30 * transitLimits.waitMsMax;
 
 export function deadlineOf(when: When): Deadline {
@@ -75,12 +78,14 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** Resolves once the message is in the inbox. Sends of one client arrive in the order of the calls. */
   async send(message: Message, options: SendOptions = {}): Promise<SendOutcome> {
+    const problem = unknownOption(options, sendOptions);
+    if (problem) return malformedRequest(problem);
     const { deduplicationKey, sentAt } = options;
-    const value = unknownOption(options, ["deduplicationKey", "sentAt"]) ?? encodeMessage(message);
+    const value = encodeOrReject(message, "the message");
     if (typeof value !== "string") return value;
     if (deduplicationKey === undefined) return this.#realm.operate({ send: { to: this.address, value } });
 
-    const sent = await this.#realm.operateOnTime((now) => {
+    const sent = await this.#realm[internals].operations.submitOnTime((now) => {
       const deduplication = { key: deduplicationKey, sent_at: sentAt ?? now };
       return { send: { to: this.address, value, deduplication } };
     });
@@ -91,14 +96,17 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** Sends, and waits for the turn that consumes the message. */
   async call(message: Message, options: SendOptions & AwaitOptions = {}): Promise<CallOutcome<Reply>> {
+    const problem = unknownOption(options, [...sendOptions, "timeoutMs"]);
+    if (problem) return malformedRequest(problem);
     const { timeoutMs, ...sending } = options;
     const sent = await this.send(message, sending);
     return sent.outcome === "accepted" ? this.result(sent.value, { timeoutMs }) : sent;
   }
 
   async result(send: Accepted | SendReference, options: AwaitOptions = {}): Promise<SendResult<Reply>> {
+    checkOptions("result", options, ["timeoutMs"]);
     const asked = "sequence" in send ? { sent: { sequence: send.sequence, item: send.item ?? 0 } } : send;
-    const watched = await this.#realm.awaitReply(asked, options.timeoutMs ?? awaitMsDefault);
+    const watched = await this.#realm[internals].replies.watch(asked, options.timeoutMs ?? awaitMsDefault);
     const { reference: sent, status, error } = watched;
     if (status === undefined) return { outcome: "waiting", sent, error };
     if ("done" in status)
@@ -110,9 +118,11 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** A send that the realm makes when it is due, and that has no reply. Using a `name` again moves it. */
   async sendLater(message: Message, when: When & { name?: string }): Promise<CommandOutcome> {
-    const value = unknownOption(when, ["afterMs", "at", "name"]) ?? encodeMessage(message);
+    const problem = unknownOption(when, ["afterMs", "at", "name"]);
+    if (problem) return malformedRequest(problem);
+    const value = encodeOrReject(message, "the message");
     if (typeof value !== "string") return value;
-    const name = when.name ?? this.#realm.runtime.uniqueId();
+    const name = when.name ?? this.#realm[internals].runtime.uniqueId();
     return this.#realm.operate({ set_timer: { to: this.address, name, due: deadlineOf(when), value } });
   }
 
@@ -133,22 +143,5 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   #inspect(): Promise<{ process: ProcessInfo; state: string } | null> {
     return this.#realm.inspect("process", this.address);
-  }
-}
-
-/** A misspelt key would otherwise be no key, and a repeat that its caller thinks safe would be a second message. */
-function unknownOption(options: object, known: readonly string[]): ReturnType<typeof rejection> | undefined {
-  const unknown = Object.keys(options).find((option) => !known.includes(option));
-  if (unknown === undefined) return undefined;
-  const message = `there is no option ${unknown}; expected ${known.join(", ")}`;
-  return rejection({ code: "MalformedRequest", message });
-}
-
-function encodeMessage(message: unknown): string | ReturnType<typeof rejection> {
-  try {
-    return encodeValue(message, "the message");
-  } catch (error) {
-    if (!(error instanceof ValueError)) throw error;
-    return rejection({ code: "MalformedRequest", message: error.message });
   }
 }

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { isLogName } from "#protocol/names";
 import type { authorizationQuery } from "#protocol/transit/authorization";
-import { type Invalid, malformed } from "#protocol/transit/canonical";
+import { malformed } from "#protocol/transit/canonical";
 import {
   type CommandInput,
   command,
@@ -11,26 +11,26 @@ import {
 import type { Response } from "#protocol/transit/envelopes";
 import type { inspectionQuery } from "#protocol/transit/inspection";
 import { transitLimits } from "#protocol/transit/limits";
-import type { SendReference } from "#protocol/transit/processes";
 import type { BodyOf, QueryTag } from "#protocol/transit/queries";
 import { type TagOf, untag, type Variant } from "#protocol/transit/values";
 import { Endpoint } from "../http/endpoint.ts";
-import { defaultRetryPolicy, type RetryPolicy } from "../retry.ts";
+import { checkOptions, withDefaults } from "../options.ts";
+import { defaultRetryPolicy, type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime } from "../runtime.ts";
-import { Batcher, type CheckedOperation, checkOperation } from "./batcher.ts";
 import type { CommandStore } from "./command-store.ts";
+import { internals, type RealmInternals } from "./internals.ts";
 import { type ReadOptions, RealmLink, type RealmRuntime, type Selector } from "./link.ts";
+import { Operations } from "./operations.ts";
 import {
   type CommandOutcome,
   itemOutcome,
   type PendingCommand,
   RealmError,
-  rejection,
   rejectionOf,
 } from "./outcomes.ts";
 import { Policy } from "./policy.ts";
 import { type KindContract, Process } from "./process.ts";
-import { ReplyWatcher, type Watched } from "./reply-watcher.ts";
+import { ReplyWatcher } from "./reply-watcher.ts";
 import { Resource, Snapshot } from "./resource.ts";
 import { type Recovered, Sequencer } from "./sequencer.ts";
 import { portableCryptography, readSecretKey, type Signer, secretKeyBytes } from "./signer.ts";
@@ -58,7 +58,8 @@ export interface SessionOptions {
 type Inspection = z.input<typeof inspectionQuery>;
 type Authorization = z.input<typeof authorizationQuery>;
 
-export function openRealm(options: RealmOptions): Realm {
+export function openRealm(options: RealmOptions, platform: Partial<RealmRuntime> = {}): Realm {
+  checkOptions("connectRealm", options, ["url", "realm", "principal", "key", "store", "retry", "runtime"]);
   const { url, realm, principal = 0, key, store, retry } = options;
   if (typeof realm !== "string" || !isLogName(realm)) {
     throw new TypeError(
@@ -66,9 +67,12 @@ export function openRealm(options: RealmOptions): Realm {
     );
   }
   if (!Number.isSafeInteger(principal) || principal < 0) throw new TypeError("a principal is a whole number");
-  const runtime = { ...portableRuntime, ...portableCryptography, ...options.runtime };
+  const runtime = withDefaults({ ...portableRuntime, ...portableCryptography, ...platform }, options.runtime);
   const signer = typeof key === "object" ? key : runtime.signerOf(readSecretKey(key));
-  const policy = { ...defaultRetryPolicy, attemptMsMax: transitLimits.requestTimeoutMs, ...retry };
+  const policy = retryPolicyOf(retry, {
+    ...defaultRetryPolicy,
+    attemptMsMax: transitLimits.requestTimeoutMs,
+  });
   const link = new RealmLink({ realm, principal, signer }, new Endpoint(url, runtime), runtime, policy);
   return new Realm(link, new Sequencer(link, store, true));
 }
@@ -77,25 +81,22 @@ export function openRealm(options: RealmOptions): Realm {
 export class Realm {
   readonly name: string;
   readonly principal: number;
-  readonly runtime: RealmRuntime;
   readonly policy: Policy;
+  readonly [internals]: RealmInternals;
   readonly #link: RealmLink;
   readonly #sequencer: Sequencer;
-  readonly #batcher: Batcher;
-  readonly #replies: ReplyWatcher;
-  #greeting: Promise<unknown> | undefined;
-  /** Set while an operation waits for the time. Later ones wait on it too, or they would overtake that one. */
-  #timing: Promise<number> | undefined;
 
   constructor(link: RealmLink, sequencer: Sequencer) {
     this.name = link.identity.realm;
     this.principal = link.identity.principal;
-    this.runtime = link.runtime;
     this.policy = new Policy(this, link);
     this.#link = link;
     this.#sequencer = sequencer;
-    this.#batcher = new Batcher(link, sequencer);
-    this.#replies = new ReplyWatcher(link);
+    this[internals] = {
+      runtime: link.runtime,
+      operations: new Operations(link, sequencer),
+      replies: new ReplyWatcher(link),
+    };
   }
 
   process<State = unknown, Message = unknown, Reply = unknown>(
@@ -116,7 +117,9 @@ export class Realm {
   }
 
   /** Opens a principal of this program's own, with a fresh key and no store. It ends with its parent's key. */
-  async session({ actions, resourceActions }: SessionOptions = {}): Promise<Realm> {
+  async session(options: SessionOptions = {}): Promise<Realm> {
+    checkOptions("session", options, ["actions", "resourceActions"]);
+    const { actions, resourceActions } = options;
     const { endpoint, runtime, policy } = this.#link;
     const signer = runtime.signerOf(runtime.randomBytes(secretKeyBytes));
     const opened = await this.command({
@@ -138,38 +141,8 @@ export class Realm {
   }
 
   /** Like `command`, but concurrent operations share a batch. Each is still applied or rejected by itself. */
-  async operate(input: OperationInput): Promise<CommandOutcome> {
-    const checked = checkOperation(input);
-    const submit = (): Promise<CommandOutcome> => this.#submit(checked);
-    return this.#timing ? this.#timing.then(submit, submit) : submit();
-  }
-
-  async #submit(operation: CheckedOperation | Invalid): Promise<CommandOutcome> {
-    if (!operation.ok) return rejectionOf(operation);
-    return (await this.#batcher.submit([operation]))[0] as CommandOutcome;
-  }
-
-  /** Operations from `checkOperation` that must be in the same batch, as one process's successive turns must. */
-  operateTogether(operations: readonly CheckedOperation[]): Promise<CommandOutcome[]> {
-    return this.#batcher.submit(operations);
-  }
-
-  /** `operate`, for an operation that names the cluster's time. */
-  async operateOnTime(build: (now: number) => OperationInput): Promise<CommandOutcome> {
-    const submit = (now: number): Promise<CommandOutcome> => this.#submit(checkOperation(build(now)));
-    const now = this.#timing ? undefined : this.#link.endpoint.clusterClock.now();
-    if (now !== undefined) return submit(now);
-    if (!this.#timing) {
-      const end = (): void => {
-        this.#timing = undefined;
-      };
-      this.#timing = this.time();
-      this.#timing.then(end, end);
-    }
-    return this.#timing.then(submit, (error: unknown) => {
-      if (error instanceof RealmError) return rejection(error);
-      throw error;
-    });
+  operate(input: OperationInput): Promise<CommandOutcome> {
+    return this[internals].operations.submit(input);
   }
 
   /** Turns an uncertain outcome into a certain one if it can, by sending the same bytes again. */
@@ -218,23 +191,8 @@ export class Realm {
     return untag(body).body as Variant<BodyOf<"authorization">, Tag>;
   }
 
-  /** Waits for a send's turn, in a query that concurrent waits share. The reply is in hex. */
-  awaitReply(reference: SendReference, timeoutMs: number): Promise<Watched> {
-    return this.#replies.watch(reference, timeoutMs);
-  }
-
   /** The cluster's time in epoch milliseconds, never ahead of it. */
-  async time(): Promise<number> {
-    const { clusterClock } = this.#link.endpoint;
-    if (clusterClock.now() === undefined) {
-      this.#greeting ??= this.authorization("identity", {}).finally(() => {
-        this.#greeting = undefined;
-      });
-    }
-    await this.#greeting;
-    const now = clusterClock.now();
-    if (now === undefined)
-      throw new RealmError({ code: "InvalidResponse", message: "No reply told the time." });
-    return now;
+  time(): Promise<number> {
+    return this.#link.time();
   }
 }

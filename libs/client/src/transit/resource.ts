@@ -1,9 +1,10 @@
 import { transitLimits } from "#protocol/transit/limits";
 import type { BlockEntry, Entry, ResourceInfo } from "#protocol/transit/resources";
 import type { Page } from "#protocol/transit/values";
-import { decodeValue, encodeValue } from "./json-values.ts";
+import { unknownOption } from "../options.ts";
+import { decodeValue, encodeOrReject } from "./json-values.ts";
 import type { RealmLink } from "./link.ts";
-import type { CommandOutcome } from "./outcomes.ts";
+import { type CommandOutcome, malformedRequest } from "./outcomes.ts";
 import { everyItem } from "./pages.ts";
 import { deadlineOf, type When } from "./process.ts";
 import type { Realm } from "./realm.ts";
@@ -98,14 +99,18 @@ export class Resource extends Contents {
   /** Writes all the entries or none, at `revision` if that is given. Undefined deletes. Only turns write blocks. */
   async write(
     entries: Record<string, unknown>,
-    { revision }: { revision?: number } = {},
+    options: { revision?: number } = {},
   ): Promise<CommandOutcome> {
+    const problem = unknownOption(options, ["revision"]);
+    if (problem) return malformedRequest(problem);
+    const { revision } = options;
     const resource = this.name;
-    const writes = Object.entries(entries).map(([key, value]) => ({
-      resource,
-      key,
-      value: value === undefined ? null : encodeValue(value, "the entry"),
-    }));
+    const writes = [];
+    for (const [key, entry] of Object.entries(entries)) {
+      const value = entry === undefined ? null : encodeOrReject(entry, "the entry");
+      if (value !== null && typeof value !== "string") return value;
+      writes.push({ resource, key, value });
+    }
     return this.#realm.operate({
       write: { writes, expects: revision === undefined ? [] : [{ resource, revision }] },
     });

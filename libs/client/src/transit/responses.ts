@@ -63,6 +63,6 @@ export function conforming<Value>(value: unknown, schema: z.ZodType<Value>): Rea
   return invalidResponse(`${issue?.path.join(".") || "the body"}: ${issue?.message}`);
 }
 
-export function isSettled(code: RealmErrorCode): boolean {
+function isSettled(code: RealmErrorCode): boolean {
   return code in transitErrors && transitErrors[code as TransitErrorCode].label === "settled";
 }

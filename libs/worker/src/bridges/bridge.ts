@@ -1,7 +1,8 @@
 import type { Client } from "#client/board/client";
+import { checkOptions } from "#client/options";
 import { RealmError } from "#client/transit/outcomes";
 import type { Realm } from "#client/transit/realm";
-import { checkName, checkWhole } from "../checks.ts";
+import { checkNames, checkWhole } from "../checks.ts";
 import { Intake } from "../intake.ts";
 import { Shift, type ShiftOptions } from "../shift.ts";
 import { bridgeLimits } from "./limits.ts";
@@ -28,9 +29,17 @@ export interface RunningBridge {
 
 /** Throws if the realm does not know the key. From then on it outlasts any outage, until it is stopped. */
 export async function startBridge(realm: Realm, options: BridgeOptions): Promise<RunningBridge> {
+  checkOptions("startBridge", options, [
+    "boards",
+    "writes",
+    "subscriptions",
+    "pollMs",
+    "session",
+    "onProblem",
+  ]);
   const { boards, writes = true, subscriptions: names, pollMs = bridgeLimits.pollMs } = options;
   if (typeof boards?.board !== "function") throw new TypeError("boards must be what connect returns");
-  for (const name of names ?? []) checkName("a subscription's name", name);
+  checkNames("subscriptions", names ?? []);
   checkWhole("pollMs", pollMs);
 
   const shift = await Shift.begin(realm, options);

@@ -1,4 +1,5 @@
-import { checkFields, checkName, checkWhole } from "../checks.ts";
+import { checkOptions } from "#client/options";
+import { checkName, checkWhole } from "../checks.ts";
 
 export interface EffectAttempt {
   /** The same for every attempt of one effect, on any worker, and used by no other effect of this installation. */
@@ -53,7 +54,7 @@ export function defineEffect<const Name extends string, Input, Result>(
 ): Effect<Name, Input, Result> {
   const { name, idempotent = false, tries = 20, timeoutMs = 30_000 } = definition;
   checkName("an effect's name", name);
-  checkFields(`effect ${name}`, definition, ["name", "idempotent", "tries", "timeoutMs", "run"]);
+  checkOptions(`effect ${name}`, definition, ["name", "idempotent", "tries", "timeoutMs", "run"]);
   checkWhole(`tries of effect ${name}`, tries);
   checkWhole(`timeoutMs of effect ${name}`, timeoutMs);
   if (typeof definition.run !== "function") throw new TypeError(`effect ${name} needs a run function`);

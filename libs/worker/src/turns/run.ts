@@ -1,4 +1,5 @@
 import { fits } from "#client/transit/batcher";
+import { internals } from "#client/transit/internals";
 import { type CommandOutcome, RealmError, type RealmErrorCode } from "#client/transit/outcomes";
 import type { Realm } from "#client/transit/realm";
 import { transitErrors } from "#protocol/transit/errors";
@@ -148,7 +149,7 @@ class Run implements Setting {
     const [{ operation, blocks }] = gathered as [Decided];
     const outcomes = blocks
       ? [await this.#realm.command(operation.value, blocks)]
-      : await this.#realm.operateTogether(gathered.map((decided) => decided.operation));
+      : await this.#realm[internals].operations.submitTogether(gathered.map((decided) => decided.operation));
     for (const [index, outcome] of outcomes.entries()) {
       this.#expectAccepted(outcome);
       this.#committed = (gathered[index] as Decided).after;

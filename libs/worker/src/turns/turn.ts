@@ -1,3 +1,4 @@
+import { checkOptions } from "#client/options";
 import { encodeValue } from "#client/transit/json-values";
 import { deadlineOf, type KindContract, type When } from "#client/transit/process";
 import type { Row } from "#protocol/board/rows";
@@ -52,7 +53,9 @@ export class Turn<State = unknown> {
   }
 
   /** Runs after the turn is committed. Its outcome comes to `onEffect`, with this `tag`. */
-  effect<Input>(effect: Effect<string, Input>, input: NoInfer<Input>, { tag }: { tag?: string } = {}): void {
+  effect<Input>(effect: Effect<string, Input>, input: NoInfer<Input>, options: { tag?: string } = {}): void {
+    checkOptions("effect", options, ["tag"]);
+    const { tag } = options;
     const { name, idempotent } = effect;
     if (!this.#effects.some((listed) => listed.name === name)) {
       throw new TypeError(`${name} is not among this kind's effects`);

@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import * as portable from "../src/index.ts";
+import * as node from "../src/node.ts";
+import { defaultRetryPolicy, retryPolicyOf } from "../src/retry.ts";
+import { fakeCluster, receipt, value } from "./fake-cluster.ts";
+
+const url = "http://127.0.0.1:1";
+const access = { realm: "shop", key: node.generateKey().secretKey };
+
+test.each([
+  ["browsers", portable],
+  ["Node", node],
+])("the entry for %s names a misspelt option", (_, { connect, connectRealm }) => {
+  expect(() => connect({ url, tokn: "t" })).toThrow("connect: there is no option tokn; expected url, token");
+  expect(() => connect(url)).toThrow("connect: expected an object with url");
+  expect(() => connect({ url, retry: { forMs: 0 } })).toThrow("retry: there is no option forMs");
+  expect(() => connectRealm({ url, ...access, stor: {} })).toThrow("connectRealm: there is no option stor");
+  expect(() => connectRealm({ url, ...access, retry: { forMs: 0 } })).toThrow("there is no option forMs");
+});
+
+test("an undefined option is left out, and a time that is no number is refused", async () => {
+  expect(retryPolicyOf({ retryForMs: undefined, attemptMsMax: undefined })).toEqual(defaultRetryPolicy);
+  for (const retryForMs of [Number.NaN, "100", null]) {
+    expect(() => node.connect({ url, retry: { retryForMs } })).toThrow("retry.retryForMs must be a number");
+  }
+  const { board } = await fakeCluster([receipt], { runtime: { transport: undefined } });
+  expect(await board.insert([{ id: "a" }])).toMatchObject({ outcome: "accepted" });
+});
+
+test("a read with a misspelt option is not made", async () => {
+  const { board, seen } = await fakeCluster([receipt]);
+  await expect(board.query("FROM {{t}}", { table: { t: "items" } })).rejects.toThrow("no option table;");
+  expect(() => board.liveQuery("FROM {{t}}", { after: 1 })).toThrow("no option after;");
+  expect(() => board.watch({ from: 1 })).toThrow("no option from;");
+  expect(() => board.export({ entity: "items" })).toThrow("no option entity;");
+  expect(seen).toEqual([]);
+});
+
+test("a misspelt mask, expiry or revision never leaves a command without it", async () => {
+  const { url, seen } = await fakeCluster([receipt]);
+  const realm = node.connectRealm({ url, ...access, retry: { retryForMs: 0 } });
+  await expect(realm.session({ action: node.action.send })).rejects.toThrow("no option action;");
+  await expect(realm.query("delivery", {}, { waitMs: 5 })).rejects.toThrow("no option waitMs;");
+  const { publicKey } = node.generateKey();
+  const outcomes = await Promise.all([
+    realm.policy.enroll({ name: "till", publicKey, expiry: { afterMs: 1 } }),
+    realm.policy.grant("till", { role: ["teller"] }),
+    realm.resource("rates").write({ a: 1 }, { expect: 3 }),
+    realm.resource("rates").write({ a: Number.NaN }),
+  ]);
+  expect(outcomes).toMatchObject(
+    [/no option expiry;/, /no option role;/, /no option expect;/, /is NaN/].map((words) => ({
+      outcome: "rejected",
+      error: { code: "MalformedRequest", message: expect.stringMatching(words) },
+    })),
+  );
+  expect(seen).toEqual([]);
+});
+
+test("one id in place of a list is not taken for the ids of its characters", async () => {
+  const { board, seen } = await fakeCluster([receipt]);
+  expect(await board.delete("12")).toMatchObject({ outcome: "rejected", error: { _tag: "InvalidInput" } });
+  expect(seen).toEqual([]);
+  const reading = await fakeCluster([value({ rows: [], watermark: 0 })]);
+  await reading.board.get("12");
+  expect(JSON.parse(reading.seen[0].body).ids, "left for the node to refuse").toBe("12");
+});
+
+test("spaces inside a token's braces are no part of its entity's name", async () => {
+  const { board, seen } = await fakeCluster([
+    value({ rows: [], columns: [], watermark: 0, absentColumns: [] }),
+  ]);
+  await board.query("SELECT '{{ }}' FROM {{ items }}, {{ t }}, {{ odd }}", {
+    tables: { t: "tasks", " odd ": " x" },
+  });
+  expect(JSON.parse(seen[0].body).tables).toEqual([
+    { token: "t", entity: "tasks" },
+    { token: " odd ", entity: " x" },
+    { token: "items", entity: "items" },
+  ]);
+});

@@ -40,20 +40,23 @@ const rejections = table<string, BoardError>("rejections");
 /** Bounds the work that one write does for others, while still letting expiry outrun new keys. */
 const forgetPerRecordMax = 256;
 
+/** Words, with none for a missing digest or count. A rejection's tag stands where a receipt's `seq` would. */
 function pack({ position, at, sentAt, digest, result }: Remembered): string {
-  const ending =
-    typeof result === "string"
-      ? [result]
-      : result.affected === undefined
-        ? [result.seq]
-        : [result.seq, result.affected];
-  return JSON.stringify([position, at, sentAt, digest, ...ending]);
+  const rejected = typeof result === "string";
+  return [position, at, sentAt, digest, rejected ? result : result.seq, rejected ? "" : result.affected].join(" ");
 }
 
 function unpack(text: string): Remembered {
-  const [position, at, sentAt, digest, seqOrTag, affected] = JSON.parse(text);
-  const receipt = affected === undefined ? { seq: seqOrTag } : { seq: seqOrTag, affected };
-  return { position, at, sentAt, digest, result: typeof seqOrTag === "number" ? receipt : seqOrTag };
+  const [position, at, sentAt, digest, seqOrTag, affected] = text.split(" ");
+  const seq = Number(seqOrTag);
+  const receipt = affected ? { seq, affected: Number(affected) } : { seq };
+  return {
+    position: Number(position),
+    at: Number(at),
+    sentAt: Number(sentAt),
+    digest: digest || null,
+    result: Number.isNaN(seq) ? (seqOrTag as BoardErrorTag) : receipt,
+  };
 }
 
 type Name = { key: string } | { source: string };
@@ -128,8 +131,10 @@ export function remember(
   if (Boolean(known) !== (verdict.kind === "repeated"))
     throw new Error("it does not fit what is known of its key");
   if (known) state.delete(keysByAge, known.position);
-  const kept = known ? { ...known, sentAt: Math.max(known.sentAt, sentAt) } : { sentAt, digest, result };
-  state.set(keys, key, pack({ ...kept, position, at }));
+  const kept = known
+    ? { ...known, position, at, sentAt: Math.max(known.sentAt, sentAt) }
+    : { position, at, sentAt, digest, result };
+  state.set(keys, key, pack(kept));
   state.set(keysByAge, position, key);
 }
 

@@ -21,6 +21,11 @@ function field(row: Row, name: string): Json {
   return Object.hasOwn(row, name) ? (row[name] as Json) : null;
 }
 
+/** With `id` first. V8 is also ten times slower to add `_seq` to a copy that begins with a spread. */
+function copyOf({ id, ...columns }: Row): Row {
+  return { id, ...columns };
+}
+
 function oldValues(old: StoredRow, next: StoredRow): Row {
   const differs = (name: string): boolean =>
     field(old, name) !== field(next, name) &&
@@ -93,7 +98,7 @@ export class Trial {
     const written = rows.map((given) => {
       if (onConflict === "reject") this.#mustBeAbsent(entity, given.id);
       const old = onConflict === "replace" ? this.#load(entity, given.id) : undefined;
-      const row = this.#write(entity, { ...given });
+      const row = this.#write(entity, copyOf(given));
       if (old) before.push(oldValues(old, row));
       return row;
     });

@@ -124,5 +124,5 @@ export class Link {
 }
 
 function authorised(call: Call, authorization: string | undefined): Call {
-  return authorization === undefined ? call : { ...call, headers: { ...call.headers, authorization } };
+  return authorization === undefined ? call : { ...call, headers: { authorization, ...call.headers } };
 }

@@ -101,7 +101,7 @@ export class Writer {
     // With the caller's own identity, a bad time says nothing of the copies that had a good one.
     if (hasBadTime(given) && !hasIdentity(given)) return { outcome: "rejected", error: badTime };
     const idempotencyKey = hasIdentity(given) ? given.idempotencyKey : this.#newKey();
-    const body = serialise(procedure, { ...input, idempotencyKey });
+    const body = serialise(procedure, Object.assign(input, { idempotencyKey }));
     if (body.status === "error") return { outcome: "rejected", error: body.error };
     return {
       outcome: "prepared",

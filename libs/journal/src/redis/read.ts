@@ -73,8 +73,8 @@ export async function read(
   };
   const call = { script: readScript, bucket, keys: [key, index], replicate };
   const reply =
-    (await session.run({ ...call, args: [after, bytesMax, quickBytesMax] })) ??
-    (await session.run({ ...call, args: [after, bytesMax, 0], lane: "large" }));
+    (await session.run({ args: [after, bytesMax, quickBytesMax], ...call })) ??
+    (await session.run({ args: [after, bytesMax, 0], lane: "large", ...call }));
   return decode(reply as Reply);
 }
 

@@ -107,16 +107,28 @@ export const resolveInput = z.strictObject({
  * with its defaults filled in, its keys sorted and its identity left out.
  */
 export function mutationContent({ procedure, input }: Mutation): string {
-  return `${procedure}\n${sortedJson({ ...input, idempotencyKey: undefined, cursor: undefined })}`;
+  const names = Object.keys(input).filter((name) => name !== "idempotencyKey" && name !== "cursor");
+  return `${procedure}\n${sortedFields(input, names)}`;
 }
 
 function sortedJson(value: unknown): string {
-  if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  if (Array.isArray(value)) return `[${value.map(sortedJson).join(",")}]`;
+  if (typeof value === "string") return quoted(value);
+  if (typeof value !== "object" || value === null) return String(value);
+  return Array.isArray(value) ? `[${value.map(sortedJson).join(",")}]` : sortedFields(value, Object.keys(value));
+}
+
+function sortedFields(value: object, names: string[]): string {
   let fields = "";
-  for (const key of Object.keys(value).sort()) {
-    const field = (value as Record<string, unknown>)[key];
-    if (field !== undefined) fields += `${fields && ","}${JSON.stringify(key)}:${sortedJson(field)}`;
+  for (const name of names.sort()) {
+    const field = (value as Record<string, unknown>)[name];
+    if (field !== undefined) fields += `${fields && ","}${quoted(name)}:${sortedJson(field)}`;
   }
   return `{${fields}}`;
+}
+
+const needsNoEscape = /^[ !#-[\]-~]*$/;
+
+/** Each keyed write quotes every name and text in it, and the pattern is much cheaper than `JSON.stringify`. */
+function quoted(text: string): string {
+  return needsNoEscape.test(text) ? `"${text}"` : JSON.stringify(text);
 }

@@ -29,14 +29,14 @@ export function parseCommandEnvelope(body: string | Uint8Array): ParsedCommand |
   if (blocks.length > transitLimits.bulkBytesMax) {
     return invalid("InvalidBlocks", `blocks: longer than ${transitLimits.bulkBytesMax} bytes`);
   }
-  return { ...request, signature: envelope.value.signature, blocks };
+  return { signature: envelope.value.signature, blocks, ...request };
 }
 
 export function parseSignedQuery(body: string | Uint8Array): ParsedQuery | Invalid {
   const envelope = parseEnvelope(body, "query", signedQuery);
   if (!envelope.ok) return envelope;
   const query = canonical(envelope.value.query);
-  return query.ok ? { ...query, signature: envelope.value.signature } : query;
+  return query.ok ? { signature: envelope.value.signature, ...query } : query;
 }
 
 function parseEnvelope<Envelope>(

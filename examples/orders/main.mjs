@@ -1,7 +1,7 @@
 // With `npm start` running: node examples/orders/main.mjs
 import { randomBytes } from "node:crypto";
 import { connect } from "lakefront/client";
-import { connectWithKeyFile, startBridge, startWorker } from "lakefront/worker";
+import { BridgeStopped, connectWithKeyFile, startBridge, startWorker } from "lakefront/worker";
 import { startPayments } from "./payments.mjs";
 import { defineOrder, stock, subscription } from "./shop.mjs";
 
@@ -12,17 +12,29 @@ function accepted(result) {
   if (result.outcome !== "accepted") throw new Error(`${result.outcome}: ${result.error.message}`);
 }
 
-const realm = await connectWithKeyFile({ url, keyFile, retry: { retryForMs: 5000 } }).catch((error) => {
-  console.error(`${error.message}\nRun \`npm start\` first, or set LAKEFRONT_KEY_FILE and LAKEFRONT_URL.`);
+/** A restore stops the bridge for all boards, and then no order would ever get a status. */
+function onProblem({ message, cause }) {
+  const stopped = cause instanceof BridgeStopped && (cause.bridge.writes ?? cause.bridge.subscription);
+  if (!stopped || stopped.board) return console.error(message);
+  console.error(`${message} See "Stops" in docs/bridges.md.`);
   process.exit(1);
-});
+}
+
+function cannotStart(error) {
+  const { message } = error.cause ?? error;
+  console.error(`${message}. Run \`npm start\` first, or set LAKEFRONT_KEY_FILE and LAKEFRONT_URL.`);
+  process.exit(1);
+}
+
+const realm = await connectWithKeyFile({ url, keyFile, retry: { retryForMs: 5000 } }).catch(cannotStart);
+await fetch(new URL("/health", url)).catch(cannotStart);
 const boards = connect({ url, token: process.env.LAKEFRONT_TOKEN });
 accepted(await realm.command({ subscribe: subscription }));
 
 const payments = await startPayments();
 const order = defineOrder({ paymentsUrl: payments.url, payWithinMs: 2000 });
 const worker = await startWorker(realm, { kinds: [order, stock] });
-const bridge = await startBridge(realm, { boards, subscriptions: [subscription.name] });
+const bridge = await startBridge(realm, { boards, subscriptions: [subscription.name], onProblem });
 
 // A new shop needs no setting up: the subscription covers every board whose id begins with shop_.
 const shop = boards.board(`shop_${randomBytes(4).toString("hex")}`);

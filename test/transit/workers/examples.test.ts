@@ -53,7 +53,7 @@ test.each(["bank", "orders"])("without a cluster's key the %s example says what 
     env,
   });
   expect(await example.exited).toBe(1);
-  expect(example.stderr).toMatch(/^.*dev\.key.*\nRun `npm start` first.*\n$/);
+  expect(example.stderr).toMatch(/^.*dev\.key.* Run `npm start` first.*\n$/);
 });
 
 test("the guide's examples print what it says", async () => {

@@ -12,7 +12,7 @@ const test = await testWith("redis-server");
 let redis: RedisServer;
 let cluster: Cluster;
 beforeAll(async () => {
-  redis = await startRedis(["rdbcompression no"]);
+  redis = await startRedis();
   cluster = await startCluster({
     journal: redis.url,
     nodes: 2,
@@ -37,14 +37,7 @@ const checkpoints = async () => {
   return (await Promise.all(counts)).reduce((a, b) => a + b);
 };
 
-/** Everything that Redis holds, as text. */
-async function storedText() {
-  const keys = (await redis.command("KEYS", "*")) as string[];
-  const dumps = [];
-  for (const key of keys.filter((name) => name.includes("doomed")))
-    dumps.push(await redis.command("DUMP", key));
-  return dumps.join("\n");
-}
+const storedText = async () => JSON.stringify(await redis.contents("*doomed*"));
 
 test("a dropped board's rows leave the journal and its checkpoints, and its watchers are told", async () => {
   const { router, nodes } = cluster;

@@ -63,6 +63,22 @@ export class RedisServer {
     }
   }
 
+  /** What the matching keys hold. `DUMP` would not do: it compresses, and a mere read can reorder a hash in it. */
+  async contents(pattern: string) {
+    const contents: Record<string, unknown> = {};
+    for (const key of (await this.command("KEYS", pattern)) as string[]) {
+      const type = await this.command("TYPE", key);
+      if (type === "hash") {
+        const fields = (await this.command("HGETALL", key)) as string[];
+        contents[key] = Object.fromEntries(
+          fields.flatMap((field, at) => (at % 2 ? [] : [[field, fields[at + 1]]])),
+        );
+      } else if (type === "zset") contents[key] = await this.command("ZRANGE", key, 0, -1, "WITHSCORES");
+      else contents[key] = await this.command("GET", key);
+    }
+    return contents;
+  }
+
   async info(field: string) {
     return new RegExp(`^${field}:(.*)`, "m").exec(String(await this.command("INFO", "everything")))?.[1];
   }

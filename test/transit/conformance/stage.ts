@@ -85,11 +85,7 @@ export function realmAt({ url }: Member = a, terms?: Parameters<typeof newRealm>
 export const redisKeys = (realm: string) => keysOf({ kind: "realm", name: realm });
 
 /** Every byte that Redis holds for a realm. */
-export async function storedBytes(realm: string) {
-  const keys = ((await redis.command("KEYS", `*:realm:${realm}*`)) as string[]).sort();
-  const dump = "return redis.sha1hex(redis.call('DUMP', KEYS[1]))";
-  return Promise.all(keys.map(async (key) => [key, await redis.command("EVAL", dump, 1, key)]));
-}
+export const storedBytes = (realm: string) => redis.contents(`*:realm:${realm}*`);
 
 /** A reply in one line, so that a test states its status, label and code together. */
 export const verdict = ({ status, outcome, body }: Reply) => [status, outcome, body?.err].join(" ").trim();

@@ -159,7 +159,7 @@ describe("past a limit, the refusal names it and nothing is applied", () => {
     const ids = all.map(({ id }) => id);
     const limitOf = async (procedure: string, input: object) =>
       (await board.error(procedure, input)).details.limit;
-    expect(await limitOf("mutate.update", { rows: rows(1, { b: text(2) }) })).toBe("rowBytesMax");
+    expect(await limitOf("mutate.update", { rows: rows(1, { b: text(2) }) })).toBe("mutationBytesMax");
     expect(await limitOf("mutate.delete", { ids })).toBe("changeBytesMax");
     expect(await limitOf("rows.get", { ids })).toBe("resultBytesMax");
     expect((await board.ok("schema.read", {})).watermark).toBe(11);

@@ -1,10 +1,9 @@
 import { replicaSettings } from "#authority/replica/environment";
-import { type SettingsOf, setting } from "#protocol/settings";
+import { type SettingsOf, setting, timerRange } from "#protocol/settings";
 import { sqlSettings } from "#sql/settings";
 import { authSettings } from "./auth/settings.ts";
 import { boardSettings } from "./boards/settings.ts";
 import { nativeSettings } from "./native/settings.ts";
-import { timerRange } from "./timer-range.ts";
 
 export const nodeSettings = {
   id: setting.requiredText("This node's name in replies, logs and metrics."),

@@ -1,9 +1,7 @@
 import { boardLimits } from "#protocol/board/limits";
-import { type SettingsOf, setting } from "#protocol/settings";
+import { type SettingsOf, setting, timerRange } from "#protocol/settings";
 
 const MiB = 1024 * 1024;
-/** A timer that is set for longer than this fires at once. */
-const timerRange = { max: 2 ** 31 - 1 };
 
 export const routerSettings = {
   host: setting.text("127.0.0.1", "The address to listen on."),

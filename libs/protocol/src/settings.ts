@@ -13,6 +13,9 @@ export type Setting = { reason: string } & (
 export type SettingTable = Record<string, Setting>;
 export type SettingsOf<Table extends SettingTable> = { [Name in keyof Table]: Table[Name]["default"] };
 
+/** The range of a setting that a timer is set to. A timer that is set for longer fires at once. */
+export const timerRange = { max: 2 ** 31 - 1 };
+
 type Declared<Value> = Setting & { default: Value };
 
 export const setting = {

@@ -1,16 +1,15 @@
 import { boardLimits } from "#protocol/board/limits";
-import { type SettingsOf, setting } from "#protocol/settings";
+import { type SettingsOf, setting, timerRange } from "#protocol/settings";
 
 const MiB = 2 ** 20;
 const GiB = 2 ** 30;
-const timer = { max: 2 ** 31 - 1 };
 
 export const sqlSettings = {
   sqlBytesMax: setting.whole(boardLimits.sqlBytesMax, "Longest SQL text."),
   queryMsMax: setting.whole(
     boardLimits.queryMsMax,
     "Longest run of one query. Waiting and loading rows do not count.",
-    timer,
+    timerRange,
   ),
   queryMemoryBytesMax: setting.whole(512 * MiB, "Working memory of one query, beyond its board's rows.", {
     min: 16 * MiB,
@@ -28,13 +27,17 @@ export const sqlSettings = {
   queryBoardRunningMax: setting.whole(2, "Queries of one board that run at once."),
   queryWaitingMax: setting.whole(1024, "Queries that wait to run. When full, the longest queue gives way."),
   queryBoardWaitingMax: setting.whole(256, "Queries of one board that wait to run."),
-  queryWaitMsMax: setting.whole(20_000, "Longest wait to run, after which a query is `Overloaded`.", timer),
+  queryWaitMsMax: setting.whole(
+    20_000,
+    "Longest wait to run, after which a query is `Overloaded`.",
+    timerRange,
+  ),
   sqlCacheBytesMax: setting.whole(
     GiB,
     "Budget for the SQL copies of boards. The least recently queried are dropped first.",
   ),
   sqlBoardBytesMax: setting.whole(4 * GiB, "Largest SQL copy of the entities that one query names."),
-  sqlIdleMsMax: setting.whole(600_000, "How long an unused SQL copy or engine process is kept.", timer),
+  sqlIdleMsMax: setting.whole(600_000, "How long an unused SQL copy or engine process is kept.", timerRange),
   sqlProcessesMax: setting.whole(2, "Engine processes that boards share. Each starts when first needed."),
   sqlIsolatedProcessesMax: setting.whole(2, "Further engine processes, which each run one query alone."),
   sqlIsolationMs: setting.whole(

@@ -3,7 +3,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { factsOf } from "#authority/board/tables";
 import { rowTexts, schemaOf } from "#authority/board/views";
 import type { Cut } from "#authority/state/machine";
-import type { ExportLine } from "#protocol/board/changes";
+import type { ExportLine } from "#protocol/board/export";
 import { type Answer, respond } from "../respond.ts";
 import { answer, isFailure } from "./answers.ts";
 import { type Caller, identifyReader, msLeft } from "./gate.ts";

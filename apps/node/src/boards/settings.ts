@@ -1,6 +1,5 @@
 import { boardLimits } from "#protocol/board/limits";
-import { type SettingsOf, setting } from "#protocol/settings";
-import { timerRange } from "../timer-range.ts";
+import { type SettingsOf, setting, timerRange } from "#protocol/settings";
 
 const MiB = 1024 * 1024;
 

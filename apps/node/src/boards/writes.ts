@@ -131,21 +131,7 @@ function fromTheFuture({ now, settings }: WriteCall, sentAt: number): Failure | 
 }
 
 function contextOf({ now, actor, settings }: WriteCall): Context {
-  const { columnsMax, entitiesMax, changeBytesMax, boardBytesMax, keysMax, keyMsMax, mutationBytesMax } =
-    settings;
-  return {
-    now,
-    actor,
-    limits: {
-      columnsMax,
-      entitiesMax,
-      changeBytesMax,
-      boardBytesMax,
-      keysMax,
-      keyMsMax,
-      rowBytesMax: mutationBytesMax,
-    },
-  };
+  return { now, actor, limits: settings };
 }
 
 function enact(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Envelope<Receipt> {

@@ -1,5 +1,4 @@
-import { type SettingsOf, setting } from "#protocol/settings";
-import { timerRange } from "../timer-range.ts";
+import { type SettingsOf, setting, timerRange } from "#protocol/settings";
 
 export const nativeSettings = {
   ordinaryRequestsMax: setting.optionalWhole(

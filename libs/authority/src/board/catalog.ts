@@ -36,7 +36,7 @@ function fits(value: Json, type: ColumnType): boolean {
 }
 
 /** One entity's columns as a mutation on trial would leave them. */
-export class TrialEntity {
+class TrialEntity {
   readonly name: string;
   /** The columns that are new or changed; undefined while the stored entity needs no change at all. */
   changed: Map<string, Column> | undefined;

@@ -43,7 +43,9 @@ const forgetPerRecordMax = 256;
 /** Words, with none for a missing digest or count. A rejection's tag stands where a receipt's `seq` would. */
 function pack({ position, at, sentAt, digest, result }: Remembered): string {
   const rejected = typeof result === "string";
-  return [position, at, sentAt, digest, rejected ? result : result.seq, rejected ? "" : result.affected].join(" ");
+  return [position, at, sentAt, digest, rejected ? result : result.seq, rejected ? "" : result.affected].join(
+    " ",
+  );
 }
 
 function unpack(text: string): Remembered {

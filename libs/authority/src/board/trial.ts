@@ -9,7 +9,8 @@ import { quote, Rejection } from "./rejection.ts";
 import { rowsOf } from "./tables.ts";
 
 export interface TrialLimits extends CatalogLimits {
-  rowBytesMax: number;
+  /** Bounds a row too, so that each can be written again. */
+  mutationBytesMax: number;
   changeBytesMax: number;
   boardBytesMax: number;
 }
@@ -182,7 +183,7 @@ export class Trial {
   }
 
   #checkSize(entity: string, row: StoredRow): void {
-    const max = this.#limits.rowBytesMax;
+    const max = this.#limits.mutationBytesMax;
     if (Buffer.byteLength(JSON.stringify(row)) <= max) return;
     throw new Rejection(
       "LimitExceeded",
@@ -190,7 +191,7 @@ export class Trial {
       {
         entity,
         id: row.id,
-        limit: "rowBytesMax",
+        limit: "mutationBytesMax",
         max,
       },
     );

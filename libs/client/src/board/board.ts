@@ -1,4 +1,4 @@
-import type { ExportLine } from "#protocol/board/changes";
+import type { ExportLine } from "#protocol/board/export";
 import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Input, Value } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";

@@ -1,16 +1,7 @@
-import { z } from "zod";
-import type { ExportLine } from "#protocol/board/changes";
-import { column, name, position, storedRow } from "#protocol/board/rows";
+import { type ExportLine, exportLine } from "#protocol/board/export";
 import { causeOf } from "../http/transport.ts";
 import type { Link, StreamOptions } from "./link.ts";
 import { parseJson, ReadError } from "./replies.ts";
-
-const exportLine: z.ZodType<ExportLine> = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("begin"), version: z.literal(1), board: z.string(), watermark: position }),
-  z.object({ kind: z.literal("entity"), entity: name, columns: z.array(column), rowCount: position }),
-  z.object({ kind: z.literal("row"), row: storedRow }),
-  z.object({ kind: z.literal("end"), rowCount: position }),
-]);
 
 /** Yields every line up to `end`, or throws. It never resumes, since a new stream has a new watermark. */
 export async function* exportBoard(

@@ -1,7 +1,6 @@
 import type { Json } from "../json.ts";
-import type { BoardError } from "./errors.ts";
 import type { SchemaStep } from "./mutations.ts";
-import type { Column, Row, StoredRow } from "./rows.ts";
+import type { Row, StoredRow } from "./rows.ts";
 
 /**
  * Rows as they now stand, whole. `before` has an item for each row that existed: its id, its former `_seq`
@@ -34,19 +33,6 @@ export type Change = { seq: number; actor?: string } & (
   | { kind: "batch"; payload: { steps: ChangeStep[] } & Stamp }
   | { kind: "schema"; payload: { steps: SchemaStep[] } & Stamp }
 );
-
-/** The events of `GET /watch`. Each but `error` carries an `id:` to resume from, and `error` ends the stream. */
-export type WatchEvent =
-  | { event: "change"; data: Change }
-  | { event: "resync"; data: { from: number } }
-  | { event: "error"; data: BoardError };
-
-/** The lines of `GET /export`, which is JSON Lines. An export without its `end` line was cut off. */
-export type ExportLine =
-  | { kind: "begin"; version: 1; board: string; watermark: number }
-  | { kind: "entity"; entity: string; columns: Column[]; rowCount: number }
-  | { kind: "row"; row: StoredRow } // Of the entity named last.
-  | { kind: "end"; rowCount: number };
 
 /** The value of `GET /boards?prefix=&after=&limit=`, in the order of the ids. */
 export interface BoardList {

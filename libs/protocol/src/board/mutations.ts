@@ -2,7 +2,7 @@ import { z } from "zod";
 import { defaultEntity, lengthMax } from "./limits.ts";
 import { columnType, json, mapOf, name, position, row, rowId } from "./rows.ts";
 
-export const idempotencyKey = z.string().min(1).max(lengthMax.key);
+const idempotencyKey = z.string().min(1).max(lengthMax.key);
 const entity = name.default(defaultEntity);
 const expect = mapOf(position, "row ids and the _seq expected of each").optional();
 
@@ -43,7 +43,7 @@ const step = z.discriminatedUnion("kind", [
 ]);
 export type Step = z.output<typeof step>;
 
-export const schemaStep = z.discriminatedUnion("kind", [
+const schemaStep = z.discriminatedUnion("kind", [
   z.strictObject({
     kind: z.literal("declare"),
     entity,
@@ -114,7 +114,9 @@ export function mutationContent({ procedure, input }: Mutation): string {
 function sortedJson(value: unknown): string {
   if (typeof value === "string") return quoted(value);
   if (typeof value !== "object" || value === null) return String(value);
-  return Array.isArray(value) ? `[${value.map(sortedJson).join(",")}]` : sortedFields(value, Object.keys(value));
+  return Array.isArray(value)
+    ? `[${value.map(sortedJson).join(",")}]`
+    : sortedFields(value, Object.keys(value));
 }
 
 function sortedFields(value: object, names: string[]): string {

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { ExportLine } from "../board/changes.ts";
 import { boardErrors } from "../board/errors.ts";
+import { exportLine } from "../board/export.ts";
 import { boardError, boardList, change, procedureInputs, procedureValues } from "../board/procedures.ts";
-import { column, position, storedRow } from "../board/rows.ts";
+import { position } from "../board/rows.ts";
 import { type Procedure, procedureVerbs, type Verb } from "../board/verbs.ts";
 import { header } from "../headers.ts";
 import type { JsonObject } from "../json.ts";
@@ -37,13 +37,6 @@ const summaries: Record<Procedure, string> = {
   "board.drop": "Drop the board",
   "board.reopen": "Reopen a dropped board",
 };
-
-const exportLine = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("begin"), version: z.literal(1), board: z.string(), watermark: position }),
-  z.object({ kind: z.literal("entity"), entity: z.string(), columns: z.array(column), rowCount: position }),
-  z.object({ kind: z.literal("row"), row: storedRow }),
-  z.object({ kind: z.literal("end"), rowCount: position }),
-]) satisfies z.ZodType<ExportLine>;
 
 const boardId = { type: "string", pattern: logNamePattern.source };
 const board = parameter(

@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { expect, test } from "vitest";
-import { Random } from "../simulation/world/random.ts";
+import { Random } from "../random.ts";
 
 const firstSeed = Number(process.env.LAKEFRONT_FUZZ_FROM ?? 1);
 const rounds = Number(process.env.LAKEFRONT_FUZZ_ROUNDS ?? 1);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
 import { findJsonLoss } from "#client/exact-json";
 import { parseStrictJson } from "#protocol/strict-json";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { damage, digits, fuzz, several, soup } from "./fuzz.ts";
 
 const depthMax = 4;

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { Command } from "commander";
 import { root } from "../../../scripts/project.mjs";
-import { wholeNumber } from "./arguments.ts";
+import { wholeNumber } from "../arguments.ts";
 
 const { rounds, from, only } = new Command("npm run fuzz --")
   .description("Fuzzes the parsers for longer than `npm test` does, which runs the round of seed 1.")

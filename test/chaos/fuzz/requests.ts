@@ -5,7 +5,7 @@ import { mutationContent } from "#protocol/board/mutations";
 import { decodeBase64 } from "#protocol/transit/blocks";
 import { parseHint } from "#protocol/transit/hints";
 import { parseCommandEnvelope, parseSignedQuery } from "#protocol/transit/parse";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { damage, digits, fuzz, garble, several, soup } from "./fuzz.ts";
 
 const golden = JSON.parse(

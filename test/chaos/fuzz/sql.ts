@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { afterAll } from "vitest";
 import { expandTokens } from "#sql/tokens";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { fuzz, several, soup } from "./fuzz.ts";
 
 const duckdb = await DuckDBInstance.create(":memory:", { threads: "1", enable_external_access: "false" });

@@ -9,7 +9,7 @@ import { parseAddress } from "#journal/address";
 import { isIntact, sealEntry } from "#journal/entry";
 import { decodeEntry, encodeEntry } from "#journal/redis/encoding";
 import { OperatorError } from "#protocol/operator-error";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { damage, fuzz, garble, several, soup } from "./fuzz.ts";
 
 const awkward = [..."a1:/@?#%+,&= \\[]é\n", "%41", "..", "😀"];

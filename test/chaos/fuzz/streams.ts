@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createParser } from "eventsource-parser";
 import { type Frame, FrameReader, FrameWriter } from "#protocol/trunk";
 import { BlockSplitter } from "#router/watch/blocks";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { chunked, damage, fuzz, several, soup } from "./fuzz.ts";
 
 /** As a node writes them, with data that looks like the framing around it. */

@@ -32,7 +32,7 @@ class Versions {
   }
 }
 
-export const rowsOf = (action: BoardAction) => ("to" in action ? [action.row, action.to] : [action.row]);
+const rowsOf = (action: BoardAction) => ("to" in action ? [action.row, action.to] : [action.row]);
 
 /** The rows that an action leaves, or the error that it must get. */
 function perform(action: BoardAction, rowAt: RowAt): Record<string, number | null> | string {

@@ -1,4 +1,4 @@
-import { type Answer, type Violation, verdictOf, type Write } from "./format.ts";
+import { type Answer, isInDoubt, type Violation, verdictOf, type Write } from "./format.ts";
 
 const sameVerdict = (a: Answer, b: Answer) =>
   a.outcome === "accepted" ? b.outcome === "accepted" && a.position === b.position : a.outcome === b.outcome;
@@ -22,12 +22,7 @@ export function* checkOutcomes(writes: Write<unknown>[], applied: number[]): Gen
     if (verdict) {
       const later = write.answers.filter(({ outcome }) => outcome !== "uncertain");
       if (!later.every((answer) => sameVerdict(verdict, answer))) yield found("changed answer");
-    } else if (write.identified && !isForgotten(write)) yield found("unresolved");
+    } else if (write.identified && isInDoubt(write)) yield found("unresolved");
   }
   for (const id of times.keys()) yield { lie: "phantom", detail: `write ${id} was applied, but never sent` };
-}
-
-function isForgotten({ answers }: Write<unknown>) {
-  const last = answers.at(-1);
-  return last?.outcome === "uncertain" && last.error === "HistoryReclaimed";
 }

@@ -15,7 +15,8 @@ const groundsForRejection = new Set([
 ]);
 
 /** Holds every answer and read to the inputs that each process turned out to have been given. */
-export function* checkRealm({ writes, reads, inputs, effects }: RealmHistory): Generator<Violation> {
+export function* checkRealm(history: RealmHistory): Generator<Violation> {
+  const { writes, reads, inputs, inboxesFill, effects } = history;
   yield* checkOutcomes(writes, Object.values(inputs).flat());
 
   const byId = new Map(writes.map((write) => [write.id, write]));
@@ -61,9 +62,9 @@ export function* checkRealm({ writes, reads, inputs, effects }: RealmHistory): G
 
   for (const write of writes) {
     const verdict = verdictOf(write);
-    if (verdict?.outcome === "rejected" && !groundsForRejection.has(verdict.error)) {
-      yield { lie: "groundless rejection", detail: JSON.stringify(write) };
-    }
+    if (verdict?.outcome !== "rejected" || groundsForRejection.has(verdict.error)) continue;
+    if (inboxesFill && verdict.error === "InboxFull") continue;
+    yield { lie: "groundless rejection", detail: JSON.stringify(write) };
   }
 
   if (effects) yield* checkEffects(effects);

@@ -142,6 +142,7 @@ const realmLies: Tampering[] = [
     "groundless rejection",
     (h) => (h.writes[2].answers[1].error = "AccessDenied"),
   ],
+  ["a full inbox that had room", "groundless rejection", (h) => (h.writes[2].answers[1].error = "InboxFull")],
   ["an input that nobody sent", "phantom", (h) => h.inputs.q.push(99)],
   [
     "a receipt that is taken back",
@@ -234,10 +235,15 @@ test("the checkers import nothing of the product", () => {
     "check-outcomes",
     "check-linearizable",
   ];
-  for (const file of files) {
+  const allowed = [
+    ...files.map((file) => `./${file}.ts`),
+    "#harness/succeed",
+    "../../../infra/tools/provide.mjs",
+  ];
+  const imported = files.flatMap((file) => {
     const source = readFileSync(join(import.meta.dirname, `${file}.ts`), "utf8");
-    for (const [, name] of source.matchAll(/from "([^"]+)"/g)) {
-      expect(name).toMatch(/^(node:|\.\/[\w-]+\.ts$|#harness\/succeed$|.*\/infra\/tools\/)/);
-    }
-  }
+    return Array.from(source.matchAll(/(?:from |import[ (])"([^"]+)"/g), ([, name]) => name);
+  });
+  expect(imported).toContain("./format.ts");
+  expect(imported.filter((name) => !name.startsWith("node:") && !allowed.includes(name))).toEqual([]);
 });

@@ -84,6 +84,8 @@ export interface RealmHistory extends Operations<RealmAction, RealmSeen> {
   surface: "realm";
   /** The writes that each process was given, in order: its inbox, or what its turns passed on. Read last. */
   inputs: Record<string, number[]>;
+  /** Whether an inbox was small enough to be found full. */
+  inboxesFill?: boolean;
   /** Effects that are not idempotent: the write that caused each run, and the results that the realm recorded. */
   effects?: { ran: number[]; results: { write: number; status: string }[]; expected: number[] };
 }
@@ -114,4 +116,13 @@ export interface Violation {
 /** The first answer that is not uncertain. */
 export function verdictOf({ answers }: Write<unknown>) {
   return answers.find((answer) => answer.outcome !== "uncertain");
+}
+
+export function isForgotten(answer: Answer | undefined): boolean {
+  return answer?.outcome === "uncertain" && answer.error === "HistoryReclaimed";
+}
+
+/** Whether it has no verdict, though asking again could give it one. */
+export function isInDoubt(write: Write<unknown>): boolean {
+  return !verdictOf(write) && !isForgotten(write.answers.at(-1));
 }

@@ -1,5 +1,5 @@
 import { decodeValue, encodeValue } from "#client/transit/json-values";
-import type { CommandOutcome, PendingCommand } from "#client/transit/outcomes";
+import { type CommandOutcome, type PendingCommand, RealmError } from "#client/transit/outcomes";
 import type { Realm } from "#client/transit/realm";
 import type { Outcome, RealmAction, RealmSeen, Write } from "./format.ts";
 import { Recorder } from "./recorder.ts";
@@ -7,6 +7,11 @@ import { Recorder } from "./recorder.ts";
 export function outcomeOf(result: CommandOutcome): Outcome {
   if (result.outcome === "accepted") return { outcome: "accepted", position: result.value.position };
   return { outcome: result.outcome, error: result.error.code };
+}
+
+/** A query may fail under a fault. Anything else that is thrown is a bug. */
+export function unlessUnanswered(error: unknown): undefined {
+  if (!(error instanceof RealmError)) throw error;
 }
 
 /** Every input that waits in a process's inbox, which is all that it was given if nothing runs it. */

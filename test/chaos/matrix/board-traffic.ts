@@ -8,13 +8,12 @@ import type { Member } from "#harness/cluster";
 import { until } from "#harness/until";
 import { BoardCalls, feedEntryOf, pickAction, unlessUnreadable } from "../history/board-calls.ts";
 import { type BoardAction, type BoardHistory, type FeedEntry, verdictOf } from "../history/format.ts";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { patience, type Rig } from "./rig.ts";
 import { type Pace, Traffic } from "./traffic.ts";
 
 /** Porcupine's search doubles with each operation that overlaps another on a row. */
 const callersPerPair = 4;
-const idsPerRound = 1_000_000;
 
 type Style = "fresh key" | "prepared" | "unkeyed";
 
@@ -36,8 +35,8 @@ export class BoardTraffic extends Traffic {
     random: Random,
   ) {
     super(random);
-    this.calls = new BoardCalls(`round_${rig.nextId}`, rig.nextId);
-    rig.nextId += idsPerRound;
+    const firstId = rig.reserveIds();
+    this.calls = new BoardCalls(`round_${firstId}`, firstId);
     this.patient = connect({ url: rig.url, retry: patience.patient }).board(board);
     const policy = { ...defaultRetryPolicy, attemptMsMax: 2 * patience.hasty.attemptMsMax };
     this.unkeyed = new Link(new Endpoint(rig.url, nodeRuntime), undefined, policy);

@@ -3,12 +3,13 @@ import { startRedisCluster } from "#harness/redis-cluster";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { keysOf } from "#journal/redis/keys";
-import { Random } from "../simulation/world/random.ts";
+import { Random } from "../random.ts";
 import { recipeOf, schemeAndFlags, wordsAfter } from "./manual.ts";
-import { kill } from "./process-faults.ts";
+import { killInDoubt } from "./process-faults.ts";
 import { errorsSent, wipe } from "./redis-faults.ts";
 import { Rig, realmName, rigTools } from "./rig.ts";
 import { Round } from "./round.ts";
+import { expectNoLie } from "./scenario.ts";
 import { expectNoService } from "./service.ts";
 
 const test = await testWith(...rigTools);
@@ -50,7 +51,7 @@ test("the servers run as docs/journal.md says", async () => {
 test("a wiped shard's logs are refused and never taken for empty, while the other shards serve", async () => {
   await Round.run(rig, new Random(1), async (round) => {
     const restore = await wipe(await masterOf("realm", realmName));
-    await expectNoService(rig, { board: rig.boards[0], realm: true });
+    await expectNoService(rig, rig.boards[0]);
     await round.boards[1].advance(20);
     await restore();
   });
@@ -86,15 +87,20 @@ test("a master that is killed under load is replaced by vote, and costs no ackno
         .map((server) => server.command("CONFIG", "SET", "cluster-node-timeout", ms)),
     );
 
-  await Round.run(rig, new Random(3), async (round) => {
-    const restart = await kill(old);
-    // Only for the vote: on a busy machine a timeout this short would depose living masters too.
-    await setTimeoutOf(1500);
-    await until("the replica has won the vote", async () => (await heir.info("role")) === "master");
-    await setTimeoutOf(15_000);
-    // The heir acknowledges nothing until it has a replica of its own.
-    await restart();
-    await until("the old master follows", async () => (await old.info("master_link_status")) === "up");
-    expect(round.doubts.realm).toBeGreaterThan(0);
+  await expectNoLie(rig, {
+    name: "kill a master",
+    causesDoubt: true,
+    async inject(round) {
+      const restart = await killInDoubt(old, round);
+      // Only for the vote: on a busy machine a timeout this short would depose living masters too.
+      await setTimeoutOf(1500);
+      await until("the replica has won the vote", async () => (await heir.info("role")) === "master");
+      await setTimeoutOf(15_000);
+      // The heir acknowledges nothing until it has a replica of its own.
+      return async () => {
+        await restart();
+        await until("the old master follows", async () => (await old.info("master_link_status")) === "up");
+      };
+    },
   });
 });

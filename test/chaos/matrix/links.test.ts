@@ -1,9 +1,9 @@
 import { beforeAll, describe, expect } from "vitest";
 import { startRedis } from "#harness/redis";
 import { testWith } from "#harness/tools";
-import { suffer } from "./fault.ts";
 import { linkFaults, probe, tiers, toxins } from "./link-faults.ts";
 import { Rig, rigTools } from "./rig.ts";
+import { expectNoLie } from "./scenario.ts";
 
 const test = await testWith(...rigTools);
 
@@ -20,9 +20,7 @@ describe.each(tiers)("%s", (tier) => {
   });
 
   for (const [seed, fault] of linkFaults(tier, "every link").entries()) {
-    test(`${fault.name}: writes are left in doubt, and no answer is a lie`, async () => {
-      const { board, realm } = await suffer(rig, fault, seed);
-      expect(Math.min(board, realm)).toBeGreaterThan(0);
-    });
+    test(`${fault.name}: writes are left in doubt, and no answer is a lie`, () =>
+      expectNoLie(rig, fault, seed));
   }
 });

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { until } from "#harness/until";
 import { inboxOf } from "../history/realm-calls.ts";
-import { Random } from "../simulation/world/random.ts";
+import { Random } from "../random.ts";
 import { type Rig, realmName } from "./rig.ts";
 import { Round } from "./round.ts";
 import { expectNoService } from "./service.ts";
@@ -62,7 +62,7 @@ export async function expectLossHandled(rig: Rig, failover: StaleFailover) {
   }
   // The quarantine is in the journal, so a node that remembers nothing keeps it too.
   await rig.cluster.nodes[0].restart();
-  await expectNoService(rig, { board: name, realm: true, error: "LogQuarantined" });
+  await expectNoService(rig, name, "LogQuarantined");
   expect(await board.resolve(lost.saved)).toMatchObject({ outcome: "uncertain" });
 
   const accepted = await rig.operate("accept-loss", "--all");

@@ -6,7 +6,7 @@ import { until } from "#harness/until";
 import type { Fault, Heal } from "./fault.ts";
 import type { Round } from "./round.ts";
 
-export interface Victim {
+interface Victim {
   program: Program;
   start(): Promise<unknown>;
 }
@@ -20,20 +20,27 @@ export async function kill(victim: Victim): Promise<Heal> {
   return () => victim.start();
 }
 
-async function stateOf(pid: number) {
-  return (await succeed("ps", ["-o", "stat=", "-p", `${pid}`])).trim();
-}
-
-async function stop(pid: number) {
-  process.kill(pid, "SIGSTOP");
-  await until("the system says that the process is stopped", async () =>
-    (await stateOf(pid)).startsWith("T"),
-  );
-}
-
 export async function freeze({ program }: Victim): Promise<Heal> {
-  await stop(program.pid);
+  program.freeze();
+  await until("the system says that the process is stopped", async () =>
+    (await succeed("ps", ["-o", "stat=", "-p", `${program.pid}`])).trim().startsWith("T"),
+  );
   return async () => program.thaw();
+}
+
+/** It dies in the state of the instant at which it was stopped, and more writes are on their way to it by then. */
+export async function killBusy(victim: Victim, { pace }: Round): Promise<Heal> {
+  if (pace.stallMs > 0) {
+    victim.program.freeze();
+    await pause(pace.stallMs);
+  }
+  return kill(victim);
+}
+
+/** For a kill that is too costly to repeat: it cannot miss. */
+export async function killInDoubt(victim: Victim, round: Round): Promise<Heal> {
+  await round.provoke("doubts", () => freeze(victim));
+  return kill(victim);
 }
 
 /** The node that the router favours for the first board, or any if it cannot say. */
@@ -51,10 +58,10 @@ const victims = {
 };
 
 export const processFaults: Fault[] = Object.entries(victims).flatMap(([kind, pick]) =>
-  [kill, freeze].map((strike) => ({
-    name: `${strike.name} a ${kind}`,
+  Object.entries({ kill: killBusy, freeze }).map(([verb, strike]) => ({
+    name: `${verb} a ${kind}`,
     causesDoubt: kind !== "worker",
-    inject: async (round: Round) => strike(await pick(round)),
+    inject: async (round: Round) => strike(await pick(round), round),
   })),
 );
 
@@ -68,39 +75,3 @@ export const drainFault: Fault = {
     return () => node.start();
   },
 };
-
-async function sqlChildrenOf({ program }: Member) {
-  const lines = (await succeed("ps", ["-A", "-ww", "-o", "pid=,ppid=,args="])).split("\n");
-  return lines
-    .map((line) => line.trim().split(/\s+/))
-    .filter(([, parent, ...args]) => Number(parent) === program.pid && `${args}`.includes("sql-child"))
-    .map(([pid]) => Number(pid));
-}
-
-/** The query in hand must still be answered, by another child, and it joins the history. */
-export const sqlFaults: Fault[] = (["kill", "freeze"] as const).map((strike) => ({
-  name: `${strike} a SQL child`,
-  causesDoubt: false,
-  async inject(round) {
-    const node = round.random.pick(round.rig.cluster.nodes);
-    const [traffic] = round.boards;
-    const child = await until("the node has a SQL child", async () => {
-      await traffic.scanOn(node);
-      return (await sqlChildrenOf(node))[0];
-    });
-    await stop(child);
-    const scan = traffic.scanOn(node);
-    if (strike === "kill") {
-      // Stopped first, so that it dies with the query in hand.
-      await Promise.race([scan, pause(50)]);
-      process.kill(child, "SIGKILL");
-    }
-    return async () => {
-      await scan;
-      await until("the child is gone", async () => {
-        await traffic.scanOn(node);
-        return !(await sqlChildrenOf(node)).includes(child);
-      });
-    };
-  },
-}));

@@ -6,13 +6,14 @@ import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { checkHistory } from "../history/check.ts";
 import { verdictOf } from "../history/format.ts";
-import { Random } from "../simulation/world/random.ts";
-import { suffer } from "./fault.ts";
-import { freeze, processFaults, sqlFaults } from "./process-faults.ts";
+import { Random } from "../random.ts";
+import { freeze, processFaults } from "./process-faults.ts";
 import { redisAilments, redisOutages, wipe } from "./redis-faults.ts";
 import { Rig, rigTools } from "./rig.ts";
 import { Round } from "./round.ts";
+import { expectNoLie } from "./scenario.ts";
 import { expectNoService } from "./service.ts";
+import { sqlFaults } from "./sql-faults.ts";
 
 const test = await testWith(...rigTools);
 
@@ -27,10 +28,8 @@ beforeAll(async () => {
 });
 
 for (const [seed, fault] of [...processFaults, ...sqlFaults, ...redisOutages, ...redisAilments].entries()) {
-  test(`${fault.name}: ${fault.causesDoubt ? "writes are left in doubt, and " : ""}no answer is a lie`, async () => {
-    const { board, realm } = await suffer(rig, fault, seed);
-    expect(Math.min(board, realm)).toBeGreaterThanOrEqual(fault.causesDoubt ? 1 : 0);
-  });
+  test(`${fault.name}: ${fault.causesDoubt ? "writes are left in doubt, and " : ""}no answer is a lie`, () =>
+    expectNoLie(rig, fault, seed));
 }
 
 test("a worker that was taken for dead and comes back doubles no turn and no effect", async () => {
@@ -48,8 +47,10 @@ test("a worker that was taken for dead and comes back doubles no turn and no eff
 test("a wiped Redis is never taken for empty boards and realms, and no node starts on it", async () => {
   await Round.run(rig, new Random(1), async () => {
     const restore = await wipe(rig.redis);
-    await expectNoService(rig, { board: rig.boards[0], realm: true });
-    const node = await rig.operate("node", "--id", "late", "--port", "0");
+    const [node] = await Promise.all([
+      rig.operate("node", "--id", "late", "--port", "0"),
+      expectNoService(rig, rig.boards[0]),
+    ]);
     expect(node).toMatchObject({ code: 1, stderr: expect.stringMatching(/lakefront init/) });
     await restore();
   });

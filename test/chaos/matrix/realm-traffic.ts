@@ -1,18 +1,12 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { type Realm, RealmError } from "#client/node";
+import type { Realm } from "#client/node";
 import { until } from "#harness/until";
 import type { RealmHistory } from "../history/format.ts";
-import { inboxOf, RealmCalls } from "../history/realm-calls.ts";
-import type { Random } from "../simulation/world/random.ts";
+import { inboxOf, RealmCalls, unlessUnanswered } from "../history/realm-calls.ts";
+import type { Random } from "../random.ts";
 import type { Rig } from "./rig.ts";
 import { type Pace, Traffic } from "./traffic.ts";
 import { hasEffect } from "./workers.ts";
-
-const idsPerRound = 1_000_000;
-
-function unlessUnreadable(error: unknown) {
-  if (!(error instanceof RealmError)) throw error;
-}
 
 /** Senders to a few new processes, whose turns the rig's workers take. */
 export class RealmTraffic extends Traffic {
@@ -26,17 +20,18 @@ export class RealmTraffic extends Traffic {
     { bulkSenders, restMsMax }: Pace,
   ) {
     super(random);
-    this.firstId = rig.nextId;
-    rig.nextId += idsPerRound;
+    this.firstId = rig.reserveIds();
     this.calls = new RealmCalls("relay", this.firstId);
     this.processes = ["p", "q", "r"].map((name) => `${this.firstId}/${name}`);
     writeFileSync(rig.effectsFile, "");
 
-    const { patient, hasty, direct } = rig.senders;
+    const { patient, hasty, rivals, loners } = rig.senders;
     for (const realm of [patient, hasty, hasty, hasty]) this.seat("the router", realm, restMsMax);
     for (let sender = 0; sender < bulkSenders; sender++) this.seat("the router", patient, restMsMax);
-    for (const [index, realm] of direct.entries())
-      this.seat(rig.cluster.nodes[index].id, realm, 2 * restMsMax);
+    for (const [index, { id }] of rig.cluster.nodes.entries()) {
+      this.seat(id, rivals[index], 2 * restMsMax);
+      this.repeat(2 * restMsMax, () => this.send(loners[index]));
+    }
   }
 
   /** Call it once the senders have stopped. It lets the workers finish, reads every node, and then the sinks. */
@@ -80,15 +75,20 @@ export class RealmTraffic extends Traffic {
 
   private seat(via: string, realm: Realm, restMsMax: number) {
     const { calls, random } = this;
-    this.repeat(restMsMax, async () => {
-      const process = random.pick(this.processes);
-      if (random.chance(0.2)) return calls.inspect(via, realm, process).catch(unlessUnreadable);
-      const sentAt = random.chance(0.2) ? Date.now() : undefined;
-      const { write, pending } = await calls.send(realm, process, sentAt);
-      this.noteDoubt(write);
-      const verdict = await this.conclude(write, pending && (() => calls.settle(realm, write, pending)));
-      if (sentAt && verdict?.outcome === "accepted")
-        await calls.duplicate(this.rig.senders.patient, write, sentAt);
-    });
+    this.repeat(restMsMax, () =>
+      random.chance(0.2)
+        ? calls.inspect(via, realm, random.pick(this.processes)).catch(unlessUnanswered)
+        : this.send(realm),
+    );
+  }
+
+  private async send(realm: Realm) {
+    const { calls, random } = this;
+    const sentAt = random.chance(0.2) ? Date.now() : undefined;
+    const { write, pending } = await calls.send(realm, random.pick(this.processes), sentAt);
+    this.noteDoubt(write);
+    const verdict = await this.conclude(write, pending && (() => calls.settle(realm, write, pending)));
+    if (sentAt && verdict?.outcome === "accepted")
+      await calls.duplicate(this.rig.senders.patient, write, sentAt);
   }
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { RedisServer } from "#harness/redis";
 import { until } from "#harness/until";
 import type { Fault, Heal } from "./fault.ts";
-import { freeze, kill } from "./process-faults.ts";
+import { freeze, kill, killBusy } from "./process-faults.ts";
 
 /** How many errors with this code the server has sent since it started. */
 export async function errorsSent(redis: RedisServer, code: string) {
@@ -39,7 +39,7 @@ export const redisOutages: Fault[] = [
   {
     name: "kill Redis and restart it from its file",
     causesDoubt: true,
-    inject: ({ rig }) => kill(rig.redis),
+    inject: (round) => killBusy(round.rig.redis, round),
   },
   { name: "freeze Redis", causesDoubt: true, inject: ({ rig }) => freeze(rig.redis) },
 ];
@@ -49,12 +49,14 @@ export const redisAilments: Fault[] = [
   {
     name: "fill Redis's memory",
     causesDoubt: false,
-    async inject({ rig: { redis } }) {
+    async inject(round) {
+      const { redis } = round.rig;
       const used = Number(await redis.info("used_memory"));
-      await provoking(redis, "OOM", async () => {
+      const fill = async () => {
         await redis.command("CONFIG", "SET", "maxmemory", used + ballastBytes / 2);
         await redis.command("SETRANGE", "ballast", ballastBytes, "x");
-      });
+      };
+      await round.provoke("setbacks", () => provoking(redis, "OOM", fill));
       return async () => {
         await redis.command("DEL", "ballast");
         await redis.command("CONFIG", "SET", "maxmemory", 0);
@@ -69,5 +71,9 @@ export const redisAilments: Fault[] = [
       return async () => {};
     },
   },
-  { name: "wipe Redis", causesDoubt: false, inject: ({ rig }) => wipe(rig.redis) },
+  {
+    name: "wipe Redis",
+    causesDoubt: false,
+    inject: (round) => round.provoke("setbacks", () => wipe(round.rig.redis)),
+  },
 ];

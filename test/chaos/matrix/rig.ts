@@ -11,6 +11,8 @@ import { WorkerProcess } from "./workers.ts";
 export const rigTools = ["redis-server", "toxiproxy-server", porcupine];
 export const realmName = "chaos";
 
+const idsPerRound = 1_000_000;
+
 export const patience = {
   /** Outlasts any fault. */
   patient: { backoffMsMin: 10, backoffMsMax: 100 },
@@ -47,12 +49,14 @@ export class Rig {
   /** These two reach the router by no proxy. They prepare and audit. */
   client!: Client;
   root!: Realm;
-  /** Callers of the realm. `direct` has one for each node, and they share a key, so their sequences collide. */
-  senders!: { patient: Realm; hasty: Realm; direct: Realm[] };
-  /** Write ids are never used twice in one rig. */
-  nextId = 1;
+  /**
+   * Callers of the realm. Each node has one of `rivals`, which share a key, so their sequences collide, and one of
+   * `loners`, which have a key each, so whatever they have in flight is a command.
+   */
+  senders!: { patient: Realm; hasty: Realm; rivals: Realm[]; loners: Realm[] };
   /** Writes of earlier rounds that are still in doubt, and so may land in a later one. */
   readonly strays = new Set<number>();
+  private idsReserved = 0;
   private readonly rootKey = generateKey();
 
   private constructor(readonly options: RigOptions) {
@@ -73,6 +77,11 @@ export class Rig {
   /** The router, through its proxy. */
   get url() {
     return this.links["client to router"][0].url;
+  }
+
+  /** The first of a range of write ids that nothing else in this rig uses. */
+  reserveIds() {
+    return 1 + idsPerRound * this.idsReserved++;
   }
 
   /** Runs an operator's command on the journal. */
@@ -135,11 +144,14 @@ export class Rig {
       const { principal } = enrolled.value;
       return (url: string, retry: object) => connectRealm({ url, realm: realmName, principal, key, retry });
     };
-    const direct = await enroll("direct");
+    const { nodes } = this.cluster;
+    const names = ["patient", "hasty", "rival", ...nodes.map(({ id }) => id)];
+    const [patient, hasty, rival, ...loners] = await Promise.all(names.map(enroll));
     this.senders = {
-      patient: (await enroll("patient"))(this.url, patience.patient),
-      hasty: (await enroll("hasty"))(this.url, patience.hasty),
-      direct: this.cluster.nodes.map((node) => direct(node.url, patience.hasty)),
+      patient: patient(this.url, patience.patient),
+      hasty: hasty(this.url, patience.hasty),
+      rivals: nodes.map(({ url }) => rival(url, patience.hasty)),
+      loners: nodes.map(({ url }, index) => loners[index](url, patience.hasty)),
     };
 
     this.effectsFile = join(this.cluster.folder, "effects");

@@ -1,16 +1,17 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { until } from "#harness/until";
 import { checkHistory } from "../history/check.ts";
 import { checkLinearizable } from "../history/check-linearizable.ts";
 import type { History, Violation } from "../history/format.ts";
-import type { Random } from "../simulation/world/random.ts";
+import type { Random } from "../random.ts";
 import { BoardTraffic } from "./board-traffic.ts";
 import { RealmTraffic } from "./realm-traffic.ts";
 import type { Rig } from "./rig.ts";
 import type { Pace } from "./traffic.ts";
 
 const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
-const gentle: Pace = { bulkCallers: [], bulkSenders: 0, restMsMax: 20 };
+const gentle: Pace = { bulkCallers: [], bulkSenders: 0, restMsMax: 20, stallMs: 60 };
 
 /** Traffic on both surfaces, from its start to its check. */
 export class Round {
@@ -20,17 +21,18 @@ export class Round {
   private constructor(
     readonly rig: Rig,
     readonly random: Random,
+    readonly pace: Pace,
     readonly boards: BoardTraffic[],
     readonly realm: RealmTraffic,
   ) {}
 
-  static async start(rig: Rig, random: Random, pace = gentle) {
+  private static async start(rig: Rig, random: Random, pace: Pace) {
     const boards = await Promise.all(rig.boards.map((board) => BoardTraffic.start(rig, board, random, pace)));
-    return new Round(rig, random, boards, new RealmTraffic(rig, random, pace));
+    return new Round(rig, random, pace, boards, new RealmTraffic(rig, random, pace));
   }
 
   /** Runs `body`, which must heal what it breaks, and then checks. It throws, and keeps the evidence, at any lie. */
-  static async run(rig: Rig, random: Random, body: (round: Round) => Promise<unknown>, pace?: Pace) {
+  static async run(rig: Rig, random: Random, body: (round: Round) => Promise<unknown>, pace = gentle) {
     const round = await Round.start(rig, random, pace);
     let histories: History[] | undefined;
     try {
@@ -61,8 +63,22 @@ export class Round {
     return this.traffic.reduce((sum, { calls }) => sum + calls.writes.length + calls.reads.length, 0);
   }
 
-  get doubts() {
-    return { board: this.boards.reduce((sum, { doubts }) => sum + doubts, 0), realm: this.realm.doubts };
+  /** Answers a function that tells how many there have been on each surface from now on. */
+  count(what: "doubts" | "setbacks") {
+    const totals = () => [this.boards.reduce((sum, board) => sum + board[what], 0), this.realm[what]];
+    const before = totals();
+    return () => {
+      const [board, realm] = totals().map((total, index) => total - before[index]);
+      return { board, realm };
+    };
+  }
+
+  /** Runs `cause`, and waits until both surfaces have had more of these. */
+  async provoke<Result>(what: "doubts" | "setbacks", cause: () => Promise<Result>) {
+    const since = this.count(what);
+    const result = await cause();
+    await until(`both surfaces have had ${what}`, () => since().board > 0 && since().realm > 0);
+    return result;
   }
 
   note(event: string) {

@@ -5,13 +5,11 @@ import type { RedisServer } from "#harness/redis";
 import { startSentinel } from "#harness/redis-sentinel";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
-import { Random } from "../simulation/world/random.ts";
-import { type Fault, suffer } from "./fault.ts";
 import { expectLossHandled } from "./loss.ts";
 import { recipeOf, schemeAndFlags } from "./manual.ts";
-import { freeze, kill } from "./process-faults.ts";
+import { freeze, kill, killInDoubt } from "./process-faults.ts";
 import { Rig, rigTools } from "./rig.ts";
-import { Round } from "./round.ts";
+import { expectNoLie } from "./scenario.ts";
 
 const test = await testWith(...rigTools);
 const recipe = recipeOf("Sentinel");
@@ -57,12 +55,12 @@ test("the servers run as docs/journal.md says", () => {
 });
 
 test("a primary that freezes under load, is replaced and comes back costs no acknowledged write", async () => {
-  const fault: Fault = {
+  await expectNoLie(rig, {
     name: "freeze the primary until it is deposed",
     causesDoubt: true,
     async inject(round) {
       const old = await redis.primary();
-      const thaw = await freeze(old);
+      const thaw = await round.provoke("doubts", () => freeze(old));
       const primary = await successorOf(old);
       await round.advance();
       return async () => {
@@ -71,20 +69,23 @@ test("a primary that freezes under load, is replaced and comes back costs no ack
         await rejoin(old, primary);
       };
     },
-  };
-  const { board, realm } = await suffer(rig, fault);
-  expect(Math.min(board, realm)).toBeGreaterThan(0);
+  });
 });
 
 test("a primary that is killed under load costs no acknowledged write", async () => {
-  await Round.run(rig, new Random(2), async (round) => {
-    const old = await redis.primary();
-    const restart = await kill(old);
-    const primary = await successorOf(old);
-    await round.advance();
-    await restart();
-    await rejoin(old, primary);
-    expect(round.doubts.realm).toBeGreaterThan(0);
+  await expectNoLie(rig, {
+    name: "kill the primary",
+    causesDoubt: true,
+    async inject(round) {
+      const old = await redis.primary();
+      const restart = await killInDoubt(old, round);
+      const primary = await successorOf(old);
+      await round.advance();
+      return async () => {
+        await restart();
+        await rejoin(old, primary);
+      };
+    },
   });
 });
 
@@ -93,6 +94,8 @@ test("a stale replica that is promoted quarantines its logs, until the loss is a
   const [stale, fresh] = redis.servers.filter((server) => server !== old);
   await fresh.command("CONFIG", "SET", "replica-priority", 0);
   for (const sentinel of redis.sentinels) {
+    // It would otherwise ask the replicas for their settings only every ten seconds.
+    await sentinel.command("SENTINEL", "DEBUG", "INFO-PERIOD", 500);
     await until("the sentinel knows which replica it may promote", async () => {
       const known = (await sentinel.command("SENTINEL", "REPLICAS", "lakefront")) as string[][];
       return known.some((fields) => fields[fields.indexOf("slave-priority") + 1] === "0");

@@ -1,7 +1,7 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { until } from "#harness/until";
-import { type Answer, verdictOf, type Write } from "../history/format.ts";
-import type { Random } from "../simulation/world/random.ts";
+import { type Answer, isInDoubt, verdictOf, type Write } from "../history/format.ts";
+import type { Random } from "../random.ts";
 
 export interface Pace {
   /** For each board, the callers that write without rest, in joined requests, besides those of every style. */
@@ -10,6 +10,8 @@ export interface Pace {
   bulkSenders: number;
   /** The longest rest of any other caller between two operations. */
   restMsMax: number;
+  /** How long a process is stopped before it is killed, so that it dies with writes in hand. */
+  stallMs: number;
 }
 
 /** How long doubt may outlast the last fault before the history is checked, and fails, with it. */
@@ -17,11 +19,19 @@ const resolveMsMax = 60_000;
 /** Keeps a round that hangs from filling memory. */
 const operationsMax = 250_000;
 
+/** Whether an answer tells of the cluster's trouble, and not of the write. */
+function isSetback(answer: Answer) {
+  if (answer.outcome !== "rejected") return answer.outcome === "uncertain";
+  return /Unavailable|Unreachable|Overloaded|Quarantined/.test(answer.error);
+}
+
 /** The callers of one surface in one round. */
 export abstract class Traffic {
   /** First answers that were uncertain, to writes of which no earlier copy can have existed. */
   doubts = 0;
-  accepted = 0;
+  /** Answers to writes, first or later, that were setbacks. */
+  setbacks = 0;
+  private accepted = 0;
   private operations = 0;
   private stoppedAt: number | undefined;
   private readonly callers: Promise<void>[] = [];
@@ -63,17 +73,17 @@ export abstract class Traffic {
 
   /** Asks `again` until the write has a verdict, or can never have one. */
   protected async conclude(write: Write<unknown>, again?: () => Promise<unknown>) {
-    const isForgotten = (answer: Answer) => "error" in answer && answer.error === "HistoryReclaimed";
     const isLate = () => performance.now() - (this.stoppedAt ?? Number.POSITIVE_INFINITY) > resolveMsMax;
-    while (again && !verdictOf(write) && !isForgotten(write.answers.at(-1)) && !isLate()) {
+    for (;;) {
+      if (isSetback(write.answers.at(-1))) this.setbacks++;
+      if (!again || !isInDoubt(write) || isLate()) break;
       if (write.answers.length > 1) await pause(20);
       await again();
     }
     const verdict = verdictOf(write);
     if (verdict?.outcome === "accepted") this.accepted++;
     // A caller that is refused at once would otherwise spin for as long as the fault lasts.
-    else if (!verdict || /Unavailable|Unreachable|Overloaded|Quarantined/.test(verdict.error))
-      await pause(20);
+    else if (!verdict || isSetback(verdict)) await pause(20);
     return verdict;
   }
 

@@ -1,20 +1,47 @@
 import { expect, test } from "vitest";
 import { loadSimulation } from "../simulation/build.ts";
-import { planted } from "./plant.ts";
+import { type Plant, planted } from "./plant.ts";
 import { plants } from "./plants.ts";
 
 /** Many times what the most elusive plant takes. The search ends at the first seed that catches it. */
 const seedsMax = 1500;
 
-test.each(plants)("$name is caught as $caughtBy", async (plant) => {
+/** Where the search for an elusive plant begins: the seed that `--plant` prints. A stale one only costs time. */
+const firstSeeds: Record<string, number> = {
+  "realms: the client reports a timeout as a rejection": 24,
+  "boards: the router reports a timeout as a refusal": 19,
+  "realms: the router reports a timeout as a refusal": 66,
+  "boards: a node reports a timeout of the journal as a refusal": 25,
+  "realms: a node reports a timeout of the journal as a refusal": 140,
+  "boards: an unmarked write is hedged": 25,
+  "realms: a rejection is not journaled": 30,
+  "boards: a hedge's refusal wins while its twin is in flight": 85,
+  "boards: a node skips a change when a watch resumes": 37,
+  "boards: keys are lost at a checkpoint": 69,
+  "realms: keys are lost at a checkpoint": 46,
+  "boards: a node takes its own lost append for a rival's": 79,
+  "realms: a forgotten sequence is reported as rejected": 42,
+};
+
+const sound = await loadSimulation();
+
+async function seedThatCatches(plant: Plant) {
   const { simulate, surfaceOf } = await loadSimulation([planted(plant)]);
   const found = new Set<string>();
-  for (let seed = 1; seed <= seedsMax && !found.has(plant.caughtBy); seed++) {
+  for (let seed = firstSeeds[plant.name] ?? 1; seed <= seedsMax; seed++) {
     if (surfaceOf(seed) !== plant.surface) continue;
     for (const { lie } of (await simulate(seed)).violations) found.add(lie);
+    if (found.has(plant.caughtBy)) return seed;
   }
-  expect([...found]).toContain(plant.caughtBy);
-});
+  return expect.fail(`no seed up to ${seedsMax} caught it so; the checks found only [${[...found]}]`);
+}
+
+for (const plant of plants) {
+  test(`${plant.name} is caught as ${plant.caughtBy}, by a seed that passes without it`, async () => {
+    const seed = await seedThatCatches(plant);
+    expect(await sound.simulate(seed)).toMatchObject({ seed, violations: [] });
+  });
+}
 
 test.each([
   ["whose text is gone", { find: "text that is nowhere" }, "not 0 times"],

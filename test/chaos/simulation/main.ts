@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { wholeNumber } from "../fuzz/arguments.ts";
+import { wholeNumber } from "../arguments.ts";
 import { planted } from "../planted/plant.ts";
 import { plants } from "../planted/plants.ts";
 import { loadSimulation } from "./build.ts";

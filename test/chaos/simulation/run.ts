@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { countOperations } from "../history/check.ts";
-import type { History, Lie } from "../history/format.ts";
+import { type History, isForgotten, type Lie } from "../history/format.ts";
 import { Cluster, type Surface } from "./cluster/cluster.ts";
 import { causeOutages, outageMsMax } from "./cluster/outages.ts";
 import { BoardWorkload } from "./workloads/boards.ts";
@@ -102,8 +102,7 @@ async function countsOf({ world, journal, routerServices }: Cluster, surface: Su
     ...(history && countOperations(history)),
     events: world.events,
     "records trimmed": trimmedThrough,
-    "identity forgotten": answers.filter((each) => "error" in each && each.error === "HistoryReclaimed")
-      .length,
+    "identity forgotten": answers.filter(isForgotten).length,
     hedge: sum(({ policy }) => policy.copies.hedge + policy.copies.rescue),
     failover: sum(({ policy }) => policy.copies.failover),
     "watch moved by a router": sum(({ calls }) => calls.streamEvents.moved),

@@ -1,20 +1,16 @@
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import buildProduct from "#harness/build-product";
 import { cleanUp } from "#harness/program";
+import { wholeNumber } from "../arguments.ts";
 import { type SoakOptions, soak, type Tally } from "./soak.ts";
-
-function whole(text: string) {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("It must be a whole number of up to 9 digits.");
-  return Number(text);
-}
 
 const options = new Command("npm run chaos --")
   .description("Runs a cluster under mixed faults and checks its history, until every minimum is reached.")
-  .option("--seed <n>", "chooses the sequence of faults", whole, 1)
-  .option("--seconds <n>", "the least time to run", whole, 60)
-  .option("--operations <n>", "the least operations to check", whole, 0)
-  .option("--faults <n>", "the least faults to inject", whole, 0)
-  .option("--operations-per-fault <n>", "the least operations for each fault, on average", whole, 2000)
+  .option("--seed <n>", "chooses the sequence of faults", wholeNumber, 1)
+  .option("--seconds <n>", "the least time to run", wholeNumber, 60)
+  .option("--operations <n>", "the least operations to check", wholeNumber, 0)
+  .option("--faults <n>", "the least faults to inject", wholeNumber, 0)
+  .option("--operations-per-fault <n>", "the least operations for each fault, on average", wholeNumber, 2000)
   .parse()
   .opts<SoakOptions>();
 

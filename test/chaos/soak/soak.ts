@@ -4,11 +4,12 @@ import { until } from "#harness/until";
 import { countOperations } from "../history/check.ts";
 import type { Fault } from "../matrix/fault.ts";
 import { linkFaults, tiers } from "../matrix/link-faults.ts";
-import { drainFault, processFaults, sqlFaults } from "../matrix/process-faults.ts";
+import { drainFault, processFaults } from "../matrix/process-faults.ts";
 import { redisAilments, redisOutages } from "../matrix/redis-faults.ts";
 import { Rig } from "../matrix/rig.ts";
 import { Round } from "../matrix/round.ts";
-import { Random } from "../simulation/world/random.ts";
+import { sqlFaults } from "../matrix/sql-faults.ts";
+import { Random } from "../random.ts";
 
 /** It runs until all three of `seconds`, `operations` and `faults` are reached. */
 export interface SoakOptions {
@@ -21,7 +22,7 @@ export interface SoakOptions {
 
 /** Each round is checked and then forgotten, so memory holds one round's history however long the soak is. */
 const roundOperations = 40_000;
-const pace = { bulkCallers: [0, 1024], bulkSenders: 8, restMsMax: 200 };
+const pace = { bulkCallers: [0, 1024], bulkSenders: 8, restMsMax: 200, stallMs: 0 };
 const holdMsMax = 100;
 
 /** A board keeps more than a round, which the checks need, and far less than a soak: it trims and forgets keys. */

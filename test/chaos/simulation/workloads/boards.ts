@@ -117,8 +117,8 @@ export class BoardWorkload extends BoardCalls implements Workload {
     const [procedure, input] = this.request(write);
     const cursor = identity === "cursor" ? { source: "source", position: write.id } : undefined;
     const prepared = await board.prepare(procedure, { ...input, cursor } as never).catch(unlessUnreadable);
-    if (prepared?.outcome !== "prepared")
-      return this.answer(write, { outcome: "rejected", error: "NodeUnavailable" });
+    if (!prepared) return this.answer(write, { outcome: "rejected", error: "NodeUnavailable" });
+    if (prepared.outcome !== "prepared") throw new Error(prepared.error.message);
     this.#saved.set(write, prepared.write);
     await this.again(board, "send", write, prepared.write);
   }

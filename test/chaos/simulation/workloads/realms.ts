@@ -14,8 +14,14 @@ import { defaultsOf } from "#protocol/settings";
 import { command } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import { checkHistory } from "../../history/check.ts";
-import { type RealmAction, type RealmHistory, verdictOf, type Write } from "../../history/format.ts";
-import { inboxOf, outcomeOf, RealmCalls } from "../../history/realm-calls.ts";
+import {
+  isInDoubt,
+  type RealmAction,
+  type RealmHistory,
+  verdictOf,
+  type Write,
+} from "../../history/format.ts";
+import { inboxOf, outcomeOf, RealmCalls, unlessUnanswered } from "../../history/realm-calls.ts";
 import { clientRuntime } from "../cluster/client-runtime.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { replicaRuntime } from "../cluster/node.ts";
@@ -92,13 +98,13 @@ export class RealmWorkload extends RealmCalls implements Workload {
       () => this.#sendOnce(),
       (realm) => this.#send(realm, "deduplicated"),
       (realm) => this.#repeat(realm),
-      (realm) => this.inspect("a client", realm, random.pick(keys)).catch(unlessUnreadable),
+      (realm) => this.inspect("a client", realm, random.pick(keys)).catch(unlessUnanswered),
     ];
     await Promise.all([
       act(cluster, 1, 4, async () => this.#restarting?.liveAndDie()),
       act(cluster, 3, this.#restarting ? 3 : 6, (actor) => random.pick(steps)(this.#senders[actor % 2])),
       act(cluster, 2, 2, (actor) =>
-        work(this.#workers[actor], random.pick([0, 100])).catch(unlessUnreadable),
+        work(this.#workers[actor], random.pick([0, 100])).catch(unlessUnanswered),
       ),
     ]);
   }
@@ -135,13 +141,9 @@ export class RealmWorkload extends RealmCalls implements Workload {
     const fenced = await first.command({ fence: {} });
     if (fenced.outcome !== "accepted") throw new Error("the realm took no command after healing");
 
-    const history: RealmHistory = { version: 1, surface: "realm", writes, reads, inputs };
-    // The checker takes every inbox to have room.
     const inboxesFill = realmLimits.inboxInputsMax < realLimits.inboxInputsMax;
-    const violations = checkHistory(history).filter(
-      ({ lie, detail }) => !(inboxesFill && lie === "groundless rejection" && detail.includes("InboxFull")),
-    );
-    return { history, violations };
+    const history: RealmHistory = { version: 1, surface: "realm", writes, reads, inputs, inboxesFill };
+    return { history, violations: checkHistory(history) };
   }
 
   #open(
@@ -185,7 +187,7 @@ export class RealmWorkload extends RealmCalls implements Workload {
 
   async #send(realm: Realm, how: "batched" | "alone" | "deduplicated") {
     const { world } = this.cluster;
-    const sentAt = how === "deduplicated" ? await realm.time().catch(unlessUnreadable) : undefined;
+    const sentAt = how === "deduplicated" ? await realm.time().catch(unlessUnanswered) : undefined;
     const write = this.begin({ process: world.random.pick(keys) });
     const sent = {
       realm,
@@ -241,13 +243,4 @@ export class RealmWorkload extends RealmCalls implements Workload {
 
 function isRepeatable(write: Write<RealmAction>, { options }: Sent): boolean {
   return options !== undefined && verdictOf(write)?.outcome === "accepted";
-}
-
-function isInDoubt(write: Write<RealmAction>): boolean {
-  const last = write.answers.at(-1);
-  return !verdictOf(write) && !(last?.outcome === "uncertain" && last.error === "HistoryReclaimed");
-}
-
-function unlessUnreadable(error: unknown): undefined {
-  if (!(error instanceof RealmError)) throw error;
 }

@@ -3,6 +3,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import buildProduct from "#harness/build-product";
 import { provide } from "../infra/tools/provide.mjs";
 import type { Figure } from "./figures.ts";
+import type { Effort } from "./load/contest.ts";
 import { installPeerPackages, noteVersion, versionsUsed } from "./peers/programs.ts";
 import { costsTable, figuresTable } from "./report.ts";
 import { faults } from "./scenarios/faults.ts";
@@ -29,12 +30,13 @@ const names = Object.keys(scenarios);
 const options = new Command("npm run bench --")
   .description("Measures Lakefront beside its peers, on loopback.")
   .addOption(new Option("--only <scenario...>", "the scenarios to run").choices(names).default(names, "all"))
-  .option("--seconds <n>", "the length of a round", fromOneTo(60), 3)
-  .option("--rounds <n>", "rounds that count, after one that warms up", fromOneTo(15), 3)
+  .option("--seconds <n>", "the length of a round", fromOneTo(60), 2)
+  .option("--rounds <n>", "rounds that count", fromOneTo(15), 5)
+  .option("--warm-up <n>", "seconds of load before them", fromOneTo(60), 10)
   .option("--plot <file>", "write the waits through the faults as SVG")
   .option("--json", "print JSON in place of tables")
   .parse()
-  .opts<{ only: Name[]; seconds: number; rounds: number; plot?: string; json?: boolean }>();
+  .opts<Effort & { only: Name[]; plot?: string; json?: boolean }>();
 
 // The harness stops its programs when this process exits, which a signal would skip.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
@@ -56,8 +58,8 @@ try {
 const machine = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
 const versions = versionsUsed();
 if (options.json) {
-  const { seconds, rounds } = options;
-  console.log(JSON.stringify({ version: 1, machine, versions, seconds, rounds, figures }, null, 2));
+  const { warmUp, seconds, rounds } = options;
+  console.log(JSON.stringify({ version: 1, machine, versions, warmUp, seconds, rounds, figures }, null, 2));
 } else {
   const used = Object.entries(versions).map((pair) => pair.join(" "));
   console.log(`${machine}; ${used.join(", ")}\n\n${figuresTable(figures)}\n\n${costsTable(figures)}`);

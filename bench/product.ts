@@ -55,8 +55,8 @@ export class Product implements Store {
 
   /** Fills one board quickly, with many rows to a write. */
   async load(filling: Filling, count: number): Promise<void> {
-    await repeat(count / rowsPerLoad, 2, () => {
-      const rows = filling.take(rowsPerLoad);
+    await repeat(count / rowsPerLoad, 2, (n) => {
+      const rows = filling.take(Math.min(rowsPerLoad, count - n * rowsPerLoad));
       return this.rpc(filling.boardOf(0), "mutate.insert", { rows, idempotencyKey: rows[0]?.id });
     });
   }

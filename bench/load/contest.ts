@@ -2,6 +2,8 @@ import { type Call, closedLoop, quantile } from "./loops.ts";
 import { cpuMicrosOf, cpuMicrosSince, type Parts } from "./usage.ts";
 
 export interface Effort {
+  /** V8 compiles a function only after thousands of calls, which takes three nodes on two cores some seconds. */
+  warmUp: number;
   seconds: number;
   rounds: number;
 }
@@ -38,7 +40,7 @@ async function scoreOnce(entrant: Entrant, clients: number, seconds: number): Pr
  * a first round, which warms them up, is thrown away.
  */
 export async function contest<Name extends string>(
-  { seconds, rounds }: Effort,
+  { warmUp, seconds, rounds }: Effort,
   clients: number,
   entrants: Record<Name, Entrant>,
 ): Promise<Record<Name, Score>> {
@@ -49,7 +51,7 @@ export async function contest<Name extends string>(
   }));
   for (let round = 0; round <= rounds; round++) {
     for (const { entrant, kept } of scores) {
-      const score = await scoreOnce(entrant, clients, seconds);
+      const score = await scoreOnce(entrant, clients, round === 0 ? warmUp : seconds);
       if (round > 0) kept.push(score);
     }
   }

@@ -16,8 +16,8 @@ const etcdResendMs = 200;
 
 type Waits = Awaited<ReturnType<typeof openLoop>>;
 
-async function capacityOf(filling: Filling, { seconds }: Effort): Promise<number> {
-  await closedLoop(64, seconds, filling.call);
+async function capacityOf(filling: Filling, { warmUp, seconds }: Effort): Promise<number> {
+  await closedLoop(64, warmUp, filling.call);
   return (await closedLoop(64, seconds, filling.call)).perSecond;
 }
 

@@ -59,7 +59,11 @@ export async function groups(effort: Effort): Promise<Figure[]> {
     postgres: writeThenGroup(theirs, () => postgres.sql(groupBy("items"))),
   };
   const alone = await contest(effort, 1, entrants);
-  const together = await contest({ ...effort, rounds: 1 }, 64, entrants);
+  const together = await contest(
+    { warmUp: 1, seconds: effort.seconds * effort.rounds, rounds: 1 },
+    64,
+    entrants,
+  );
 
   await Promise.all([product.stop(), postgres.stop()]);
   const work = "A write, then GROUP BY of a million rows";

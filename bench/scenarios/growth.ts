@@ -5,7 +5,7 @@ import { header } from "#protocol/headers";
 import { Counting, ProcessCounters } from "../counters.ts";
 import { type Figure, figure, growthOf } from "../figures.ts";
 import { contest, type Effort, type Entrant, type Score } from "../load/contest.ts";
-import { openLoop, repeat } from "../load/loops.ts";
+import { closedLoop, openLoop, repeat } from "../load/loops.ts";
 import { cpuMicrosOf, cpuMicrosSince, residentMebibytes, sum } from "../load/usage.ts";
 import { Product } from "../product.ts";
 import { expectEqual, Filling } from "../store.ts";
@@ -17,18 +17,20 @@ const cacheBytesMax = 16 * MiB;
 const watchedWritesPerSecond = 50;
 
 /** One round, since the writes of more would themselves change the size. */
-async function costOf(entrant: Entrant, { seconds }: Effort): Promise<Score> {
-  return (await contest({ seconds, rounds: 1 }, 64, { entrant })).entrant;
+async function costOf(entrant: Entrant, effort: Effort): Promise<Score> {
+  return (await contest({ ...effort, rounds: 1 }, 64, { entrant })).entrant;
 }
 
 async function largeBoard(effort: Effort): Promise<Figure[]> {
   const product = await Product.start();
   const idle = residentMebibytes(product.cluster.node("n1").program.pid);
+  await closedLoop(64, effort.warmUp, new Filling(product, "warming").call);
+  const brief = { ...effort, warmUp: 1 };
   const filling = new Filling(product, "large");
   await product.load(filling, 100_000);
-  const small = await costOf(filling, effort);
+  const small = await costOf(filling, brief);
   await product.load(filling, 1_000_000 - filling.made);
-  const large = await costOf(filling, effort);
+  const large = await costOf(filling, brief);
   const stored = Number(await product.redis.info("used_memory")) / MiB;
 
   await product.cluster.restart();

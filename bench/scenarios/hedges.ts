@@ -8,7 +8,7 @@ import { Filling } from "../store.ts";
 const slowness = { latency: 40, jitter: 35 };
 
 /** The copies that hedging adds, in percent. The slow run starts healthy, so that the router is caught out. */
-export async function hedges({ seconds, rounds }: Effort): Promise<Figure[]> {
+export async function hedges({ warmUp, seconds, rounds }: Effort): Promise<Figure[]> {
   const toxiproxy = await startToxiproxy();
   const links: Link[] = [];
   const product = await Product.start({
@@ -29,7 +29,7 @@ export async function hedges({ seconds, rounds }: Effort): Promise<Figure[]> {
     return figure({ work, unit: "%", value, target: { atMost: 5 } });
   };
 
-  await closedLoop(64, seconds, filling.call);
+  await closedLoop(64, warmUp, filling.call);
   const healthy = await measure("Hedges, every node healthy");
   await Promise.all(links.map((link) => link.add("latency", "downstream", slowness)));
   const slow = await measure("Hedges, every node slow");

@@ -1,10 +1,10 @@
 // A message sent and its turn committed. processes.ts runs this program, and reads the figures that it prints.
 import { Counting, ProcessCounters } from "../counters.ts";
 import { type Figure, latency, throughput } from "../figures.ts";
-import { contest, type Score } from "../load/contest.ts";
+import { contest, type Effort, type Score } from "../load/contest.ts";
 import { Restate } from "../peers/restate.ts";
 
-const effort = { seconds: Number(process.argv[2]), rounds: Number(process.argv[3]) };
+const effort: Effort = JSON.parse(process.argv[2] as string);
 const counters = await ProcessCounters.start();
 
 async function beside(

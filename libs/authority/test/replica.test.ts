@@ -287,6 +287,28 @@ test("a record of an unknown version stops the log at its position", async () =>
   });
 });
 
+test("a load that fails in the middle of a page keeps none of that page", async () => {
+  const journal = new MemoryJournal();
+  const writer = join(journal).replica;
+  await writer.submit(say("a"));
+  await Promise.all([writer.submit(say("b")), writer.submit(say("c"))]);
+
+  let damaged = true;
+  const appending: Machine<Word> = {
+    ...machine,
+    apply(state, { word }) {
+      if (word === "c" && damaged) throw new Error("it was misread");
+      state.set(words, state.size(words), word);
+    },
+  };
+  const { replica, calls } = join(journal, {}, appending);
+  calls.read = (log, after) => journal.read(log, after, 1);
+  expect(await replica.read()).toMatchObject({ reason: "corrupt" });
+  damaged = false;
+  await until("the log is served again", async () => (await replica.read()).kind === "settled");
+  expect(await wordsOf(replica)).toEqual(["a", "b", "c"]);
+});
+
 test("the cache stays within its budget, and an evicted log comes back whole", async () => {
   const cache = new ReplicaCache(join(new MemoryJournal(), { cacheBytesMax: 100_000 }).environment);
   const replicaOf = (n: number) => cache.get({ kind: "board", name: `b${n}` }, machine);

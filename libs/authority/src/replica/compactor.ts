@@ -5,7 +5,7 @@ import type { Environment } from "./environment.ts";
 import type { Follower } from "./follower.ts";
 
 /** A checkpoint costs about as much as the state is large, so it waits for this share of that in new records. */
-const stateShareBeforeCheckpoint = 1 / 3;
+const stateShareBeforeCheckpoint = 1 / 4;
 const pauseAfterFailureMs = 5000;
 
 /** Checkpoints and trims one log, beside its requests and never in their way. */

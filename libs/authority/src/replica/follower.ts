@@ -1,7 +1,7 @@
 import { type Entry, emptyHead, type Head, isIntact, sameHead } from "#journal/entry";
 import { JournalUnavailable, type LogId, type LogRead } from "#journal/journal";
 import type { Cut, Machine } from "../state/machine.ts";
-import { State } from "../state/state.ts";
+import { Draft, State } from "../state/state.ts";
 import { loadCheckpoint } from "./checkpoint.ts";
 import { type Environment, pageBytes } from "./environment.ts";
 import { incarnationEntry } from "./incarnation.ts";
@@ -75,8 +75,7 @@ export class Follower<Rec> {
     if (this.#hasLeft(page)) {
       if (page.head.incarnation <= this.head.incarnation) await this.#quarantine(page.head);
       // An operator has accepted the loss, and what is cached here may be part of it.
-      this.loaded = false;
-      this.#advance(emptyHead, new State(), undefined);
+      this.#forget();
     } else if (
       page.trimmedThrough > this.head.position ||
       (this.head.position === 0 && page.checkpointPosition > 0)
@@ -121,14 +120,26 @@ export class Follower<Rec> {
     if (entries.length === 0) {
       throw new LogStopped("corrupt", `the entries after position ${this.head.position} are missing`);
     }
-    const state = this.cut.state.fork();
+    // Nobody keeps a cut of a log that is still loading, so its pages share a draft and copy no tree node twice.
+    const { state: before } = this.cut;
+    const state = !this.loaded && before instanceof Draft ? before : before.fork();
     let head = this.head;
-    const records = entries.flatMap((entry) => {
-      const applied = replayEntry(this.#machine, state, head, entry);
-      head = entry.head;
-      return applied;
-    });
-    this.#advance(head, state, head.incarnation === this.head.incarnation ? records : undefined);
+    try {
+      const records = entries.flatMap((entry) => {
+        const applied = replayEntry(this.#machine, state, head, entry);
+        head = entry.head;
+        return applied;
+      });
+      this.#advance(head, state, head.incarnation === this.head.incarnation ? records : undefined);
+    } catch (error) {
+      if (state === before) this.#forget();
+      throw error;
+    }
+  }
+
+  #forget(): void {
+    this.loaded = false;
+    this.#advance(emptyHead, new State(), undefined);
   }
 
   /** Answers whether the log had yet to move above the positions issued before its store was restored. */

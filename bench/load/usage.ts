@@ -1,18 +1,26 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 
 /** The processes of one system, by the part that they play. */
 export type Parts = Record<string, number[]>;
 
+/** Empty if the process has ended since it was listed, as the child that rewrites Redis's file soon does. */
+function procFile(pid: number, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, "utf8");
+  } catch (error) {
+    if (["ENOENT", "ESRCH"].includes((error as NodeJS.ErrnoException).code ?? "")) return "";
+    throw error;
+  }
+}
+
 function withDescendants(pid: number): number[] {
-  const children = readdirSync(`/proc/${pid}/task`).flatMap(
-    (thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [],
-  );
+  const children = procFile(pid, `task/${pid}/children`).match(/\d+/g) ?? [];
   return [pid, ...children.map(Number).flatMap(withDescendants)];
 }
 
 /** Linux counts in hundredths of a second. Children that have ended are in their parent's count. */
 function cpuMicros(pid: number): number {
-  const fields = readFileSync(`/proc/${pid}/stat`, "utf8")
+  const fields = procFile(pid, "stat")
     .replace(/^.*\) /s, "")
     .split(" ");
   return sum(fields.slice(11, 15).map(Number)) * 10_000;
@@ -44,6 +52,6 @@ export function cpuMicrosSince(
 /** Of a process and its children. */
 export function residentMebibytes(pid: number): number {
   const kibibytes = (each: number): number =>
-    Number(/^VmRSS:\s+(\d+)/m.exec(readFileSync(`/proc/${each}/status`, "utf8"))?.[1]);
+    Number(/^VmRSS:\s+(\d+)/m.exec(procFile(each, "status"))?.[1] ?? 0);
   return sum(withDescendants(pid).map(kibibytes)) / 1024;
 }

@@ -9,6 +9,8 @@ export interface WarmingSettings {
 const trackedLogsMax = 10_000;
 /** A log that is touched once or twice is not worth a second node's memory. */
 const requestsPerWarmMin = 4;
+/** What a standby has missed, it must replay before it can answer a hedge. This many take it a few milliseconds. */
+const requestsPerWarmMax = 256;
 
 /** Decides when a log's standby node should catch up, so that a hedge finds it ready. */
 export class Warming {
@@ -31,7 +33,8 @@ export class Warming {
     }
     activity.requests++;
     if (activity.requests < requestsPerWarmMin) return false;
-    if (now < activity.warmedAt + warmIntervalMs || now < this.#nextAt) return false;
+    const due = activity.requests >= requestsPerWarmMax || now >= activity.warmedAt + warmIntervalMs;
+    if (!due || now < this.#nextAt) return false;
     activity.requests = 0;
     activity.warmedAt = now;
     this.#nextAt = now + 1000 / warmsPerSecondMax;

@@ -62,5 +62,6 @@ if (options.json) {
   console.log(JSON.stringify({ version: 1, machine, versions, warmUp, seconds, rounds, figures }, null, 2));
 } else {
   const used = Object.entries(versions).map((pair) => pair.join(" "));
-  console.log(`${machine}; ${used.join(", ")}\n\n${figuresTable(figures)}\n\n${costsTable(figures)}`);
+  console.log(`${machine}; ${used.join(", ")}\n\n${figuresTable(figures)}`);
+  if (figures.some(({ cpuMicros }) => cpuMicros)) console.log(`\n${costsTable(figures)}`);
 }

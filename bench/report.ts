@@ -9,7 +9,8 @@ function amount(value: number, unit: string): string {
 function targetOf({ target, ratio, unit, met }: Figure): string {
   if (!target) return "";
   const [sign, bound] = "atLeast" in target ? ["≥", target.atLeast] : ["≤", target.atMost];
-  return `${sign} ${ratio === undefined ? amount(bound, unit) : `${bound}×`}, ${met ? "met" : "**missed**"}`;
+  const limit = `${bound.toLocaleString("en")}${ratio === undefined ? ` ${unit}` : "×"}`.trimEnd();
+  return `${sign} ${limit}, ${met ? "met" : "**missed**"}`;
 }
 
 function markdown(heading: string[], rows: string[][]): string {

@@ -3,22 +3,30 @@ import { setTimeout as pause } from "node:timers/promises";
 import { type Figure, figure } from "../figures.ts";
 import type { Effort } from "../load/contest.ts";
 import { closedLoop, openLoop, quantile } from "../load/loops.ts";
+import { sum } from "../load/usage.ts";
 import { Etcd } from "../peers/etcd.ts";
+import { ResendingClient } from "../peers/etcd-resending.ts";
 import { plotWaits } from "../plot.ts";
 import { Product } from "../product.ts";
-import { Filling, type Store } from "../store.ts";
+import { Filling } from "../store.ts";
 
 const runSeconds = 14;
 const freezeAtSeconds = 3;
 const killAtSeconds = 8;
-/** etcd would hold a write for 7 s that it had passed to a dead leader, so its client sends another sooner. */
-const etcdResendMs = 200;
 
 type Waits = Awaited<ReturnType<typeof openLoop>>;
 
+/** Other boards warm every node up first, as they would in a cluster with more than one tenant. */
 async function capacityOf(filling: Filling, { warmUp, seconds }: Effort): Promise<number> {
-  await closedLoop(64, warmUp, filling.call);
+  await closedLoop(64, warmUp, new Filling(filling.store, "other", 64).call);
+  await closedLoop(64, seconds, filling.call);
   return (await closedLoop(64, seconds, filling.call)).perSecond;
+}
+
+/** The run whose waits at this quantile are in the middle. */
+function medianRun(runs: Waits[], share: number): Waits {
+  const ranked = runs.toSorted((a, b) => quantile(a.latenciesMs, share) - quantile(b.latenciesMs, share));
+  return ranked[runs.length >> 1] as Waits;
 }
 
 async function writeThrough(filling: Filling, rate: number, fault: () => Promise<unknown>): Promise<Waits> {
@@ -57,23 +65,7 @@ async function runProduct(
 
 async function runEtcd(effort: Effort): Promise<Waits> {
   const etcd = await Etcd.start(3);
-  const resending: Store = {
-    parts: etcd.parts,
-    count: (board) => etcd.count(board),
-    async insert(board, item) {
-      const copies: Promise<unknown>[] = [];
-      for (let left = 50; left > 0; left--) {
-        copies.push(etcd.insert(board, item));
-        const stop = new AbortController();
-        const late = pause(etcdResendMs, "late", stop);
-        const first = await Promise.any([...copies, late]);
-        stop.abort();
-        if (first !== "late") return;
-      }
-      throw new Error("etcd did not recover");
-    },
-  };
-  const filling = new Filling(resending, "tail");
+  const filling = new Filling(new ResendingClient(etcd), "tail");
   const waits = await writeThrough(filling, (await capacityOf(filling, effort)) / 3, async () => {
     await pause(freezeAtSeconds * 1000);
     await etcd.leader.program.kill();
@@ -84,35 +76,43 @@ async function runEtcd(effort: Effort): Promise<Waits> {
 
 /** Writes to one board at a third of capacity, while its node is frozen and then the next is killed. */
 export async function faults(effort: Effort & { plot?: string }): Promise<Figure[]> {
-  const calm = await runProduct(effort, { faulty: false });
-  const rate = calm.perSecond;
-  const hedged = await runProduct(effort, { rate, faulty: true });
+  const [calm, hedged, etcd]: [Waits[], Waits[], Waits[]] = [[], [], []];
+  for (let round = 0; round < effort.rounds; round++) {
+    const run = await runProduct(effort, { faulty: false });
+    calm.push(run);
+    hedged.push(await runProduct(effort, { rate: run.perSecond, faulty: true }));
+    etcd.push(await runEtcd(effort));
+  }
+  const rate = medianRun(hedged, 0.999).perSecond;
   const unhedged = await runProduct(effort, { rate, faulty: true, routerFlags: ["--disable-hedging"] });
-  const etcd = await runEtcd(effort);
 
   if (effort.plot) {
     const series = {
       "Lakefront, hedging off": unhedged,
-      "etcd, leader killed": etcd,
-      Lakefront: hedged,
-      "no fault": calm,
+      "etcd, leader killed": medianRun(etcd, 1),
+      Lakefront: medianRun(hedged, 1),
+      "no fault": medianRun(calm, 1),
     };
     const marks = { "node frozen": freezeAtSeconds, "next node killed": killAtSeconds };
     writeFileSync(effort.plot, plotWaits(series, marks, runSeconds));
   }
-  const compare = (work: string, share: number, name: string, other: Waits, atMost?: number): Figure =>
+  const wait = (runs: Waits[], share: number): number => quantile(medianRun(runs, share).latenciesMs, share);
+  const compare = (work: string, share: number, name: string, other: Waits[], atMost?: number): Figure =>
     figure({
       work,
       unit: "ms",
-      value: quantile(hedged.latenciesMs, share),
-      beside: { name, value: quantile(other.latenciesMs, share) },
+      value: wait(hedged, share),
+      beside: { name, value: wait(other, share) },
       target: atMost === undefined ? undefined : { atMost },
     });
+  const errors = sum(hedged.map((run) => run.errors));
+  const worstOfAll = Math.max(...hedged.map((run) => quantile(run.latenciesMs, 1)));
   return [
     figure({ work: "Through faults: the rate", unit: "/s", value: rate }),
-    figure({ work: "Through faults: errors", unit: "", value: hedged.errors, target: { atMost: 0 } }),
+    figure({ work: "Through faults: errors in all runs", unit: "", value: errors, target: { atMost: 0 } }),
     compare("Through faults: p99.9", 0.999, "no fault", calm, 5),
-    compare("Through faults: p99.9", 0.999, "hedging off", unhedged),
+    compare("Through faults: p99.9", 0.999, "hedging off", [unhedged]),
     compare("Through faults: worst wait", 1, "etcd losing its leader", etcd, 0.1),
+    figure({ work: "Through faults: worst wait of all runs", unit: "ms", value: worstOfAll }),
   ];
 }

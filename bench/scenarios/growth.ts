@@ -21,16 +21,22 @@ async function costOf(entrant: Entrant, effort: Effort): Promise<Score> {
   return (await contest({ ...effort, rounds: 1 }, 64, { entrant })).entrant;
 }
 
+/** The last fifth of the rows are written one by one, which is long enough to pay for a checkpoint. */
+async function growTo(rows: number, product: Product, filling: Filling): Promise<Pick<Score, "cpuMicros">> {
+  const writes = rows / 5;
+  await product.load(filling, rows - writes - filling.made);
+  const before = cpuMicrosOf(product.parts);
+  await repeat(writes, 64, filling.call);
+  return { cpuMicros: cpuMicrosSince(before, product.parts, writes) };
+}
+
 async function largeBoard(effort: Effort): Promise<Figure[]> {
   const product = await Product.start();
   const idle = residentMebibytes(product.cluster.node("n1").program.pid);
   await closedLoop(64, effort.warmUp, new Filling(product, "warming").call);
-  const brief = { ...effort, warmUp: 1 };
   const filling = new Filling(product, "large");
-  await product.load(filling, 100_000);
-  const small = await costOf(filling, brief);
-  await product.load(filling, 1_000_000 - filling.made);
-  const large = await costOf(filling, brief);
+  const small = await growTo(100_000, product, filling);
+  const large = await growTo(1_000_000, product, filling);
   const stored = Number(await product.redis.info("used_memory")) / MiB;
 
   await product.cluster.restart();

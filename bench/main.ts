@@ -4,6 +4,7 @@ import buildProduct from "#harness/build-product";
 import { provide } from "../infra/tools/provide.mjs";
 import type { Figure } from "./figures.ts";
 import type { Effort } from "./load/contest.ts";
+import { stolenMicros } from "./load/usage.ts";
 import { installPeerPackages, noteVersion, versionsUsed } from "./peers/programs.ts";
 import { costsTable, figuresTable } from "./report.ts";
 import { faults } from "./scenarios/faults.ts";
@@ -46,10 +47,15 @@ noteVersion("Node", process.execPath);
 noteVersion("Redis", await provide("redis-server"));
 const removeBuild = await buildProduct();
 const figures: Figure[] = [];
+const stolenPercent: Partial<Record<Name, number>> = {};
 try {
   for (const name of options.only) {
     console.error(`Measuring ${name}`);
+    const [start, stolen] = [performance.now(), stolenMicros()];
     figures.push(...(await scenarios[name](options)));
+    const availableMicros = (performance.now() - start) * 1000 * cpus().length;
+    stolenPercent[name] = Math.round((100 * (stolenMicros() - stolen)) / availableMicros);
+    console.error(`  The host took ${stolenPercent[name]} % of the CPU time`);
   }
 } finally {
   await removeBuild();
@@ -59,7 +65,13 @@ const machine = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(tot
 const versions = versionsUsed();
 if (options.json) {
   const { warmUp, seconds, rounds } = options;
-  console.log(JSON.stringify({ version: 1, machine, versions, warmUp, seconds, rounds, figures }, null, 2));
+  console.log(
+    JSON.stringify(
+      { version: 1, machine, versions, warmUp, seconds, rounds, stolenPercent, figures },
+      null,
+      2,
+    ),
+  );
 } else {
   const used = Object.entries(versions).map((pair) => pair.join(" "));
   console.log(`${machine}; ${used.join(", ")}\n\n${figuresTable(figures)}`);

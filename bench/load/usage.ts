@@ -55,3 +55,8 @@ export function residentMebibytes(pid: number): number {
     Number(/^VmRSS:\s+(\d+)/m.exec(procFile(each, "status"))?.[1] ?? 0);
   return sum(withDescendants(pid).map(kibibytes)) / 1024;
 }
+
+/** The CPU time so far that the host of this virtual machine has given to others while it was wanted here. */
+export function stolenMicros(): number {
+  return Number(readFileSync("/proc/stat", "utf8").split(/ +/)[8]) * 10_000;
+}

@@ -24,7 +24,7 @@ export const routerSettings = {
   silenceMsMin: setting.whole(250, "The least time that a node may stay mute while others answer probes."),
   warmIntervalMs: setting.whole(
     1000,
-    "The time between warm-ups of a log's standby; 256 requests cut it short.",
+    "The time between warm-ups of a log's standby. 32 KiB of writes cut it to a tenth.",
   ),
   warmsPerSecondMax: setting.whole(50, "Warm-ups a second over all logs; 0 sends none.", { min: 0 }),
 

@@ -28,7 +28,7 @@ export function relayRequest(call: Call, plan: Plan): void {
         byTrunk
           ? links.to(member).sendByTrunk(request, plan.effect === "read", done)
           : links.to(member).send(plan.lane, request, done),
-      (verdict) => deliver(call, plan, verdict),
+      (verdict) => deliver(call, plan, verdict, plan.effect === "read" ? 0 : body.length),
     );
     call.onClose = () => race.cancel();
     race.start();
@@ -55,7 +55,7 @@ function fitsTrunk({ url = "", headers, rawHeaders }: IncomingMessage, plan: Pla
   );
 }
 
-function deliver(call: Call, plan: Plan, verdict: Verdict<NodeReply>): void {
+function deliver(call: Call, plan: Plan, verdict: Verdict<NodeReply>, writtenBytes: number): void {
   if (verdict.kind !== "reply") {
     call.fail(verdict.kind);
     return;
@@ -65,5 +65,5 @@ function deliver(call: Call, plan: Plan, verdict: Verdict<NodeReply>): void {
   const charged = plan.effect === "read" && reply.body.length >= chargedReplyBytesMin;
   if (charged && !call.admit("bytes", reply.body.length)) return;
   call.relay(reply, hedged);
-  if (reply.label === "settled") call.services.warmer.served(plan, call.request.headers);
+  if (reply.label === "settled") call.services.warmer.served(plan, call.request.headers, writtenBytes);
 }

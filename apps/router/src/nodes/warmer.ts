@@ -19,9 +19,9 @@ export class Warmer {
     this.#warming = new Warming(settings);
   }
 
-  served(placement: Placement, { authorization }: Headers): void {
+  served(placement: Placement, { authorization }: Headers, writtenBytes: number): void {
     const { clock, fleet } = this.#policy;
-    if (placement.log === "" || !this.#warming.served(logKey(placement), clock.now())) return;
+    if (placement.log === "" || !this.#warming.served(logKey(placement), writtenBytes, clock.now())) return;
     const first = fleet.next(placement, []);
     const standby = first && fleet.next(placement, [first]);
     // A node with only the native surface has no route beyond its spec.

@@ -41,7 +41,9 @@ export async function sendTogether(link: Link, writes: StampedWrite[]): Promise<
       inDoubt(`The reply has ${outcomes.length} outcomes for ${writes.length} writes.`),
     );
   }
-  const { _tag } = result.error;
+  const { _tag, message } = result.error;
+  // Only a write's own outcome settles it, since another request may carry it too.
+  if (result.outcome === "rejected") return writes.map(() => inDoubt(message));
   if (result.outcome !== "refused" || (_tag !== "InvalidInput" && _tag !== "PayloadTooLarge")) {
     return writes.map(() => result);
   }

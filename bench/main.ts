@@ -1,10 +1,9 @@
-import { cpus, totalmem } from "node:os";
 import { Command, InvalidArgumentError, Option } from "commander";
 import buildProduct from "#harness/build-product";
 import { provide } from "../infra/tools/provide.mjs";
 import type { Figure } from "./figures.ts";
 import type { Effort } from "./load/contest.ts";
-import { stolenMicros } from "./load/usage.ts";
+import { describeMachine, watchStolenPercent } from "./load/machine.ts";
 import { installPeerPackages, noteVersion, versionsUsed } from "./peers/programs.ts";
 import { costsTable, figuresTable } from "./report.ts";
 import { faults } from "./scenarios/faults.ts";
@@ -46,33 +45,31 @@ installPeerPackages();
 noteVersion("Node", process.execPath);
 noteVersion("Redis", await provide("redis-server"));
 const removeBuild = await buildProduct();
+const machine = describeMachine();
 const figures: Figure[] = [];
 const stolenPercent: Partial<Record<Name, number>> = {};
 try {
   for (const name of options.only) {
     console.error(`Measuring ${name}`);
-    const [start, stolen] = [performance.now(), stolenMicros()];
+    const stolen = watchStolenPercent();
     figures.push(...(await scenarios[name](options)));
-    const availableMicros = (performance.now() - start) * 1000 * cpus().length;
-    stolenPercent[name] = Math.round((100 * (stolenMicros() - stolen)) / availableMicros);
+    stolenPercent[name] = stolen();
     console.error(`  The host took ${stolenPercent[name]} % of the CPU time`);
   }
 } finally {
+  // A scenario that fails leaves the figures of those before it.
+  print();
   await removeBuild();
 }
 
-const machine = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
-const versions = versionsUsed();
-if (options.json) {
-  const { warmUp, seconds, rounds } = options;
-  console.log(
-    JSON.stringify(
-      { version: 1, machine, versions, warmUp, seconds, rounds, stolenPercent, figures },
-      null,
-      2,
-    ),
-  );
-} else {
+function print(): void {
+  const versions = versionsUsed();
+  if (options.json) {
+    const { warmUp, seconds, rounds } = options;
+    const report = { version: 1, machine, versions, warmUp, seconds, rounds, stolenPercent, figures };
+    console.log(JSON.stringify(report, null, 2));
+    return;
+  }
   const used = Object.entries(versions).map((pair) => pair.join(" "));
   console.log(`${machine}; ${used.join(", ")}\n\n${figuresTable(figures)}`);
   if (figures.some(({ cpuMicros }) => cpuMicros)) console.log(`\n${costsTable(figures)}`);

@@ -1,4 +1,4 @@
-import { type Cluster, type ClusterOptions, startCluster } from "#harness/cluster";
+import { type Cluster, type ClusterOptions, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
 import { header } from "#protocol/headers";
 import { Http, type Reply } from "./load/http.ts";
@@ -7,12 +7,13 @@ import type { Parts } from "./load/usage.ts";
 import type { Filling, Item, Store } from "./store.ts";
 
 const rowsPerLoad = 5000;
+const repliesKept = 100;
 
 /** Lakefront as users run it: a router, three nodes and a durable Redis, with auth and hedging on. */
 export class Product implements Store {
   readonly #http: Http;
-  /** The node that answered last. */
-  servedBy = "";
+  readonly #lastServedBy: string[] = [];
+  #replies = 0;
 
   private constructor(
     readonly redis: RedisServer,
@@ -35,12 +36,18 @@ export class Product implements Store {
     };
   }
 
+  /** The node that gave most of the latest replies. The last one alone may have been a hedge's. */
+  get serving(): Member {
+    const count = (id: string): number => this.#lastServedBy.filter((each) => each === id).length;
+    return this.cluster.node(this.#lastServedBy.reduce((most, id) => (count(id) > count(most) ? id : most)));
+  }
+
   async rpc(board: string, procedure: string, input: object): Promise<Reply> {
     const headers = [header.board, board, "authorization", `Bearer ${this.cluster.router.token}`];
     if ("idempotencyKey" in input) headers.push(header.idempotent, "1");
     const reply = await this.#http.post(`/rpc/${procedure}`, JSON.stringify(input), headers);
     if (!reply.text.startsWith('{"status":"ok"')) throw new Error(`${procedure} answered ${reply.text}`);
-    this.servedBy = reply.headers[header.servedBy] as string;
+    this.#lastServedBy[this.#replies++ % repliesKept] = reply.headers[header.servedBy] as string;
     return reply;
   }
 

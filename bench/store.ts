@@ -54,9 +54,13 @@ export class Filling {
     return `${this.prefix}_${n % this.boards}`;
   }
 
-  async check(): Promise<void> {
+  /** Each of the `failed` calls may have been applied or not. */
+  async check(failed = 0): Promise<void> {
     let rows = 0;
     for (let board = 0; board < this.boards; board++) rows += await this.store.count(this.boardOf(board));
-    expectEqual(`rows in ${this.prefix}`, rows, this.#made);
+    if (rows < this.#made - failed || rows > this.#made)
+      throw new Error(
+        `${this.prefix} has ${rows} rows after ${this.#made} inserts, of which ${failed} failed`,
+      );
   }
 }

@@ -1,5 +1,6 @@
-import { type Call, closedLoop, quantile } from "./loops.ts";
-import { cpuMicrosOf, cpuMicrosSince, type Parts } from "./usage.ts";
+import { setTimeout as pause } from "node:timers/promises";
+import { type Call, closedLoop, quantile, type Run } from "./loops.ts";
+import { cpuMicrosOf, cpuMicrosSince, type Parts, sum } from "./usage.ts";
 
 export interface Effort {
   /** V8 compiles a function only after thousands of calls, which takes three nodes on two cores some seconds. */
@@ -24,38 +25,57 @@ export interface Score {
   cpuMicros: Record<string, number>;
 }
 
-async function scoreOnce(entrant: Entrant, clients: number, seconds: number): Promise<Score> {
-  const { call, parts, weight = 1 } = entrant;
-  const before = cpuMicrosOf(parts);
-  const { perSecond, latenciesMs } = await closedLoop(entrant.clients ?? clients, seconds, call);
+interface Round extends Run {
+  /** Of the whole round. */
+  cpuMicros: Record<string, number>;
+}
+
+/** Lets one entrant's background work end outside the next one's round. */
+const restMs = 250;
+
+async function runRound(entrant: Entrant, clients: number, seconds: number): Promise<Round> {
+  const before = cpuMicrosOf(entrant.parts);
+  const run = await closedLoop(entrant.clients ?? clients, seconds, entrant.call);
+  await pause(restMs);
+  return { ...run, cpuMicros: cpuMicrosSince(before, entrant.parts, 1) };
+}
+
+/** All rounds count, so that a periodic cost such as a checkpoint is paid for. */
+function scoreOf(rounds: Round[], weight = 1): Score {
+  const latenciesMs = rounds.flatMap((round) => round.latenciesMs);
+  const operations = latenciesMs.length * weight;
+  const costs = Object.keys(rounds[0]?.cpuMicros ?? {}).map((part) => [
+    part,
+    sum(rounds.map((round) => round.cpuMicros[part] ?? 0)) / operations,
+  ]);
   return {
-    perSecond: perSecond * weight,
+    perSecond: operations / sum(rounds.map((round) => round.latenciesMs.length / round.perSecond)),
     p50Ms: quantile(latenciesMs, 0.5),
-    cpuMicros: cpuMicrosSince(before, parts, latenciesMs.length * weight),
+    cpuMicros: Object.fromEntries(costs),
   };
 }
 
 /**
- * Gives each entrant its median round. They take turns, so that a machine whose speed drifts favours none, and
- * a first round, which warms them up, is thrown away.
+ * The entrants take turns, so that a machine whose speed drifts favours none. A first round, which warms them up,
+ * is thrown away.
  */
 export async function contest<Name extends string>(
   { warmUp, seconds, rounds }: Effort,
   clients: number,
   entrants: Record<Name, Entrant>,
 ): Promise<Record<Name, Score>> {
-  const scores = Object.entries<Entrant>(entrants).map(([name, entrant]) => ({
+  const field = Object.entries<Entrant>(entrants).map(([name, entrant]) => ({
     name,
     entrant,
-    kept: [] as Score[],
+    kept: [] as Round[],
   }));
-  for (let round = 0; round <= rounds; round++) {
-    for (const { entrant, kept } of scores) {
-      const score = await scoreOnce(entrant, clients, round === 0 ? warmUp : seconds);
-      if (round > 0) kept.push(score);
+  for (let count = 0; count <= rounds; count++) {
+    for (const { entrant, kept } of field) {
+      const round = await runRound(entrant, clients, count === 0 ? warmUp : seconds);
+      if (count > 0) kept.push(round);
     }
   }
   return Object.fromEntries(
-    scores.map(({ name, kept }) => [name, kept.sort((a, b) => a.perSecond - b.perSecond)[rounds >> 1]]),
+    field.map(({ name, entrant, kept }) => [name, scoreOf(kept, entrant.weight)]),
   ) as Record<Name, Score>;
 }

@@ -49,14 +49,9 @@ export function cpuMicrosSince(
   return Object.fromEntries(now.map(([part, micros]) => [part, (micros - (before[part] ?? 0)) / operations]));
 }
 
-/** Of a process and its children. */
-export function residentMebibytes(pid: number): number {
+/** Of a process and its children: now, or with `VmHWM` the sum of their peaks. */
+export function residentMebibytes(pid: number, field: "VmRSS" | "VmHWM" = "VmRSS"): number {
   const kibibytes = (each: number): number =>
-    Number(/^VmRSS:\s+(\d+)/m.exec(procFile(each, "status"))?.[1] ?? 0);
+    Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(procFile(each, "status"))?.[1] ?? 0);
   return sum(withDescendants(pid).map(kibibytes)) / 1024;
-}
-
-/** The CPU time so far that the host of this virtual machine has given to others while it was wanted here. */
-export function stolenMicros(): number {
-  return Number(readFileSync("/proc/stat", "utf8").split(/ +/)[8]) * 10_000;
 }

@@ -14,20 +14,20 @@ interface Member {
 
 const base64 = (text: string): string => Buffer.from(text).toString("base64");
 
-/** etcd with its default timing, through its JSON gateway. In a cluster, calls go to a follower. */
+/** etcd through its JSON gateway. In a cluster, calls go to a follower. */
 export class Etcd implements Store {
   readonly parts: Parts;
-  readonly #http: Http;
+  #http: Http;
 
   private constructor(
     private readonly members: Member[],
-    readonly leader: Member,
+    leader: Member,
   ) {
     this.parts = { etcd: members.map(({ program }) => program.pid) };
-    this.#http = (members.find((member) => member !== leader) ?? leader).http;
+    this.#http = this.#beside(leader);
   }
 
-  static async start(size: number): Promise<Etcd> {
+  static async start(size: number, electionMs = 1000): Promise<Etcd> {
     const etcd = await provide("etcd");
     noteVersion("etcd", etcd);
     const freeUrl = async (): Promise<string> => `http://127.0.0.1:${await reservePort()}`;
@@ -41,14 +41,21 @@ export class Etcd implements Store {
         ...["--name", name, "--data-dir", scratchFolder(), "--initial-cluster", cluster],
         ...["--listen-client-urls", client, "--advertise-client-urls", client],
         ...["--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer],
+        ...["--election-timeout", String(electionMs), "--heartbeat-interval", String(electionMs / 10)],
         ...["--logger", "zap", "--log-level", "error"],
       ]),
     }));
-    const leader = await until("etcd has a leader", async () => {
-      const leads = await Promise.all(members.map(isLeader));
-      return members[leads.indexOf(true)];
-    });
-    return new Etcd(members, leader);
+    return new Etcd(members, await leaderOf(members));
+  }
+
+  #beside(leader: Member): Http {
+    return (this.members.find((member) => member !== leader) ?? leader).http;
+  }
+
+  async killLeader(): Promise<void> {
+    const leader = await leaderOf(this.members);
+    this.#http = this.#beside(leader);
+    await leader.program.kill();
   }
 
   /** One transaction writes the key and the row. etcd's own revisions are the change log. */
@@ -70,6 +77,13 @@ export class Etcd implements Store {
   async stop(): Promise<void> {
     await Promise.all(this.members.flatMap(({ program, http }) => [http.close(), program.kill()]));
   }
+}
+
+function leaderOf(members: Member[]): Promise<Member> {
+  return until("etcd has a leader", async () => {
+    const leads = await Promise.all(members.map(isLeader));
+    return members[leads.indexOf(true)];
+  });
 }
 
 async function isLeader({ http }: Member): Promise<boolean> {

@@ -27,17 +27,20 @@ const owner = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : {};
 export class Postgres implements Store {
   readonly #http: Http;
   readonly parts: Parts;
+  #keysMade = 0;
 
   private constructor(
     private readonly database: Program,
     private readonly app: Program,
     url: string,
+    private readonly ascendingKeys: boolean,
   ) {
     this.#http = new Http(url);
     this.parts = { fastify: [app.pid], postgres: [database.pid] };
   }
 
-  static async start(): Promise<Postgres> {
+  /** Keys that ascend, as those of Lakefront's client do, are cheaper to index. */
+  static async start({ ascendingKeys = false } = {}): Promise<Postgres> {
     const postgres = await provide("postgres");
     noteVersion("PostgreSQL", postgres);
     const folder = scratchFolder();
@@ -59,16 +62,20 @@ export class Postgres implements Store {
       database.output.includes("ready to accept connections"),
     );
     const { program, url } = await startServer("postgres-app.mjs", port);
-    return new Postgres(database, program, url);
+    return new Postgres(database, program, url, ascendingKeys);
+  }
+
+  #keyOf({ id }: Item): string {
+    return this.ascendingKeys ? (this.#keysMade++).toString(36).padStart(8, "0") : id;
   }
 
   insert(board: string, item: Item): Promise<unknown> {
-    const body = JSON.stringify({ rows: [item], idempotencyKey: item.id });
+    const body = JSON.stringify({ rows: [item], idempotencyKey: this.#keyOf(item) });
     return this.#http.post("/insert", body, ["board", board]);
   }
 
   insertMany(board: string, items: Item[]): Promise<unknown> {
-    const writes = items.map((item) => ({ key: item.id, item }));
+    const writes = items.map((item) => ({ key: this.#keyOf(item), item }));
     return this.#http.json("/insert-many", writes, ["board", board]);
   }
 

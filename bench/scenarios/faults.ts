@@ -8,11 +8,13 @@ import { Etcd } from "../peers/etcd.ts";
 import { ResendingClient } from "../peers/etcd-resending.ts";
 import { plotWaits } from "../plot.ts";
 import { Product } from "../product.ts";
-import { Filling } from "../store.ts";
+import { expectEqual, Filling } from "../store.ts";
 
 const runSeconds = 14;
 const freezeAtSeconds = 3;
 const killAtSeconds = 8;
+/** Half of etcd's default. */
+const quickElectionMs = 500;
 
 type Waits = Awaited<ReturnType<typeof openLoop>>;
 
@@ -23,25 +25,34 @@ async function capacityOf(filling: Filling, { warmUp, seconds }: Effort): Promis
   return (await closedLoop(64, seconds, filling.call)).perSecond;
 }
 
-/** The run whose waits at this quantile are in the middle. */
-function medianRun(runs: Waits[], share: number): Waits {
-  const ranked = runs.toSorted((a, b) => quantile(a.latenciesMs, share) - quantile(b.latenciesMs, share));
-  return ranked[runs.length >> 1] as Waits;
+function waitAt(runs: Waits[], share: number): number {
+  return quantile(
+    runs.flatMap((run) => run.latenciesMs),
+    share,
+  );
+}
+
+function worstOf(runs: Waits[]): Waits {
+  return runs.reduce((worst, run) => (waitAt([run], 1) > waitAt([worst], 1) ? run : worst));
+}
+
+function errorsOf(runs: Waits[]): number {
+  return sum(runs.map((run) => run.errors));
 }
 
 async function writeThrough(filling: Filling, rate: number, fault: () => Promise<unknown>): Promise<Waits> {
   const [waits] = await Promise.all([openLoop(rate, runSeconds, filling.call), fault()]);
-  if (waits.errors === 0) await filling.check();
+  await filling.check(waits.errors);
   return waits;
 }
 
 /** The node that is killed is the one that took over, or the first where none did. */
 async function freezeThenKill(product: Product): Promise<void> {
   await pause(freezeAtSeconds * 1000);
-  const frozen = product.cluster.node(product.servedBy);
+  const frozen = product.serving;
   frozen.freeze();
   await pause((killAtSeconds - freezeAtSeconds) * 1000);
-  const serving = product.cluster.node(product.servedBy);
+  const { serving } = product;
   frozen.thaw();
   await serving.kill();
 }
@@ -63,12 +74,12 @@ async function runProduct(
   return waits;
 }
 
-async function runEtcd(effort: Effort): Promise<Waits> {
-  const etcd = await Etcd.start(3);
+async function runEtcd(effort: Effort, electionMs?: number): Promise<Waits> {
+  const etcd = await Etcd.start(3, electionMs);
   const filling = new Filling(new ResendingClient(etcd), "tail");
   const waits = await writeThrough(filling, (await capacityOf(filling, effort)) / 3, async () => {
     await pause(freezeAtSeconds * 1000);
-    await etcd.leader.program.kill();
+    await etcd.killLeader();
   });
   await etcd.stop();
   return waits;
@@ -76,43 +87,50 @@ async function runEtcd(effort: Effort): Promise<Waits> {
 
 /** Writes to one board at a third of capacity, while its node is frozen and then the next is killed. */
 export async function faults(effort: Effort & { plot?: string }): Promise<Figure[]> {
-  const [calm, hedged, etcd]: [Waits[], Waits[], Waits[]] = [[], [], []];
-  for (let round = 0; round < effort.rounds; round++) {
+  const [calm, hedged, etcd, quickEtcd]: [Waits[], Waits[], Waits[], Waits[]] = [[], [], [], []];
+  for (let round = 0; round < effort.rounds; round += 2) {
     const run = await runProduct(effort, { faulty: false });
     calm.push(run);
     hedged.push(await runProduct(effort, { rate: run.perSecond, faulty: true }));
     etcd.push(await runEtcd(effort));
+    quickEtcd.push(await runEtcd(effort, quickElectionMs));
   }
-  const rate = medianRun(hedged, 0.999).perSecond;
+  const rateOf = (runs: Waits[]): number => sum(runs.map((run) => run.perSecond)) / runs.length;
+  const rate = rateOf(hedged);
   const unhedged = await runProduct(effort, { rate, faulty: true, routerFlags: ["--disable-hedging"] });
+  expectEqual("errors in the runs to compare with", errorsOf([...calm, ...etcd, ...quickEtcd, unhedged]), 0);
 
   if (effort.plot) {
     const series = {
       "Lakefront, hedging off": unhedged,
-      "etcd, leader killed": medianRun(etcd, 1),
-      Lakefront: medianRun(hedged, 1),
-      "no fault": medianRun(calm, 1),
+      "etcd, leader killed": worstOf(etcd),
+      Lakefront: worstOf(hedged),
+      "no fault": worstOf(calm),
     };
     const marks = { "node frozen": freezeAtSeconds, "next node killed": killAtSeconds };
     writeFileSync(effort.plot, plotWaits(series, marks, runSeconds));
   }
-  const wait = (runs: Waits[], share: number): number => quantile(medianRun(runs, share).latenciesMs, share);
-  const compare = (work: string, share: number, name: string, other: Waits[], atMost?: number): Figure =>
+  const compare = (what: string, share: number, name: string, other: Waits[], atMost?: number): Figure =>
     figure({
-      work,
+      work: `Through faults: ${what}`,
       unit: "ms",
-      value: wait(hedged, share),
-      beside: { name, value: wait(other, share) },
+      value: waitAt(hedged, share),
+      beside: { name, value: waitAt(other, share) },
       target: atMost === undefined ? undefined : { atMost },
     });
-  const errors = sum(hedged.map((run) => run.errors));
-  const worstOfAll = Math.max(...hedged.map((run) => quantile(run.latenciesMs, 1)));
   return [
-    figure({ work: "Through faults: the rate", unit: "/s", value: rate }),
-    figure({ work: "Through faults: errors in all runs", unit: "", value: errors, target: { atMost: 0 } }),
-    compare("Through faults: p99.9", 0.999, "no fault", calm, 5),
-    compare("Through faults: p99.9", 0.999, "hedging off", [unhedged]),
-    compare("Through faults: worst wait", 1, "etcd losing its leader", etcd, 0.1),
-    figure({ work: "Through faults: worst wait of all runs", unit: "ms", value: worstOfAll }),
+    figure({
+      work: "Through faults: the rate",
+      unit: "/s",
+      value: rate,
+      beside: { name: "etcd", value: rateOf([...etcd, ...quickEtcd]) },
+    }),
+    figure({ work: "Through faults: errors", unit: "", value: errorsOf(hedged), target: { atMost: 0 } }),
+    compare("p50", 0.5, "no fault", calm),
+    compare("p99", 0.99, "no fault", calm),
+    compare("p99.9", 0.999, "no fault", calm, 5),
+    compare("p99.9", 0.999, "hedging off", [unhedged]),
+    compare("worst wait", 1, "etcd, default timers", etcd, 0.1),
+    compare("worst wait", 1, "etcd, timers halved", quickEtcd, 0.1),
   ];
 }

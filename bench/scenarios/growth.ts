@@ -21,6 +21,10 @@ async function costOf(entrant: Entrant, effort: Effort): Promise<Score> {
   return (await contest({ ...effort, rounds: 1 }, 64, { entrant })).entrant;
 }
 
+function largestNode({ cluster }: Product, field: "VmRSS" | "VmHWM"): number {
+  return Math.max(...cluster.nodes.map(({ program }) => residentMebibytes(program.pid, field)));
+}
+
 /** The last fifth of the rows are written one by one, which is long enough to pay for a checkpoint. */
 async function growTo(rows: number, product: Product, filling: Filling): Promise<Pick<Score, "cpuMicros">> {
   const writes = rows / 5;
@@ -38,24 +42,23 @@ async function largeBoard(effort: Effort): Promise<Figure[]> {
   const small = await growTo(100_000, product, filling);
   const large = await growTo(1_000_000, product, filling);
   const stored = Number(await product.redis.info("used_memory")) / MiB;
+  await queryGroups(product, filling.boardOf(0));
+  const peak = largestNode(product, "VmHWM");
 
   await product.cluster.restart();
   const start = performance.now();
   const groups = await queryGroups(product, filling.boardOf(0));
   const coldSeconds = (performance.now() - start) / 1000;
   expectEqual("rows after a restart", sum(groups.map(({ n }) => Number(n))), filling.made);
-  const resident = residentMebibytes(product.cluster.node(product.servedBy).program.pid);
+  const resident = largestNode(product, "VmRSS");
 
   await product.stop();
+  const target = { atMost: 1024 };
   return [
     growthOf("CPU a write, a million rows", large, "100,000", small),
     figure({ work: "A million rows: SQL from cold", unit: "s", value: coldSeconds, target: { atMost: 5 } }),
-    figure({
-      work: "A million rows: node and engine",
-      unit: "MiB",
-      value: resident,
-      target: { atMost: 1024 },
-    }),
+    figure({ work: "A million rows: node and engine, loaded", unit: "MiB", value: resident, target }),
+    figure({ work: "A million rows: node and engine, at their peaks", unit: "MiB", value: peak, target }),
     figure({ work: "A million rows: Redis", unit: "MiB", value: stored }),
     figure({ work: "An idle node", unit: "MiB", value: idle, target: { atMost: 150 } }),
   ];
@@ -64,7 +67,7 @@ async function largeBoard(effort: Effort): Promise<Figure[]> {
 async function writeToBoards(
   boards: number,
   effort: Effort,
-): Promise<Score & { cached: number; stored: number }> {
+): Promise<Score & { cached: number; resident: number; stored: number }> {
   const product = await Product.start({ nodeFlags: ["--cache-bytes-max", String(cacheBytesMax)] });
   const storedBytes = async (): Promise<number> => Number(await product.redis.info("used_memory"));
   const filling = new Filling(product, "tenant", boards);
@@ -75,9 +78,10 @@ async function writeToBoards(
   const cached = await Promise.all(
     product.cluster.nodes.map((node) => node.metric("lakefront_node_cache_bytes")),
   );
+  const resident = largestNode(product, "VmRSS");
   await filling.check();
   await product.stop();
-  return { ...score, cached: Math.max(...cached) / MiB, stored };
+  return { ...score, cached: Math.max(...cached) / MiB, resident, stored };
 }
 
 async function manyBoards(effort: Effort): Promise<Figure[]> {
@@ -87,11 +91,17 @@ async function manyBoards(effort: Effort): Promise<Figure[]> {
   return [
     growthOf("CPU a write, 10,000 boards", many, "1,000", few),
     figure({ work: "10,000 boards: the fullest cache", unit: "MiB", value: many.cached, target }),
+    figure({
+      work: "10,000 boards: the largest node",
+      unit: "MiB",
+      value: many.resident,
+      beside: { name: "1,000", value: few.resident },
+    }),
     figure({ work: "A board of one row: Redis", unit: "bytes", value: many.stored }),
   ];
 }
 
-/** The cost of each change that reaches a watcher, the write included. */
+/** The cost of a write, with its way to every watcher. */
 async function writeToWatchers(watchers: number, { seconds }: Effort): Promise<Pick<Score, "cpuMicros">> {
   const product = await Product.start();
   const filling = new Filling(product, "watched");
@@ -113,9 +123,9 @@ async function writeToWatchers(watchers: number, { seconds }: Effort): Promise<P
   };
   await repeat(watchers, 16, watch);
   await writeAndDeliver();
-  const [before, deliveredBefore] = [cpuMicrosOf(product.parts), delivered];
+  const [before, madeBefore] = [cpuMicrosOf(product.parts), filling.made];
   await writeAndDeliver();
-  const cpuMicros = cpuMicrosSince(before, product.parts, delivered - deliveredBefore);
+  const cpuMicros = cpuMicrosSince(before, product.parts, filling.made - madeBefore);
   await product.stop();
   return { cpuMicros };
 }
@@ -135,7 +145,7 @@ export async function growth(effort: Effort): Promise<Figure[]> {
   const figures = [...(await largeBoard(effort)), ...(await manyBoards(effort))];
   const few = await writeToWatchers(100, effort);
   const many = await writeToWatchers(1000, effort);
-  figures.push(growthOf("CPU a change and watcher, 1,000 watchers", many, "100", few));
+  figures.push(growthOf("CPU a write and its delivery, 1,000 watchers", many, "100", few));
   const small = await callProcesses(10_000, effort);
   const large = await callProcesses(100_000, effort);
   return [...figures, growthOf("CPU a call and its turn, 100,000 processes", large, "10,000", small)];

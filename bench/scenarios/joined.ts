@@ -12,23 +12,23 @@ import { Product } from "../product.ts";
 import { expectEqual, Filling, itemOf } from "../store.ts";
 
 const inFlight = 1024;
-const recordsPerAppend = 64;
+const { writesMax } = joinLimits;
 
-/** The journal with nothing above it: one writer, which packs records into conditional appends. */
+/** The journal with nothing above it: one writer, which appends as many records at a time as the client joins. */
 async function startRawJournal(): Promise<Entrant & { stop(): Promise<void> }> {
   const redis = await startRedis();
   const settings = { ...defaultsOf(journalSettings), journal: redis.url };
   await initJournal(settings);
   const journal = await openJournal(settings);
   const log = { kind: "board", name: "raw" } as const;
-  const records = Array.from({ length: recordsPerAppend }, (_, n) =>
+  const records = Array.from({ length: writesMax }, (_, n) =>
     JSON.stringify({ rows: [itemOf(n)], idempotencyKey: itemOf(n).id }),
   );
   let head = emptyHead;
   return {
     parts: { redis: [redis.program.pid] },
     clients: 1,
-    weight: recordsPerAppend,
+    weight: writesMax,
     async call() {
       const entry = sealEntry(head, randomUUID(), records);
       expectEqual(
@@ -47,7 +47,11 @@ async function startRawJournal(): Promise<Entrant & { stop(): Promise<void> }> {
 
 /** Keyed inserts on one board through the client, which joins concurrent calls. */
 export async function joined(effort: Effort): Promise<Figure[]> {
-  const [product, postgres, raw] = await Promise.all([Product.start(), Postgres.start(), startRawJournal()]);
+  const [product, postgres, raw] = await Promise.all([
+    Product.start(),
+    Postgres.start({ ascendingKeys: true }),
+    startRawJournal(),
+  ]);
   const client = connect({ url: product.cluster.url, token: product.cluster.router.token });
   const throughClient = new Filling(
     {
@@ -61,7 +65,6 @@ export async function joined(effort: Effort): Promise<Figure[]> {
   );
   const unbatched = new Filling(postgres, "unbatched");
   const batched = new Filling(postgres, "batched");
-  const { writesMax } = joinLimits;
 
   const scores = await contest(effort, inFlight, {
     ours: throughClient,

@@ -2,6 +2,8 @@ import { Random } from "../../random.ts";
 
 interface Event {
   at: number;
+  /** Earlier than `at` if a freeze has put it off. Bytes on one connection must not overtake each other then. */
+  due: number;
   order: number;
   host: Host;
   action: (() => void) | undefined;
@@ -79,8 +81,11 @@ export class World {
   }
 
   schedule(host: Host, at: number, action: () => void): Event {
+    return this.#push({ at, due: at, order: this.#scheduled++, host, action });
+  }
+
+  #push(event: Event): Event {
     const heap = this.#heap;
-    const event = { at, order: this.#scheduled++, host, action };
     let index = heap.length;
     for (; index > 0 && precedes(event, heap[(index - 1) >> 1]); index = (index - 1) >> 1) {
       heap[index] = heap[(index - 1) >> 1];
@@ -116,8 +121,8 @@ export class World {
       if (!action || !host.alive) continue;
       this.now = at;
       if (at >= host.frozenUntil) return event;
-      const frozen = event;
-      this.schedule(host, host.frozenUntil, () => frozen.action?.());
+      event.at = host.frozenUntil;
+      this.#push(event);
     }
     return undefined;
   }
@@ -142,5 +147,5 @@ export class World {
 const settled = Promise.resolve();
 
 function precedes(a: Event, b: Event): boolean {
-  return a.at < b.at || (a.at === b.at && a.order < b.order);
+  return (a.at - b.at || a.due - b.due || a.order - b.order) < 0;
 }

@@ -115,14 +115,16 @@ test("it has exactly the procedures that the node has", async () => {
 });
 
 test("every board call and its value are as documented, with no field left out", async () => {
-  const keyed = { "x-lakefront-idempotent": "1", "x-lakefront-sent-at": String(Date.now()) };
+  // Each has its own time, since a drop shuts out whatever says that it was sent earlier.
+  const keyed = () => ({ "x-lakefront-idempotent": "1", "x-lakefront-sent-at": String(Date.now()) });
   const insert = (id, idempotencyKey) => ({
     procedure: "mutate.insert",
     input: { rows: [{ id }], idempotencyKey },
   });
   const succeed = async (inputs) => {
     for (const [procedure, input] of Object.entries<object>(inputs)) {
-      const { body } = await call(`/rpc/${procedure}`, input, "idempotencyKey" in input ? keyed : {});
+      const { body } = await call(`/rpc/${procedure}`, input, "idempotencyKey" in input ? keyed() : {});
+      expect(body.error).toBeUndefined();
       expect(procedureValues[procedure].parse(body.value)).toEqual(body.value);
     }
   };

@@ -59,8 +59,9 @@ export class Link {
 
   /** Throws `Declined` if nothing was sent, and a reply error as it came. After any other, nothing is known. */
   async send(command: string, args: Argument[]): Promise<unknown> {
-    if (this.isDropped || !this.redis.stream.writable)
-      throw new Declined("the connection to Redis is closed");
+    // ioredis reports the end some turns later, and until then every call would be given this link.
+    if (!this.redis.stream.writable) this.drop(new Error("Redis closed the connection"));
+    if (this.isDropped) throw new Declined("the connection to Redis is closed");
     this.latestWait = undefined;
     this.coalesce();
     try {

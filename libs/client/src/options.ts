@@ -1,18 +1,27 @@
-/** A misspelt option would otherwise be a default that nobody chose: no key, no expiry, every right. */
-export function unknownOption(options: object, known: readonly string[]): string | undefined {
-  if (typeof options !== "object" || options === null) return `expected an object with ${known.join(", ")}`;
-  const unknown = Object.keys(options).find((option) => !known.includes(option));
-  return unknown === undefined ? undefined : `there is no option ${unknown}; expected ${known.join(", ")}`;
-}
-
+/**
+ * A misspelt option would otherwise be a default that nobody chose: no key, no expiry, every right. It throws,
+ * even for a write: the call may repeat one that was applied, so `rejected` could be untrue.
+ */
 export function checkOptions<Options extends object>(
   what: string,
   options: Options,
   known: readonly (keyof NoInfer<Options> & string)[],
 ): void {
-  const problem = unknownOption(options, known);
-  if (problem) throw new TypeError(`${what}: ${problem}`);
+  if (typeof options !== "object" || options === null) {
+    throw new TypeError(`${what}: expected an object with ${known.join(", ")}`);
+  }
+  const unknown = Object.keys(options).find((option) => !(known as readonly string[]).includes(option));
+  if (unknown !== undefined) {
+    throw new TypeError(`${what}: there is no option ${unknown}; expected ${known.join(", ")}`);
+  }
 }
+
+/** A `sentAt` that is given, and is no time. That says nothing of the copies that had a good one. */
+export function hasBadTime({ sentAt }: { sentAt?: number | undefined }): boolean {
+  return sentAt !== undefined && !(Number.isSafeInteger(sentAt) && sentAt >= 0);
+}
+
+export const badTimeMessage = "sentAt must be a whole number of epoch milliseconds";
 
 /** Unlike a spread, it takes an option that is undefined as left out. */
 export function withDefaults<Options extends object>(

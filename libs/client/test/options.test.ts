@@ -42,18 +42,38 @@ test("a misspelt mask, expiry or revision never leaves a command without it", as
   await expect(realm.session({ action: node.action.send })).rejects.toThrow("no option action;");
   await expect(realm.query("delivery", {}, { waitMs: 5 })).rejects.toThrow("no option waitMs;");
   const { publicKey } = node.generateKey();
-  const outcomes = await Promise.all([
-    realm.policy.enroll({ name: "till", publicKey, expiry: { afterMs: 1 } }),
-    realm.policy.grant("till", { role: ["teller"] }),
-    realm.resource("rates").write({ a: 1 }, { expect: 3 }),
-    realm.resource("rates").write({ a: Number.NaN }),
-  ]);
-  expect(outcomes).toMatchObject(
-    [/no option expiry;/, /no option role;/, /no option expect;/, /is NaN/].map((words) => ({
-      outcome: "rejected",
-      error: { code: "MalformedRequest", message: expect.stringMatching(words) },
-    })),
-  );
+  const enrolment = { name: "till", publicKey, expiry: { afterMs: 1 } };
+  await expect(realm.policy.enroll(enrolment)).rejects.toThrow("no option expiry;");
+  await expect(realm.policy.grant("till", { role: ["teller"] })).rejects.toThrow("no option role;");
+  await expect(realm.resource("rates").write({ a: 1 }, { expect: 3 })).rejects.toThrow("no option expect;");
+  expect(await realm.resource("rates").write({ a: Number.NaN })).toMatchObject({
+    outcome: "rejected",
+    error: { code: "MalformedRequest", message: expect.stringMatching(/is NaN/) },
+  });
+  expect(seen).toEqual([]);
+});
+
+test("a write with a misspelt option has no outcome, since it may repeat one that was applied", async () => {
+  const { url, board, seen } = await fakeCluster([receipt]);
+  const thing = node.connectRealm({ url, ...access }).process("thing", "a");
+  const rows = [{ id: "a" }];
+  const calls = [
+    ["sendAt", () => board.insert(rows, { idempotencyKey: "k", sendAt: 1 })],
+    ["key", () => board.update(rows, { key: "k" })],
+    ["expects", () => board.delete(["a"], { idempotencyKey: "k", expects: { a: 1 } })],
+    ["meta", () => board.drop({ idempotencyKey: "k", meta: 1 })],
+    ["sendAt", () => board.prepare("mutate.insert", { rows, idempotencyKey: "k", sendAt: 1 })],
+    ["sendAt", () => thing.send(1, { deduplicationKey: "k", sendAt: 1 })],
+    ["idempotencyKey", () => thing.send(1, { idempotencyKey: "k" })],
+    ["timeout", () => thing.call(1, { deduplicationKey: "k", timeout: 1 })],
+    ["key", () => thing.sendLater(1, { at: 1, key: "k" })],
+  ];
+  for (const [option, call] of calls) {
+    await expect(call()).rejects.toMatchObject({
+      name: "TypeError",
+      message: expect.stringContaining(`there is no option ${option};`),
+    });
+  }
   expect(seen).toEqual([]);
 });
 

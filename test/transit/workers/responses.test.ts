@@ -94,6 +94,21 @@ test("a send with a deduplication key is uncertain when another program takes it
   });
 });
 
+test("a send with a deduplication key is rejected as malformed only for its address, key or message", async () => {
+  const { realm, seen } = await realmBefore([greeting, failure("MalformedRequest")]);
+  const thing = realm.process("k", "a");
+  const malformed = (outcome) => ({ outcome, error: { code: "MalformedRequest" } });
+  const options = { deduplicationKey: "sent before" };
+  expect(await realm.process("k", "").send(1, options)).toMatchObject(malformed("rejected"));
+  expect(await thing.send(1, { deduplicationKey: "" })).toMatchObject(malformed("rejected"));
+  expect(await thing.send(Number.NaN, options)).toMatchObject(malformed("rejected"));
+  for (const sentAt of [-1, 1.5, Number.NaN, "2026-01-01", new Date(0), null]) {
+    expect(await thing.send(1, { ...options, sentAt }), `${sentAt}`).toMatchObject(malformed("uncertain"));
+  }
+  expect(seen).toEqual([]);
+  expect(await thing.send(1, options), "a copy that a node refused").toMatchObject(malformed("uncertain"));
+});
+
 test("settling a command first closes the abandoned sequences before it, though no reply tells of a gap", async () => {
   const down = failure("AuthorityUnavailable");
   const { realm, requests } = await realmBefore([greeting, down, down, down, down, receipt]);
@@ -215,21 +230,6 @@ test("concurrent sends share a signature, and a bad one is rejected alone withou
   expect(requests().map(({ command }) => command.batch.items.map(({ send }) => send.to.named.key))).toEqual([
     ["a", "d", "e"],
   ]);
-});
-
-test("a misspelt option is refused by name, so that a send never goes out without its key", async () => {
-  const { realm, seen } = await realmBefore([greeting, receipt]);
-  const thing = realm.process("thing", "a");
-  const options = { idempotencyKey: "k" };
-  const outcomes = [
-    thing.send(1, options),
-    thing.call(1, options),
-    thing.sendLater(1, { at: 1, ...options }),
-  ];
-  for (const { error } of await Promise.all(outcomes)) {
-    expect(error.message).toMatch(/^there is no option idempotencyKey/);
-  }
-  expect(seen).toEqual([]);
 });
 
 test("a wait for what is no send throws, and spoils no other wait", async () => {

@@ -1,6 +1,7 @@
 import type { BoardError } from "#protocol/board/errors";
-import type { MutationProcedure } from "#protocol/board/mutations";
+import { type MutationProcedure, mutationInputs } from "#protocol/board/mutations";
 import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
+import { badTimeMessage, checkOptions, hasBadTime } from "../options.ts";
 import { persist } from "../retry.ts";
 import { Joiner } from "./joiner.ts";
 import type { Link } from "./link.ts";
@@ -24,10 +25,7 @@ export type WriteInput<P extends MutationProcedure> = Omit<Input<P>, "idempotenc
 
 type Send = (write: StampedWrite) => Promise<BoardAttempt<Receipt>>;
 
-const badTime: BoardError = {
-  _tag: "InvalidInput",
-  message: "sentAt must be a whole number of epoch milliseconds",
-};
+const badTime: BoardError = { _tag: "InvalidInput", message: badTimeMessage };
 
 /** Gives each write its identity and its bytes, once, and sees it through to an outcome. */
 export class Writer {
@@ -98,7 +96,10 @@ export class Writer {
 
   #make<P extends MutationProcedure>(board: string, procedure: P, given: WriteInput<P>): Prepared<P> {
     const { sentAt, ...input } = given;
-    // With the caller's own identity, a bad time says nothing of the copies that had a good one.
+    checkOptions<Record<string, unknown>>(procedure, given, [
+      ...Object.keys(mutationInputs[procedure].shape),
+      "sentAt",
+    ]);
     if (hasBadTime(given) && !hasIdentity(given)) return { outcome: "rejected", error: badTime };
     const idempotencyKey = hasIdentity(given) ? given.idempotencyKey : this.#newKey();
     const body = serialise(procedure, Object.assign(input, { idempotencyKey }));
@@ -128,10 +129,6 @@ export class Writer {
     const result = await persist(attempt, link.policy, link.runtime, otherCopies);
     return result.outcome === "uncertain" ? { ...result, write } : (result as WriteOutcome<P>);
   }
-}
-
-function hasBadTime({ sentAt }: { sentAt?: number | undefined }): boolean {
-  return sentAt !== undefined && !(Number.isSafeInteger(sentAt) && sentAt >= 0);
 }
 
 function hasIdentity(input: { idempotencyKey?: unknown; cursor?: unknown }): boolean {

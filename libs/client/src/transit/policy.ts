@@ -1,17 +1,10 @@
 import type { z } from "zod";
 import { type grant, ownRole, type PrincipalInfo, type policyChange } from "#protocol/transit/authorization";
-import { unknownOption } from "../options.ts";
+import { checkOptions } from "../options.ts";
 import { backoffMs } from "../retry.ts";
 import { pause } from "../runtime.ts";
 import type { RealmLink } from "./link.ts";
-import {
-  type Accepted,
-  type CommandOutcome,
-  failureOf,
-  malformedRequest,
-  RealmError,
-  rejection,
-} from "./outcomes.ts";
+import { type Accepted, type CommandOutcome, failureOf, RealmError, rejection } from "./outcomes.ts";
 import { everyItem } from "./pages.ts";
 import { deadlineOf, type When } from "./process.ts";
 import type { Realm } from "./realm.ts";
@@ -54,8 +47,7 @@ export class Policy {
   }
 
   async enroll(enrolment: Enrolment): Promise<CommandOutcome<Accepted & { principal: number }>> {
-    const problem = unknownOption(enrolment, ["name", "publicKey", "expires", "roles", "grants"]);
-    if (problem) return malformedRequest(problem);
+    checkOptions("enroll", enrolment, ["name", "publicKey", "expires", "roles", "grants"]);
     const { name, publicKey: key, expires, roles = [], grants = [] } = enrolment;
     const own = grants.length > 0 ? [ownRole(name)] : [];
     const enrolled = await this.change([
@@ -68,8 +60,7 @@ export class Policy {
 
   /** Adds to what the principal of this name holds. */
   async grant(name: string, rights: Rights): Promise<CommandOutcome> {
-    const problem = unknownOption(rights, ["roles", "grants"]);
-    if (problem) return malformedRequest(problem);
+    checkOptions("grant", rights, ["roles", "grants"]);
     const { roles = [], grants = [] } = rights;
     return this.change(async () => {
       const { principal, roles: current } = await this.principal(name);

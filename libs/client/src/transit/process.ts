@@ -1,16 +1,17 @@
+import type { OperationInput } from "#protocol/transit/commands";
 import { transitLimits } from "#protocol/transit/limits";
 import type { ProcessInfo, SendReference } from "#protocol/transit/processes";
 import type { Address, Deadline } from "#protocol/transit/values";
-import { checkOptions, unknownOption } from "../options.ts";
+import { badTimeMessage, checkOptions, hasBadTime } from "../options.ts";
+import { checkOperation } from "./batcher.ts";
 import { internals } from "./internals.ts";
 import { decodeValue, encodeOrReject } from "./json-values.ts";
 import {
   type Accepted,
   type CommandOutcome,
-  malformedRequest,
   type PendingCommand,
-  type RealmErrorCode,
   type RealmFailure,
+  rejectionOf,
 } from "./outcomes.ts";
 import type { Realm } from "./realm.ts";
 
@@ -53,10 +54,7 @@ export type SendResult<Reply> =
 
 export type CallOutcome<Reply> = SendResult<Reply> | Unaccepted;
 
-/** What no other copy of a send with a deduplication key can overturn. */
-const finalForKey = new Set<RealmErrorCode>(["DeduplicationKeyReused", "MalformedRequest"]);
-
-const sendOptions = ["deduplicationKey", "sentAt"];
+const sendOptions = ["deduplicationKey", "sentAt"] as const;
 const awaitMsDefault = 30 * transitLimits.waitMsMax;
 
 export function deadlineOf(when: When): Deadline {
@@ -78,26 +76,30 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** Resolves once the message is in the inbox. Sends of one client arrive in the order of the calls. */
   async send(message: Message, options: SendOptions = {}): Promise<SendOutcome> {
-    const problem = unknownOption(options, sendOptions);
-    if (problem) return malformedRequest(problem);
+    checkOptions("send", options, sendOptions);
     const { deduplicationKey, sentAt } = options;
     const value = encodeOrReject(message, "the message");
     if (typeof value !== "string") return value;
     if (deduplicationKey === undefined) return this.#realm.operate({ send: { to: this.address, value } });
 
-    const sent = await this.#realm[internals].operations.submitOnTime((now) => {
-      const deduplication = { key: deduplicationKey, sent_at: sentAt ?? now };
-      return { send: { to: this.address, value, deduplication } };
+    const sendAt = (time: number): OperationInput => ({
+      send: { to: this.address, value, deduplication: { key: deduplicationKey, sent_at: time } },
     });
-    if (sent.outcome !== "rejected" || finalForKey.has(sent.error.code)) return sent;
+    // What is malformed at any time was never accepted from anyone.
+    const checked = checkOperation(sendAt(0));
+    if (!checked.ok && checked.err === "MalformedRequest") return rejectionOf(checked);
+    if (hasBadTime(options)) {
+      return { outcome: "uncertain", error: { code: "MalformedRequest", message: badTimeMessage } };
+    }
+    const sent = await this.#realm[internals].operations.submitOnTime((now) => sendAt(sentAt ?? now));
+    if (sent.outcome !== "rejected" || sent.error.code === "DeduplicationKeyReused") return sent;
     // This copy did nothing, but the key is not used up: another send with it may be accepted, or have been.
     return { outcome: "uncertain", error: sent.error };
   }
 
   /** Sends, and waits for the turn that consumes the message. */
   async call(message: Message, options: SendOptions & AwaitOptions = {}): Promise<CallOutcome<Reply>> {
-    const problem = unknownOption(options, [...sendOptions, "timeoutMs"]);
-    if (problem) return malformedRequest(problem);
+    checkOptions("call", options, [...sendOptions, "timeoutMs"]);
     const { timeoutMs, ...sending } = options;
     const sent = await this.send(message, sending);
     return sent.outcome === "accepted" ? this.result(sent.value, { timeoutMs }) : sent;
@@ -118,8 +120,11 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** A send that the realm makes when it is due, and that has no reply. Using a `name` again moves it. */
   async sendLater(message: Message, when: When & { name?: string }): Promise<CommandOutcome> {
-    const problem = unknownOption(when, ["afterMs", "at", "name"]);
-    if (problem) return malformedRequest(problem);
+    checkOptions<{ afterMs?: number; at?: number; name?: string }>("sendLater", when, [
+      "afterMs",
+      "at",
+      "name",
+    ]);
     const value = encodeOrReject(message, "the message");
     if (typeof value !== "string") return value;
     const name = when.name ?? this.#realm[internals].runtime.uniqueId();

@@ -1,10 +1,10 @@
 import { transitLimits } from "#protocol/transit/limits";
 import type { BlockEntry, Entry, ResourceInfo } from "#protocol/transit/resources";
 import type { Page } from "#protocol/transit/values";
-import { unknownOption } from "../options.ts";
+import { checkOptions } from "../options.ts";
 import { decodeValue, encodeOrReject } from "./json-values.ts";
 import type { RealmLink } from "./link.ts";
-import { type CommandOutcome, malformedRequest } from "./outcomes.ts";
+import type { CommandOutcome } from "./outcomes.ts";
 import { everyItem } from "./pages.ts";
 import { deadlineOf, type When } from "./process.ts";
 import type { Realm } from "./realm.ts";
@@ -101,8 +101,7 @@ export class Resource extends Contents {
     entries: Record<string, unknown>,
     options: { revision?: number } = {},
   ): Promise<CommandOutcome> {
-    const problem = unknownOption(options, ["revision"]);
-    if (problem) return malformedRequest(problem);
+    checkOptions("write", options, ["revision"]);
     const { revision } = options;
     const resource = this.name;
     const writes = [];

@@ -13,13 +13,20 @@ export function installPeerPackages(): void {
   execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd: serversFolder });
 }
 
+/** As Lakefront's servers set it. */
+const v8Flag = "--no-allocation-site-pretenuring";
+
 /** Starts a program of `servers`, whose last argument is its port. */
 export async function startServer(
   file: string,
   ...args: number[]
 ): Promise<{ program: Program; url: string }> {
   const port = await reservePort();
-  const program = new Program(process.execPath, [join(serversFolder, file), ...[...args, port].map(String)]);
+  const program = new Program(process.execPath, [
+    v8Flag,
+    join(serversFolder, file),
+    ...[...args, port].map(String),
+  ]);
   await program.ready(`${file} is listening`, () => program.stdout.includes("listening"));
   return { program, url: `http://127.0.0.1:${port}` };
 }

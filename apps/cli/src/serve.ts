@@ -1,3 +1,5 @@
+import { setFlagsFromString } from "node:v8";
+
 export interface Server {
   url: string;
   close(): Promise<void>;
@@ -12,6 +14,9 @@ export function firstSignal(signals: readonly NodeJS.Signals[]): Promise<void> {
 
 /** Runs a server until SIGTERM or SIGINT, then drains it. A parent with an IPC channel is sent `ready`. */
 export async function serve(start: () => Promise<Server>): Promise<never> {
+  // After a burst, V8 takes a request's objects for long-lived and makes them in its old space, where they keep
+  // the rest of each request alive. The router's minor collections then take 8 ms, and not 1.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   const stopAsked = firstSignal(["SIGTERM", "SIGINT"]);
   const server = await Promise.race([start(), stopAsked]);
   if (server) {

@@ -15,7 +15,11 @@ type Waiter = (reply: Frame | undefined) => void;
 export class Trunk {
   readonly #socket: Duplex;
   readonly #writer: TrunkWriter;
-  readonly #waiters = new Map<number, Waiter>();
+  /**
+   * Boxed, and emptied when forgotten. The tables that a busy map outgrows lie in V8's old space, and would keep
+   * whole requests alive until a full collection.
+   */
+  readonly #waiters = new Map<number, { waiter: Waiter | undefined }>();
   #lastId = 0;
   #retired = false;
   #muteTimer: NodeJS.Timeout | undefined;
@@ -64,7 +68,7 @@ export class Trunk {
     const id = ++this.#lastId;
     // An id must not come round again while a late reply could still bear it.
     if (id === 2 ** 32 - 1) this.#retired = true;
-    this.#waiters.set(id, waiter);
+    this.#waiters.set(id, { waiter });
     this.#writer.add({ id, head: [path, ...headers], body: body ?? noBody });
     return () => {
       this.#forget(id);
@@ -83,7 +87,9 @@ export class Trunk {
   }
 
   #forget(id: number): Waiter | undefined {
-    const waiter = this.#waiters.get(id);
+    const box = this.#waiters.get(id);
+    const waiter = box?.waiter;
+    if (box) box.waiter = undefined;
     this.#waiters.delete(id);
     if (this.#retired) this.retire();
     return waiter;

@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { until } from "#harness/until";
 import { sealEntry } from "#journal/entry";
 import { type Journal, JournalUnavailable } from "#journal/journal";
@@ -256,6 +256,41 @@ describe("checkpoints", () => {
       reason: "corrupt",
       message: expect.stringContaining(how),
     });
+  });
+
+  test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
+    const journal = new MemoryJournal();
+    const [serving, standby] = [0, 1].map(() => join(journal, { checkpointBytesMin: 10_000 }));
+    await serving.replica.submit(say("a".repeat(9000)));
+    await standby.replica.submit(say("b".repeat(1100)));
+    await until("the standby is idle", () => !standby.replica.inUse);
+    expect(await journal.readCheckpoint(log)).toBeUndefined();
+    await serving.replica.submit(say("c".repeat(1100)));
+    await until("the serving node is idle", () => !serving.replica.inUse);
+    expect(serving.events.at(-1)).toMatchObject({ kind: "checkpoint", position: 3 });
+  });
+
+  test("a log whose writes are all by different nodes has one by twice the usual size", async () => {
+    const journal = new MemoryJournal();
+    for (let write = 0; write < 20; write++) {
+      const { replica } = join(journal, { checkpointBytesMin: 10_000 });
+      await replica.submit(say("a".repeat(1000)));
+      await until("the node is idle", () => !replica.inUse);
+    }
+    expect(await journal.readCheckpoint(log)).toBeDefined();
+  });
+
+  test.each([
+    ["rests after each full chunk", 0, 3],
+    ["that erases does not rest", 1, 0],
+  ])("a large one %s", async (_, erasedPosition, rests) => {
+    const rules = { ...machine, eraseThrough: (state) => (state.size(words) > 0 ? erasedPosition : 0) };
+    const { replica, environment, events } = join(new MemoryJournal(), { checkpointBytesMin: 1 }, rules);
+    const sleep = vi.fn(systemRuntime.sleep);
+    environment.runtime = { ...systemRuntime, sleep };
+    await Promise.all([70_000, 70_000, 70_000, 1].map((size) => replica.submit(say("a".repeat(size)))));
+    await until("it is written", () => events.some(({ kind }) => kind === "checkpoint"));
+    expect(sleep).toHaveBeenCalledTimes(rests);
   });
 
   test("one of another definition is refused and left as it was", async () => {

@@ -5,8 +5,8 @@ import { type Draft, type Key, State, table } from "../state/state.ts";
 import { LogStopped } from "./result.ts";
 
 const formatVersion = 1;
-/** Small enough that encoding or decoding one keeps requests waiting for a few milliseconds. */
-const chunkChars = 256 * 1024;
+/** Small enough that encoding or decoding one keeps requests waiting for about a millisecond. */
+const chunkChars = 64 * 1024;
 
 interface Manifest {
   version: number;
@@ -52,17 +52,19 @@ export async function writeCheckpoint(
   log: LogId,
   snapshot: Snapshot,
   label: { id: string; definition: string },
+  rest?: () => Promise<void>,
 ): Promise<number | undefined> {
-  const staged = await stageCheckpoint(journal, log, snapshot, label);
+  const staged = await stageCheckpoint(journal, log, snapshot, label, rest);
   return staged && (await journal.commitCheckpoint(log, staged.checkpoint)) ? staged.bytes : undefined;
 }
 
-/** Writes a checkpoint and reads it back, without making it current. */
+/** Writes a checkpoint and reads it back, without making it current. `rest` is awaited after each full chunk. */
 export async function stageCheckpoint(
   journal: Journal,
   log: LogId,
   { head, state }: Snapshot,
   { id, definition }: { id: string; definition: string },
+  rest?: () => Promise<void>,
 ): Promise<{ checkpoint: Checkpoint; bytes: number } | undefined> {
   const digest = beginDigest(head);
   let chunkCount = 0;
@@ -72,6 +74,7 @@ export async function stageCheckpoint(
       return undefined;
     digest.update(chunk);
     bytes += chunk.length;
+    if (chunk.length >= chunkChars) await rest?.();
   }
   const manifest: Manifest = { version: formatVersion, definition, sha256: digest.digest("hex") };
   const checkpoint = { id, head, chunkCount, manifest: JSON.stringify(manifest) };

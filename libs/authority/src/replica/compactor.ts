@@ -6,6 +6,8 @@ import type { Follower } from "./follower.ts";
 
 /** A checkpoint costs about as much as the state is large, so it waits for this share of that in new records. */
 const stateShareBeforeCheckpoint = 1 / 4;
+/** Between the chunks of a large checkpoint, so that it takes about a fifth of the node's time and not all of it. */
+const restMs = 5;
 const pauseAfterFailureMs = 5000;
 
 /** Checkpoints and trims one log, beside its requests and never in their way. */
@@ -30,14 +32,21 @@ export class Compactor<Rec> {
 
   /** Checkpoints are left to the node that appends. Any node finishes an erasure that another left undone. */
   consider(appended: boolean): void {
-    const { runtime, settings } = this.#environment;
-    if (this.#running || runtime.now() < this.#notBefore) return;
-    const { bytesSinceCheckpoint, cut } = this.#follower;
-    const due =
-      appended &&
-      bytesSinceCheckpoint >= settings.checkpointBytesMin &&
-      bytesSinceCheckpoint >= cut.state.bytes() * stateShareBeforeCheckpoint;
-    if (due || this.#erasureOwed()) void this.#start();
+    if (this.#running || this.#environment.runtime.now() < this.#notBefore) return;
+    if ((appended && this.#due()) || this.#erasureOwed()) void this.#start();
+  }
+
+  /**
+   * Other nodes' records count half. A checkpoint slows its node, which draws hedges to the standby, and that
+   * one must not then begin the same checkpoint.
+   */
+  #due(): boolean {
+    const { bytesSinceCheckpoint, ownBytesSinceCheckpoint, cut } = this.#follower;
+    const bytes = (bytesSinceCheckpoint + ownBytesSinceCheckpoint) / 2;
+    return (
+      bytes >= this.#environment.settings.checkpointBytesMin &&
+      bytes >= cut.state.bytes() * stateShareBeforeCheckpoint
+    );
   }
 
   /** Answers whether all the records that hold deleted data have left the journal. */
@@ -50,6 +59,11 @@ export class Compactor<Rec> {
 
   #erasureOwed(): boolean {
     return this.#machine.eraseThrough(this.#follower.cut.state) > this.#follower.trimmedThrough;
+  }
+
+  /** A request waits for an erasure, so that is not slowed. */
+  async #rest(): Promise<void> {
+    if (!this.#erasureOwed()) await this.#environment.runtime.sleep(restMs);
   }
 
   #start(): Promise<void> {
@@ -68,14 +82,15 @@ export class Compactor<Rec> {
     const { journal, runtime, settings, observe } = this.#environment;
     const { head, cut } = this.#follower;
     const label = { id: runtime.uniqueId(), definition: this.#machine.definition };
-    const bytes = await writeCheckpoint(journal, this.#log, { head, state: cut.state }, label);
+    const bytes = await writeCheckpoint(journal, this.#log, { head, state: cut.state }, label, () =>
+      this.#rest(),
+    );
     if (bytes !== undefined) observe(this.#log, { kind: "checkpoint", position: head.position, bytes });
 
     const keep = { records: settings.retainRecords, bytes: settings.retainBytes };
     await journal.trim(this.#log, keep, this.#machine.eraseThrough(cut.state));
     const after = await journal.read(this.#log, head.position, 0);
-    this.#follower.trimmedThrough = after.trimmedThrough;
-    this.#follower.bytesSinceCheckpoint = after.bytesSinceCheckpoint;
+    this.#follower.noteExtent(after);
     if (after.checkpointPosition < head.position) throw new Error("the journal did not take the checkpoint");
   }
 }

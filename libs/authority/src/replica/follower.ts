@@ -25,6 +25,8 @@ export class Follower<Rec> {
   loaded = false;
   trimmedThrough = 0;
   bytesSinceCheckpoint = 0;
+  /** About how many of those this node appended. */
+  ownBytesSinceCheckpoint = 0;
 
   readonly #environment: Environment;
   readonly #log: LogId;
@@ -50,7 +52,14 @@ export class Follower<Rec> {
   /** Takes in this node's own accepted append, which it need not read back. */
   adopt(entry: Entry, state: State, records: Positioned<Rec>[]): void {
     this.bytesSinceCheckpoint += entry.payload.length;
+    this.ownBytesSinceCheckpoint += entry.payload.length;
     this.#advance(entry.head, state, records, true);
+  }
+
+  noteExtent({ trimmedThrough, bytesSinceCheckpoint }: LogRead): void {
+    this.trimmedThrough = trimmedThrough;
+    this.bytesSinceCheckpoint = bytesSinceCheckpoint;
+    this.ownBytesSinceCheckpoint = Math.min(this.ownBytesSinceCheckpoint, bytesSinceCheckpoint);
   }
 
   /** Reaches at least the head that `firstPage` saw; without one, a head that the log has after this call. */
@@ -68,8 +77,7 @@ export class Follower<Rec> {
 
   async #take(page: LogRead): Promise<void> {
     if (page.quarantine) throw new LogStopped("quarantined", page.quarantine.reason);
-    this.trimmedThrough = page.trimmedThrough;
-    this.bytesSinceCheckpoint = page.bytesSinceCheckpoint;
+    this.noteExtent(page);
     if (sameHead(page.head, this.head)) return;
 
     if (this.#hasLeft(page)) {

@@ -32,6 +32,7 @@ test("a read with a misspelt option is not made", async () => {
   await expect(board.query("FROM {{t}}", { table: { t: "items" } })).rejects.toThrow("no option table;");
   expect(() => board.liveQuery("FROM {{t}}", { after: 1 })).toThrow("no option after;");
   expect(() => board.watch({ from: 1 })).toThrow("no option from;");
+  await expect(board.changes(0, { limt: 1 })).rejects.toThrow("no option limt;");
   expect(() => board.export({ entity: "items" })).toThrow("no option entity;");
   expect(seen).toEqual([]);
 });
@@ -50,6 +51,23 @@ test("a misspelt mask, expiry or revision never leaves a command without it", as
     outcome: "rejected",
     error: { code: "MalformedRequest", message: expect.stringMatching(/is NaN/) },
   });
+  expect(seen).toEqual([]);
+});
+
+const cursor = { source: "outbox", position: 2 };
+
+test.each([
+  [/cursor: .*sinse/, { idempotencyKey: "k", cursor: { ...cursor, sinse: 1 } }],
+  [/cursor: /, { idempotencyKey: "k", cursor: null }],
+  [/idempotencyKey: /, { idempotencyKey: null, cursor }],
+  [/cursor\.previous: /, { cursor: { ...cursor, previous: null } }],
+  [/cursor\.since: /, { cursor: { ...cursor, since: "3" } }],
+])("a write with a malformed identity has no outcome: %s", async (cause, options) => {
+  const { board, seen } = await fakeCluster([receipt]);
+  const rows = [{ id: "a" }];
+  const thrown = { name: "TypeError", message: expect.stringMatching(cause) };
+  await expect(board.insert(rows, options)).rejects.toMatchObject(thrown);
+  await expect(board.prepare("mutate.insert", { rows, ...options })).rejects.toMatchObject(thrown);
   expect(seen).toEqual([]);
 });
 

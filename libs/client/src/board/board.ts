@@ -80,7 +80,8 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     return liveQuery(this.link, this.boardId, sql, options) as AsyncGenerator<QueryResult<Result>>;
   }
 
-  changes(after: number, options?: { limit?: number }): Promise<Value<"changes.read">> {
+  async changes(after: number, options: { limit?: number } = {}): Promise<Value<"changes.read">> {
+    checkOptions("changes", options, ["limit"]);
     return this.link.read(this.boardId, "changes.read", { after, ...options });
   }
 

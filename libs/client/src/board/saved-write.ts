@@ -34,6 +34,18 @@ const savedWrite = z.object({
   sentAt: position.optional(),
 });
 
+const identity = mutationInputs["mutate.insert"].pick({ idempotencyKey: true, cursor: true });
+
+/** Throws if a cursor, or the key beside it, is malformed. The same write may have been applied with a good one. */
+export function checkCursor(
+  procedure: MutationProcedure,
+  { idempotencyKey, cursor }: { idempotencyKey?: unknown; cursor?: unknown },
+): void {
+  if (cursor === undefined) return;
+  const { error } = identity.safeParse({ idempotencyKey, cursor });
+  if (error) throw new TypeError(`${procedure}: ${firstProblem(error)}`);
+}
+
 /** The body for `input`, or the reason why no node would take it. */
 export function serialise(procedure: MutationProcedure, input: object): Envelope<string> {
   const loss = findJsonLoss(input);

@@ -6,7 +6,7 @@ import { persist } from "../retry.ts";
 import { Joiner } from "./joiner.ts";
 import type { Link } from "./link.ts";
 import { type BoardAttempt, unsettled } from "./replies.ts";
-import { digestOf, restore, type SavedWrite, serialise } from "./saved-write.ts";
+import { checkCursor, digestOf, restore, type SavedWrite, serialise } from "./saved-write.ts";
 import { attemptOf, idempotentRpc, type Receipt, type StampedWrite, sendAlone } from "./write-requests.ts";
 
 export type WriteOutcome<P extends MutationProcedure = MutationProcedure> =
@@ -100,6 +100,7 @@ export class Writer {
       ...Object.keys(mutationInputs[procedure].shape),
       "sentAt",
     ]);
+    checkCursor(procedure, given);
     if (hasBadTime(given) && !hasIdentity(given)) return { outcome: "rejected", error: badTime };
     const idempotencyKey = hasIdentity(given) ? given.idempotencyKey : this.#newKey();
     const body = serialise(procedure, Object.assign(input, { idempotencyKey }));

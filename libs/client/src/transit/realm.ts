@@ -131,7 +131,10 @@ export class Realm {
     return new Realm(link, new Sequencer(link, undefined, false));
   }
 
-  /** Signs a command by itself, with a nonce if it takes one. `blocks` is the bytes that a turn describes. */
+  /**
+   * Signs a command by itself, with a nonce if it takes one. `blocks` is the bytes that a turn describes.
+   * The outcome is that of this command alone, and not of other sends with its deduplication key.
+   */
   async command(input: CommandInput, blocks?: Uint8Array): Promise<CommandOutcome> {
     const parsed = command.safeParse(input);
     if (!parsed.success) return rejectionOf(malformed(parsed.error));

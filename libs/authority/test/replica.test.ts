@@ -293,6 +293,20 @@ describe("checkpoints", () => {
     expect(sleep).toHaveBeenCalledTimes(rests);
   });
 
+  test("one that falls due while another is written follows it, without a further write", async () => {
+    const journal = new MemoryJournal();
+    const { replica, environment } = join(journal, { checkpointBytesMin: 1 });
+    let wake: (() => void) | undefined;
+    const sleep = vi.fn(systemRuntime.sleep).mockImplementationOnce(() => new Promise((end) => (wake = end)));
+    environment.runtime = { ...systemRuntime, sleep };
+    await replica.submit(say("a".repeat(70_000)));
+    await until("the first is resting", () => wake !== undefined);
+    await replica.submit(say("b".repeat(70_000)));
+    wake();
+    await until("the node is idle", () => !replica.inUse);
+    expect((await journal.readCheckpoint(log)).head.position).toBe(2);
+  });
+
   test("one of another definition is refused and left as it was", async () => {
     const { journal } = await compacted();
     const before = [await journal.readCheckpoint(log), await journal.read(log, 0, 0)];

@@ -6,7 +6,7 @@ import type { Follower } from "./follower.ts";
 
 /** A checkpoint costs about as much as the state is large, so it waits for this share of that in new records. */
 const stateShareBeforeCheckpoint = 1 / 4;
-/** Between the chunks of a large checkpoint, so that it takes about a fifth of the node's time and not all of it. */
+/** Between the chunks of a large checkpoint, so that one takes about a fifth of the node's time and not all. */
 const restMs = 5;
 const pauseAfterFailureMs = 5000;
 
@@ -67,6 +67,7 @@ export class Compactor<Rec> {
   }
 
   #start(): Promise<void> {
+    const { position } = this.#follower.head;
     this.#running ??= this.#compact()
       .catch((cause) => {
         this.#notBefore = this.#environment.runtime.now() + pauseAfterFailureMs;
@@ -74,6 +75,8 @@ export class Compactor<Rec> {
       })
       .finally(() => {
         this.#running = undefined;
+        // The next may have fallen due meanwhile, and no more writes may come to start it.
+        if (this.#follower.head.position > position) this.consider(true);
       });
     return this.#running;
   }

@@ -24,7 +24,7 @@ export const replicaSettings = {
   ),
   checkpointBytesMin: setting.whole(
     MiB,
-    "Bytes appended before a checkpoint is due. A large log waits until they are a quarter of its state.",
+    "Bytes appended before a checkpoint is due; other nodes' count half. A large log waits for a quarter of its state.",
   ),
   logWaitingMax: setting.whole(8192, "Requests that may wait on one log."),
   appendBytesMax: setting.whole(MiB, "Bytes after which a group commit takes no further request."),

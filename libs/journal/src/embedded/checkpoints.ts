@@ -8,26 +8,28 @@ import { rowsUnder, type Transaction } from "./table.ts";
 interface Staging {
   id: string;
   position: number;
-  indexes: number[];
+  /** Every chunk below this index is stored, and so are those in `strays`, which came out of order. */
+  count: number;
+  strays: number[];
   touchedAt: number;
 }
 
 function discard(transaction: Transaction, log: LogId, isObsolete: (staging: Staging) => boolean): void {
   for (const { key, value } of [...rowsUnder<Staging>(transaction, keyOf("staging", log))]) {
     if (!isObsolete(value)) continue;
-    for (const index of value.indexes) transaction.remove(keyOf("chunk", log, value.id, index));
+    const remove = (index: number): void => transaction.remove(keyOf("chunk", log, value.id, index));
+    for (let index = 0; index < value.count; index++) remove(index);
+    value.strays.forEach(remove);
     transaction.remove(key);
   }
 }
 
-function stagedIndexes(transaction: Transaction, log: LogId, id: string): Set<number> {
-  return new Set(transaction.get<Staging>(keyOf("staging", log, id))?.indexes);
+function stagedOf(transaction: Transaction, log: LogId, id: string): Pick<Staging, "count" | "strays"> {
+  return transaction.get<Staging>(keyOf("staging", log, id)) ?? { count: 0, strays: [] };
 }
 
 function isWhollyStaged(transaction: Transaction, log: LogId, { id, chunkCount }: Checkpoint): boolean {
-  const staged = stagedIndexes(transaction, log, id);
-  for (let index = 0; index < chunkCount; index++) if (!staged.has(index)) return false;
-  return true;
+  return stagedOf(transaction, log, id).count >= chunkCount;
 }
 
 export function stageChunk(
@@ -43,8 +45,13 @@ export function stageChunk(
     log,
     (old) => old.position > checkpointPosition && now - old.touchedAt > stagingIdleMsMax,
   );
-  const indexes = [...stagedIndexes(transaction, log, id).add(index)];
-  transaction.put(keyOf("staging", log, id), { id, position, indexes, touchedAt: now } satisfies Staging);
+  const staged = stagedOf(transaction, log, id);
+  const strays = new Set(staged.strays);
+  let { count } = staged;
+  if (index >= count) strays.add(index);
+  while (strays.delete(count)) count++;
+  const staging: Staging = { id, position, count, strays: [...strays], touchedAt: now };
+  transaction.put(keyOf("staging", log, id), staging);
   transaction.put(keyOf("chunk", log, id, index), bytes);
   return true;
 }

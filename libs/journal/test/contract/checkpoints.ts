@@ -27,6 +27,19 @@ export function checkpointsContract(journal: () => Journal) {
     return writer;
   }
 
+  test("chunks may come twice or out of order, and all go when their checkpoint is passed", async () => {
+    const { log, entries } = await logOf(3);
+    const stage = (id: string, position: number, index: number) =>
+      journal().stageChunk(log, { id, position }, index, Buffer.from(id));
+    const commit = (id: string, position: number, chunkCount: number) =>
+      journal().commitCheckpoint(log, { id, head: entries[position - 1].head, chunkCount, manifest: "{}" });
+    for (const index of [0, 0, 3, 1, 3]) await stage("gapped", 2, index);
+    expect(await commit("gapped", 2, 4)).toBe(false);
+    for (const index of [2, 0, 1, 0]) await stage("whole", 3, index);
+    expect(await commit("whole", 3, 3)).toBe(true);
+    for (const index of [0, 1, 3]) expect(await journal().readChunk(log, "gapped", index)).toBeUndefined();
+  });
+
   test("a checkpoint is committed only with all its chunks and a head that the log had", async () => {
     const writer = await logOf(3);
     const { log } = writer;

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { journalSettings } from "#journal/open";
 import { nodeSettings } from "#node/settings";
 import { startNode } from "#node/start";
@@ -11,6 +12,8 @@ export const command = defineCommand({
   settings: { ...journalSettings, ...nodeSettings },
   run: (given) => {
     const settings = { ...given, writerProgram };
+    // V8 would let garbage grow to three times the live heap, which for a node is its cache.
+    setFlagsFromString("--heap-growing-percent=50");
     return serve(() => startNode(settings));
   },
 });

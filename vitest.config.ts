@@ -1,9 +1,19 @@
 import { defineConfig } from "vitest/config";
 
+/** These move much data or run whole examples. `npm run test:long` has them, so that `npm test` stays short. */
+export const longTests = [
+  "test/boards/{feed,growth,tenants}.test.ts",
+  "test/files/commands.test.ts",
+  "test/manual/{backup,examples}.test.ts",
+  "test/transit/bridges/{orders,relays}.test.ts",
+  "test/transit/conformance/growth.test.ts",
+  "test/transit/workers/{crashes,examples}.test.ts",
+];
+
 export default defineConfig({
   test: {
     include: ["{apps,libs}/*/test/**/*.test.ts", "test/**/*.test.ts"],
-    exclude: ["test/interop/**"],
+    exclude: ["test/interop/**", ...longTests],
     setupFiles: ["test/harness/after-each-file.ts"],
     globalSetup: ["test/harness/build-product.ts"],
     // Time limits only catch hangs: tests wait on conditions and assert nothing about speed.

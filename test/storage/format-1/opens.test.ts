@@ -17,18 +17,28 @@ const linesOf = (name: string) =>
     .map((line) => JSON.parse(line));
 const [{ facts, seen, sequence }] = linesOf("expected.jsonl");
 
+function expectSound(url: string) {
+  return withJournal(url, async (journal) => {
+    const sound = [];
+    for await (const log of everyLog(journal))
+      sound.push((await verifyLog(journal, log)).problem ?? log.name);
+    expect(sound).toEqual(["acme", "gone", "small", "shop"]);
+  });
+}
+
 async function expectServed(url: string, { keepsSequences = true } = {}) {
   const node = await nodeOn(url);
   expect(await observe(node, facts)).toEqual(seen);
   await node.value("acme", "mutate.insert", { rows: [{ id: "new" }] });
   if (keepsSequences) await rootAt(node, sequence).run({ fence: {} });
   await node.kill();
-  await withJournal(url, async (journal) => {
-    const sound = [];
-    for await (const log of everyLog(journal))
-      sound.push((await verifyLog(journal, log)).problem ?? log.name);
-    expect(sound).toEqual(["acme", "gone", "small", "shop"]);
-  });
+  await expectSound(url);
+
+  // A drop is answered only once the stored checkpoint is replaced and the records behind it are trimmed.
+  const next = await nodeOn(url);
+  await next.value("acme", "board.drop", { idempotencyKey: "last" });
+  await next.kill();
+  await expectSound(url);
 }
 
 test("a folder of format 1 is served, written and verified", async () => {

@@ -23,7 +23,10 @@ export interface Entry {
   first: number;
   /** The log's head with this entry in it. */
   head: Head;
-  /** The records as UTF-8, with a newline between each two. A record holds no newline. */
+  /**
+   * The records as UTF-8, with a newline between each two. A record is a JSON object and holds no newline. Before
+   * them may stand the entry's note: a JSON array, and a tab.
+   */
   payload: Buffer;
 }
 
@@ -74,6 +77,19 @@ export function isIntact(entry: Entry): boolean {
   return finish(hashOf(entry)) === entry.head.hash;
 }
 
+const noteStart = "[".charCodeAt(0);
+
+/** What `sealing` must be given in place of the first record. */
+export function withNote(note: unknown[], firstRecord: string): string {
+  return `${JSON.stringify(note)}\t${firstRecord}`;
+}
+
+export function partsOf({ payload }: Entry): { note?: string; records: Buffer } {
+  if (payload[0] !== noteStart) return { records: payload };
+  const end = payload.indexOf("\t");
+  return { note: payload.toString("utf8", 0, end), records: payload.subarray(end + 1) };
+}
+
 export function recordsOf(entry: Entry): string[] {
-  return entry.payload.toString().split("\n");
+  return partsOf(entry).records.toString().split("\n");
 }

@@ -17,7 +17,7 @@ export interface AppendOptions {
    * until this one appends, calls `releaseClaim`, or `claimMs` pass. It gives fairness and never safety.
    */
   claim?: boolean;
-  /** Objects stored and removed in the same atomic step as the entry. Removals are done first. */
+  /** Blobs stored and removed in the same atomic step as the entry. Removals are done first. */
   putBlobs?: readonly { key: string; bytes: Buffer }[];
   deleteBlobs?: readonly string[];
   /**
@@ -50,34 +50,16 @@ export type AppendOutcome =
   | { kind: "refused"; cause: JournalUnavailable } // Never sent, or the store declined before writing.
   | { kind: "uncertain"; cause: JournalUnavailable }; // May still land: only a filled slot can tell.
 
-/** A copy of a log's state at one head, stored in chunks numbered from 0. */
+/** Points to a stored copy of a log's state at one head. An idle log keeps little else in the journal. */
 export interface Checkpoint {
+  /** Never used twice. Letters, digits and dashes. */
   id: string;
   head: Head;
-  chunkCount: number;
-  /** Opaque to the journal: the writer's format version and digests. */
+  /** Opaque to the journal. */
   manifest: string;
+  /** Only in format 1, which kept the state in the journal, in chunks numbered from 0. */
+  chunkCount?: number;
 }
-
-/** The name of the object that holds one chunk. */
-export function chunkName({ id, head }: Pick<Checkpoint, "id" | "head">, index: number): string {
-  return `checkpoints/${head.position}/${id}/${index}`;
-}
-
-export interface Chunk {
-  /** Of its checkpoint, as is `position`. */
-  id: string;
-  position: number;
-  index: number;
-}
-
-export function parseChunkName(name: string): Chunk | undefined {
-  const [, position, id, index] = /^checkpoints\/(\d+)\/(.*)\/(\d+)$/s.exec(name) ?? [];
-  return id === undefined ? undefined : { id, position: Number(position), index: Number(index) };
-}
-
-/** A checkpoint that is not yet committed, and got no chunk for this long, has lost its writer. */
-export const stagingIdleMsMax = 3_600_000;
 
 /** One atomic view of a log. All of it is as durable as an accepted append. */
 export interface LogRead {
@@ -86,6 +68,8 @@ export interface LogRead {
   trimmedThrough: number;
   /** The position of the current checkpoint, or 0. */
   checkpointPosition: number;
+  /** If there is a position and none of this, it is damaged. */
+  checkpoint?: Checkpoint;
   /** Payload bytes of the entries after the current checkpoint. */
   bytesSinceCheckpoint: number;
   /** `position` is the highest that any reporter of the loss had confirmed. */
@@ -94,12 +78,6 @@ export interface LogRead {
   damage?: string;
   /** In order, from the first entry that ends after the position asked for. None if that one was trimmed. */
   entries: Entry[];
-}
-
-/** The tail that trimming keeps behind the checkpoint. An entry goes once it is outside either bound. */
-export interface Retention {
-  records: number;
-  bytes: number;
 }
 
 /** Entries in one read, so that a long catch-up does not hold up other logs. */
@@ -117,6 +95,8 @@ export interface LogPage {
 export interface ListedLog {
   name: string;
   position: number;
+  trimmedThrough: number;
+  checkpoint?: Checkpoint;
 }
 
 export type JournalFault = Extract<Cause, `journal_${string}`>;
@@ -148,21 +128,20 @@ export interface Journal {
    * there is one, and none if `bytesMax` is 0. Reading a log that does not exist stores nothing.
    */
   read(log: LogId, after: number, bytesMax: number): Promise<LogRead>;
-  /** Logs in the order of their names, each with its head's position. */
+  /** Logs in the order of their names. */
   list(kind: LogKind, page: LogPage): Promise<ListedLog[]>;
 
   /**
-   * Makes a checkpoint the current one, and removes the chunks of those that it has passed. Answers false unless
-   * it is newer, all its chunks have been put, and its head is one that this log really had.
+   * Makes a checkpoint the current one, as durably as an append, and removes any chunks of format 1. Answers false,
+   * with nothing changed, unless the current one has the id `replaces`, and the new one's head is either that one's or
+   * a later head that this log really had.
    */
-  commitCheckpoint(log: LogId, checkpoint: Checkpoint): Promise<boolean>;
-  /** The current checkpoint. A reader that finds one of its chunks gone asks again, since it may have been replaced. */
-  readCheckpoint(log: LogId): Promise<Checkpoint | undefined>;
+  commitCheckpoint(log: LogId, checkpoint: Checkpoint, replaces: string | undefined): Promise<boolean>;
   /**
-   * Removes the oldest entries that are covered by the checkpoint and are either outside `keep` or end at or
-   * before `eraseThrough`. Works in short steps, so that other logs are not held up.
+   * Removes the entries that end at or before `through` and that the checkpoint covers. Works in short steps, so that
+   * other logs are not held up.
    */
-  trim(log: LogId, keep: Retention, eraseThrough: number): Promise<void>;
+  trim(log: LogId, through: number): Promise<void>;
 
   /**
    * Stops appends to a log that has lost `confirmed`, for every node. Does nothing if the log is already in

@@ -23,6 +23,8 @@ export type Marker = z.infer<typeof markerSchema>;
 
 export interface Installation {
   id: string;
+  /** The URL of the bucket or folder that holds the objects. Without one, they lie in the journal's own store. */
+  objects?: string;
   /**
    * Set when the store was filled from a backup that may lack later writes. A log whose head is below
    * `position`, an empty one included, must begin a new incarnation there before it serves anything.

@@ -23,9 +23,6 @@ export function reserveBytesFor(use: ReserveUse, logBytes: number, usedBytes: nu
   return Math.min(bytesMax, bytesMin + Math.max(logBytes - usedBytes, 0) * ofLog) + extraBytes[use];
 }
 
-/** In a full store, a staged checkpoint that got no chunk for this long makes way for another. */
-export const reserveStagingIdleMsMax = 10_000;
-
 /** How long after an append found no room a ping still says so. */
 const shortageMsKept = 5000;
 

@@ -4,18 +4,25 @@ import type { Checkpoint, Journal, JournalUnavailable, LogId } from "./journal.t
 import type { Leases } from "./leases.ts";
 import type { Installation, Marker } from "./marker.ts";
 
+/** The values that appends have stored with `putBlobs`. A key is its value's digest. */
+export interface Blobs {
+  /** In the order of `keys`. */
+  get(log: LogId, keys: readonly string[]): Promise<(Buffer | undefined)[]>;
+  /** These two are for a restore. */
+  put(log: LogId, key: string, bytes: Buffer): Promise<void>;
+  delete(log: LogId, keys: readonly string[]): Promise<void>;
+}
+
 /**
- * One installation, opened. Every call, those of its three parts included, checks in the same atomic step that
+ * One installation, opened. Every call to the journal's store checks in the same atomic step that
  * the store still bears the marker that it was opened with, and otherwise throws `Declined`.
  */
 export interface Store {
   readonly installation: Installation;
   readonly journal: Journal;
-  /**
-   * Holds checkpoints' chunks, under `chunkName`, and blobs, under any other name. The store removes chunks
-   * itself, once a later checkpoint is committed or they are long abandoned, and `delete` leaves them alone.
-   */
+  /** The journal's own, unless the installation has a bucket or a folder for them. */
   readonly objects: ObjectStore;
+  readonly blobs: Blobs;
   readonly leases: Leases;
 
   /**
@@ -30,10 +37,12 @@ export interface Store {
 
   /**
    * For a restore: makes an empty log begin at `start`, as if all before had been trimmed. A `checkpoint` of that
-   * head becomes current in the same step. Answers false, and changes nothing, if the log is not empty, is
-   * quarantined, or lacks a chunk.
+   * head becomes current in the same step. Answers false, and changes nothing, if the log is not empty or is
+   * quarantined.
    */
   startLogAt(log: LogId, start: Head, checkpoint?: Checkpoint): Promise<boolean>;
+  /** A chunk of a checkpoint of format 1. Undefined once a later checkpoint has been committed. */
+  readChunk(log: LogId, checkpointId: string, index: number): Promise<Buffer | undefined>;
   /** Logs that have data in the store but that `journal.list` leaves out, which only damage causes. It searches the store. */
   unlistedLogs(): Promise<LogId[]>;
 

@@ -1,3 +1,5 @@
+import type { Cause } from "#protocol/conditions";
+
 /** The log that an object belongs to. No two logs share an object, so none can pin another's data. */
 export interface Owner {
   kind: string;
@@ -9,20 +11,39 @@ export interface PutOptions {
   mayUseReserve?: boolean;
 }
 
+/** At least one byte. */
+export interface ByteRange {
+  offset: number;
+  length: number;
+}
+
+export type ObjectFault = Extract<Cause, `objects_${string}`>;
+
+/** A store of its own could not be used. The call may have taken effect. */
+export class ObjectsUnavailable extends Error {
+  override readonly name: string = "ObjectsUnavailable";
+  /** What callers may be told. The message can name the store's addresses, and is for the operator. */
+  readonly fault: ObjectFault;
+
+  constructor(message: string, options?: ErrorOptions & { fault?: ObjectFault }) {
+    super(message, options);
+    this.fault = options?.fault ?? "objects_unavailable";
+  }
+}
+
 /**
  * Holds bytes and decides nothing. A name is never used for two contents, so any call can be repeated, and none
- * needs to be conditional. A name is printable ASCII with no spaces, and case matters.
+ * needs to be conditional. A name is made of lowercase letters, digits, dots and dashes, and begins with a digit.
  *
  * Every call settles within a bounded time. A `put` or a `delete` that fails may have taken effect, or still may.
  */
 export interface ObjectStore {
-  /**
-   * Resolves to true once the object is stored. It is never seen in part. A store that can tell that the object
-   * will never be read may keep nothing and answer false, which spares the writer the rest of its work.
-   */
-  put(owner: Owner, name: string, bytes: Buffer, options?: PutOptions): Promise<boolean>;
-  /** The objects in the order of `names`. One is undefined only if the store says that there is no such object. */
-  get(owner: Owner, names: readonly string[]): Promise<(Buffer | undefined)[]>;
+  /** Resolves once the object, which is not empty, is durable. It is never seen in part. */
+  put(owner: Owner, name: string, bytes: Buffer, options?: PutOptions): Promise<void>;
+  /** Undefined only if the store says that there is no such object. A range is cut short at the object's end. */
+  get(owner: Owner, name: string, range?: ByteRange): Promise<Buffer | undefined>;
+  /** The names of all the owner's objects, in any order, and of the unfinished ones that only `delete` removes. */
+  list(owner: Owner): Promise<string[]>;
   /** A name that has no object is no error. */
   delete(owner: Owner, names: readonly string[]): Promise<void>;
 }

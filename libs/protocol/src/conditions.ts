@@ -59,6 +59,18 @@ export const conditions = {
     problem: "the journal is unavailable",
     remedy: "check that it runs, can be reached and is below maxclients; Redis exits when its disk is full",
   },
+  objects_unavailable: {
+    problem: "the object store is unavailable",
+    remedy: "check that the bucket or folder of `lakefront init --objects` can be reached from this node",
+  },
+  objects_damaged: {
+    problem: "a stored object is missing or damaged",
+    remedy: "run `lakefront verify`, and put the object back or restore a backup; the node's log names it",
+  },
+  realm_full: {
+    problem: "a realm has reached its limit of size",
+    remedy: "delete from the realm that the node's log names, or raise --realm-bytes-max",
+  },
   clock_skew: {
     problem: "its clock is far from the journal's",
     remedy: "run NTP on its host and on the journal's; it serves again once the two agree",

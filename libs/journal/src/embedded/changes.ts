@@ -1,8 +1,9 @@
 import type { LogId } from "../journal.ts";
-import { abandonCheckpoint, commitCheckpoint, putChunk, startLogAt, trimStep } from "./checkpoints.ts";
+import { commitCheckpoint, startLogAt, trimStep } from "./checkpoints.ts";
 import { append, quarantine, releaseClaim } from "./entries.ts";
 import { closeLease, openLease, renewLease } from "./leases.ts";
 import { type Context, keyOf, takeRoom } from "./log-state.ts";
+import { deleteObjects, putObject } from "./objects.ts";
 import { limitsKey, markerKey, type Table } from "./table.ts";
 
 /** Every write to the table, by name, so that another process can be asked to make it. */
@@ -13,15 +14,14 @@ const changes = {
   commitCheckpoint,
   trimStep,
   startLogAt,
-  putChunk,
-  abandonCheckpoint,
+  putObject,
+  deleteObjects,
   openLease,
   renewLease,
   closeLease,
-  putBlob(context: Context, name: string, bytes: Buffer): true {
+  putBlob(context: Context, name: string, bytes: Buffer): void {
     takeRoom(context);
     context.transaction.put(keyOf("blob", context.log, name), bytes);
-    return true;
   },
   deleteBlobs(context: Context, names: readonly string[]): void {
     takeRoom(context);

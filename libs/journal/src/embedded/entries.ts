@@ -3,6 +3,7 @@ import { lostHead, lostLog } from "../failures.ts";
 import {
   type AppendOptions,
   type AppendOutcome,
+  type Checkpoint,
   claimMs,
   type ListedLog,
   type LogId,
@@ -94,7 +95,8 @@ export function read(view: View, log: LogId, after: number, bytesMax: number): L
     }
   }
   const bytesSinceCheckpoint = bytes - checkpointBytes;
-  return { head, trimmedThrough, checkpointPosition, bytesSinceCheckpoint, quarantine, entries };
+  const checkpoint = view.get<Checkpoint>(keyOf("checkpoint", log));
+  return { head, trimmedThrough, checkpointPosition, checkpoint, bytesSinceCheckpoint, quarantine, entries };
 }
 
 export function quarantine({ transaction, log }: Context, confirmed: Head, reason: string): void {
@@ -110,7 +112,9 @@ export function listLogs(view: View, kind: LogKind, { prefix, after, limit }: Lo
   for (const { key, value } of rowsUnder<LogState>(view, ["log", kind], after > prefix ? after : prefix)) {
     const name = key[2] as string;
     if (logs.length === limit || !name.startsWith(prefix)) break;
-    if (name !== after) logs.push({ name, position: value.head.position });
+    if (name === after) continue;
+    const checkpoint = view.get<Checkpoint>(keyOf("checkpoint", { kind, name }));
+    logs.push({ name, position: value.head.position, trimmedThrough: value.trimmedThrough, checkpoint });
   }
   return logs;
 }

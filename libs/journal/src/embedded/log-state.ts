@@ -1,7 +1,15 @@
 import { emptyHead, type Head } from "../entry.ts";
 import { Declined } from "../failures.ts";
 import type { LogId, LogRead } from "../journal.ts";
-import { type Key, type KeyPart, rowsUnder, type Shortage, type Transaction, type View } from "./table.ts";
+import {
+  type Key,
+  type KeyPart,
+  removeUnder,
+  rowsUnder,
+  type Shortage,
+  type Transaction,
+  type View,
+} from "./table.ts";
 
 export interface LogState {
   head: Head;
@@ -39,7 +47,9 @@ export function takeRoom({ shortage }: Context, mayUseReserve = false): boolean 
   return shortage !== undefined;
 }
 
-type Section = "log" | "entry" | "extent" | "blob" | "checkpoint" | "staging" | "chunk" | "lease";
+type Section =
+  "log" | "entry" | "extent" | "blob" | "checkpoint" | "object" | "piece" | "lease" | Format1Section;
+type Format1Section = "staging" | "chunk";
 
 const emptyLog: LogState = {
   head: emptyHead,
@@ -76,10 +86,7 @@ export function hasLostHead(view: View, log: LogId): boolean {
 
 /** Clears the way for a log that has no head to begin again. */
 export function removeLeftovers(transaction: Transaction, log: LogId): void {
-  for (const section of sections) {
-    const keys = Array.from(rowsUnder(transaction, keyOf(section, log)), ({ key }) => key);
-    for (const key of keys) transaction.remove(key);
-  }
+  for (const section of sections) removeUnder(transaction, keyOf(section, log));
 }
 
 /** A log is listed by the row that holds its head. */

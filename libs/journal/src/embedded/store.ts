@@ -1,15 +1,16 @@
 import type { ObjectStore } from "#objects/object-store";
-import { asUnavailable, Declined, failedAppend, isShortage, sealedAppend } from "../failures.ts";
-import { type Journal, type LogId, parseChunkName } from "../journal.ts";
+import { asUnavailable, Declined, failedAppend, sealedAppend } from "../failures.ts";
+import type { Journal, LogId } from "../journal.ts";
 import type { Leases } from "../leases.ts";
 import { explainChangedMarker, installationOf, type Marker, markerText } from "../marker.ts";
 import { RecentShortage } from "../reserve.ts";
-import type { Store } from "../store.ts";
+import type { Blobs, Store } from "../store.ts";
 import { type ArgumentsOf, applyChange, type ChangeName, type ResultOf, type Writer } from "./changes.ts";
 import { listLogs, read } from "./entries.ts";
 import { oldestLeasedPosition } from "./leases.ts";
 import { keyOf, unlistedLogs } from "./log-state.ts";
-import { type Key, limitsKey, markerKey, type Table, type View } from "./table.ts";
+import { getObject, listObjects } from "./objects.ts";
+import { limitsKey, markerKey, type Table, type View } from "./table.ts";
 
 /** For a change that is the installation's. No log has this name. */
 const noLog: LogId = { kind: "board", name: "" };
@@ -19,11 +20,6 @@ function bytesIn(value: unknown): number {
   if (value instanceof Uint8Array) return value.length;
   if (typeof value !== "object" || value === null) return 0;
   return Object.values(value).reduce((sum: number, part) => sum + bytesIn(part), 0);
-}
-
-function objectKey(log: LogId, name: string): Key {
-  const chunk = parseChunkName(name);
-  return chunk ? keyOf("chunk", log, chunk.id, chunk.index) : keyOf("blob", log, name);
 }
 
 /** The store over an ordered table. Each call is one transaction, which begins by checking the marker. */
@@ -79,28 +75,24 @@ export function embeddedStore(
     releaseClaim: (log, claimant) => change("releaseClaim", log, claimant),
     read: (log, after, bytesMax) => look((view) => read(view, log, after, bytesMax)),
     list: (kind, page) => look((view) => listLogs(view, kind, page)),
-    commitCheckpoint: (log, checkpoint) => change("commitCheckpoint", log, checkpoint),
-    readCheckpoint: (log) => look((view) => view.get(keyOf("checkpoint", log))),
-    async trim(log, keep, eraseThrough) {
-      while (await change("trimStep", log, keep, eraseThrough));
+    commitCheckpoint: (log, checkpoint, replaces) => change("commitCheckpoint", log, checkpoint, replaces),
+    async trim(log, through) {
+      while (await change("trimStep", log, through));
     },
     quarantine: (log, confirmed, reason) => change("quarantine", log, confirmed, reason),
   };
 
   const objects: ObjectStore = {
-    async put(log: LogId, name, bytes, options) {
-      const chunk = parseChunkName(name);
-      if (!chunk) return change("putBlob", log, name, bytes);
-      try {
-        return await change("putChunk", log, chunk, bytes, options?.mayUseReserve);
-      } catch (error) {
-        // Its earlier chunks would keep the disk full, and with it every other log from writing.
-        if (error instanceof Declined && isShortage(error)) await change("abandonCheckpoint", log, chunk.id);
-        throw error;
-      }
-    },
-    get: (log: LogId, names) => look((view) => names.map((name) => view.get<Buffer>(objectKey(log, name)))),
-    delete: (log: LogId, names) => change("deleteBlobs", log, names),
+    put: (log: LogId, name, bytes, options) => change("putObject", log, name, bytes, options?.mayUseReserve),
+    get: (log: LogId, name, range) => look((view) => getObject(view, log, name, range)),
+    list: (log: LogId) => look((view) => listObjects(view, log)),
+    delete: (log: LogId, names) => change("deleteObjects", log, names),
+  };
+
+  const blobs: Blobs = {
+    get: (log, keys) => look((view) => keys.map((key) => view.get<Buffer>(keyOf("blob", log, key)))),
+    put: (log, key, bytes) => change("putBlob", log, key, bytes),
+    delete: (log, keys) => change("deleteBlobs", log, keys),
   };
 
   const leases: Leases = {
@@ -114,6 +106,7 @@ export function embeddedStore(
     installation: installationOf(marker),
     journal,
     objects,
+    blobs,
     leases,
     async ping() {
       const shortage = await look(() => table.disk?.shortageFor(0));
@@ -125,6 +118,7 @@ export function embeddedStore(
       return look((view) => view.get(limitsKey) ?? {});
     },
     startLogAt: (log, start, checkpoint) => change("startLogAt", log, start, checkpoint),
+    readChunk: (log, id, index) => look((view) => view.get<Buffer>(keyOf("chunk", log, id, index))),
     unlistedLogs: () => look(unlistedLogs),
     async close() {
       await Promise.all([table.close(), writer.close()]);

@@ -50,3 +50,7 @@ export function* rowsUnder<Value>(
     yield row;
   }
 }
+
+export function removeUnder(transaction: Transaction, prefix: Key): void {
+  for (const key of Array.from(rowsUnder(transaction, prefix), (row) => row.key)) transaction.remove(key);
+}

@@ -1,51 +1,39 @@
-import { type Journal, type LogId, trimStepEntries } from "../journal.ts";
+import { type Journal, trimStepEntries } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
 import { headText, keysOf, wholeBytesMax } from "./format.ts";
-import type { Argument } from "./link.ts";
-import { readFields } from "./read.ts";
-import { guardedScript, luaExtent, luaPieces, type Script } from "./script.ts";
-
-// `staging` says of each checkpoint's id, current or to come: its position, its last chunk and when it got one.
-export const luaCheckpoints = `
-  local log, index, staging, chunks = unpack(KEYS, 2)
-  local checkpointPosition = tonumber(redis.call('HGET', log, 'checkpointPosition') or 0)
-  local function discard(isObsolete)
-    for _, id in ipairs(redis.call('HKEYS', staging)) do
-      local position, last, touchedAt = string.match(redis.call('HGET', staging, id), '(%d+) (%d+) (%d+)')
-      if isObsolete(id, tonumber(position), tonumber(touchedAt)) then
-        for number = 0, tonumber(last) do redis.call('HDEL', chunks, number .. ' ' .. id) end
-        redis.call('HDEL', staging, id)
-      end
-    end
-  end`;
+import { guardedScript, luaExtent, luaPieces } from "./script.ts";
 
 // Committing and trimming free memory, so they run when it is full.
 const commitScript = guardedScript(
   "run",
-  `${luaExtent} ${luaCheckpoints}
-  local id, head, position, chunkCount, checkpoint = unpack(ARGV, 2)
-  local member = redis.call('ZRANGE', index, position, position, 'BYSCORE')[1]
-  if tonumber(position) <= checkpointPosition or not member then return 0 end
-  if string.sub(redis.call('HGET', log, position) or '', 1, #head + 1) ~= head .. ' ' then return 0 end
-  for number = 0, chunkCount - 1 do
-    if redis.call('HEXISTS', chunks, number .. ' ' .. id) == 0 then return 0 end
+  `${luaExtent}
+  local log, index, staging, chunks = unpack(KEYS, 2)
+  local replaces, head, position, hash, checkpoint = unpack(ARGV, 2)
+  local current, currentPosition = unpack(redis.call('HMGET', log, 'checkpoint', 'checkpointPosition'))
+  if (string.match(current or '', '"id":"([^"]*)"') or '') ~= replaces then return 0 end
+  if position == currentPosition then
+    if not string.find(current or '', hash, 1, true) then return 0 end
+  else
+    local member = redis.call('ZRANGE', index, position, position, 'BYSCORE')[1]
+    if tonumber(position) < tonumber(currentPosition or 0) or not member then return 0 end
+    if string.sub(redis.call('HGET', log, position) or '', 1, #head + 1) ~= head .. ' ' then return 0 end
+    local _, bytes = extent(member)
+    redis.call('HSET', log, 'checkpointPosition', position, 'checkpointBytes', bytes)
   end
-  local _, bytes = extent(member)
-  redis.call('HSET', log, 'checkpoint', checkpoint, 'checkpointPosition', position, 'checkpointBytes', bytes)
-  discard(function(other, at) return other ~= id and at <= tonumber(position) end)
+  redis.call('HSET', log, 'checkpoint', checkpoint)
+  redis.call('UNLINK', staging, chunks)
   return 1`,
 );
 
 const trimScript = guardedScript(
   "run",
-  `${luaExtent} ${luaPieces} ${luaCheckpoints}
-  local keepRecords, keepBytes, eraseThrough = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-  local checkpointBytes = redis.call('HGET', log, 'checkpointBytes')
+  `${luaExtent} ${luaPieces}
+  local log, index = unpack(KEYS, 2)
+  local through = redis.call('HGET', log, 'checkpointPosition') or 0
+  if tonumber(ARGV[2]) < tonumber(through) then through = ARGV[2] end
   local positions = {}
-  for _, member in ipairs(redis.call('ZRANGE', index, 0, checkpointPosition, 'BYSCORE', 'LIMIT', 0, ${trimStepEntries})) do
-    local position, bytes, size = extent(member)
-    local isKept = checkpointPosition - position < keepRecords and checkpointBytes - bytes < keepBytes
-    if isKept and tonumber(position) > eraseThrough then break end
+  for _, member in ipairs(redis.call('ZRANGE', index, 0, through, 'BYSCORE', 'LIMIT', 0, ${trimStepEntries})) do
+    local position, _, size = extent(member)
     table.insert(positions, position)
     if size > ${wholeBytesMax} then dropPieces(log, position) end
   end
@@ -56,41 +44,27 @@ const trimScript = guardedScript(
   return #positions == ${trimStepEntries} and 1 or 0`,
 );
 
-/** Replicas get writes in order, so none can have a trim without its checkpoint: nothing here waits for them. */
-export async function runOnCheckpoints(
-  session: Session,
-  log: LogId,
-  script: Script,
-  args: Argument[],
-): Promise<boolean> {
-  const { bucket, log: key, index, staging, chunks } = keysOf(log);
-  return (
-    (await session.run({ script, bucket, keys: [key, index, staging, chunks], args, traffic: "bulk" })) === 1
-  );
-}
-
-export function checkpointsOn(
-  session: Session,
-): Pick<Journal, "commitCheckpoint" | "readCheckpoint" | "trim"> {
+export function checkpointsOn(session: Session): Pick<Journal, "commitCheckpoint" | "trim"> {
   return {
-    commitCheckpoint(log, checkpoint) {
-      const { id, head, chunkCount } = checkpoint;
-      const args = [id, headText(head), head.position, chunkCount, JSON.stringify(checkpoint)];
-      return runOnCheckpoints(session, log, commitScript, args);
+    async commitCheckpoint(log, checkpoint, replaces = "") {
+      const { head } = checkpoint;
+      const { bucket, log: key, index, staging, chunks } = keysOf(log);
+      const committed = await session.run<number>({
+        script: commitScript,
+        bucket,
+        keys: [key, index, staging, chunks],
+        args: [replaces, headText(head), head.position, head.hash, JSON.stringify(checkpoint)],
+        traffic: "bulk",
+        replicate: (reply) => (reply === 1 ? "written" : undefined),
+      });
+      return committed === 1;
     },
 
-    async readCheckpoint(log) {
-      const [text] = await readFields(session, log, "log", ["checkpoint"]);
-      try {
-        return text && JSON.parse(text.toString());
-      } catch {
-        // A damaged description is as good as none, which the reader reports as a missing checkpoint.
-        return undefined;
-      }
-    },
-
-    async trim(log, keep, eraseThrough) {
-      while (await runOnCheckpoints(session, log, trimScript, [keep.records, keep.bytes, eraseThrough]));
+    // Replicas get writes in order, so none can have a trim without its checkpoint: this does not wait for them.
+    async trim(log, through) {
+      const { bucket, log: key, index } = keysOf(log);
+      const call = { script: trimScript, bucket, keys: [key, index], args: [through] };
+      while ((await session.run({ ...call, traffic: "bulk" })) === 1);
     },
   };
 }

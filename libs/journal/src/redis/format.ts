@@ -1,4 +1,4 @@
-// Where format 1 keeps a log in Redis, and as what bytes. docs/journal.md lists the keys.
+// Where a log lies in Redis, and as what bytes. docs/journal.md lists the keys.
 import { createHash } from "node:crypto";
 import { unescape as percentDecode } from "node:querystring";
 import type { Entry, Head } from "../entry.ts";
@@ -23,6 +23,8 @@ export interface LogKeys {
   log: string;
   index: string;
   blobs: string;
+  objects: string;
+  /** These two are of format 1. */
   staging: string;
   chunks: string;
   pins: string;
@@ -44,6 +46,7 @@ export function keysOf(log: LogId): LogKeys {
     log: key("log"),
     index: key("index"),
     blobs: key("blobs"),
+    objects: key("objects"),
     staging: key("staging"),
     chunks: key("chunks"),
     pins: key("pins"),
@@ -51,6 +54,10 @@ export function keysOf(log: LogId): LogKeys {
   };
   known.set(log, keys);
   return keys;
+}
+
+export function objectKey(log: LogId, name: string): string {
+  return `${keysOf(log).objects}:${name}`;
 }
 
 export function headText({ incarnation, position, hash }: Head): string {

@@ -39,10 +39,10 @@ export async function list(
     if (completeThrough === undefined) break;
     start = `(${completeThrough}`;
   }
-  const listed = async (name: string): Promise<ListedLog> => ({
-    name,
-    position: (await read(session, { kind, name }, 0, 0)).head.position,
-  });
+  const listed = async (name: string): Promise<ListedLog> => {
+    const { head, trimmedThrough, checkpoint } = await read(session, { kind, name }, 0, 0);
+    return { name, position: head.position, trimmedThrough, checkpoint };
+  };
   return Promise.all(names.slice(0, limit).map(listed));
 }
 
@@ -55,7 +55,7 @@ const scanScript = guardedScript(
 );
 const isListedScript = guardedScript("run", "return redis.call('ZSCORE', KEYS[2], ARGV[2]) and 1 or 0");
 
-/** Chunks are no sign of a log: a restore stages them before it has one. */
+/** Objects are no sign of a log: a restore stores them before it has one. */
 const keyOfLog = /^lf:\{\d+\}:(?:log|index|blobs):(board|realm):(.+)$/;
 
 export async function unlistedLogs(session: Session): Promise<LogId[]> {

@@ -1,33 +1,76 @@
-import type { ObjectStore, PutOptions } from "#objects/object-store";
-import { type Chunk, type LogId, parseChunkName, stagingIdleMsMax } from "../journal.ts";
-import { reserveStagingIdleMsMax } from "../reserve.ts";
-import { luaCheckpoints, runOnCheckpoints } from "./checkpoints.ts";
+import type { ObjectStore } from "#objects/object-store";
+import { JournalUnavailable, type LogId } from "../journal.ts";
+import type { Blobs } from "../store.ts";
 import type { Session } from "./dispatcher.ts";
-import { keysOf } from "./format.ts";
+import { keysOf, objectKey, pieceBytes } from "./format.ts";
 import type { Argument } from "./link.ts";
 import { readFields } from "./read.ts";
-import { isOutOfMemory } from "./refusals.ts";
-import { guardedScript, luaClock, type Script } from "./script.ts";
+import { guardedScript, type Script } from "./script.ts";
 
-const stageSource = (idleMsMax: number): string =>
-  `${luaClock} ${luaCheckpoints}
-  local id, position, number, bytes = unpack(ARGV, 2)
-  if checkpointPosition >= tonumber(position) then return 0 end
-  local time = now()
-  discard(function(_, at, touchedAt) return at > checkpointPosition and time - touchedAt > ${idleMsMax} end)
-  local last = string.match(redis.call('HGET', staging, id) or '', ' (%d+) ') or 0
-  redis.call('HSET', staging, id, position .. ' ' .. math.max(last, number) .. ' ' .. time)
-  redis.call('HSET', chunks, number .. ' ' .. id, bytes)
+// An object is a string. The log's hash `objects` has its name, with 1 once it is whole. It is written a piece at
+// a time, from its end, so that Redis allocates it once. Replicas get it before the commit that names it.
+const putSource = `local names, object = unpack(KEYS, 2)
+  local name, offset, isFirst, piece = unpack(ARGV, 2)
+  local isWhole = redis.call('HGET', names, name)
+  if isWhole == '1' then return 1 end
+  if not isWhole and isFirst == '0' then return 0 end
+  redis.call('HSET', names, name, offset == '0' and 1 or 0)
+  redis.call('SETRANGE', object, offset, piece)
   return 1`;
+const putScript = guardedScript("refuse", putSource);
+const putInReserveScript = guardedScript("run", putSource);
 
-const stageScript = guardedScript("refuse", stageSource(stagingIdleMsMax));
-const stageInReserveScript = guardedScript("run", stageSource(reserveStagingIdleMsMax));
-
-const abandonScript = guardedScript(
+const getScript = guardedScript(
   "run",
-  `${luaCheckpoints}
-  discard(function(id, at) return id == ARGV[2] and at > checkpointPosition end)`,
+  `if redis.call('HGET', KEYS[2], ARGV[2]) ~= '1' or redis.call('EXISTS', KEYS[3]) == 0 then return false end
+  return redis.call('GETRANGE', KEYS[3], ARGV[3], ARGV[4])`,
 );
+const listScript = guardedScript("run", "return redis.call('HKEYS', KEYS[2])");
+const deleteScript = guardedScript(
+  "run",
+  "redis.call('UNLINK', KEYS[3]) redis.call('HDEL', KEYS[2], ARGV[2])",
+);
+
+export function objectsOn(session: Session): ObjectStore {
+  const run = <Reply>(script: Script, log: LogId, name: string, ...args: Argument[]): Promise<Reply> => {
+    const { bucket, objects } = keysOf(log);
+    const keys = [objects, objectKey(log, name)];
+    return session.run({ script, bucket, keys, args: [name, ...args], traffic: "bulk" });
+  };
+  return {
+    async put(log: LogId, name, bytes, options) {
+      const script = options?.mayUseReserve ? putInReserveScript : putScript;
+      for (let end = bytes.length; end > 0; end -= pieceBytes) {
+        const offset = Math.max(end - pieceBytes, 0);
+        const isFirst = Number(end === bytes.length);
+        if ((await run(script, log, name, offset, isFirst, bytes.subarray(offset, end))) === 0)
+          throw new JournalUnavailable("an object was deleted while it was being stored");
+      }
+    },
+
+    async get(log: LogId, name, { offset, length } = { offset: 0, length: Number.MAX_SAFE_INTEGER }) {
+      const pieces: Buffer[] = [];
+      for (let got = 0; got < length; got += pieceBytes) {
+        const last = offset + Math.min(got + pieceBytes, length) - 1;
+        const piece = await run<Buffer | null>(getScript, log, name, offset + got, last);
+        if (!piece) return undefined;
+        pieces.push(piece);
+        if (piece.length < pieceBytes) break;
+      }
+      return Buffer.concat(pieces);
+    },
+
+    async list(log: LogId) {
+      const { bucket, objects } = keysOf(log);
+      const call = { script: listScript, bucket, keys: [objects], args: [] };
+      return (await session.run<Buffer[]>({ ...call, traffic: "bulk" })).map(String);
+    },
+
+    async delete(log: LogId, names) {
+      await Promise.all(names.map((name) => run(deleteScript, log, name)));
+    },
+  };
+}
 
 const putBlobScript = guardedScript("refuse", "redis.call('HSET', KEYS[2], ARGV[2], ARGV[3])");
 const deleteBlobsScript = guardedScript(
@@ -35,47 +78,14 @@ const deleteBlobsScript = guardedScript(
   "for at = 2, #ARGV do redis.call('HDEL', KEYS[2], ARGV[at]) end",
 );
 
-/** A chunk is a field of its log's `chunks`, and any other object one of its `blobs`. No call waits for replicas. */
-export class RedisObjects implements ObjectStore {
-  constructor(private readonly session: Session) {}
-
-  async put(log: LogId, name: string, bytes: Buffer, options?: PutOptions): Promise<boolean> {
-    const chunk = parseChunkName(name);
-    if (chunk) return this.putChunk(log, chunk, bytes, options);
-    await this.runOnBlobs(log, putBlobScript, [name, bytes]);
-    return true;
-  }
-
-  async get(log: LogId, names: readonly string[]): Promise<(Buffer | undefined)[]> {
-    if (!names.some(parseChunkName)) return readFields(this.session, log, "blobs", names);
-    const reads = names.map((name) => {
-      const chunk = parseChunkName(name);
-      return chunk
-        ? readFields(this.session, log, "chunks", [`${chunk.index} ${chunk.id}`])
-        : this.get(log, [name]);
-    });
-    return (await Promise.all(reads)).flat();
-  }
-
-  delete(log: LogId, names: readonly string[]): Promise<void> {
-    return this.runOnBlobs(log, deleteBlobsScript, [...names]);
-  }
-
-  private async putChunk(log: LogId, chunk: Chunk, bytes: Buffer, options?: PutOptions): Promise<boolean> {
-    const args = [chunk.id, chunk.position, chunk.index, bytes];
-    try {
-      return await runOnCheckpoints(this.session, log, stageScript, args);
-    } catch (error) {
-      if (!isOutOfMemory(error)) throw error;
-      if (options?.mayUseReserve) return runOnCheckpoints(this.session, log, stageInReserveScript, args);
-      // Its earlier chunks would keep the memory full, and with it every other log from writing.
-      await runOnCheckpoints(this.session, log, abandonScript, [chunk.id]);
-      throw error;
-    }
-  }
-
-  private async runOnBlobs(log: LogId, script: Script, args: Argument[]): Promise<void> {
+export function blobsOn(session: Session): Blobs {
+  const run = async (script: Script, log: LogId, args: Argument[]): Promise<void> => {
     const { bucket, blobs } = keysOf(log);
-    await this.session.run({ script, bucket, keys: [blobs], args, traffic: "bulk" });
-  }
+    await session.run({ script, bucket, keys: [blobs], args, traffic: "bulk" });
+  };
+  return {
+    get: (log, keys) => readFields(session, log, "blobs", keys),
+    put: (log, key, bytes) => run(putBlobScript, log, [key, bytes]),
+    delete: (log, keys) => run(deleteBlobsScript, log, [...keys]),
+  };
 }

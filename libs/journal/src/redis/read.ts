@@ -1,6 +1,6 @@
 import { type Entry, emptyHead } from "../entry.ts";
 import { lostLog } from "../failures.ts";
-import { type LogId, type LogRead, readEntriesMax } from "../journal.ts";
+import { type Checkpoint, type LogId, type LogRead, readEntriesMax } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
 import { decodeEntry, keysOf, parseHead, pieceField } from "./format.ts";
 import { quickBytesMax } from "./link.ts";
@@ -16,13 +16,13 @@ const readScript = guardedScript(
   local log, index, after, bytesMax, quickBytesMax = KEYS[2], KEYS[3], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
   local catalog, name, replicatedHash = KEYS[4], ARGV[5], ARGV[6]
   local reply = redis.call('HMGET', log, 'head', 'trimmedThrough', 'checkpointPosition', 'bytes',
-    'checkpointBytes', 'quarantinePosition', 'quarantineReason')
+    'checkpointBytes', 'quarantinePosition', 'quarantineReason', 'checkpoint')
   local head, trimmedThrough = reply[1], tonumber(reply[2] or 0)
   if not reply[7] and hasLostHead(head, index, catalog, name) then return ${signals.lostHead} end
   if replicatedHash ~= '' and (reply[7] or head and string.match(head, '%x+$') ~= replicatedHash) then
     return ${signals.unreplicated}
   end
-  reply[8] = hasLostIndex(head, trimmedThrough, index)
+  reply[9] = hasLostIndex(head, trimmedThrough, index)
   if not head or bytesMax == 0 or tonumber(after) < trimmedThrough then return reply end
   if tonumber(after) >= tonumber(string.match(head, ' (%d+) ')) then return reply end
 
@@ -34,12 +34,12 @@ const readScript = guardedScript(
     if taken >= bytesMax then break end
   end
   if quickBytesMax > 0 and taken > quickBytesMax then return ${signals.tooLarge} end
-  if #positions > 0 then reply[9] = redis.call('HMGET', log, unpack(positions)) end
+  if #positions > 0 then reply[10] = redis.call('HMGET', log, unpack(positions)) end
   return reply`,
 );
 
 type Field = Buffer | null;
-type Reply = [Field, Field, Field, Field, Field, Field, Field, 1 | null, Field[]?];
+type Reply = [Field, Field, Field, Field, Field, Field, Field, Field, 1 | null, Field[]?];
 
 function whenAnswered(reply: Reply | Signal): "seen" | undefined {
   return Array.isArray(reply) ? "seen" : undefined;
@@ -47,6 +47,15 @@ function whenAnswered(reply: Reply | Signal): "seen" | undefined {
 
 function numberIn(field: Field): number {
   return field ? Number(field.toString()) : 0;
+}
+
+/** A damaged one is as good as none, which the reader reports as a missing checkpoint. */
+function checkpointIn(field: Field): Checkpoint | undefined {
+  try {
+    return field ? JSON.parse(field.toString()) : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 function decode(reply: Reply, entries: Entry[]): LogRead {
@@ -58,12 +67,14 @@ function decode(reply: Reply, entries: Entry[]): LogRead {
     checkpointBytes,
     lostThrough,
     reason,
+    checkpoint,
     hasLostIndex,
   ] = reply;
   return {
     head: head ? parseHead(head.toString()) : emptyHead,
     trimmedThrough: numberIn(trimmedThrough),
     checkpointPosition: numberIn(checkpointPosition),
+    checkpoint: checkpointIn(checkpoint),
     bytesSinceCheckpoint: numberIn(bytes) - numberIn(checkpointBytes),
     quarantine: reason ? { reason: reason.toString(), position: numberIn(lostThrough) } : undefined,
     damage: hasLostIndex ? "the index of its entries was removed from the journal" : undefined,
@@ -112,7 +123,7 @@ async function entriesIn(
   log: LogId,
   reply: Reply,
 ): Promise<{ entries: Entry[]; isWhole: boolean }> {
-  const stored = (reply[8] ?? []).filter((bytes) => bytes !== null).map(decodeEntry);
+  const stored = (reply[9] ?? []).filter((bytes) => bytes !== null).map(decodeEntry);
   const entries = stored.map(({ entry }) => entry);
   for (const { entry, pieces } of stored) {
     if (pieces === 0) continue;

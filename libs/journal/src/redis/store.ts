@@ -1,16 +1,17 @@
+import type { ObjectStore } from "#objects/object-store";
 import type { Head } from "../entry.ts";
 import type { Checkpoint, Journal, JournalUnavailable, LogId } from "../journal.ts";
 import type { Leases } from "../leases.ts";
 import { type Installation, installationOf } from "../marker.ts";
-import type { Store } from "../store.ts";
+import type { Blobs, Store } from "../store.ts";
 import { appendsOn } from "./append.ts";
 import { checkpointsOn } from "./checkpoints.ts";
 import type { Session } from "./dispatcher.ts";
 import { headText, keysOf } from "./format.ts";
 import { leasesOn } from "./leases.ts";
 import { list, unlistedLogs } from "./listing.ts";
-import { RedisObjects } from "./objects.ts";
-import { read } from "./read.ts";
+import { blobsOn, objectsOn } from "./objects.ts";
+import { read, readFields } from "./read.ts";
 import { isOutOfMemory } from "./refusals.ts";
 import { guardedScript, luaClock } from "./script.ts";
 
@@ -34,12 +35,9 @@ const limitsScript = guardedScript(
 
 const startScript = guardedScript(
   "refuse",
-  `local log, index, catalog, chunks = unpack(KEYS, 2)
-  local name, head, position, id, chunkCount, checkpoint = unpack(ARGV, 2)
+  `local log, index, catalog = unpack(KEYS, 2)
+  local name, head, position, checkpoint = unpack(ARGV, 2)
   if redis.call('EXISTS', log) == 1 then return 0 end
-  for number = 0, (chunkCount or 0) - 1 do
-    if redis.call('HEXISTS', chunks, number .. ' ' .. id) == 0 then return 0 end
-  end
   redis.call('UNLINK', index)
   redis.call('ZADD', catalog, 0, name)
   redis.call('HSET', log, 'head', head, 'trimmedThrough', position, 'bytes', 0)
@@ -52,7 +50,8 @@ const startScript = guardedScript(
 export class RedisStore implements Store {
   readonly installation: Installation;
   readonly journal: Journal;
-  readonly objects: RedisObjects;
+  readonly objects: ObjectStore;
+  readonly blobs: Blobs;
   readonly leases: Leases;
 
   constructor(private readonly session: Session) {
@@ -63,7 +62,8 @@ export class RedisStore implements Store {
       read: read.bind(null, session),
       list: list.bind(null, session),
     };
-    this.objects = new RedisObjects(session);
+    this.objects = objectsOn(session);
+    this.blobs = blobsOn(session);
     this.leases = leasesOn(session);
   }
 
@@ -89,16 +89,20 @@ export class RedisStore implements Store {
   }
 
   async startLogAt(log: LogId, start: Head, checkpoint?: Checkpoint): Promise<boolean> {
-    const { bucket, log: key, index, catalog, chunks } = keysOf(log);
-    const described = checkpoint ? [checkpoint.id, checkpoint.chunkCount, JSON.stringify(checkpoint)] : [];
+    const { bucket, log: key, index, catalog } = keysOf(log);
+    const described = checkpoint ? [JSON.stringify(checkpoint)] : [];
     const started = await this.session.run<number>({
       script: startScript,
       bucket,
-      keys: [key, index, catalog, chunks],
+      keys: [key, index, catalog],
       args: [log.name, headText(start), start.position, ...described],
       replicate: (reply) => (reply === 1 ? "written" : undefined),
     });
     return started === 1;
+  }
+
+  async readChunk(log: LogId, checkpointId: string, index: number): Promise<Buffer | undefined> {
+    return (await readFields(this.session, log, "chunks", [`${index} ${checkpointId}`]))[0];
   }
 
   unlistedLogs(): Promise<LogId[]> {

@@ -6,6 +6,7 @@ const entries = {
   lakefront: "apps/cli/src/main.ts",
   "sql-child": "libs/sql/src/child/main.ts",
   "journal-writer": "libs/journal/src/embedded/writer-main.ts",
+  "storage-thread": "libs/storage/src/thread-main.ts",
   client: "libs/client/src/index.ts",
   "client-node": "libs/client/src/node.ts",
   worker: "libs/worker/src/index.ts",

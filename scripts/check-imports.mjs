@@ -13,9 +13,10 @@ const clientOnNode = "libs/client/src/node";
 const objects = "libs/objects";
 const state = "libs/state";
 const journal = "libs/journal";
+const storage = "libs/storage";
 const machines = "libs/authority";
 const replica = "libs/authority/src/replica";
-const serverLibs = [protocol, operator, objects, journal, state, machines, replica, "libs/sql"];
+const serverLibs = [protocol, operator, objects, journal, state, storage, machines, replica, "libs/sql"];
 const nodeBuiltins = "node:";
 
 /** What each part may import besides itself and npm packages. A file belongs to the first part that holds it. */
@@ -28,9 +29,10 @@ const mayImport = {
   [objects]: [protocol, operator, nodeBuiltins],
   [journal]: [protocol, operator, objects, nodeBuiltins],
   [state]: [protocol, nodeBuiltins],
-  [replica]: [protocol, operator, objects, journal, state, machines, nodeBuiltins],
+  [storage]: [protocol, objects, journal, state, nodeBuiltins],
+  [replica]: [protocol, operator, objects, journal, state, storage, machines, nodeBuiltins],
   [machines]: [protocol, state, nodeBuiltins],
-  "libs/archive": [protocol, operator, objects, journal, state, machines, replica, nodeBuiltins],
+  "libs/archive": [protocol, operator, objects, journal, state, storage, machines, replica, nodeBuiltins],
   "libs/sql": [protocol, operator, nodeBuiltins],
   "libs/files": [protocol, operator, client, clientOnNode, nodeBuiltins],
   "libs/worker": [protocol, client, clientOnNode, nodeBuiltins],

@@ -4,7 +4,7 @@ import { type Cause, conditions } from "#protocol/conditions";
 
 /** The refusals that only an operator of this node can end. */
 export const causeOfRefusal: Partial<Record<RefusalReason, Cause>> = {
-  tooLarge: "memory_full",
+  tooLarge: "realm_full",
   unloaded: "memory_full",
   unsupported: "log_unsupported",
 };

@@ -8,7 +8,6 @@ const boardLimitNames = [
   "mutationBytesMax",
   "changeBytesMax",
   "boardBytesMax",
-  "boardMemoryBytesMax",
   "columnsMax",
   "entitiesMax",
   "keysMax",

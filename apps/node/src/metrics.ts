@@ -52,7 +52,13 @@ export class Metrics {
     "Time that the journal took over an append.",
     [],
   );
-  readonly #checkpoints = this.#counter("checkpoints_total", "Checkpoints, by result.", ["kind", "result"]);
+  readonly #checkpoints = this.#counter("checkpoints_total", "Flushes and merges, by result.", [
+    "kind",
+    "result",
+  ]);
+  readonly #storedBytes = this.#counter("stored_bytes_total", "Bytes that flushes and merges stored.", [
+    "by",
+  ]);
 
   constructor() {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
@@ -60,7 +66,7 @@ export class Metrics {
     for (const kind of ["board", "realm"]) {
       for (const outcome of writeOutcomes) this.#writes.inc({ kind, outcome }, 0);
       for (const outcome of ["accepted", "conflict", "uncertain"]) this.#appends.inc({ kind, outcome }, 0);
-      for (const result of ["written", "failed"]) this.#checkpoints.inc({ kind, result }, 0);
+      for (const result of ["written", "merged", "failed"]) this.#checkpoints.inc({ kind, result }, 0);
     }
   }
 
@@ -84,6 +90,14 @@ export class Metrics {
       "Logs dropped from memory for want of room.",
       () => replicas.stats.evictions,
     );
+    const { resources } = replicas;
+    this.#gauge("block_cache_bytes", "The estimated size of the cached blocks.", () => resources.cache.bytes);
+    this.#gauge("held_bytes", "Loaded for requests that are in progress.", () => resources.heldBytes);
+    this.#total(
+      "object_reads_total",
+      "Reads of objects, for requests and for merges.",
+      () => resources.reads,
+    );
     const countStopped = (): Record<string, number> => {
       const counts: Record<string, number> = { quarantined: 0, corrupt: 0, unsupported: 0, unloaded: 0 };
       for (const { stopped } of replicas.replicas()) {
@@ -94,10 +108,11 @@ export class Metrics {
     this.#gauge("stopped_logs", "Cached logs that need an operator.", countStopped, "reason");
 
     const { logsBytesMax: logs, boardRequestBytesMax: in_flight, sqlCacheBytesMax: sql } = settings;
+    const { blockCacheBytesMax: blocks, heldBytesMax: held } = settings;
     this.#gauge(
       "budget_bytes",
       "The node's memory, by what it is for.",
-      () => ({ logs, in_flight, sql }),
+      () => ({ logs, blocks, held, in_flight, sql }),
       "use",
     );
     this.#gauge("in_flight_bytes", "Held by requests, replies and streams.", () => inFlight.bytes);
@@ -216,6 +231,10 @@ export class Metrics {
       } else if (event.kind === "checkpoint") {
         this.totals.checkpoints++;
         this.#checkpoints.inc({ kind, result: "written" });
+        this.#storedBytes.inc({ by: "flush" }, event.bytes);
+      } else if (event.kind === "merge") {
+        this.#checkpoints.inc({ kind, result: "merged" });
+        this.#storedBytes.inc({ by: "merge" }, event.bytes);
       } else {
         if (event.kind === "compactionFailed") this.#checkpoints.inc({ kind, result: "failed" });
         troubled(log, event);

@@ -1,7 +1,7 @@
 import { totalmem } from "node:os";
 import { getHeapStatistics } from "node:v8";
 import { replicaSettings } from "#authority/replica/environment";
-import { growthShares } from "#authority/replica/pending-append";
+import type { Installation } from "#journal/marker";
 import { advanced, type SettingsOf, setting, timerRange } from "#operator/settings";
 import { sqlSettings } from "#sql/settings";
 import { authSettings } from "./auth/settings.ts";
@@ -140,10 +140,12 @@ interface Memory {
 }
 
 interface MemoryBudgets {
-  /** The states of boards and realms. */
+  /** The recent changes of boards and realms. Idle ones are evicted past the second. */
   logsBytesMax: number;
-  /** What one board can grow to. */
-  boardMemoryBytesMax: number;
+  cacheBytesMax: number;
+  /** Blocks that are cached, and those that requests in progress hold. */
+  blockCacheBytesMax: number;
+  heldBytesMax: number;
   /** Requests, replies and streams in progress. */
   boardRequestBytesMax: number;
   /** The SQL copies. Each also keeps the rows that it was made from alive in the heap. */
@@ -162,10 +164,11 @@ function memoryOfProcess(): Memory {
 /** Half of the whole is for the heap and its buffers, and the rest for the program itself and its SQL engines. */
 function budgetsOf({ totalBytes, heapBytes }: Memory): MemoryBudgets {
   const heap = Math.min(heapBytes, totalBytes / 2);
-  const logsBytesMax = Math.floor(heap * 0.45);
   return {
-    logsBytesMax,
-    boardMemoryBytesMax: Math.floor(logsBytesMax * growthShares.none),
+    logsBytesMax: Math.floor(heap * 0.45),
+    cacheBytesMax: Math.floor(heap / 5),
+    blockCacheBytesMax: Math.floor(heap / 5),
+    heldBytesMax: Math.floor(heap / 4),
     boardRequestBytesMax: Math.floor(heap / 4),
     sqlCacheBytesMax: Math.floor(heap / 4),
     sqlBoardBytesMax: Math.floor(totalBytes / 4),
@@ -174,16 +177,29 @@ function budgetsOf({ totalBytes, heapBytes }: Memory): MemoryBudgets {
 }
 
 export type GivenNodeSettings = SettingsOf<typeof nodeSettings>;
-export type NodeSettings = GivenNodeSettings & Bounds & MemoryBudgets;
+export type NodeSettings = GivenNodeSettings &
+  Bounds &
+  MemoryBudgets & { boardBytesMax: number; realmBytesMax: number };
 
-/** Fills in the bounds whose default follows from a main setting, or from the memory that there is. */
-export function withDefaults(given: GivenNodeSettings, memory: Memory = memoryOfProcess()): NodeSettings {
+const GiB = 1024 * MiB;
+
+/** Fills in the bounds whose default follows from a main setting, from the memory that there is, or from where objects lie. */
+export function withDefaults(
+  given: GivenNodeSettings,
+  memory: Memory = memoryOfProcess(),
+  { objects }: Pick<Installation, "objects"> = {},
+): NodeSettings {
+  const { boardBytesMax = objects ? 64 * GiB : GiB } = given;
   const defaults = {
     ...(given.surface === "native" ? nativeBounds : clusterBounds),
     ...budgetsOf({ ...memory, totalBytes: given.memoryBytesMax ?? memory.totalBytes }),
   };
   const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
-  // Nodes whose memory differs then still agree, as long as each has room for the largest board.
-  const boardMemoryBytesMax = Math.min(defaults.boardMemoryBytesMax, given.boardBytesMax);
-  return { ...given, ...defaults, boardMemoryBytesMax, ...Object.fromEntries(chosen) };
+  return {
+    ...given,
+    ...defaults,
+    boardBytesMax,
+    realmBytesMax: boardBytesMax,
+    ...Object.fromEntries(chosen),
+  };
 }

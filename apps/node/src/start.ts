@@ -7,15 +7,18 @@ import type { ReplicaEvent } from "#authority/replica/environment";
 import { scheduler, systemRuntime } from "#authority/replica/runtime";
 import type { LogId } from "#journal/journal";
 import { describeJournal, type journalSettings, openStore } from "#journal/open";
+import { ObjectsUnavailable } from "#objects/object-store";
 import { OperatorError } from "#operator/messages";
 import type { SettingsOf } from "#operator/settings";
 import { isLoopback } from "#server/connections";
+import { Resources } from "#storage/resources";
 import { InFlight } from "./admission.ts";
 import { TokenVerifier } from "./auth/tokens.ts";
 import { NodeClock, systemTimers } from "./clock.ts";
 import { Conditions, causeOfRefusal } from "./conditions.ts";
 import { loggable, type NodeContext } from "./context.ts";
 import { serveHealth } from "./health.ts";
+import { restIdleLogs } from "./idle-logs.ts";
 import { InstallationLimits } from "./limits.ts";
 import { Metrics } from "./metrics.ts";
 import { createServer } from "./server.ts";
@@ -35,28 +38,29 @@ export interface RunningNode {
 export async function startNode(
   given: GivenNodeSettings & SettingsOf<typeof journalSettings>,
 ): Promise<RunningNode> {
-  const settings = withDefaults(given);
-  if (!/^[\w.:-]{1,64}$/.test(settings.id)) {
+  if (!/^[\w.:-]{1,64}$/.test(given.id)) {
     throw new OperatorError(
       "--id must be 1 to 64 ASCII letters, digits, dots, colons, dashes and underscores",
     );
   }
-  const tokens = TokenVerifier.from(settings);
-  const guarded = tokens !== undefined || settings.surface === "native";
-  if (!guarded && !isLoopback(settings.host) && !settings.allowUnauthenticated) {
+  const tokens = TokenVerifier.from(given);
+  const guarded = tokens !== undefined || given.surface === "native";
+  if (!guarded && !isLoopback(given.host) && !given.allowUnauthenticated) {
     throw new OperatorError(
-      `auth is off, so anyone who reaches ${settings.host} could use every board; give --auth-secret-file, --auth-jwks-url or --allow-unauthenticated`,
+      `auth is off, so anyone who reaches ${given.host} could use every board; give --auth-secret-file, --auth-jwks-url or --allow-unauthenticated`,
     );
   }
 
-  const log = pino({ level: settings.logLevel, base: { node: settings.id } });
+  const log = pino({ level: given.logLevel, base: { node: given.id } });
   const store = await openStore(given);
+  const settings = withDefaults(given, undefined, store.installation);
   const metrics = new Metrics();
   const conditions = new Conditions(log);
   const drain = new AbortController();
   setMaxListeners(0, drain.signal);
   const replicas = new ReplicaCache({
     store,
+    resources: new Resources(settings),
     settings,
     runtime: systemRuntime,
     observe: metrics.observer((source, event) => reportTrouble(node, source, event)),
@@ -109,6 +113,7 @@ export async function startNode(
     }
     const url = await server.listen({ host: settings.host, port: settings.port, backlog });
     await limits.start(systemTimers, drain.signal);
+    restIdleLogs(node, systemTimers);
     log.info({ url, journal: describeJournal(given.journal), auth: guarded }, "listening");
     return { url, close };
   } catch (error) {
@@ -120,14 +125,17 @@ export async function startNode(
 
 function reportTrouble({ conditions, log }: NodeContext, source: LogId, event: ReplicaEvent): void {
   const cause = "reason" in event ? causeOfRefusal[event.reason] : undefined;
-  if (cause && "message" in event) {
+  if ("cause" in event && event.cause instanceof ObjectsUnavailable) {
+    const { fault, message } = event.cause;
+    conditions.raise(fault, `${source.kind} ${source.name}: ${message}`, refusalConditionLastsMs);
+  } else if (cause && "message" in event) {
     conditions.raise(cause, `${source.kind} ${source.name}: ${event.message}`, refusalConditionLastsMs);
   } else if (event.kind === "stopped") {
     log.error({ [source.kind]: source.name, reason: event.reason }, `the log is stopped: ${event.message}`);
   } else if (event.kind === "compactionFailed") {
     log.warn(
       { [source.kind]: source.name, cause: loggable(event.cause) },
-      "a checkpoint failed, and will be retried",
+      "a flush or a merge failed, and will be retried",
     );
   }
 }

@@ -13,6 +13,6 @@ test("a token that names thousands of boards lists a page of them with a few rea
     },
   };
   const page = await listNamed(journal, { boards }, { prefix: "", after: "", limit: 999 });
-  expect([page.boards.map(({ board }) => board), page.next]).toEqual([boards.slice(0, 999), "b1998"]);
+  expect([page.logs.map(({ name }) => name), page.next]).toEqual([boards.slice(0, 999), "b1998"]);
   expect(reads.most).toBe(8);
 });

@@ -12,6 +12,7 @@ import type { Store } from "#journal/store";
 import { defaultsOf } from "#operator/settings";
 import { clockSkewMsMax } from "#protocol/conditions";
 import { realmLimits } from "#protocol/transit/limits";
+import { Resources } from "#storage/resources";
 import { clocksDisagree } from "./problems.ts";
 
 /** Trimming is for the nodes, which know how much history the operator wants kept. Erasure overrides it. */
@@ -22,9 +23,11 @@ const settings: ReplicaSettings = {
   checkpointBytesMin: Number.MAX_SAFE_INTEGER,
 };
 
+const resources = new Resources({});
+
 /** A log as a command reads and writes it, beside the nodes. */
 export function operatorReplica<Rec>(store: Store, log: LogId, machine: Machine<Rec>): Replica<Rec> {
-  return new Replica({ store, runtime: systemRuntime, settings, observe: () => {} }, log, machine);
+  return new Replica({ store, resources, runtime: systemRuntime, settings, observe: () => {} }, log, machine);
 }
 
 /**

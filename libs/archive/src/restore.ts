@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { boardMachine } from "#authority/board/machine";
 import { factsOf } from "#authority/board/tables";
-import { stageCheckpoint } from "#authority/replica/checkpoint";
 import { incarnationEntry, positionBeyond } from "#authority/replica/incarnation";
 import type { LogId, LogKind } from "#journal/journal";
 import type { JournalSettings } from "#journal/open";

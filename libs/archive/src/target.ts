@@ -1,6 +1,5 @@
 import { type Entry, type Head, sameHead } from "#journal/entry";
 import { everyLog } from "#journal/every-log";
-import { chunkName } from "#journal/journal";
 import { type Marker, newMarker, requireServing } from "#journal/marker";
 import { describeJournal, type JournalSettings, openBackend } from "#journal/open";
 import type { Backend, Store } from "#journal/store";

@@ -1,10 +1,13 @@
 import type { Task } from "#protocol/task";
-import { type Draft, type State, table } from "#state/state";
+import type { Draft, State } from "#state/state";
 
 /** The deterministic half of a board or a realm. It reads no clock and does no I/O. */
 export interface Machine<Rec> {
   /** Names the layout of the state's tables. A checkpoint of another layout is refused. */
   readonly definition: string;
+
+  /** Small tables that are always in memory, so that reading them never throws `Missing`. */
+  readonly resident: readonly string[];
 
   /** A record as one line of JSON, and back. */
   encode(record: Rec): Task<string>;
@@ -13,7 +16,8 @@ export interface Machine<Rec> {
   /**
    * Applies a record's verdict, the same way when it is first decided and on every replay. It must not
    * validate again. It throws `Unsupported` for what it does not know, or an error for a broken invariant.
-   * Either stops the log.
+   * Either stops the log. It must not ask for a table's size, and should read as little as it can, since a node that
+   * opens the log waits for each block that replay needs.
    */
   apply(state: Draft, record: Rec, position: number): Task;
 
@@ -23,7 +27,13 @@ export interface Machine<Rec> {
   /** Records at or below this position hold deleted data, and must leave the journal whatever the retention. */
   eraseThrough(state: State): number;
 
-  /** Whether the record only removes data, some or all, so that a journal or a node that is full may still take it. */
+  /** What a checkpoint says of the state, for those who have not loaded it. */
+  summarize?(state: State): { dropped?: true | undefined; dueAt?: number | undefined };
+
+  /** Brings the tables of a checkpoint of format 1 to their present layout. */
+  convert?(state: Draft): Task;
+
+  /** Whether the record only removes data, some or all, so that a journal or a log that is full may still take it. */
   removal?(record: Rec): Removal | undefined;
 }
 
@@ -54,7 +64,7 @@ export interface Overlay<Rec> extends Snapshot {
 
 /**
  * Decides one request. All that it emits goes into one append. It runs again, on a newer overlay, after each
- * lost race, so it must have no effect but `emit`, and its reply must not keep hold of `state`.
+ * lost race and each load of a block that it missed, so it must have no effect but `emit`, and its reply must not keep hold of `state`.
  */
 export type Work<Rec, Reply> = (overlay: Overlay<Rec>) => Reply;
 
@@ -70,22 +80,4 @@ export function assertKnownFields(what: string, value: object, known: readonly s
   for (const name in value) {
     if (!known.includes(name)) throw new Unsupported(`${what} has the field ${JSON.stringify(name)}`);
   }
-}
-
-/** The highest version of a checkpoint that this build reads. */
-const versionMax = 2;
-
-const meta = table<"version", number>("meta");
-
-/** The highest version among the records that made this state. Its checkpoint bears it, to stop older builds. */
-export function versionOf(state: State): number {
-  return state.get(meta, "version") ?? 1;
-}
-
-export function isReadable(version: number): boolean {
-  return Number.isInteger(version) && version >= 1 && version <= versionMax;
-}
-
-export function noteVersion(state: Draft, version: number): void {
-  if (version > versionOf(state)) state.set(meta, "version", version);
 }

@@ -6,7 +6,7 @@ import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { defaultsOf } from "#operator/settings";
 import { taskOf } from "#protocol/task";
-import { table } from "#state/state";
+import { table } from "#state/table";
 import type { Machine, Overlay } from "../src/machine.ts";
 import { ReplicaCache } from "../src/replica/cache.ts";
 import { type ReplicaEvent, replicaSettings } from "../src/replica/environment.ts";

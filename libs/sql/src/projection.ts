@@ -114,7 +114,7 @@ export class Projection {
     snapshot: BoardSnapshot,
     named: Map<string, EntitySnapshot>,
   ): Promise<CommandEnd | undefined> {
-    const work: Iterable<Command>[] = [];
+    const work: TablePlan["commands"][] = [];
     for (const entity of this.#tables.keys()) {
       if (snapshot.storedName(entity) !== entity) work.push(this.#drop(entity));
     }
@@ -157,10 +157,10 @@ export class Projection {
   }
 
   /** Returns the first outcome that is not a success. */
-  async #stream(work: Iterable<Command>[]): Promise<CommandEnd | undefined> {
+  async #stream(work: TablePlan["commands"][]): Promise<CommandEnd | undefined> {
     const inFlight: Promise<CommandEnd>[] = [];
     for (const commands of work) {
-      for (const command of commands) {
+      for await (const command of commands) {
         if (inFlight.push(this.#send(command)) < commandsInFlightMax) continue;
         const oldest = await inFlight.shift();
         if (oldest?.kind !== "done") return oldest;

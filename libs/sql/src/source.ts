@@ -13,18 +13,17 @@ export interface BoardSnapshot {
  * ISO 8601 text with `Z` or an offset.
  */
 export interface EntitySnapshot {
+  readonly watermark: number;
   /** Without `id` and `_seq`, in the order of their first appearance. */
   readonly columns: readonly Column[];
   readonly rowCount: number;
   /** About how much memory the rows take in the node. */
   readonly bytes: number;
-  rows(): Iterable<string>;
+  /** In batches. It throws if they cannot be loaded. */
+  rows(): AsyncIterable<string[]>;
   /**
-   * How this differs from another snapshot of the same entity, in time that follows the size of the difference.
+   * How this differs from the same entity at `watermark`, in time that follows the size of the difference.
    * Undefined if more than `rowsMax` rows differ, when loading afresh is the cheaper way.
    */
-  differenceFrom(
-    other: EntitySnapshot,
-    rowsMax: number,
-  ): { written: string[]; deletedIds: string[] } | undefined;
+  differenceFrom(watermark: number, rowsMax: number): { written: string[]; deletedIds: string[] } | undefined;
 }

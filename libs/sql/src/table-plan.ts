@@ -24,7 +24,7 @@ export interface LoadedTable {
 
 export interface TablePlan {
   table: LoadedTable;
-  commands: Iterable<Command>;
+  commands: Iterable<Command> | AsyncIterable<Command>;
   kind: "load" | "update";
 }
 
@@ -48,7 +48,7 @@ export function planTable(name: string, held: LoadedTable | undefined, snapshot:
 function planUpdate(table: string, held: LoadedTable, snapshot: EntitySnapshot): TablePlan | undefined {
   const before = held.snapshot.columns;
   if (!before.every((column, index) => canBecome(column, snapshot.columns[index]))) return undefined;
-  const difference = snapshot.differenceFrom(held.snapshot, differenceRowsMax);
+  const difference = snapshot.differenceFrom(held.snapshot.watermark, differenceRowsMax);
   if (!difference) return undefined;
   const { written, deletedIds } = difference;
 
@@ -62,7 +62,7 @@ function planUpdate(table: string, held: LoadedTable, snapshot: EntitySnapshot):
     if (widened || snapshot.columns.length > before.length)
       yield { kind: "extend", table, columns: snapshot.columns };
     for (const ids of batches(deletedIds, 1)) yield { kind: "delete", table, ids };
-    const replaces = held.snapshot.rowCount - deletedIds.length + written.length !== snapshot.rowCount;
+    const replaces = deletedIds.length > 0 || held.snapshot.rowCount + written.length !== snapshot.rowCount;
     yield* writeCommands(table, written, snapshot, replaces);
   }
   return { kind: "update", table: { snapshot, bytes }, commands: commands() };
@@ -74,9 +74,9 @@ function canBecome(before: Column, after: Column | undefined): boolean {
   );
 }
 
-function* loadCommands(table: string, snapshot: EntitySnapshot): Iterable<Command> {
+async function* loadCommands(table: string, snapshot: EntitySnapshot): AsyncIterable<Command> {
   yield { kind: "create", table, columns: snapshot.columns };
-  yield* writeCommands(table, snapshot.rows(), snapshot, false);
+  for await (const rows of snapshot.rows()) yield* writeCommands(table, rows, snapshot, false);
 }
 
 function* writeCommands(

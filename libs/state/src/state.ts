@@ -1,292 +1,237 @@
-import { BTreeEx } from "sorted-btree/extended/index.js";
-import type { Task } from "#protocol/task";
-
-export type Key = string | number;
-
-/** A typed name for an ordered table. Its values are plain JSON and are never changed once stored. */
-export interface Table<K extends Key, V> {
-  readonly name: string;
-  readonly types?: [K, V];
-}
-
-export function table<K extends Key, V>(name: string): Table<K, V> {
-  return { name };
-}
+import { Contents } from "./contents.ts";
+import type { Need } from "./stored-table.ts";
+import { compareKeys, type Key, type Table, weighRow } from "./table.ts";
 
 /** A state or a transaction, to be read by key. */
 export type Reader = Pick<State, "get">;
 
-interface Contents {
-  tree: BTreeEx<Key, unknown>;
-  bytes: number;
-  /** The only draft that may change this in place. */
-  owner: symbol;
-  /** Only versions with the same origin can share any of the tree. */
-  origin: symbol;
-  writes: number;
+/** A table's number of rows and their weight. */
+export type Total = [table: string, count: number, bytes: number];
+
+/** The manifest that a state's changes lie on. */
+export interface Base {
+  position: number;
+  /** What it takes in memory, without the rows that it holds itself. */
+  listingBytes: number;
+  rowBytes: number;
+}
+
+const noBase: Base = { position: 0, listingBytes: 0, rowBytes: 0 };
+const tableOverheadBytes = 512;
+/** A change is an object of its own. */
+export const changeOverheadBytes = 48;
+
+function bytesOf({ count, bytes }: Contents): number {
+  return count > 0 ? bytes + tableOverheadBytes : 0;
 }
 
 /**
- * A log's state at one position: ordered tables that never change. A fork shares all that it does not
- * write, so overlays, query snapshots, exports and checkpoints each cost one pointer.
+ * A log's state at one position: ordered tables that never change. A fork shares all that it does not write, so
+ * overlays, query snapshots, exports and flushes each cost one pointer.
+ *
+ * A read of rows throws `Missing` if it needs a block that is not in memory. Counts and sizes never do.
  */
 export class State {
-  protected readonly tables: Map<string, Contents>;
-  protected totalBytes: number;
-  protected totalFreed: number;
+  /** For this folder alone. */
+  readonly tables: ReadonlyMap<string, Contents>;
+  readonly base: Base;
+  protected totalBytes = 0;
+  protected rowMemoryBytes = 0;
 
-  constructor(from?: State) {
-    this.tables = new Map(from?.tables);
-    this.totalBytes = from?.totalBytes ?? 0;
-    this.totalFreed = from?.totalFreed ?? 0;
+  constructor(tables: ReadonlyMap<string, Contents> = new Map(), base = noBase, sameAs?: State) {
+    this.tables = tables;
+    this.base = base;
+    if (sameAs) {
+      this.totalBytes = sameAs.totalBytes;
+      this.rowMemoryBytes = sameAs.rowMemoryBytes;
+      return;
+    }
+    for (const contents of tables.values()) {
+      this.totalBytes += bytesOf(contents);
+      this.rowMemoryBytes += contents.memoryBytes;
+    }
   }
 
   get<K extends Key, V>({ name }: Table<K, V>, key: K): V | undefined {
-    return this.tables.get(name)?.tree.get(key) as V | undefined;
+    const contents = this.tables.get(name);
+    const version = contents?.versionOf(key);
+    return (version && contents?.valueIn(version)) as V | undefined;
   }
 
   size({ name }: Table<Key, unknown>): number {
-    return this.tables.get(name)?.tree.size ?? 0;
+    return this.tables.get(name)?.count ?? 0;
   }
 
-  /** In key order, starting at `from`. A draft must not write the table while this is being read. */
-  entries<K extends Key, V>({ name }: Table<K, V>, from?: K): Iterable<[K, V]> {
-    return (this.tables.get(name)?.tree.entries(from) ?? []) as Iterable<[K, V]>;
+  /** In key order, from `from`, up to and without `until`. A draft must not write the table while this is being read. */
+  entries<K extends Key, V>({ name }: Table<K, V>, from?: K, until?: K): Iterable<[K, V]> {
+    return (this.tables.get(name)?.entries(from, until) ?? []) as Iterable<[K, V]>;
+  }
+
+  /** It is remembered, so that looking at the front of a queue costs nothing. */
+  first<K extends Key, V>({ name }: Table<K, V>): [K, V] | undefined {
+    return this.tables.get(name)?.first() as [K, V] | undefined;
   }
 
   tableNames(): string[] {
-    return [...this.tables.keys()];
+    return [...this.tables]
+      .filter(([, { changes, stored }]) => stored || changes.size > 0)
+      .map(([name]) => name);
   }
 
-  /** An estimate of the memory that one table takes, or that all do. */
+  /** What the rows of one table, or of all, would take if they were in memory. */
   bytes(of?: Table<Key, unknown>): number {
     return of ? (this.tables.get(of.name)?.bytes ?? 0) : this.totalBytes;
   }
 
-  /** At most how much memory `earlier`, from which this state descends, keeps alive that this one does not. */
-  bytesFreedSince(earlier: State): number {
-    return Math.min(this.totalFreed - earlier.totalFreed, earlier.totalBytes);
+  /** What this state does take, without the cache of blocks. */
+  get memoryBytes(): number {
+    return this.rowMemoryBytes + this.base.listingBytes + this.tables.size * tableOverheadBytes;
   }
 
-  /** At most how many rows `differences` passes over, since it cannot be stopped between two that differ. */
-  rowsToCompare({ name }: Table<Key, unknown>, other: State): number {
-    const [ours, theirs] = [this.tables.get(name), other.tables.get(name)];
-    if (!ours || !theirs) return 0;
-    const unshared =
-      ours.origin === theirs.origin ? Math.abs(ours.writes - theirs.writes) * leafRowsMax : Infinity;
-    return Math.min(unshared, ours.tree.size, theirs.tree.size);
+  /** How much of that a flush would free. */
+  get unflushedBytes(): number {
+    return Math.max(this.rowMemoryBytes - this.base.rowBytes, 0);
+  }
+
+  /** The same object for as long as a table has not changed, so that what is derived from it can be kept. */
+  identityOf({ name }: Table<Key, unknown>): object {
+    return this.tables.get(name) ?? noBase;
+  }
+
+  /** The position of the last change to a table, or 0 if it is empty and has been since the manifest. */
+  writtenAt({ name }: Table<Key, unknown>): number {
+    return this.tables.get(name)?.writtenAt ?? 0;
   }
 
   /**
-   * Visits each key whose value here is not the one in `other`, with undefined for a key that is gone, until
-   * `visit` answers false. It skips what the two states share. Answers whether it reached the end.
+   * The keys that were written after `position`, each with its value, or with none if it is deleted. Undefined if
+   * memory cannot tell: some changes have been flushed, or the table was emptied or lost a field. It never loads.
    */
-  differences<K extends Key, V>(
-    { name }: Table<K, V>,
-    other: State,
-    visit: (key: K, value: V | undefined) => boolean,
-  ): boolean {
-    const step = (key: Key, value: unknown): { break: true } | undefined =>
-      visit(key as K, value as V | undefined) ? undefined : { break: true };
-    const theirs = other.tables.get(name)?.tree ?? newTree();
-    const ours = this.tables.get(name)?.tree ?? newTree();
-    return !ours.diffAgainst(theirs, step, (key) => step(key, undefined), step);
+  changesSince<K extends Key, V>({ name }: Table<K, V>, position: number): [K, V | undefined][] | undefined {
+    const contents = this.tables.get(name);
+    if (contents && contents.writtenAt <= position) return [];
+    if (position < this.base.position) return undefined;
+    if (!contents) return [];
+    if (contents.clearedAt > position || [...(contents.dropped?.values() ?? [])].some((at) => at > position))
+      return undefined;
+    const changed: [K, V | undefined][] = [];
+    contents.changes.forEachPair((key, change) => {
+      if (change.at > position) changed.push([key as K, contents.valueIn(change) as V]);
+    });
+    return changed;
   }
 
-  /** A state with just this table, for a reader that must not keep the others alive. */
-  only({ name }: Table<Key, unknown>): State {
-    const part = new State();
+  /** What must be in memory for `get`, so that it can be loaded beforehand. */
+  needForRow<K extends Key>({ name }: Table<K, unknown>, key: K): Need | undefined {
     const contents = this.tables.get(name);
-    if (contents) part.tables.set(name, contents);
-    part.totalBytes = contents?.bytes ?? 0;
-    return part;
+    const table = contents?.stored;
+    return table && !contents.changes.has(key) ? { kind: "row", table, key } : undefined;
+  }
+
+  /** The same for `first`. */
+  needForFirst({ name }: Table<Key, unknown>): Need | undefined {
+    const contents = this.tables.get(name);
+    const key = contents?.gaps.find(([from]) => from === null)?.[1];
+    const ends = contents?.stored?.runs.flatMap((run) => run.segments[run.seek(key)]?.segment.last ?? []);
+    const [reach] = ends?.sort(compareKeys) ?? [];
+    return contents?.stored && reach !== undefined
+      ? { kind: "scan", table: contents.stored, key, reach }
+      : undefined;
   }
 
   fork(): Draft {
-    return new Draft(this);
+    return new Draft(new Map(this.tables), this.base, this);
   }
 }
 
 /** A private copy of a state. Whoever hands it on as a `State` must not write it again. */
 export class Draft extends State {
+  declare readonly tables: Map<string, Contents>;
+  /** The position of the record that is being applied. */
+  at = Number.POSITIVE_INFINITY;
+  /**
+   * Whether a write reads the row that it replaces, to keep its table's total. A replay does not: it takes the totals
+   * from its entry, and until `setTotals` those of the tables that it has written are stale.
+   */
+  keepsTotals = true;
   readonly #identity = Symbol();
 
   set<K extends Key, V>({ name }: Table<K, V>, key: K, value: V): void {
-    const contents = this.#writable(name);
-    if (contents.tree.setIfNotPresent(key, value)) {
-      this.#resize(contents, weigh(key) + slotBytes + weigh(value), 0);
-    } else {
-      this.#resize(contents, weigh(value), weigh(contents.tree.get(key)));
-      contents.tree.set(key, value);
-    }
+    const old = this.#weightOf(name, key);
+    const weight = weighRow(key, value);
+    this.#put(name, key, value, weight, { count: old > 0 ? 0 : 1, bytes: weight - old });
   }
 
-  delete<K extends Key, V>(from: Table<K, V>, key: K): void {
-    const old = this.get(from, key);
-    if (old === undefined) return;
-    const contents = this.#writable(from.name);
-    this.#resize(contents, 0, weigh(key) + slotBytes + weigh(old));
-    contents.tree.delete(key);
-    if (contents.tree.size === 0) this.clear(from);
+  /** With `knownWeight`, which is `weighRow` of a row that is certainly there, nothing is read. */
+  delete<K extends Key, V>({ name }: Table<K, V>, key: K, knownWeight?: number): void {
+    const old = knownWeight ?? this.#weightOf(name, key);
+    if (this.keepsTotals ? old === 0 : !this.tables.has(name)) return;
+    this.#put(name, key, undefined, weighRow(key, undefined), { count: -1, bytes: -old });
   }
 
   clear({ name }: Table<Key, unknown>): void {
     const contents = this.tables.get(name);
     if (!contents) return;
-    this.totalBytes -= contents.bytes + tableOverheadBytes;
-    this.totalFreed += contents.bytes;
-    this.tables.delete(name);
+    this.totalBytes -= bytesOf(contents);
+    this.rowMemoryBytes -= contents.memoryBytes;
+    const emptied = new Contents(this.#identity);
+    emptied.clearedAt = emptied.writtenAt = this.at;
+    this.tables.set(name, emptied);
   }
 
-  #resize(contents: Contents, added: number, freed: number): void {
-    contents.bytes += added - freed;
-    contents.writes++;
-    this.totalBytes += added - freed;
-    this.totalFreed += freed;
+  /** For a table whose values are the JSON text of objects. It takes the same time however many rows there are. */
+  dropField({ name }: Table<Key, string>, field: string): void {
+    if (this.tables.has(name)) this.#writable(name).dropField(field, this.at);
+  }
+
+  /** Those of the tables that this draft has written. */
+  totals(): Total[] {
+    const totals: Total[] = [];
+    for (const [name, { owner, count, bytes }] of this.tables)
+      if (owner === this.#identity) totals.push([name, count, bytes]);
+    return totals;
+  }
+
+  setTotals(totals: readonly Total[]): void {
+    for (const [name, count, bytes] of totals) this.#setTotal(name, this.#writable(name), count, bytes);
+  }
+
+  /** 0 if there is no such row. */
+  #weightOf(name: string, key: Key): number {
+    const value = this.keepsTotals ? this.tables.get(name)?.versionOf(key)?.value : undefined;
+    return value === undefined ? 0 : weighRow(key, value);
+  }
+
+  #put(
+    name: string,
+    key: Key,
+    value: unknown,
+    weight: number,
+    growth: { count: number; bytes: number },
+  ): void {
+    const contents = this.#writable(name);
+    this.rowMemoryBytes -= contents.memoryBytes;
+    contents.put(key, { value, at: this.at, weight: weight + changeOverheadBytes });
+    this.rowMemoryBytes += contents.memoryBytes;
+    if (this.keepsTotals)
+      this.#setTotal(name, contents, contents.count + growth.count, contents.bytes + growth.bytes);
+  }
+
+  #setTotal(name: string, contents: Contents, count: number, bytes: number): void {
+    this.totalBytes -= bytesOf(contents);
+    contents.count = count;
+    contents.bytes = bytes;
+    this.totalBytes += bytesOf(contents);
+    if (count === 0) this.clear({ name });
   }
 
   #writable(name: string): Contents {
-    const found = this.tables.get(name);
-    if (found?.owner === this.#identity) return found;
-    const contents = {
-      tree: found?.tree.clone() ?? newTree(),
-      bytes: found?.bytes ?? 0,
-      owner: this.#identity,
-      origin: found?.origin ?? Symbol(),
-      writes: found?.writes ?? 0,
-    };
-    if (!found) this.totalBytes += tableOverheadBytes;
-    this.tables.set(name, contents);
+    let contents = this.tables.get(name);
+    if (contents?.owner !== this.#identity) {
+      contents = contents?.copyFor(this.#identity) ?? new Contents(this.#identity);
+      this.tables.set(name, contents);
+    }
+    contents.writtenAt = this.at;
     return contents;
   }
-}
-
-/** A table, a key, and the row to store there. With no row, the key is deleted. */
-export type Write = [table: string, key: Key, row?: unknown];
-
-/** How many writes are handled between two yields. */
-export const writesPerStep = 64;
-
-const unwritten = Symbol();
-
-/** One decision in the making. It sees its own writes, and leaves the state that it began on as it is. */
-export class Transaction {
-  readonly #base: State;
-  /** By table and key. A deleted row is undefined. */
-  readonly #written = new Map<string, Map<Key, unknown>>();
-  /** Each write in order, with what the transaction had written there before. */
-  readonly #undo: Write[] = [];
-  #draft: Draft | undefined;
-
-  /** `base` must not be written while the transaction is in use. */
-  constructor(base: State) {
-    this.#base = base;
-  }
-
-  /** For scans and counts. It is made on first use, since a decision that only reads by key needs no copy. */
-  get state(): State {
-    if (!this.#draft) {
-      this.#draft = this.#base.fork();
-      for (const [name, key] of this.#undo) this.#updateDraft(name, key);
-    }
-    return this.#draft;
-  }
-
-  /** How many writes have been made, for work that must stop at a bound. */
-  get writeCount(): number {
-    return this.#undo.length;
-  }
-
-  get<K extends Key, V>(from: Table<K, V>, key: K): V | undefined {
-    const rows = this.#written.get(from.name);
-    return rows?.has(key) ? (rows.get(key) as V | undefined) : this.#base.get(from, key);
-  }
-
-  hasWritten<K extends Key>({ name }: Table<K, unknown>, key: K): boolean {
-    return this.#written.get(name)?.has(key) ?? false;
-  }
-
-  set<K extends Key, V>(into: Table<K, V>, key: K, row: V | undefined): void {
-    const { name } = into;
-    const rows = this.#written.get(name) ?? new Map();
-    this.#undo.push([name, key, rows.has(key) ? rows.get(key) : unwritten]);
-    this.#written.set(name, rows.set(key, row));
-    if (row === undefined) this.#draft?.delete(into, key);
-    else this.#draft?.set(into, key, row);
-  }
-
-  delete<K extends Key, V>(from: Table<K, V>, key: K): void {
-    if (this.get(from, key) !== undefined) this.set(from, key, undefined);
-  }
-
-  /** Returns a function that undoes all that is written after this call. */
-  savepoint(): () => void {
-    const { writeCount } = this;
-    return () => {
-      for (const [name, key, earlier] of this.#undo.splice(writeCount).reverse()) {
-        if (earlier === unwritten) this.#written.get(name)?.delete(key);
-        else this.#written.get(name)?.set(key, earlier);
-        this.#updateDraft(name, key);
-      }
-    };
-  }
-
-  /** Each changed key once, however often it was written. */
-  *netWrites(): Task<Write[]> {
-    const writes: Write[] = [];
-    for (const [index, [name, key, earlier]] of this.#undo.entries()) {
-      if (index % writesPerStep === writesPerStep - 1) yield;
-      if (earlier !== unwritten) continue;
-      const row = this.#written.get(name)?.get(key);
-      if (row === this.#base.get(table(name), key)) continue;
-      writes.push(row === undefined ? [name, key] : [name, key, row]);
-    }
-    return writes;
-  }
-
-  #updateDraft(name: string, key: Key): void {
-    if (this.#draft) applyWrite(this.#draft, [name, key, this.get(table(name), key)]);
-  }
-}
-
-function applyWrite(state: Draft, [name, key, row]: Write): void {
-  if (row === undefined) state.delete(table(name), key);
-  else state.set(table(name), key, row);
-}
-
-export function* applyWrites(state: Draft, writes: readonly Write[]): Task {
-  for (const [index, write] of writes.entries()) {
-    if (index % writesPerStep === writesPerStep - 1) yield;
-    applyWrite(state, write);
-  }
-}
-
-/** A write copies one leaf of the tree. */
-const leafRowsMax = 32;
-const tableOverheadBytes = 512;
-/** A key's and a value's pointers, in tree nodes that are half to wholly full. */
-const slotBytes = 40;
-
-/** Trees can be compared only if they share this very function. */
-function compareKeys(a: Key, b: Key): number {
-  return a < b ? -1 : a === b ? 0 : 1;
-}
-
-function newTree(): BTreeEx<Key, unknown> {
-  return new BTreeEx<Key, unknown>(undefined, compareKeys);
-}
-
-const beyondLatin1 = /[\u0100-\uffff]/;
-
-/** One character beyond Latin-1 makes V8 take two bytes for each character of the text. */
-export function textBytes(text: string): number {
-  return beyondLatin1.test(text) ? 2 * text.length : text.length;
-}
-
-function weigh(value: unknown): number {
-  if (typeof value === "string") return 24 + textBytes(value);
-  if (typeof value !== "object" || value === null) return 8;
-  let total = 32;
-  for (const field of Array.isArray(value) ? value : Object.values(value)) total += 8 + weigh(field);
-  return total;
 }

@@ -1,17 +1,19 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { State, table } from "#state/state";
+import { State } from "#state/state";
+import { table } from "#state/table";
 
 const numbers = table<number, string>("numbers");
 const edit = fc.tuple(fc.nat(300), fc.option(fc.string(), { nil: undefined, freq: 3 }));
 
-test("a state never changes once forked, and knows how any two of its versions differ", () => {
+test("a state never changes once forked, and knows what has changed since any position", () => {
   fc.assert(
     fc.property(fc.array(fc.array(edit, { maxLength: 200, size: "max" }), { minLength: 2 }), (rounds) => {
       const versions = [{ state: new State(), model: new Map<number, string>() }];
       for (const edits of rounds) {
         const last = versions[versions.length - 1];
         const [state, model] = [last.state.fork(), new Map(last.model)];
+        state.at = versions.length;
         for (const [key, value] of edits) {
           if (value === undefined) {
             state.delete(numbers, key);
@@ -24,14 +26,15 @@ test("a state never changes once forked, and knows how any two of its versions d
         versions.push({ state, model });
       }
       const [, base] = versions;
-      for (const { state, model } of versions) {
+      for (const { state, model } of versions.slice(1)) {
         expect([...state.entries(numbers)]).toEqual([...model].sort(([a], [b]) => a - b));
         const patched = new Map(base.model);
-        state.differences(numbers, base.state, (key, value) => {
-          expect(patched.get(key)).not.toBe(value);
-          return value === undefined ? patched.delete(key) : Boolean(patched.set(key, value));
-        });
-        expect(patched).toEqual(model);
+        for (const [key, value] of state.changesSince(numbers, 1) ?? []) {
+          if (value === undefined) patched.delete(key);
+          else patched.set(key, value);
+        }
+        if (state.changesSince(numbers, 1)) expect(patched).toEqual(model);
+        else expect(state.tables.get("numbers").clearedAt).toBeGreaterThan(1);
 
         const rebuilt = new State().fork();
         for (const [key, value] of model) rebuilt.set(numbers, key, value);

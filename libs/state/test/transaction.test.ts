@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { finish } from "#protocol/task";
-import { applyWrites, State, Transaction, table } from "../src/state.ts";
+import { State } from "../src/state.ts";
+import { table } from "../src/table.ts";
+import { applyWrites, Transaction } from "../src/transaction.ts";
 
 const rows = table<number, number>("rows");
 const keys = [0, 1, 2, 3, 4];

@@ -13,8 +13,9 @@ export const boards = defineCommand({
   async run({ prefix, json, ...settings }) {
     const store = await openStore(settings);
     try {
-      for await (const { name, position } of logsOf(store.journal, "board", prefix)) {
-        const dropped = (await isDropped(store, { kind: "board", name })) || undefined;
+      for await (const listed of logsOf(store.journal, "board", prefix)) {
+        const { name, position } = listed;
+        const dropped = (await isDropped(store, listed)) || undefined;
         const line = `${name}\t${position}${dropped ? "\tdropped" : ""}`;
         console.log(json ? JSON.stringify({ board: name, watermark: position, dropped }) : line);
       }

@@ -7,11 +7,12 @@ import { defineCommand } from "../command.ts";
 import { serve } from "../serve.ts";
 
 const writerProgram = join(import.meta.dirname, "journal-writer.js");
+const storageProgram = join(import.meta.dirname, "storage-thread.js");
 
 export const node = defineCommand({
   settings: { ...journalSettings, ...nodeSettings },
   run: (given) => {
-    const settings = { ...given, writerProgram };
+    const settings = { ...given, writerProgram, storageProgram };
     // V8 would let garbage grow to three times the live heap, which for a node is its cache.
     setFlagsFromString("--heap-growing-percent=50");
     return serve(() => startNode(settings));

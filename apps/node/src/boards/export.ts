@@ -1,24 +1,26 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
-import { factsOf } from "#authority/board/tables";
-import { rowTexts, schemaOf } from "#authority/board/views";
+import { factsOf, rowsOf } from "#authority/board/tables";
+import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import type { ExportLine } from "#protocol/board/rows";
-import type { Task } from "#protocol/task";
+import { ReadLease } from "#storage/collector";
+import type { Loader } from "#storage/loader";
+import { scanTable } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { headOf, respond } from "../routes.ts";
+import { loadEntities } from "./entities.ts";
 import { atHead } from "./reads.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import {
   admit,
   answer,
+  answerRefusal,
   type BoardRequest,
   type Boards,
   identifyReader,
   isFailure,
   msLeft,
 } from "./request.ts";
-
-const batchChars = 64 * 1024;
 
 /** `GET /export`: a whole board at one watermark, as JSON Lines. */
 export function serveExport(server: FastifyInstance, node: Boards): void {
@@ -36,15 +38,34 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
   // While it is cached, the board shares with the export all the rows that have not changed since.
   const unpin = request.replica.listen(() => {});
   try {
-    return await atHead(node, request.board, async (snapshot) => {
+    const latest = await request.replica.readLatest();
+    if (latest.kind === "refused") return answerRefusal(latest);
+    const begin = async (snapshot: Snapshot): Promise<undefined> => {
+      const { loader } = request.replica;
+      const batches = batchesOf(request.board, loader, snapshot);
+      // Until the first rows are in hand, a failure can still be told.
+      const first = await batches.next();
       const stream = new ReplyStream(request, reply, "application/x-ndjson");
+      const lease = new ReadLease(loader.storage, snapshot.state.base.position, node.runtime.now);
       const watch = async (): Promise<void> => {
+        await lease.keep();
         if (!(await mayGoOn(request, snapshot)) && stream.open) stream.destroy();
       };
       const guard = setInterval(watch, node.settings.watchPollMs);
-      await send(request, stream, linesOf(request.board, snapshot)).finally(() => clearInterval(guard));
+      try {
+        for (let batch = first; stream.open; batch = await batches.next()) {
+          if (batch.done) return void stream.end();
+          await send(request, stream, Buffer.from(batch.value));
+        }
+      } catch {
+        stream.destroy();
+      } finally {
+        clearInterval(guard);
+        await batches.return();
+      }
       return undefined;
-    });
+    };
+    return await atHead(node, request.board, begin, latest.reply);
   } finally {
     unpin();
     request.charge.release();
@@ -52,8 +73,8 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
 }
 
 /**
- * An export has no line for an error, so it is cut off if its token has expired, its board was dropped, or the
- * node has no room for the old rows that only the export still needs.
+ * An export has no line for an error, so it is cut off if its token has expired, its board was dropped, its rows
+ * cannot be loaded, or the node has no room for the changes that only the export still keeps in memory.
  */
 async function mayGoOn(request: BoardRequest, snapshot: Snapshot): Promise<boolean> {
   if (msLeft(request) <= 0) return false;
@@ -62,40 +83,35 @@ async function mayGoOn(request: BoardRequest, snapshot: Snapshot): Promise<boole
   const { state } = head.reply;
   // By position, since the board may have been reopened meanwhile.
   if (factsOf(state).lastDrop.position > snapshot.position) return false;
-  return request.charge.tryRaiseTo(state.bytesFreedSince(snapshot.state));
+  return request.charge.tryRaiseTo(state === snapshot.state ? 0 : snapshot.state.memoryBytes);
 }
 
-function* linesOf(board: string, snapshot: Snapshot): Generator<string, void> {
-  const line = (value: ExportLine): string => JSON.stringify(value);
-  const { entities, watermark } = schemaOf(snapshot);
+/** Whole lines. Those that are no rows go with the next rows. */
+async function* batchesOf(
+  board: string,
+  loader: Loader,
+  { state, position }: Snapshot,
+): AsyncGenerator<string, void> {
+  const line = (value: ExportLine): string => `${JSON.stringify(value)}\n`;
+  let lines = line({ kind: "begin", version: 1, board, watermark: position });
   let total = 0;
-  yield line({ kind: "begin", version: 1, board, watermark });
-  for (const { name, columns, rowCount } of entities) {
-    yield line({ kind: "entity", entity: name, columns, rowCount });
-    for (const text of rowTexts(snapshot.state, name)) yield `{"kind":"row","row":${text}}`;
+  for (const entity of (await loadEntities(loader, state)).values()) {
+    const { name, columns, rowCount } = describeEntity(state, entity);
+    lines += line({ kind: "entity", entity: name, columns, rowCount });
     total += rowCount;
+    for await (const batch of scanTable(loader, state, rowsOf(name))) {
+      yield lines + batch.map(([, text]) => `{"kind":"row","row":${text}}\n`).join("");
+      lines = "";
+    }
+    if (lines) yield lines;
+    lines = "";
   }
-  yield line({ kind: "end", rowCount: total });
+  yield lines + line({ kind: "end", rowCount: total });
 }
 
-async function send(request: BoardRequest, stream: ReplyStream, lines: Iterator<string>): Promise<void> {
-  while (stream.open) {
-    const batch = await request.inTurns(nextBatch(lines));
-    if (batch.length === 0) return stream.end();
-    const charge = request.node.inFlight.open(`${request.board} behind`);
-    if (charge.tryRaiseTo(batch.length)) await stream.write(batch);
-    else stream.destroy();
-    charge.release();
-  }
-}
-
-function* nextBatch(lines: Iterator<string>): Task<Buffer> {
-  let batch = "";
-  while (batch.length < batchChars) {
-    const { done, value: line } = lines.next();
-    if (done) break;
-    batch += `${line}\n`;
-  }
-  yield;
-  return Buffer.from(batch);
+async function send(request: BoardRequest, stream: ReplyStream, batch: Buffer): Promise<void> {
+  const charge = request.node.inFlight.open(`${request.board} behind`);
+  if (charge.tryRaiseTo(batch.length)) await stream.write(batch);
+  else stream.destroy();
+  charge.release();
 }

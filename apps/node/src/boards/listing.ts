@@ -1,14 +1,15 @@
 import type { FastifyInstance } from "fastify";
+import pLimit from "p-limit";
 import { z } from "zod";
 import { refusalFor } from "#authority/replica/result";
-import type { Journal } from "#journal/journal";
+import type { Journal, ListedLog } from "#journal/journal";
 import type { BoardList } from "#protocol/board/changes";
 import { failure, ok } from "#protocol/board/errors";
 import { isLogName } from "#protocol/headers";
 import type { Answer } from "../answer.ts";
 import { type Claims, coversEveryBoard } from "../auth/claims.ts";
 import { headOf, type RequestHead, respond } from "../routes.ts";
-import { markDropped } from "./dropped.ts";
+import { isDropped } from "./dropped.ts";
 import { check, wholeNumberText } from "./input.ts";
 import { admit, answer, answerRefusal, authenticate, type Boards, isFailure } from "./request.ts";
 
@@ -52,10 +53,15 @@ async function list(node: Boards, head: RequestHead, query: unknown): Promise<An
   const { store } = node;
   try {
     const everyBoard = !claims || coversEveryBoard(claims);
-    const { boards, next } = await (everyBoard
+    const { logs, next } = await (everyBoard
       ? listAll(store.journal, page.value)
       : listNamed(store.journal, claims, page.value));
-    return answer(ok({ boards: await markDropped(store, boards), next }));
+    const describe = async (listed: ListedLog): Promise<BoardList["boards"][number]> => ({
+      board: listed.name,
+      watermark: listed.position,
+      ...((await isDropped(store, listed)) && { dropped: true }),
+    });
+    return answer(ok({ boards: await pLimit(headReadsMax).map(logs, describe), next }));
   } catch (error) {
     return answerRefusal(refusalFor(error));
   } finally {
@@ -63,12 +69,15 @@ async function list(node: Boards, head: RequestHead, query: unknown): Promise<An
   }
 }
 
-async function listAll(journal: Journal, page: Page): Promise<BoardList> {
-  const logs = await journal.list("board", { ...page, limit: page.limit + 1 });
-  const boards = logs
-    .slice(0, page.limit)
-    .map(({ name, position }) => ({ board: name, watermark: position }));
-  return { boards, next: logs.length > page.limit ? boards.at(-1)?.board : undefined };
+interface Listing {
+  logs: ListedLog[];
+  next: string | undefined;
+}
+
+async function listAll(journal: Journal, page: Page): Promise<Listing> {
+  const found = await journal.list("board", { ...page, limit: page.limit + 1 });
+  const logs = found.slice(0, page.limit);
+  return { logs, next: found.length > page.limit ? logs.at(-1)?.name : undefined };
 }
 
 /** Goes by the token's own list, so that not even `next` can name another tenant's board. */
@@ -76,20 +85,17 @@ export async function listNamed(
   journal: Journal,
   claims: Claims,
   { prefix, after, limit }: Page,
-): Promise<BoardList> {
+): Promise<Listing> {
   const names = [...new Set(claims.boards)].filter(
     (name) => isLogName(name) && name.startsWith(prefix) && name > after,
   );
   const asked = names.sort().slice(0, limit);
-  const headOf = async (name: string) => ({
-    board: name,
-    watermark: (await journal.read({ kind: "board", name }, 0, 0)).head.position,
+  const listed = await pLimit(headReadsMax).map(asked, async (name): Promise<ListedLog> => {
+    const { head, trimmedThrough, checkpoint } = await journal.read({ kind: "board", name }, 0, 0);
+    return { name, position: head.position, trimmedThrough, checkpoint };
   });
-  const heads: BoardList["boards"] = [];
-  for (let at = 0; at < asked.length; at += headReadsMax)
-    heads.push(...(await Promise.all(asked.slice(at, at + headReadsMax).map(headOf))));
   return {
-    boards: heads.filter(({ watermark }) => watermark > 0),
+    logs: listed.filter(({ position }) => position > 0),
     next: names.length > limit ? asked.at(-1) : undefined,
   };
 }

@@ -1,15 +1,17 @@
 import { boardDeleted } from "#authority/board/decide";
-import { factsOf, rowsOf } from "#authority/board/tables";
-import { countersOf, schemaOf } from "#authority/board/views";
+import { type Entity, factsOf, rowsOf } from "#authority/board/tables";
+import { countersOf, describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { type Refusal, refusalFor } from "#authority/replica/result";
 import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import type { Task } from "#protocol/task";
 import { trunkLimits } from "#server/trunk";
+import { lookUpAll } from "#storage/scan";
 import type { Charge } from "../admission.ts";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
+import { loadEntities } from "./entities.ts";
 import { pastLimit } from "./input.ts";
 import {
   answer,
@@ -23,62 +25,64 @@ import {
 } from "./request.ts";
 import { sqlSnapshot } from "./sql-snapshot.ts";
 
-/** Answers from the board as it stood at some moment after this call. */
+/**
+ * Answers from the board as it stood at some moment after this call, or at `head`. `read` is called again, with a
+ * later snapshot, if it fails on an object that has been collected.
+ */
 export async function atHead<Result>(
   node: Boards,
   board: string,
   read: (snapshot: Snapshot) => Result | Promise<Result>,
+  head?: Snapshot,
 ): Promise<Result | Answer> {
-  const head = await boardReplica(node, board).read();
-  if (head.kind === "refused") return answerRefusal(head);
-  if (!factsOf(head.reply.state).dropped) return read(head.reply);
-  node.sql.forget(board);
-  return answer(boardDeleted);
+  const result = await boardReplica(node, board).atHead<Result | Answer>((snapshot) => {
+    if (!factsOf(snapshot.state).dropped) return read(snapshot);
+    node.sql.forget(board);
+    return answer(boardDeleted);
+  }, head);
+  return result.kind === "refused" ? answerRefusal(result) : result.reply;
 }
 
-export function getRows(
+export async function getRows(
   request: BoardRequest,
-  snapshot: Snapshot,
-  input: ParsedInput<"rows.get">,
-): Promise<Answer> {
-  return request.inTurns(listRows(request, snapshot, input));
-}
-
-function* listRows(
-  { node, head, charge }: BoardRequest,
   { state, position }: Snapshot,
   { entity, ids }: ParsedInput<"rows.get">,
-): Task<Answer> {
+): Promise<Answer> {
+  const { node, head, charge, replica } = request;
   const { mutationRowsMax, resultBytesMax } = node.settings;
   const byTrunk = !head.reply;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
-  const rows = rowsOf(entity);
   const texts: string[] = [];
   let bytes = 0;
-  for (const id of new Set(ids)) {
-    yield;
-    const text = state.get(rows, id);
-    if (text === undefined) continue;
-    texts.push(text);
-    bytes += Buffer.byteLength(text);
+  for await (const batch of lookUpAll(replica.loader, state, rowsOf(entity), [...new Set(ids)])) {
+    const bytesBefore = bytes;
+    for (const [, text] of batch) {
+      if (text === undefined) continue;
+      texts.push(text);
+      bytes += Buffer.byteLength(text);
+    }
     if (byTrunk && bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
-    if (bytes <= resultBytesMax) continue;
-    const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
-    return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
+    if (bytes > resultBytesMax) {
+      const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
+      return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
+    }
+    // Rows that came from blocks are held by nothing else.
+    if (state.base.position > 0) charge.add(bytes - bytesBefore);
   }
-  return yield* answerList("rows", { texts, bytes }, position, charge);
+  return request.inTurns(answerList("rows", { texts, bytes }, position, charge));
 }
 
-export function readSchema(request: BoardRequest, snapshot: Snapshot): Promise<Answer> {
-  return request.inTurns(listEntities(snapshot, request.charge));
+export async function readSchema(request: BoardRequest, snapshot: Snapshot): Promise<Answer> {
+  const all = await loadEntities(request.replica.loader, snapshot.state);
+  return request.inTurns(listEntities(snapshot, all.values(), request.charge));
 }
 
-function* listEntities(snapshot: Snapshot, charge: Charge): Task<Answer> {
+function* listEntities(snapshot: Snapshot, all: Iterable<Entity>, charge: Charge): Task<Answer> {
   const texts: string[] = [];
   let bytes = 0;
-  for (const entity of schemaOf(snapshot).entities) {
-    const text = JSON.stringify(entity);
+  for (const entity of all) {
+    const text = JSON.stringify(describeEntity(snapshot.state, entity));
     charge.add(2 * text.length);
     texts.push(text);
     bytes += Buffer.byteLength(text);
@@ -109,7 +113,7 @@ function* answerList(
 }
 
 export async function runQuery(
-  { node, board, head, charge }: BoardRequest,
+  { node, board, head, charge, replica }: BoardRequest,
   snapshot: Snapshot,
   input: ParsedInput<"query.execute">,
 ): Promise<Answer> {
@@ -125,7 +129,8 @@ export async function runQuery(
   };
   // A trunk does not say when a caller has left.
   const abandoned = head.reply && whenAbandoned(head.reply);
-  const result = await node.sql.query(board, sqlSnapshot(snapshot), input, abandoned, reserve);
+  const source = await sqlSnapshot(replica, snapshot);
+  const result = await node.sql.query(board, source, input, abandoned, reserve);
   if (result.status === "ok") return answerJson([result.json]);
   return noRoom ? answerRefusal(noRoom) : answer(result);
 }

@@ -1,8 +1,6 @@
 import { setting, timerRange } from "#operator/settings";
 import { boardLimits } from "#protocol/board/limits";
 
-const MiB = 1024 * 1024;
-
 export const boardSettings = {
   mutationBytesMax: setting.whole(
     boardLimits.mutationBytesMax,
@@ -16,9 +14,8 @@ export const boardSettings = {
     4 * boardLimits.mutationBytesMax,
     "The size of the stored rows that one request may touch, since its change record repeats them.",
   ),
-  boardBytesMax: setting.whole(
-    1024 * MiB,
-    "A board's size in memory, keys included, from which it takes only writes that do not make its rows larger.",
+  boardBytesMax: setting.optionalWhole(
+    "A board's size before compression, keys included, from which it takes only writes that do not make its rows larger. 64 GiB with a bucket or a folder for objects, and otherwise 1 GiB.",
   ),
   manyMax: setting.whole(boardLimits.manyMax, "Mutations in one `mutate.many`."),
   nestingMax: setting.whole(boardLimits.nestingMax, "Levels of objects and arrays in a row.", { max: 512 }),

@@ -9,10 +9,12 @@ import {
   isAheadOf,
   lookUp,
   type MutationRequest,
+  needsOf,
 } from "#authority/board/decide";
-import type { Receipt } from "#authority/board/identities";
+import { needsOfIdentity, type Receipt } from "#authority/board/identities";
 import type { BoardRecord } from "#authority/board/record";
 import type { Overlay } from "#authority/machine";
+import type { WriteOptions } from "#authority/replica/write-queue";
 import {
   type BoardError,
   boardErrors,
@@ -74,7 +76,7 @@ export async function mutate(
     const unfit = tooEarly(overlay, prepared, context) ?? newAndRounded(overlay, [prepared], write);
     return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold)));
   };
-  return submit(write, decide, (reply) => {
+  return submit(write, decide, likelyOf([prepared]), (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
     return answer(reply);
   });
@@ -123,7 +125,7 @@ export async function mutateMany(
     }
     return outcomes;
   };
-  return submit(write, decideEach, (outcomes) => {
+  return submit(write, decideEach, likelyOf(prepared), (outcomes) => {
     if (!Array.isArray(outcomes)) return answer(outcomes);
     noteFullCursors(write, outcomes);
     const writes: WriteCounts = {};
@@ -148,6 +150,7 @@ export async function resolve(write: WriteRequest, input: ParsedInput<"mutate.re
         early ?? (yield* carryOut(overlay, decideResolve(overlay.state, { key, sentAt, digest }, context)))
       );
     },
+    { likely: (state) => needsOfIdentity(state, { key }) },
     (recorded) => {
       const outcome = outcomeOf(recorded);
       return answer(outcome.outcome === "uncertain" ? recorded : ok(outcome));
@@ -203,6 +206,14 @@ function tooEarly(
   return fromTheFuture(state, { key: mutation.input.idempotencyKey, sentAt }, context);
 }
 
+function likelyOf(prepared: MutationRequest[]): WriteOptions {
+  return {
+    *likely(state) {
+      for (const { mutation } of prepared) yield* needsOf(state, mutation);
+    },
+  };
+}
+
 function* carryOut(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Task<Envelope<Receipt>> {
   if (record) yield* overlay.emitting(record);
   return reply;
@@ -220,6 +231,7 @@ function outcomeOf(reply: Envelope<Receipt>): Outcome<Receipt, BoardError> {
 async function submit<Reply>(
   { request, context }: WriteRequest,
   decide: Decide<Reply>,
+  options: WriteOptions,
   present: (reply: Reply) => Answer,
 ): Promise<Answer> {
   const { charge, replica } = request;
@@ -231,7 +243,7 @@ async function submit<Reply>(
       bytes += more;
       charge.raiseTo(bytes);
     });
-  });
+  }, options);
   switch (result.kind) {
     case "settled":
       if (isAheadOf(replica.cached.state, context)) {

@@ -2,12 +2,14 @@ import { lastSequence } from "#authority/realm/access/sequences";
 import type { CommandReply } from "#authority/realm/context";
 import { decideCommand } from "#authority/realm/decide";
 import { isAheadOf } from "#authority/realm/mend";
+import { needsOf } from "#authority/realm/needs";
 import { isValidKey, nativeBlockDigest } from "#authority/realm/signatures";
 import { conditions } from "#protocol/conditions";
 import type { Task } from "#protocol/task";
 import { descriptorsOf, splitBlocks } from "#protocol/transit/blocks";
 import { type Invalid, requestDomain } from "#protocol/transit/canonical";
 import { type ParsedCommand, parseCommandEnvelope } from "#protocol/transit/parse";
+import { ifLoaded } from "#state/stored-table";
 import type { Answer } from "../answer.ts";
 import { timeAheadLastsMs } from "../clock.ts";
 import { failedEarly, failure, refused, success } from "./answers.ts";
@@ -43,22 +45,25 @@ export async function runCommand(realms: Realms, admitted: RealmRequest, body: U
   const submit = async (): Promise<Answer> => {
     const replica = realmReplica(realms.replicas, realm);
     let appended = false;
-    const result = await replica.submitTask(function* (overlay): Task<CommandReply> {
-      const { position } = overlay;
-      // Each attempt reads the clock anew, so the interval is that of the decision which is recorded.
-      const clocks = maintains ? realms.clock.readForMaintenance() : realms.clock.read();
-      const context = {
-        ...clocks,
-        signedBy,
-        digest: digest.toString("hex"),
-        isValidKey,
-        blocks,
-        oldestLease,
-      };
-      const reply = yield* decideCommand(overlay, { request, signature }, context);
-      appended = overlay.position > position;
-      return reply;
-    });
+    const result = await replica.submitTask(
+      function* (overlay): Task<CommandReply> {
+        const { position } = overlay;
+        // Each attempt reads the clock anew, so the interval is that of the decision which is recorded.
+        const clocks = maintains ? realms.clock.readForMaintenance() : realms.clock.read();
+        const context = {
+          ...clocks,
+          signedBy,
+          digest: digest.toString("hex"),
+          isValidKey,
+          blocks,
+          oldestLease,
+        };
+        const reply = yield* decideCommand(overlay, { request, signature }, context);
+        appended = overlay.position > position;
+        return reply;
+      },
+      { lane: String(principal), likely: (state) => needsOf(state, request) },
+    );
     if (result.kind === "uncertain") return { ...failure("AuthorityUnavailable"), problem: result.message };
     if (result.kind === "refused") return refused(result);
     realms.maintenance.notice(realm, replica.cached, appended);
@@ -79,7 +84,8 @@ export async function runCommand(realms: Realms, admitted: RealmRequest, body: U
   return realms.sequencer.inOrder({
     sender: `${realm}/${principal}`,
     sequence,
-    lastUsed: () => lastSequence(replica().cached.state, principal),
+    // If that is not loaded, the command is not held up for it.
+    lastUsed: () => ifLoaded(() => lastSequence(replica().cached.state, principal)) ?? sequence - 1,
     catchUp: () => replica().read(),
     submit,
   });

@@ -3,6 +3,9 @@ import { decideMaintenance, maintenanceDueAt } from "#authority/realm/maintenanc
 import type { ReplicaCache } from "#authority/replica/cache";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
+import { taskOf } from "#protocol/task";
+import { ifLoaded } from "#state/stored-table";
+import { pointerOf } from "#storage/checkpoint";
 import type { Cancel, NodeClock, Timers } from "../clock.ts";
 import { realmLog, realmLogs, realmReplica } from "./realm-log.ts";
 
@@ -69,9 +72,16 @@ export class Maintenance {
   notice(realm: string, { position, state }: Snapshot, appended: boolean): void {
     if (position === 0) return;
     const schedule = this.#scheduleOf(realm);
+    // A query may have waited for a load since it read its snapshot.
+    if (position < schedule.position) return;
     const moved = position !== schedule.position;
-    const dueAt = moved ? maintenanceDueAt(state) : schedule.dueAt;
-    const writer = appended || (schedule.writer && !moved);
+    // If the front of a schedule is not loaded, a round of maintenance finds out.
+    const due = moved ? ifLoaded(() => ({ at: maintenanceDueAt(state) })) : { at: schedule.dueAt };
+    this.#learn(realm, position, due ? due.at : this.#clock.now(), appended || (schedule.writer && !moved));
+  }
+
+  #learn(realm: string, position: number, dueAt: number | undefined, writer: boolean): void {
+    const schedule = this.#scheduleOf(realm);
     schedule.position = position;
     if (dueAt === schedule.dueAt && writer === schedule.writer) return;
     schedule.dueAt = dueAt;
@@ -80,17 +90,20 @@ export class Maintenance {
   }
 
   /**
-   * Finds the realms that were written elsewhere and have gone quiet, and reads each once to learn when it is due.
-   * One that is still moving has a live writer, so it is not loaded here.
+   * Finds the realms that were written elsewhere and have gone quiet, and learns when each is due: from its checkpoint,
+   * or if it still has a tail by reading it once. One that is still moving has a live writer, so it is left alone.
    */
   async scan(): Promise<void> {
     try {
-      for await (const { name, position } of realmLogs(this.#environment.store.journal)) {
+      for await (const { name, position, checkpoint } of realmLogs(this.#environment.store.journal)) {
         if (this.#stopped) return;
         const schedule = this.#scheduleOf(name);
         const quiet = position === schedule.scanned || !this.#scannedBefore;
         schedule.scanned = position;
-        if (quiet && position !== schedule.position) await this.#inspect(name);
+        if (!quiet || position === schedule.position) continue;
+        const pointer = checkpoint?.head.position === position ? pointerOf(checkpoint) : undefined;
+        if (!pointer) await this.#inspect(name, false);
+        else if (position > schedule.position) this.#learn(name, position, pointer.dueAt, false);
       }
       this.#scannedBefore = true;
     } catch (error) {
@@ -150,7 +163,7 @@ export class Maintenance {
   async #maintain(realm: string, schedule: Schedule): Promise<boolean> {
     const { store, replicas } = this.#environment;
     // A node that stands by looks first, or it would race the writer with an append made from a stale cache.
-    if (!schedule.writer && !(await this.#inspect(realm))) return true;
+    if (!schedule.writer && !(await this.#inspect(realm, false))) return true;
     if (this.#msUntilDue(schedule) > 0) return false;
 
     const oldestLease = await store.leases.oldestPosition(realmLog(realm));
@@ -160,14 +173,20 @@ export class Maintenance {
     );
     if (result.kind === "refused" && result.reason === "internal") throw result.cause;
     if (result.kind !== "settled") return true;
-    this.notice(realm, replica.cached, result.reply);
+    if (result.reply) this.notice(realm, replica.cached, true);
+    else if (!(await this.#inspect(realm, schedule.writer))) return true;
     return !result.reply && this.#msUntilDue(schedule) <= 0;
   }
 
-  async #inspect(realm: string): Promise<boolean> {
-    const head = await realmReplica(this.#environment.replicas, realm).read();
-    if (head.kind === "settled") this.notice(realm, head.reply, false);
-    return head.kind === "settled";
+  async #inspect(realm: string, wasWriter: boolean): Promise<boolean> {
+    const found = await realmReplica(this.#environment.replicas, realm).ask(({ state, position }) =>
+      taskOf(() => ({ position, dueAt: maintenanceDueAt(state) })),
+    );
+    if (found.kind === "refused") return false;
+    const { position, dueAt } = found.reply;
+    const known = this.#scheduleOf(realm).position;
+    if (position >= known) this.#learn(realm, position, dueAt, wasWriter && position === known);
+    return true;
   }
 
   /** The health check already tells of a journal that is down. */

@@ -67,23 +67,21 @@ export class PendingQuery {
     return this.realms.runtime.run(queueOf(realmLog(this.query.realm)), taskOf(work));
   }
 
-  /** Checks the journal's tail, and answers there. Throws `Refused` if there is no room for the answer. */
-  async ask(): Promise<Finding> {
+  /** Checks the journal's tail, and answers there. */
+  ask(): Promise<Finding> {
     const unused = this.#unusedHead;
     this.#unusedHead = undefined;
-    if (unused) return this.askAt(unused);
-    const head = await this.replica.read();
-    if (head.kind === "refused") return { kind: "ended", answer: refused(head) };
-    this.realms.maintenance.notice(this.query.realm, head.reply, false);
-    return this.askAt(head.reply);
+    return this.askAt(unused);
   }
 
   /** `head` must have been the journal's tail at some moment after the query arrived. */
-  askAt(head: Snapshot): Promise<Finding> {
-    return this.inTurn(() => this.#answer(head));
+  async askAt(head: Snapshot | undefined): Promise<Finding> {
+    const result = await this.replica.ask((snapshot) => taskOf(() => this.#answer(snapshot)), head);
+    return result.kind === "refused" ? { kind: "ended", answer: refused(result) } : result.reply;
   }
 
   #answer(head: Snapshot): Finding {
+    this.realms.maintenance.notice(this.query.realm, head, false);
     const { now, interval } = this.realms.clock.read();
     const reply = answerQuery(head, this.query, {
       now,

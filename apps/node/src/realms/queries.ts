@@ -157,7 +157,7 @@ async function withBlocks(pending: PendingQuery, { json, blocks }: Found): Promi
     2 * json.length + heldBytesFactor * blocks.reduce((bytes, { length }) => bytes + length, 0),
   );
   const digests = blocks.map(({ digest }) => digest);
-  const stored = digests.length === 0 ? [] : await realms.store.objects.get(realmLog(query.realm), digests);
+  const stored = digests.length === 0 ? [] : await realms.store.blobs.get(realmLog(query.realm), digests);
   if (!stored.every((block) => block !== undefined)) return undefined;
   return pending.inTurn(() => {
     const bytes = Buffer.concat(stored);

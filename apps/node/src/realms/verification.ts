@@ -5,6 +5,8 @@ import { queueOf } from "#authority/replica/runtime";
 import { type Task, taskOf } from "#protocol/task";
 import type { Canonical, Invalid } from "#protocol/transit/canonical";
 import type { Hint, Wait } from "#protocol/transit/hints";
+import { ifLoaded } from "#state/stored-table";
+import { withLoads } from "#storage/hold";
 import type { Answer } from "../answer.ts";
 import type { RealmCharge } from "./admission.ts";
 import { failure, invalidRequest, refused } from "./answers.ts";
@@ -64,7 +66,8 @@ export async function verify<Parsed extends Signed>(
     yield;
     const digest = signingDigest(domain, parsed.text);
     const request = { parsed, digest, signedBy: verifierOf(digest, parsed.signature) };
-    return { request, isSigned: isSignedAt(realmReplica(replicas, parsed.value.realm).cached, request) };
+    const { cached } = realmReplica(replicas, parsed.value.realm);
+    return { request, isSigned: ifLoaded(() => isSignedAt(cached, request)) ?? false };
   }
   const checked = await runtime.run(group, check());
   if ("status" in checked) return checked;
@@ -73,12 +76,19 @@ export async function verify<Parsed extends Signed>(
 
   // The cache may be stale, so only the tail can deny.
   if (!checked.isSigned) {
-    const head = await realmReplica(replicas, realm).read();
-    if (head.kind === "refused") return refused(head);
-    maintenance.notice(realm, head.reply, false);
-    const isSigned = taskOf(() => isSignedAt(head.reply, request));
-    if (!(await runtime.run(group, isSigned))) return failure("AccessDenied");
-    request.head = head.reply;
+    const replica = realmReplica(replicas, realm);
+    const isSigned = await replica.atHead((head) => {
+      maintenance.notice(realm, head, false);
+      request.head = head;
+      return withLoads(replica.loader, () =>
+        runtime.run(
+          group,
+          taskOf(() => isSignedAt(head, request)),
+        ),
+      );
+    });
+    if (isSigned.kind === "refused") return refused(isSigned);
+    if (!isSigned.reply) return failure("AccessDenied");
   }
   charge.moveToRealm(queueOf(realmLog(realm)));
   return request;

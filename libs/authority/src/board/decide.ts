@@ -1,8 +1,10 @@
 import { boardErrors, type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
 import type { Cursor, Mutation, Step } from "#protocol/board/mutations";
+import { foldName } from "#protocol/board/rows";
 import { conditions } from "#protocol/conditions";
 import type { Task } from "#protocol/task";
 import type { State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import { closedSpanAt, type Mended, type Mending, mendHorizon } from "../key-window.ts";
 import type { Overlay, Snapshot } from "../machine.ts";
 import {
@@ -11,6 +13,8 @@ import {
   dueExpiry,
   isShareFull,
   type KeyLimits,
+  needsOfIdentity,
+  pack,
   type Receipt,
   recall,
   receiptOf,
@@ -20,7 +24,7 @@ import {
 import type { Ahead, BoardRecord, Identity, Verdict } from "./record.ts";
 import { quote, Rejection } from "./rejection.ts";
 import { type RowLimits, RowSteps } from "./row-steps.ts";
-import { factsOf } from "./tables.ts";
+import { entities, factsOf, rowsOf } from "./tables.ts";
 
 export interface Context extends Times {
   actor?: string;
@@ -72,6 +76,24 @@ export function stepsOf(mutation: Mutation): Step[] {
 
 export function cursorOf({ input }: Mutation): Cursor | undefined {
   return "cursor" in input ? input.cursor : undefined;
+}
+
+/** What deciding a mutation reads, as far as the request tells. */
+export function* needsOf(state: State, mutation: Mutation): Iterable<Need | undefined> {
+  const { idempotencyKey: key } = mutation.input;
+  yield* needsOfIdentity(state, key === undefined ? cursorOf(mutation) : { key });
+  for (const step of stepsOf(mutation)) {
+    yield state.needForRow(entities, foldName(step.entity));
+    for (const id of idsIn(step)) yield state.needForRow(rowsOf(step.entity), id);
+  }
+}
+
+function* idsIn(step: Step): Iterable<string> {
+  if ("expect" in step) yield* Object.keys(step.expect ?? {});
+  if ("rows" in step) for (const { id } of step.rows) yield id;
+  if (step.kind === "update") yield* Object.keys(step.increment ?? {});
+  if (step.kind === "delete") yield* step.ids;
+  if (step.kind === "check") yield* [...(step.exists ?? []), ...(step.absent ?? [])];
 }
 
 /** The request's identity, if it has one, and the decision if that is not new. */
@@ -170,7 +192,10 @@ function answerKnownKey(
   const reply = reused ? reusedIdentity(`key ${quote(key)}`) : recordedReply(state, identity, known);
   // This answer must outlive the key, so the horizon has to pass this copy's time when the key expires.
   if (!reused && sentAt <= known.sentAt) return { reply };
-  return { reply, record: recordOf(state, procedure, identity, { kind: "repeated" }, context) };
+  return {
+    reply,
+    record: recordOf(state, procedure, identity, { kind: "repeated", was: pack(known) }, context),
+  };
 }
 
 function reclaimed(state: State, { key, sentAt }: KeyIdentity, context: Context): Failure {

@@ -6,8 +6,11 @@ import {
   failure,
   ok,
 } from "#protocol/board/errors";
+import type { Task } from "#protocol/task";
 import { pad, unpad } from "#state/padding";
-import { type Draft, type Key, type Reader, type State, type Table, table } from "#state/state";
+import type { Draft, Reader, State } from "#state/state";
+import type { Need } from "#state/stored-table";
+import { type Key, type Table, table, weighRow } from "#state/table";
 import { KeyWindow, keysAheadMax } from "../key-window.ts";
 import type { Ahead, Identity, Verdict } from "./record.ts";
 import { factsOf, noteFacts } from "./tables.ts";
@@ -32,8 +35,6 @@ export interface KeyLimits {
   keyMsMax: number;
   sentAtAheadMsMax: number;
   boardBytesMax: number;
-  /** What a board can grow to in the nodes' memory, if that is known. Identities have their shares of the lower. */
-  boardMemoryBytesMax?: number;
 }
 
 export interface Times {
@@ -51,7 +52,8 @@ interface KeyExpiry {
 
 /** As packed text, since a board holds up to a million. */
 const keys = table<string, string>("keys");
-const keysByAge = table<number, string>("keysByAge");
+/** By position, with all that expiry needs to know, so that it reads this table from the front and no other. */
+const keysByAge = table<number, string>("keyQueue");
 /** By time of sending: the keys that have left `keysByAge` but cannot be forgotten yet. */
 const keysAhead = table<string, string>("keysAhead");
 const cursors = table<string, string>("cursors");
@@ -64,7 +66,7 @@ const forgetPerRecordMax = 256;
 const forgetWhenFull = 8;
 
 /** Words, with none for a missing digest or count. A rejection's tag stands where a receipt's `seq` would. */
-function pack({ position, at, sentAt, digest, result }: Remembered): string {
+export function pack({ position, at, sentAt, digest, result }: Remembered): string {
   const rejected = typeof result === "string";
   return [position, at, sentAt, digest, rejected ? result : result.seq, rejected ? "" : result.affected].join(
     " ",
@@ -84,6 +86,37 @@ function unpack(text: string): Remembered {
   };
 }
 
+interface Queued {
+  key: string;
+  at: number;
+  sentAt: number;
+  /** Of its row in `keys`. */
+  weight: number;
+  isRejected: boolean;
+}
+
+function enqueue(state: Draft, key: string, remembered: Remembered, packed: string): void {
+  const { position, at, sentAt, result } = remembered;
+  const isRejected = Number(typeof result === "string");
+  state.set(keysByAge, position, `${at} ${sentAt} ${weighRow(key, packed)} ${isRejected} ${key}`);
+}
+
+function queued(text: string): Queued {
+  const words = text.split(" ", 4);
+  const [at, sentAt, weight, isRejected] = words.map(Number) as [number, number, number, number];
+  return { key: text.slice(words.join().length + 1), at, sentAt, weight, isRejected: isRejected === 1 };
+}
+
+/** Format 1 had only the keys themselves in the order of expiry. */
+export function* convertKeys(state: Draft): Task {
+  const old = table<number, string>("keysByAge");
+  for (const [, key] of state.entries(old)) {
+    const packed = state.get(keys, key) as string;
+    yield enqueue(state, key, unpack(packed), packed);
+  }
+  state.clear(old);
+}
+
 type Name = { key: string } | { source: string };
 
 function rejectionKey(name: Name): string {
@@ -93,6 +126,13 @@ function rejectionKey(name: Name): string {
 export function recall(state: Reader, name: Name): Remembered | undefined {
   const text = "key" in name ? state.get(keys, name.key) : state.get(cursors, name.source);
   return text === undefined ? undefined : unpack(text);
+}
+
+/** What deciding a write with this identity reads, besides rows. */
+export function needsOfIdentity(state: State, name: Name | undefined): (Need | undefined)[] {
+  const own =
+    name && ("key" in name ? state.needForRow(keys, name.key) : state.needForRow(cursors, name.source));
+  return [own, state.needForFirst(keysByAge)];
 }
 
 export const boardKeys = new KeyWindow<Remembered, Draft>({
@@ -133,8 +173,7 @@ function bytesOf(state: State, part: keyof typeof shares): number {
 }
 
 export function isShareFull(state: State, part: keyof typeof shares, limits: KeyLimits): boolean {
-  const shared = Math.min(limits.boardBytesMax, limits.boardMemoryBytesMax ?? Infinity);
-  return bytesOf(state, part) >= Math.max(shared, sharedBytesMin) * shares[part];
+  return bytesOf(state, part) >= Math.max(limits.boardBytesMax, sharedBytesMin) * shares[part];
 }
 
 /** Identities are past their shares after the limit has been lowered, and no delete could mend that. */
@@ -156,14 +195,17 @@ export function dueExpiry(state: State, times: Times, limits: KeyLimits, addsKey
   const keepAfter = Math.max(horizon, steady + limits.sentAtAheadMsMax);
   const hasRoom = state.size(keysAhead) < keysAheadMax;
   const expiry: KeyExpiry = { oldest: 0, ahead: {} };
-  for (const [, key] of state.entries(keysByAge)) {
-    if (expiry.oldest === forgetPerRecordMax) break;
-    const { at, sentAt } = recall(state, { key }) as Remembered;
+  const isDue = ({ at, sentAt }: Queued): boolean => {
     // A key that is dated in the future must not hold up those behind it.
     const since = at > latestSentAt ? sentAt : at;
-    if (expiry.oldest >= surplus && since <= latestSentAt && steady - since <= limits.keyMsMax) break;
+    return expiry.oldest < surplus || since > latestSentAt || steady - since > limits.keyMsMax;
+  };
+  const front = state.first(keysByAge);
+  for (const [, text] of front && isDue(queued(front[1])) ? state.entries(keysByAge, front[0]) : []) {
+    const oldest = queued(text);
+    if (expiry.oldest === forgetPerRecordMax || !isDue(oldest)) break;
     expiry.oldest++;
-    if (sentAt > keepAfter && hasRoom) expiry.ahead.keepAfter = keepAfter;
+    if (oldest.sentAt > keepAfter && hasRoom) expiry.ahead.keepAfter = keepAfter;
   }
   for (const [place] of state.entries(keysAhead)) {
     const count = expiry.ahead.forget ?? 0;
@@ -179,17 +221,21 @@ export function expireKeys(
 ): void {
   for (let left = forget; left > 0; left--) boardKeys.forget(state, takeFirst(state, keysAhead));
   for (let left = oldest; left > 0; left--) {
-    const key = takeFirst(state, keysByAge);
-    const { sentAt } = recall(state, { key }) as Remembered;
-    if (sentAt > keepAfter) state.set(keysAhead, pad(sentAt) + key, key);
-    else boardKeys.forget(state, key);
+    const { key, sentAt, weight, isRejected } = queued(takeFirst(state, keysByAge));
+    if (sentAt > keepAfter) {
+      state.set(keysAhead, pad(sentAt) + key, key);
+      continue;
+    }
+    boardKeys.raiseHorizon(state, sentAt);
+    state.delete(keys, key, weight);
+    if (isRejected) state.delete(rejections, rejectionKey({ key }));
   }
 }
 
 function takeFirst<K extends Key>(state: Draft, queue: Table<K, string>): string {
-  const [first] = state.entries(queue);
+  const first = state.first(queue);
   if (!first) throw new Error("it forgets more keys than the board has");
-  state.delete(queue, first[0]);
+  state.delete(queue, first[0], weighRow(...first));
   return first[1];
 }
 
@@ -210,9 +256,11 @@ export function remember(
     return;
   }
   const { key, sentAt, digest = null } = identity;
-  const known = recall(state, identity);
-  if (Boolean(known) !== (verdict.kind === "repeated"))
-    throw new Error("it does not fit what is known of its key");
+  const isRepeated = verdict.kind === "repeated";
+  // A replay takes the record's word. `verify` and the node that decided it have read the key.
+  const was = isRepeated && verdict.was ? unpack(verdict.was) : undefined;
+  const known = state.keepsTotals ? recall(state, identity) : was;
+  if (Boolean(known) !== isRepeated) throw new Error("it does not fit what is known of its key");
   if (known) {
     state.delete(keysByAge, known.position);
     state.delete(keysAhead, pad(known.sentAt) + key);
@@ -220,8 +268,9 @@ export function remember(
   const kept = known
     ? { ...known, position, at, sentAt: Math.max(known.sentAt, sentAt) }
     : { position, at, sentAt, digest, result };
-  state.set(keys, key, pack(kept));
-  state.set(keysByAge, position, key);
+  const packed = pack(kept);
+  state.set(keys, key, packed);
+  enqueue(state, key, kept, packed);
 }
 
 export function forgetRejectionMessages(state: Draft): void {

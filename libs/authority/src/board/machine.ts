@@ -1,31 +1,21 @@
 import type { SchemaStep } from "#protocol/board/mutations";
-import { type Column, foldName, type Row } from "#protocol/board/rows";
+import { type Column, foldName } from "#protocol/board/rows";
 import { JsonText, stringify } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import type { Draft } from "#state/state";
-import { type Machine, noteVersion, type Removal } from "../machine.ts";
-import { boardKeys, expireKeys, forgetRejectionMessages, remember } from "./identities.ts";
+import type { Machine, Removal } from "../machine.ts";
+import { boardKeys, convertKeys, expireKeys, forgetRejectionMessages, remember } from "./identities.ts";
 import { type BoardRecord, decodeRecord, type RecordedStep, type Verdict } from "./record.ts";
-import {
-  entities,
-  factsOf,
-  findEntity,
-  idOf,
-  noteFacts,
-  parseRow,
-  positionOf,
-  rowsOf,
-  rowText,
-} from "./tables.ts";
+import { entities, facts, factsOf, findEntity, idOf, noteFacts, positionOf, rowsOf } from "./tables.ts";
 
 export const boardMachine: Machine<BoardRecord> = {
   definition: "lakefront.board.v1",
+  resident: [facts.name],
   encode: stringify,
   decode: decodeRecord,
 
   *apply(state: Draft, record: BoardRecord, position: number): Task {
-    const { v, verdict, identity, forget = 0, ahead = {}, at } = record;
-    if (v > 1) noteVersion(state, v);
+    const { verdict, identity, forget = 0, ahead = {}, at } = record;
     if (ahead.dropSentAt !== undefined) {
       noteFacts(state, { lastDrop: { ...factsOf(state).lastDrop, sentAt: ahead.dropSentAt } });
     }
@@ -45,6 +35,8 @@ export const boardMachine: Machine<BoardRecord> = {
   },
 
   eraseThrough: (state) => factsOf(state).lastDrop.position,
+  summarize: (state) => ({ dropped: factsOf(state).dropped || undefined }),
+  convert: convertKeys,
   removal: removalOf,
 };
 
@@ -114,7 +106,7 @@ function* applySchema(state: Draft, step: SchemaStep): Task {
       return mergeColumns(state, step.entity, added);
     }
     case "dropColumn":
-      return yield* dropColumn(state, step.entity, step.column);
+      return dropColumn(state, step.entity, step.column);
     case "dropEntity":
       if (findEntity(state, step.entity)) dropEntity(state, step.entity);
   }
@@ -127,21 +119,11 @@ function mergeColumns(state: Draft, name: string, changed: Column[]): void {
   state.set(entities, foldName(name), { name, columns: [...byName.values()] });
 }
 
-function* dropColumn(state: Draft, name: string, column: string): Task {
+function dropColumn(state: Draft, name: string, column: string): void {
   const columns = findEntity(state, name)?.columns;
   if (!columns?.some((each) => each.name === column)) return;
   state.set(entities, foldName(name), { name, columns: columns.filter((each) => each.name !== column) });
-
-  const rows = rowsOf(name);
-  const quoted = JSON.stringify(column);
-  // The table is entered anew for each row, since a draft must not be written while it is being read.
-  for (let [entry] = state.entries(rows); entry; [entry] = state.entries(rows, `${entry[0]}\0`)) {
-    const [id, text] = entry;
-    yield;
-    if (!text.includes(quoted)) continue;
-    const { [column]: _dropped, ...rest } = yield* parseRow(text);
-    state.set(rows, id, rowText(rest as Row));
-  }
+  state.dropField(rowsOf(name), column);
 }
 
 function dropEntity(state: Draft, name: string): void {

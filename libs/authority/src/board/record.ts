@@ -23,8 +23,11 @@ export type Verdict =
   | { kind: "dropped"; sentAt: number }
   | { kind: "reopened" }
   | { kind: "rejected"; error: BoardError }
-  /** A known key came again. Its result stands, but it must now be remembered as of this `sentAt`. */
-  | { kind: "repeated" }
+  /**
+   * A known key came again. Its result stands, but it must now be remembered as of this `sentAt`. `was` is what was
+   * remembered of it, so that replay need not load that. Format 1 has none.
+   */
+  | { kind: "repeated"; was?: string }
   /** An operator brought the horizon back from the future. */
   | ({ kind: "mended" } & Required<Forgotten>);
 
@@ -113,7 +116,7 @@ const verdictFields: FieldsByKind<Verdict["kind"]> = {
   dropped: ["kind", "sentAt"],
   reopened: ["kind"],
   rejected: ["kind", "error"],
-  repeated: ["kind"],
+  repeated: ["kind", "was"],
   mended: ["kind", "horizon", "closed"],
 };
 const rowStepFields: FieldsByKind<RecordedStep["kind"]> = {

@@ -2,7 +2,8 @@ import { type Column, foldName, type Row, type StoredRow } from "#protocol/board
 import { flatten, JsonText, stringify } from "#protocol/json-text";
 import { type Layout, parseLargeJson, pieceBytes } from "#protocol/large-json";
 import { finish, type Task } from "#protocol/task";
-import { type Draft, type Reader, type State, type Table, table } from "#state/state";
+import type { Draft, Reader, State } from "#state/state";
+import { type Table, table } from "#state/table";
 import type { Forgotten } from "../key-window.ts";
 
 export interface BoardFacts extends Forgotten {
@@ -24,7 +25,7 @@ const newBoard: BoardFacts = {
   incarnatedAt: 0,
   horizon: -1,
 };
-const facts = table<"board", BoardFacts>("facts");
+export const facts = table<"board", BoardFacts>("facts");
 
 export function factsOf(state: Reader): BoardFacts {
   return state.get(facts, "board") ?? newBoard;

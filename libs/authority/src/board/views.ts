@@ -2,30 +2,20 @@ import type { Value } from "#protocol/board/procedures";
 import type { State } from "#state/state";
 import type { Snapshot } from "../machine.ts";
 import { keyCount } from "./identities.ts";
-import { entities, rowsOf } from "./tables.ts";
+import { type Entity, entities, rowsOf } from "./tables.ts";
 
-export function schemaOf({ state, position }: Snapshot): Value<"schema.read"> {
+export function describeEntity(state: State, entity: Entity): Value<"schema.read">["entities"][number] {
+  return { ...entity, rowCount: state.size(rowsOf(entity.name)) };
+}
+
+/** It loads nothing. */
+export function countersOf({ state, position }: Snapshot): Record<string, number> {
+  const rowTables = state.tableNames().filter((name) => name.startsWith(rowsOf("").name));
   return {
-    entities: [...state.entries(entities)].map(([, entity]) => ({
-      ...entity,
-      rowCount: state.size(rowsOf(entity.name)),
-    })),
     watermark: position,
-  };
-}
-
-/** An entity's rows as JSON text, in the order of their ids. */
-export function* rowTexts(state: State, entity: string): Iterable<string> {
-  for (const [, text] of state.entries(rowsOf(entity))) yield text;
-}
-
-export function countersOf(snapshot: Snapshot): Record<string, number> {
-  const { entities, watermark } = schemaOf(snapshot);
-  return {
-    watermark,
-    entities: entities.length,
-    rows: entities.reduce((total, { rowCount }) => total + rowCount, 0),
-    keys: keyCount(snapshot.state),
-    bytes: snapshot.state.bytes(),
+    entities: state.size(entities),
+    rows: rowTables.reduce((total, name) => total + state.size({ name }), 0),
+    keys: keyCount(state),
+    bytes: state.bytes(),
   };
 }

@@ -1,6 +1,6 @@
 import type { Task } from "#protocol/task";
 import { realmLimits } from "#protocol/transit/limits";
-import type { Table } from "#state/state";
+import type { Table } from "#state/table";
 import { collectPrincipal } from "./access/principals.ts";
 import { first, pad, padLength, slotOf, unpad, within } from "./keys.ts";
 import { catalogKey } from "./processes/directory.ts";

@@ -1,5 +1,6 @@
 import { pad } from "#state/padding";
-import type { State, Table } from "#state/state";
+import type { State } from "#state/state";
+import type { Table } from "#state/table";
 import type { Place } from "./tables.ts";
 
 export { pad, padLength, unpad } from "#state/padding";
@@ -19,6 +20,13 @@ export function slotOf({ pid, kind, key }: Place): string {
   return part(kind) + (key === null ? part("") + pad(pid ?? 0) : part(key));
 }
 
+/** The first key after all those that have `prefix`, which must not end in the last of all characters. */
+export function beyond(prefix: string): string | undefined {
+  return prefix
+    ? prefix.slice(0, -1) + String.fromCharCode(prefix.charCodeAt(prefix.length - 1) + 1)
+    : undefined;
+}
+
 /** The rows whose keys have `prefix` and come after `after`. The table must not be written meanwhile. */
 export function* within<V>(
   state: State,
@@ -26,8 +34,8 @@ export function* within<V>(
   prefix: string,
   after: string | null = null,
 ): Iterable<[string, V]> {
-  for (const [key, value] of state.entries(table, after !== null && after > prefix ? after : prefix)) {
-    if (!key.startsWith(prefix)) return;
+  const from = after !== null && after > prefix ? after : prefix;
+  for (const [key, value] of state.entries(table, from, beyond(prefix))) {
     if (key !== after) yield [key, value];
   }
 }
@@ -40,9 +48,6 @@ export function first<Item>(items: Iterable<Item>): Item | undefined {
 /** Copies up to `count` items, so that their table can then be written. */
 export function take<Item>(items: Iterable<Item>, count: number): Item[] {
   const taken: Item[] = [];
-  for (const item of items) {
-    if (taken.length >= count) break;
-    taken.push(item);
-  }
+  if (count > 0) for (const item of items) if (taken.push(item) >= count) break;
   return taken;
 }

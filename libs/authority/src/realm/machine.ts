@@ -1,20 +1,25 @@
 import { type Layout, parseLargeJson } from "#protocol/large-json";
 import type { Task } from "#protocol/task";
 import { definition } from "#protocol/transit/envelopes";
-import { applyWrites, type Draft, table, writesPerStep } from "#state/state";
-import { assertKnownFields, type Machine, noteVersion, Unsupported } from "../machine.ts";
+import type { Draft } from "#state/state";
+import { table } from "#state/table";
+import { applyWrites, writesPerStep } from "#state/transaction";
+import { assertKnownFields, type Machine, Unsupported } from "../machine.ts";
+import { maintenanceDueAt } from "./maintenance.ts";
 import { type RealmRecord, recordVersion, versionNeeded } from "./records.ts";
 import { reincarnate } from "./reincarnation.ts";
 import { removalOf } from "./removal.ts";
-import { tombstone } from "./tables.ts";
+import { realms, tombstone } from "./tables.ts";
 
 export const realmMachine: Machine<RealmRecord> = {
   definition: `realm.${recordVersion}.${definition}`,
+  resident: [realms.name, tombstone.name],
   encode,
   decode,
   apply,
   reincarnate,
   eraseThrough: (state) => state.get(tombstone, "deletedAt") ?? 0,
+  summarize: (state) => ({ dueAt: maintenanceDueAt(state) }),
   removal: removalOf,
 };
 
@@ -61,7 +66,6 @@ function known(record: RealmRecord): RealmRecord {
 }
 
 function* apply(state: Draft, record: RealmRecord): Task {
-  if (record.version > 1) noteVersion(state, record.version);
   if (record.kind === "reservation") return;
   if (record.kind === "deletion") for (const name of state.tableNames()) state.clear(table(name));
   yield* applyWrites(state, record.writes);

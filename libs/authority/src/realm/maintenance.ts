@@ -1,9 +1,10 @@
 import type { Task } from "#protocol/task";
-import type { State, Table } from "#state/state";
+import type { State } from "#state/state";
+import type { Table } from "#state/table";
 import type { Attachments, Overlay } from "../machine.ts";
 import { doCleanup, hasBudget } from "./collection.ts";
 import type { MaintenanceContext } from "./context.ts";
-import { first, unpad } from "./keys.ts";
+import { unpad } from "./keys.ts";
 import { retire } from "./processes/lifecycle.ts";
 import { expireOldestKey, oldestKeyDueAt } from "./processes/sends.ts";
 import { fireTimer } from "./processes/timers.ts";
@@ -19,7 +20,7 @@ function nextOn<V>(
   state: State,
   schedule: Table<string, V>,
 ): { at: number; key: string; item: V } | undefined {
-  const next = first(state.entries(schedule));
+  const next = state.first(schedule);
   return next && { at: unpad(next[0]), key: next[0], item: next[1] };
 }
 

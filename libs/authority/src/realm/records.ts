@@ -1,6 +1,6 @@
 import { isJsonObject } from "#protocol/json";
 import type { Request } from "#protocol/transit/envelopes";
-import type { Write } from "#state/state";
+import type { Write } from "#state/transaction";
 import type { Interval } from "./context.ts";
 
 /** The version of the records and of the tables that they write. */

@@ -1,7 +1,7 @@
 import { finish } from "#protocol/task";
 import type { BridgeStop } from "#protocol/transit/bridges";
 import type { Draft, State } from "#state/state";
-import { applyWrites } from "#state/state";
+import { applyWrites } from "#state/transaction";
 import { sequenceBeyond } from "./access/sequences.ts";
 import { realmExists } from "./operator.ts";
 import { stopBridge } from "./outputs/bridges.ts";

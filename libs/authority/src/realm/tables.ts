@@ -6,7 +6,7 @@ import type { OutputInfo } from "#protocol/transit/outputs";
 import type { Origin, Phase } from "#protocol/transit/processes";
 import type { BlockDescriptor } from "#protocol/transit/resources";
 import type { Address, Variant } from "#protocol/transit/values";
-import { table } from "#state/state";
+import { table } from "#state/table";
 import type { Span } from "../key-window.ts";
 
 // Records name these tables and hold these rows, so a change here is a change of `recordVersion`.

@@ -1,4 +1,5 @@
 import type { LogId } from "#journal/journal";
+import type { Resources } from "#storage/resources";
 import type { Machine } from "../machine.ts";
 import type { Environment } from "./environment.ts";
 import { Replica } from "./replica.ts";
@@ -26,6 +27,10 @@ export class ReplicaCache {
 
   constructor(environment: Environment) {
     this.#environment = environment;
+  }
+
+  get resources(): Resources {
+    return this.#environment.resources;
   }
 
   get stats(): { logs: number; bytes: number; evictions: number } {

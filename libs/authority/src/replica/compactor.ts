@@ -1,94 +1,149 @@
-import type { LogId } from "#journal/journal";
-import type { Machine, Snapshot } from "../machine.ts";
-import { writeCheckpoint } from "./checkpoint.ts";
-import type { Environment } from "./environment.ts";
+import { collect, collectNow } from "#storage/collector";
+import { Committer } from "#storage/committer";
+import type { Loader } from "#storage/loader";
+import { ObjectGone } from "#storage/log-objects";
+import type { Machine } from "../machine.ts";
+import { collectAfterMs, type Environment } from "./environment.ts";
+import { storeChanges, storeHistory } from "./flush.ts";
 import type { Follower } from "./follower.ts";
-import { queueOf } from "./runtime.ts";
+import { Merger } from "./merger.ts";
+import { Refused } from "./result.ts";
 
-/** A checkpoint costs about as much as the state is large, so it waits for this share of that in new records. */
-const stateShareBeforeCheckpoint = 1 / 4;
-/** Between the chunks of a large checkpoint, so that one takes about a fifth of the node's time and not all. */
-const restMs = 5;
-const pauseAfterFailureMs = 5000;
-/** In a full journal, deleted rows are given back by a checkpoint, once the state is down to this share. */
-const stateShareLeftToReclaim = 3 / 4;
-/** The largest state whose checkpoint may lie in a full journal's reserve, beside the one that it replaces. */
-const reserveStateBytesMax = 64 * 1024 * 1024;
-const keepNothing = { records: 0, bytes: 0 };
+/** Past this tail, writes wait for a flush, and are refused if that fails. */
+export const tailBytesMax = 16 * 1024 * 1024;
+/** Small rows take several times their records' size in memory. They count as a tail of at least this share of that. */
+const tailShareOfMemory = 1 / 3;
+/** Each flush writes the manifest, so one that lists very many segments waits for a longer tail. */
+const tailShareOfListing = 1 / 2;
+/** Each read may look at every run, so past this many a flush waits for a merge. */
+const runsMax = 32;
+const pauseAfterFailureMs = 1000;
+/** Each is lost only to another node that is making progress on the same log. */
+const attemptsMax = 8;
 
-/** Checkpoints and trims one log, beside its requests and never in their way. */
+/** Why it runs. A log that is at rest, or whose journal is full, keeps no entry in the journal. */
+type Occasion = "due" | "rest";
+
+/** Flushes, trims and collects one log, beside its requests and never in their way. */
 export class Compactor<Rec> {
+  readonly merger: Merger;
   readonly #environment: Environment;
-  readonly #log: LogId;
+  readonly #loader: Loader;
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
+  readonly #committer: Committer;
+  /** Resolves once the follower's snapshot has been moved onto the latest manifest, or could not be. */
+  readonly #rebased: () => Promise<unknown>;
   #running: Promise<void> | undefined;
-  #notBefore = 0;
+  #failure: { cause: unknown; retryAt: number } | undefined;
   #isJournalFull = false;
-  /** The most that the state has held, at the last checkpoint or in a full journal since. */
-  #stateBytesWhenFull = 0;
 
-  constructor(environment: Environment, log: LogId, machine: Machine<Rec>, follower: Follower<Rec>) {
+  constructor(
+    environment: Environment,
+    loader: Loader,
+    machine: Machine<Rec>,
+    follower: Follower<Rec>,
+    rebased: () => Promise<unknown>,
+  ) {
     this.#environment = environment;
-    this.#log = log;
+    this.#loader = loader;
     this.#machine = machine;
     this.#follower = follower;
+    this.#rebased = rebased;
+    this.#committer = new Committer(loader.storage, follower.checkpoints);
+    this.merger = new Merger(this.#committer, (event) => environment.observe(loader.storage.log, event));
   }
 
   get busy(): boolean {
-    return this.#running !== undefined;
+    return this.#running !== undefined || this.merger.busy;
   }
 
-  /** Notes that an append on top of `before` took from the journal's reserve, so the log must give back what it can. */
-  noteFull(before: Snapshot): void {
+  /** The tail, as a share of its bound. */
+  get backlog(): number {
+    const { bytesSinceCheckpoint, snapshot } = this.#follower;
+    const bytes = Math.max(bytesSinceCheckpoint, snapshot.state.unflushedBytes * tailShareOfMemory);
+    return bytes / Math.max(tailBytesMax, 2 * this.#environment.settings.checkpointBytesMin);
+  }
+
+  /** Notes that an append took from the journal's reserve, so the log must give back what it can. */
+  noteFull(): void {
     this.#isJournalFull = true;
-    this.#stateBytesWhenFull = Math.max(this.#stateBytesWhenFull, before.state.bytes());
   }
 
-  /** Checkpoints are left to the node that appends. Any node finishes an erasure that another left undone. */
+  /** Flushes are left to the node that appends. Any node finishes an erasure that another left undone. */
   consider(appended: boolean): void {
-    if (this.#running) return;
-    // A pause does not hold up making room: an ordinary checkpoint has probably just failed for want of it.
-    if (!this.#isJournalFull && this.#environment.runtime.now() < this.#notBefore) return;
-    if (this.#isJournalFull || (appended && this.#due()) || this.#erasureOwed()) void this.#start();
+    // A pause does not hold up making room: an ordinary flush has probably just failed for want of it.
+    if (this.#running || (this.#isPaused && !this.#isJournalFull)) return;
+    if (this.#isJournalFull || (appended && this.#isDue) || this.#isErasureOwed) void this.#start("due");
   }
 
-  /**
-   * Other nodes' records count half. A checkpoint slows its node, which draws hedges to the standby, and that
-   * one must not then begin the same checkpoint.
-   */
-  #due(): boolean {
-    const { bytesSinceCheckpoint, ownBytesSinceCheckpoint, snapshot } = this.#follower;
-    const bytes = (bytesSinceCheckpoint + ownBytesSinceCheckpoint) / 2;
-    return (
-      bytes >= this.#environment.settings.checkpointBytesMin &&
-      bytes >= snapshot.state.bytes() * stateShareBeforeCheckpoint
-    );
+  /** For a write that found the tail at its bound. Resolves after a flush, and throws why if there is none in time. */
+  async shortenTail(): Promise<void> {
+    const { runtime, settings } = this.#environment;
+    const isLate = (): Promise<boolean> => runtime.sleep(settings.appendMsMax).then(() => true);
+    if (!this.#failure && (await Promise.race([this.#start("due"), isLate()])))
+      throw new Refused(
+        "overloaded",
+        "it is written faster than its changes can be stored as objects",
+        "tail",
+      );
+    if (!this.#failure) return;
+    if (!this.#isPaused) void this.#start("due");
+    throw this.#failure.cause;
   }
 
-  /** Answers whether all the records that hold deleted data have left the journal. */
+  /** Takes all the entries out of the journal, and collects what is due. Answers whether it did. */
+  async rest(): Promise<boolean> {
+    await this.#running;
+    await this.#start("rest");
+    return this.#follower.trimmedThrough >= this.#follower.head.position;
+  }
+
+  /** Answers whether all the records and objects that hold deleted data are gone. */
   async erase(): Promise<boolean> {
     // A run that is under way may have begun before the deletion.
     await this.#running;
-    if (this.#erasureOwed()) await this.#start();
-    return !this.#erasureOwed();
+    for (let count = 0; count < attemptsMax && this.#isErasureOwed; count++) {
+      await this.#start("due");
+      if (this.#failure) break;
+    }
+    return !this.#isErasureOwed;
   }
 
-  #erasureOwed(): boolean {
+  get #isPaused(): boolean {
+    return this.#environment.runtime.now() < (this.#failure?.retryAt ?? 0);
+  }
+
+  /** Other nodes' records count half, so that a standby which wins a hedge does not begin the same flush. */
+  get #isDue(): boolean {
+    const { bytesSinceCheckpoint, ownBytesSinceCheckpoint, snapshot, checkpoints } = this.#follower;
+    const { checkpoint, pointer } = checkpoints.latest;
+    const { listingBytes } = snapshot.state.base;
+    const bytesMin = Math.max(
+      this.#environment.settings.checkpointBytesMin,
+      listingBytes * tailShareOfListing,
+    );
+    const isFormat1 = checkpoint !== undefined && !pointer;
+    return (
+      (bytesSinceCheckpoint + ownBytesSinceCheckpoint) / 2 >= bytesMin || this.backlog >= 1 / 2 || isFormat1
+    );
+  }
+
+  /** The journal is trimmed last, so that is the sign of an erasure which has been carried through. */
+  get #isErasureOwed(): boolean {
     return this.#machine.eraseThrough(this.#follower.snapshot.state) > this.#follower.trimmedThrough;
   }
 
-  /** A request waits for an erasure, so that is not slowed. */
-  async #rest(): Promise<void> {
-    if (!this.#erasureOwed()) await this.#environment.runtime.sleep(restMs);
-  }
-
-  #start(): Promise<void> {
+  #start(occasion: Occasion): Promise<void> {
+    const { runtime, observe } = this.#environment;
     const { position } = this.#follower.head;
-    this.#running ??= this.#compact()
+    this.#running ??= this.#compact(occasion)
+      .then(() => {
+        this.#failure = undefined;
+      })
       .catch((cause) => {
-        this.#notBefore = this.#environment.runtime.now() + pauseAfterFailureMs;
-        this.#environment.observe(this.#log, { kind: "compactionFailed", cause });
+        this.#failure = { cause, retryAt: runtime.now() + pauseAfterFailureMs };
+        observe(this.#loader.storage.log, { kind: "compactionFailed", cause });
       })
       .finally(() => {
         this.#running = undefined;
@@ -98,32 +153,100 @@ export class Compactor<Rec> {
     return this.#running;
   }
 
-  async #compact(): Promise<void> {
-    const { store, runtime, settings, observe } = this.#environment;
-    const { head, snapshot } = this.#follower;
-    const isJournalFull = this.#isJournalFull;
+  async #compact(occasion: Occasion): Promise<void> {
+    const { store, log, resources } = this.#loader.storage;
+    const { checkpoints } = this.#follower;
+    const isFull = this.#isJournalFull;
     this.#isJournalFull = false;
-    const isErasure = this.#erasureOwed();
-    if (isJournalFull && !isErasure) {
-      await store.journal.trim(this.#log, keepNothing, 0);
-      if (snapshot.state.bytes() > this.#stateBytesWhenFull * stateShareLeftToReclaim) return;
+    while (checkpoints.latest.root.manifest.runs.length >= runsMax && !this.#isErasureOwed) {
+      this.merger.consider();
+      if (!this.merger.busy) break;
+      const before = checkpoints.latest;
+      await this.merger.progress();
+      if (checkpoints.latest === before) break;
     }
-    const mayUseReserve = isErasure || (isJournalFull && snapshot.state.bytes() <= reserveStateBytesMax);
-    const label = { id: runtime.uniqueId(), definition: this.#machine.definition, mayUseReserve };
-    const bytes = await writeCheckpoint(store, this.#log, { head, state: snapshot.state }, label, {
-      run: (task) => runtime.run(queueOf(this.#log), task),
-      rest: () => this.#rest(),
-    });
-    if (bytes !== undefined) observe(this.#log, { kind: "checkpoint", position: head.position, bytes });
+    try {
+      const flushed = await resources.flushes(() => this.#flush(isFull));
+      if (!flushed) return;
+      const { position, eraseThrough, trimThrough } = flushed;
+      if (eraseThrough > 0 && !(await this.merger.erase(eraseThrough, () => collectNow(this.#committer))))
+        return;
+      await store.journal.trim(
+        log,
+        occasion === "rest" || isFull || eraseThrough > 0 ? position : trimThrough,
+      );
+    } finally {
+      this.#follower.noteExtent(await store.journal.read(log, 0, 0));
+      await this.#rebased();
+    }
+    const makesRoom = isFull && !store.installation.objects;
+    this.merger.consider(makesRoom);
+    if (!makesRoom) return collect(this.#committer, collectAfterMs(this.#environment));
+    await this.merger.settled();
+    await collectNow(this.#committer);
+  }
 
-    this.#stateBytesWhenFull = snapshot.state.bytes();
+  /**
+   * Commits a checkpoint of the follower's head, unless there is one. Answers how far the journal may usually be
+   * trimmed and what is to be erased, or nothing if another node's flush came first.
+   */
+  async #flush(
+    isFull: boolean,
+  ): Promise<{ position: number; eraseThrough: number; trimThrough: number } | undefined> {
+    const { store, settings, observe } = this.#environment;
+    const { checkpoints } = this.#follower;
+    if (this.#follower.isOnOldManifest) await this.#rebased();
+    const { head, snapshot, trimmedThrough } = this.#follower;
+    const { position } = head;
+    const { root: base, pointer, checkpoint } = checkpoints.latest;
+    const from = base.manifest.position;
+    if (position === 0 || from !== snapshot.state.base.position || !this.#follower.mayRebase)
+      return undefined;
+    const erased = this.#machine.eraseThrough(snapshot.state);
+    const eraseThrough = erased > trimmedThrough ? erased : 0;
+    if (pointer && position === from) return { position, eraseThrough, trimThrough: 0 };
 
-    const keep = isJournalFull
-      ? keepNothing
-      : { records: settings.retainRecords, bytes: settings.retainBytes };
-    await store.journal.trim(this.#log, keep, this.#machine.eraseThrough(snapshot.state));
-    const after = await store.journal.read(this.#log, head.position, 0);
-    this.#follower.noteExtent(after);
-    if (after.checkpointPosition < head.position) throw new Error("the journal did not take the checkpoint");
+    this.#follower.notePassed(head);
+    // In a full journal's own store, retained history gives way.
+    const keepsHistory = !isFull || store.installation.objects !== undefined;
+    const retention = {
+      records: settings.retainRecords,
+      bytes: keepsHistory ? settings.retainBytes : 0,
+      eraseThrough: erased,
+    };
+    return this.#committer
+      .uploading(isFull || eraseThrough > 0, async (upload) => {
+        const history = await storeHistory(upload, base, { head, trimmedThrough }, retention);
+        const flushed = history && (await storeChanges(upload, this.#loader, this.#machine, snapshot));
+        const isCommitted =
+          flushed &&
+          (await this.#committer.commit(upload, ({ definition, manifest }) => {
+            if (
+              checkpoints.latest.checkpoint?.head.hash !== checkpoint?.head.hash ||
+              manifest.position !== from
+            )
+              return undefined;
+            const root = { definition, manifest: flushed.manifestOn(manifest), history };
+            return { root, advance: { head, summary: flushed.summary } };
+          }));
+        if (!isCommitted) return this.#giveWay(from);
+        this.#follower.ownBytesSinceCheckpoint = 0;
+        observe(this.#loader.storage.log, { kind: "checkpoint", position, bytes: upload.bytes });
+        // The last tail stays, for nodes that are a little behind and for appends that are in doubt.
+        return { position, eraseThrough, trimThrough: Math.max(from, history[0]?.after ?? position) };
+      })
+      .catch((error) => {
+        if (error instanceof ObjectGone) return this.#giveWay(from, error);
+        throw error;
+      });
+  }
+
+  /** A flush that did not come about is no failure if the checkpoint has changed meanwhile. */
+  async #giveWay(from: number, error?: ObjectGone): Promise<undefined> {
+    const { checkpoints } = this.#follower;
+    await checkpoints.refresh();
+    if (error && checkpoints.latest.root.manifest.position === from && !this.#follower.isOnOldManifest)
+      throw error;
+    return undefined;
   }
 }

@@ -1,7 +1,9 @@
 import type { Entry } from "#journal/entry";
 import type { LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
-import { type SettingsOf, setting } from "#operator/settings";
+import { type SettingsOf, setting, timerRange } from "#operator/settings";
+import type { LogStorage } from "#storage/log-objects";
+import type { ResourceSettings, Resources } from "#storage/resources";
 import type { RefusalReason, StopReason } from "./result.ts";
 import { queueOf, type Runtime } from "./runtime.ts";
 
@@ -9,26 +11,35 @@ const MiB = 1024 * 1024;
 
 export const replicaSettings = {
   cacheBytesMax: setting.optionalWhole(
-    "Memory for cached boards and realms, past which idle ones are evicted. By default, all that `--memory-bytes-max` leaves for them.",
+    "Memory for the recent changes of boards and realms, past which idle ones are evicted. By default, a share of `--memory-bytes-max`.",
+  ),
+  blockCacheBytesMax: setting.optionalWhole(
+    "Memory for blocks that have been loaded from objects. By default, a share of `--memory-bytes-max`.",
+    { min: 1024 },
+  ),
+  realmBytesMax: setting.optionalWhole(
+    "A realm's size, from which it takes only commands that help to empty it. By default, the same as `--board-bytes-max`.",
+  ),
+  idleMs: setting.whole(300_000, "How long a log rests before its tail leaves the journal.", timerRange),
+  collectAfterMs: setting.optionalWhole(
+    "How long a replaced object is kept. 300000 in a bucket or a folder, which must outlast a failover of Redis, and otherwise 10000.",
+    { min: 0 },
   ),
   retainRecords: setting.whole(
     100_000,
-    "Records of a log that trimming keeps, for watchers that fall behind.",
+    "Records of a log that are retained, for watchers that fall behind.",
     {
       min: 0,
     },
   ),
   retainBytes: setting.whole(
     64 * MiB,
-    "Bytes of a log that trimming keeps. The lower of the two bounds holds.",
+    "Bytes of a log that are retained. The lower of the two bounds holds.",
     {
       min: 0,
     },
   ),
-  checkpointBytesMin: setting.whole(
-    MiB,
-    "Bytes appended before a checkpoint is due; other nodes' count half. A large log waits for a quarter of its state.",
-  ),
+  checkpointBytesMin: setting.whole(MiB, "Bytes appended before a flush is due. Other nodes' count half."),
   logWaitingMax: setting.whole(8192, "Requests that may wait on one log."),
   appendBytesMax: setting.whole(MiB, "Bytes after which a group commit takes no further request."),
   appendAttemptsMax: setting.whole(32, "Times that a write is decided before lost races make it a refusal."),
@@ -37,20 +48,23 @@ export const replicaSettings = {
     "How long a node tries to learn the outcome of an append that is in doubt.",
   ),
 };
-export type ReplicaSettings = SettingsOf<typeof replicaSettings> & {
-  /** The memory for the states of all logs, in use or not. */
-  logsBytesMax?: number;
-};
+export type ReplicaSettings = SettingsOf<typeof replicaSettings> &
+  ResourceSettings & {
+    /** The memory for the recent changes of all logs, in use or not. */
+    logsBytesMax?: number;
+  };
 
 export type ReplicaEvent =
   | { kind: "append"; outcome: string; records: number; ms: number }
   | { kind: "checkpoint"; position: number; bytes: number }
+  | { kind: "merge"; runs: number; bytes: number }
   | { kind: "compactionFailed"; cause: unknown }
-  | { kind: "refused"; reason: RefusalReason; message: string }
+  | { kind: "refused"; reason: RefusalReason; message: string; cause?: unknown }
   | { kind: "stopped"; reason: StopReason; message: string };
 
 export interface Environment {
   store: Store;
+  resources: Resources;
   runtime: Runtime;
   settings: ReplicaSettings;
   observe(log: LogId, event: ReplicaEvent): void;
@@ -59,6 +73,22 @@ export interface Environment {
    * or any stranger who named a log would create it.
    */
   neverCreates?: LogId["kind"];
+}
+
+export function storageOf({ store, resources, runtime }: Environment, log: LogId): LogStorage {
+  const queue = queueOf(log);
+  return {
+    log,
+    store,
+    resources,
+    run: (task) => runtime.run(queue, task),
+    uniqueId: () => runtime.uniqueId(),
+  };
+}
+
+/** In the journal's own store, a failover takes objects back along with their checkpoint, so only readers need time. */
+export function collectAfterMs({ store, settings }: Pick<Environment, "store" | "settings">): number {
+  return settings.collectAfterMs ?? (store.installation.objects ? 300_000 : 10_000);
 }
 
 /** How much of a log is fetched and applied at a time, unless one entry is larger. */

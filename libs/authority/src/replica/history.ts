@@ -1,32 +1,48 @@
 import type { Entry, Head } from "#journal/entry";
-import { JournalUnavailable, type LogId } from "#journal/journal";
+import { JournalUnavailable } from "#journal/journal";
 import type { Task } from "#protocol/task";
+import { readPage } from "#storage/archive";
+import type { Root } from "#storage/checkpoint";
+import type { LogStorage } from "#storage/log-objects";
 import type { Machine } from "../machine.ts";
+import type { Checkpoints } from "./checkpoints.ts";
 import { type Environment, pageBytes, queueForPage } from "./environment.ts";
 import { checkEntry, type Positioned, parseRecords } from "./replay.ts";
 import { LogStopped } from "./result.ts";
 
 /**
  * Reads a page of the records after `after`, up to a confirmed position. Both must lie in the log's current
- * incarnation. Answers undefined if the first of them has been trimmed.
+ * incarnation. Answers undefined if the first of them is no longer retained.
  */
 export async function readHistory<Rec>(
-  { store, runtime }: Environment,
-  log: LogId,
+  { runtime }: Environment,
+  storage: LogStorage,
+  checkpoints: Checkpoints,
   machine: Machine<Rec>,
   { after, through }: { after: number; through: number },
 ): Promise<Positioned<Rec>[] | undefined> {
+  const { store, log } = storage;
   const page = await store.journal.read(log, after, pageBytes);
   if (page.quarantine) throw new LogStopped("quarantined", page.quarantine.reason);
   if (page.head.position < through)
     throw new JournalUnavailable("the journal is behind a confirmed position");
-  if (page.trimmedThrough > after) return undefined;
-  if ((page.entries[0]?.first ?? Number.POSITIVE_INFINITY) > after + 1) {
+  const isArchived = page.trimmedThrough > after;
+  const found = isArchived
+    ? await archivedAfter(storage, (await checkpoints.read(page.checkpoint)).root, after)
+    : page.entries;
+  if (isArchived && found.length === 0) return undefined;
+  if ((found[0]?.first ?? Number.POSITIVE_INFINITY) > after + 1) {
     throw new LogStopped("corrupt", `the entries after position ${after} are missing`);
   }
-  const entries = page.entries.filter((entry) => entry.first <= through);
+  const entries = found.filter((entry) => entry.first <= through);
   const records = await runtime.run(queueForPage(log, entries), recordsIn(machine, entries));
   return records.filter(({ position }) => position > after && position <= through);
+}
+
+/** The rest of the archived page that has the entry after `after`. None if that is not archived. */
+export async function archivedAfter(storage: LogStorage, { history }: Root, after: number): Promise<Entry[]> {
+  const page = history.find((each) => each.after <= after && after < each.through);
+  return page ? (await readPage(storage, page)).filter(({ head }) => head.position > after) : [];
 }
 
 function* recordsIn<Rec>(machine: Machine<Rec>, entries: Entry[]): Task<Positioned<Rec>[]> {

@@ -1,15 +1,11 @@
+import { withNote } from "#journal/entry";
 import type { ReserveUse } from "#journal/journal";
 import { finish, type Task } from "#protocol/task";
 import type { Draft } from "#state/state";
-import type { Attachments, Machine, Overlay, Removal, Snapshot, Work } from "../machine.ts";
+import type { Attachments, Machine, Overlay, Snapshot } from "../machine.ts";
 import type { Positioned } from "./replay.ts";
-import { Refused, refusalFor, type WriteResult } from "./result.ts";
-
-/** A request that waits on a log. */
-export interface QueuedWrite<Rec> {
-  work: Work<Rec, Task<unknown>>;
-  finish(result: WriteResult<unknown>): void;
-}
+import { Refused } from "./result.ts";
+import type { QueuedWrite } from "./write-queue.ts";
 
 export interface Decided<Rec> {
   write: QueuedWrite<Rec>;
@@ -23,21 +19,29 @@ export interface Decided<Rec> {
 export interface Bounds {
   /** The append takes no further write once it is about this large. */
   appendBytesMax: number;
-  /** The node's memory for all its logs. */
-  logsBytesMax: number;
+  /** The size from which the log grows no more, unless its machine has a limit of its own. */
+  stateBytesMax: number;
+  /** The tail, as a share of its bound. */
+  backlog: number;
 }
 
-/**
- * The share of the node's memory for logs from which one log grows no more, so that it still fits beside others.
- * Draining goes on a little longer, and a delete longer still, since each may at first take more than it frees.
- */
-export const growthShares = { none: 2 / 3, drain: 3 / 4, delete: 5 / 6, drop: Number.POSITIVE_INFINITY };
+/** Whoever has queued the writes. */
+export interface Queue<Rec> {
+  /** Takes a write that must not be decided yet, and answers whether it did. */
+  holdsBack(write: QueuedWrite<Rec>): boolean;
+  /** Takes a write whose work threw. */
+  threw(write: QueuedWrite<Rec>, error: unknown): void;
+}
+
+/** Thrown for a record that must wait until the tail has been flushed. */
+export class TailTooLong {}
+
+/** How far past `stateBytesMax` a record may take a log. A removal may at first take more than it frees. */
+const growthShares = { none: 1, drain: 9 / 8, delete: 5 / 4, drop: Number.POSITIVE_INFINITY };
+/** The same for the tail. A journal that is full takes no flush until something has been deleted. */
+const tailShares = { none: 1, drain: 1, delete: 2, drop: Number.POSITIVE_INFINITY };
 /** The retry of a known key may add a few digits to it. That goes on as long as a delete does. */
 const bookkeepingBytesMax = 32;
-
-export function isFull(stateBytes: number, logsBytesMax: number, removal?: Removal): boolean {
-  return stateBytes >= logsBytesMax * growthShares[removal ?? "none"];
-}
 
 /** By their right to the journal's reserve, the weakest first. */
 const removals = [undefined, "delete", "drop"] as const;
@@ -48,13 +52,13 @@ export class PendingAppend<Rec> implements Overlay<Rec> {
   position: number;
   readonly decided: Decided<Rec>[] = [];
   readonly records: Positioned<Rec>[] = [];
-  readonly texts: string[] = [];
   readonly putBlobs = new Map<string, Uint8Array>();
   readonly deleteBlobs = new Set<string>();
   reclaimBelow: number | undefined;
 
   readonly #machine: Machine<Rec>;
   readonly #bounds: Bounds;
+  readonly #texts: string[] = [];
   #chars = 0;
   #reclaims = 0;
   #weakestRemoval: number = removals.length;
@@ -68,32 +72,46 @@ export class PendingAppend<Rec> implements Overlay<Rec> {
   }
 
   /**
-   * Decides from the front of `writes` until the append is full, and removes those. One whose work throws is
-   * finished here. It may have emitted, so those before it are decided again, and then make the whole append.
+   * Decides from the front of `writes` until the append is full, and removes those. One whose work throws goes back
+   * to the queue. If it had emitted, those before it are decided again, and then make the whole append.
    */
   static *decide<Rec>(
     machine: Machine<Rec>,
     base: Snapshot,
     writes: QueuedWrite<Rec>[],
     bounds: Bounds,
+    queue: Queue<Rec>,
   ): Task<PendingAppend<Rec>> {
     let pending = new PendingAppend(machine, base, bounds);
     let countMax = writes.length;
     while (pending.decided.length < countMax && pending.#chars < bounds.appendBytesMax) {
       const index = pending.decided.length;
       const write = writes[index] as QueuedWrite<Rec>;
+      const { position } = pending;
       try {
-        yield* pending.#add(write);
+        if (!queue.holdsBack(write)) yield* pending.#add(write);
       } catch (error) {
+        queue.threw(write, error);
+      }
+      if (pending.decided.length === index) {
         writes.splice(index, 1);
-        write.finish(refusalFor(error));
-        pending = new PendingAppend(machine, base, bounds);
-        countMax = index > 0 ? index : countMax - 1;
+        countMax--;
+        if (pending.position > position) {
+          pending = new PendingAppend(machine, base, bounds);
+          if (index > 0) countMax = index;
+        }
       }
       yield;
     }
     writes.splice(0, pending.decided.length);
     return pending;
+  }
+
+  /** Hands over the entry's lines. */
+  takeTexts(): string[] {
+    const texts = this.#texts.splice(0);
+    texts[0] = withNote(this.state.totals(), texts[0] as string);
+    return texts;
   }
 
   /** What every record of the append does at least. */
@@ -122,17 +140,20 @@ export class PendingAppend<Rec> implements Overlay<Rec> {
   *emitting(record: Rec, attachments?: Attachments): Task {
     const { state } = this;
     const removal = this.#machine.removal?.(record);
+    const { stateBytesMax, backlog } = this.#bounds;
+    if (backlog >= tailShares[removal ?? "none"]) throw new TailTooLong();
     const before = state.bytes();
     const text = yield* this.#machine.encode(record);
-    yield* this.#machine.apply(state, record, ++this.position);
+    state.at = ++this.position;
+    yield* this.#machine.apply(state, record, this.position);
     const growth = state.bytes() - before;
     const excuse = removal ?? (growth <= bookkeepingBytesMax ? "delete" : undefined);
-    if (growth > 0 && isFull(before, this.#bounds.logsBytesMax, excuse)) {
-      const message = `at ${before} bytes it is as large as this node's memory allows; delete from it, or give the nodes more`;
-      throw new Refused("tooLarge", message, "memoryBytesMax");
+    if (growth > 0 && before >= stateBytesMax * growthShares[excuse ?? "none"]) {
+      const message = `at ${before} bytes it has reached its limit; delete from it, or raise the limit`;
+      throw new Refused("tooLarge", message, "realmBytesMax");
     }
     this.records.push({ position: this.position, record });
-    this.texts.push(text);
+    this.#texts.push(text);
     this.#chars += text.length;
     const right = removals.indexOf(removal === "drain" ? undefined : removal);
     this.#ownWeakestRemoval = Math.min(this.#ownWeakestRemoval, right);

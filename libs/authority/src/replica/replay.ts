@@ -1,6 +1,7 @@
-import { type Entry, type Head, hashOf } from "#journal/entry";
+import { type Entry, type Head, hashOf, partsOf } from "#journal/entry";
 import type { Task } from "#protocol/task";
-import type { Draft } from "#state/state";
+import type { Draft, Total } from "#state/state";
+import { Missing } from "#state/stored-table";
 import { type Machine, Unsupported } from "../machine.ts";
 import { incarnationStart } from "./incarnation.ts";
 import { LogStopped } from "./result.ts";
@@ -40,10 +41,9 @@ export function* checkEntry(head: Head | undefined, entry: Entry): Task {
 
 const newline = 0x0a;
 
-export function* parseRecords<Rec>(
-  machine: Machine<Rec>,
-  { first, payload }: Entry,
-): Task<Positioned<Rec>[]> {
+export function* parseRecords<Rec>(machine: Machine<Rec>, entry: Entry): Task<Positioned<Rec>[]> {
+  const { first } = entry;
+  const payload = partsOf(entry).records;
   const records: Positioned<Rec>[] = [];
   for (let start = 0; start <= payload.length; ) {
     const found = payload.indexOf(newline, start);
@@ -58,31 +58,41 @@ export function* parseRecords<Rec>(
   return records;
 }
 
-/** Checks that `entry` follows `head`, applies it to `state`, and answers the machine's records in it. */
+/**
+ * Checks that `entry` follows `head`, applies it to `state`, and answers the machine's records in it.
+ * An entry's note has the totals of the tables that it wrote, so that the rows which it replaced need not be read.
+ * With `recounts`, as for an entry that has no note, they are read all the same.
+ */
 export function* replayEntry<Rec>(
   machine: Machine<Rec>,
   state: Draft,
   head: Head,
   entry: Entry,
+  recounts = false,
 ): Task<Positioned<Rec>[]> {
   yield* checkEntry(head, entry);
-  let at = entry.first;
+  state.at = entry.first;
   try {
+    const { note } = partsOf(entry);
+    const totals: Total[] | undefined = note === undefined || recounts ? undefined : JSON.parse(note);
+    state.keepsTotals = totals === undefined;
     if (entry.head.incarnation > head.incarnation) {
       machine.reincarnate(state, incarnationStart(entry), head.position);
       return [];
     }
     const records = yield* parseRecords(machine, entry);
     for (const { position, record } of records) {
-      at = position;
+      state.at = position;
       yield* machine.apply(state, record, position);
       yield;
     }
+    if (totals) state.setTotals(totals);
     return records;
   } catch (error) {
+    if (error instanceof Missing) throw error;
     // A parser's message quotes what it read, which may be a row.
     const why = error instanceof SyntaxError ? "it is not JSON" : (error as Error).message;
-    const message = `the record at position ${at} cannot be applied: ${why}`;
+    const message = `the record at position ${state.at} cannot be applied: ${why}`;
     throw new Damage(entry.first, message, message, error instanceof Unsupported ? "unsupported" : "corrupt");
   }
 }

@@ -1,13 +1,17 @@
 import { sealing } from "#journal/entry";
 import type { AppendOptions, LogId, LogRead } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
+import { Missing } from "#state/stored-table";
+import { Hold, withLoads } from "#storage/hold";
+import { Loader } from "#storage/loader";
+import { ObjectGone } from "#storage/log-objects";
 import type { Machine, Snapshot, Work } from "../machine.ts";
 import { commit } from "./commit.ts";
 import { Compactor } from "./compactor.ts";
-import type { Environment } from "./environment.ts";
+import { type Environment, storageOf } from "./environment.ts";
 import { type Advance, Follower } from "./follower.ts";
 import { readHistory } from "./history.ts";
-import { type Decided, isFull, PendingAppend, type QueuedWrite } from "./pending-append.ts";
+import { type Decided, PendingAppend, type Queue, TailTooLong } from "./pending-append.ts";
 import type { Positioned } from "./replay.ts";
 import {
   LogStopped,
@@ -20,6 +24,7 @@ import {
   type WriteResult,
 } from "./result.ts";
 import { queueOf } from "./runtime.ts";
+import { type QueuedWrite, type WriteOptions, WriteQueue } from "./write-queue.ts";
 
 type Reader = (result: ReadResult<Snapshot>) => void;
 
@@ -47,6 +52,8 @@ const unloaded = "it does not fit in this node's memory, beside the other boards
  */
 export class Replica<Rec> {
   readonly log: LogId;
+  /** For reads that may miss: see `withLoads` and `scanTable`. */
+  readonly loader: Loader;
   readonly #environment: Environment;
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
@@ -54,7 +61,14 @@ export class Replica<Rec> {
   readonly #writer: string;
   readonly #listeners = new Set<(advance: Advance<Rec>) => void>();
   readonly #resized: (stateBytes: number) => void;
-  #writes: QueuedWrite<Rec>[] = [];
+  readonly #writes = new WriteQueue<Rec>();
+  readonly #queue: Queue<Rec> = {
+    holdsBack: (write) => this.#writes.holdsBack(write),
+    threw: (write, error) => void this.#setAside(write, error),
+  };
+  #writeCount = 0;
+  /** Those who wait for the next round to have moved the state onto the latest manifest. */
+  #rebasing: (() => void)[] = [];
   #readers: Reader[] = [];
   #running = false;
   #stopped: { refusal: Refusal; until: number } | undefined;
@@ -72,7 +86,8 @@ export class Replica<Rec> {
     this.#machine = machine;
     this.#resized = resized;
     this.#writer = environment.runtime.uniqueId();
-    this.#follower = new Follower(environment, log, machine, {
+    this.loader = new Loader(storageOf(environment, log));
+    this.#follower = new Follower(environment, this.loader, machine, {
       advanced: (advance) => {
         for (const listener of this.#listeners) listener(advance);
       },
@@ -80,8 +95,9 @@ export class Replica<Rec> {
         resized(stateBytes);
         if (this.#mustUnload) throw new LogStopped("unloaded", unloaded);
       },
+      checkpointChanged: () => void this.#rebased(),
     });
-    this.#compactor = new Compactor(environment, log, machine, this.#follower);
+    this.#compactor = new Compactor(environment, this.loader, machine, this.#follower, () => this.#rebased());
   }
 
   /** The latest durable state known here. It may be stale: only what `read` answers may be disclosed. */
@@ -90,7 +106,7 @@ export class Replica<Rec> {
   }
 
   get inUse(): boolean {
-    return this.#running || this.#compactor.busy || this.#listeners.size > 0;
+    return this.#running || this.#writes.length > 0 || this.#compactor.busy || this.#listeners.size > 0;
   }
 
   /** Why the last round could not serve the log, if an operator is needed. */
@@ -106,15 +122,67 @@ export class Replica<Rec> {
     });
   }
 
+  /**
+   * Hands `use` the state at a head that the log had after this call, or at `head`, which came from `read`. If `use`
+   * finds that an object has been collected, it is called again with a later head. What else it throws is a refusal.
+   */
+  async atHead<Reply>(
+    use: (snapshot: Snapshot) => Reply | Promise<Reply>,
+    head?: Snapshot,
+  ): Promise<ReadResult<Reply>> {
+    for (let known = head; ; known = undefined) {
+      const found: ReadResult<Snapshot> = known ? { kind: "settled", reply: known } : await this.read();
+      if (found.kind === "refused") return found;
+      try {
+        return { kind: "settled", reply: await use(found.reply) };
+      } catch (error) {
+        const refused = await this.#outliveCollection(error, found.reply);
+        if (!refused) continue;
+        if (refused.cause) this.#environment.observe(this.log, refused);
+        return refused;
+      }
+    }
+  }
+
+  /** The same, for a task that starts again whenever it misses a block. */
+  ask<Reply>(work: (snapshot: Snapshot) => Task<Reply>, head?: Snapshot): Promise<ReadResult<Reply>> {
+    const { loader } = this;
+    return this.atHead((snapshot) => withLoads(loader, () => loader.storage.run(work(snapshot))), head);
+  }
+
+  /** For a long read, which needs its objects to last: `read`, on the manifest that the journal names now. */
+  async readLatest(): Promise<ReadResult<Snapshot>> {
+    const head = await this.read();
+    if (head.kind === "refused" || head.reply.state.base.position === 0) return head;
+    // With the object store down, what is cached can still be read.
+    await this.#follower.checkpoints.refresh().catch(() => {});
+    return this.cached === head.reply && !this.#follower.isOnOldManifest ? head : this.read();
+  }
+
   submit<Reply>(work: Work<Rec, Reply>): Promise<WriteResult<Reply>> {
     return this.submitTask((overlay) => taskOf(() => work(overlay)));
   }
 
   /** The same, for work that may be long. */
-  submitTask<Reply>(work: Work<Rec, Task<Reply>>): Promise<WriteResult<Reply>> {
+  submitTask<Reply>(
+    work: Work<Rec, Task<Reply>>,
+    { likely, lane }: WriteOptions = {},
+  ): Promise<WriteResult<Reply>> {
     return new Promise((resolve) => {
-      const finish = this.#reporting<WriteResult<Reply>>(resolve);
-      if (this.#admit(finish)) this.#writes.push({ work, finish: finish as QueuedWrite<Rec>["finish"] });
+      const report = this.#reporting<WriteResult<Reply>>(resolve);
+      const finish = (result: WriteResult<unknown>): void => {
+        write.hold?.release();
+        report(result as WriteResult<Reply>);
+      };
+      const write: QueuedWrite<Rec> = {
+        number: this.#writeCount++,
+        work,
+        finish,
+        likely,
+        lane,
+        hold: undefined,
+      };
+      if (this.#admit(finish)) this.#writes.push(write);
     });
   }
 
@@ -128,15 +196,20 @@ export class Replica<Rec> {
   }
 
   /**
-   * Hands `use` a page of the records after `after`, up to a position from `read`, or undefined if they were
-   * trimmed. A page may be as large as the largest record, so only one of a log is in memory at a time.
+   * Hands `use` a page of the records after `after`, up to a position from `read`, or undefined if they are no
+   * longer retained. A page may be as large as the largest record, so only one of a log is in memory at a time.
    */
   history<Reply>(
     range: { after: number; through: number },
     use: (records: Positioned<Rec>[] | undefined) => Task<Reply>,
   ): Promise<ReadResult<Reply>> {
     const read = async (): Promise<ReadResult<Reply>> => {
-      const records = await readHistory(this.#environment, this.log, this.#machine, range);
+      const page = (): ReturnType<typeof readHistory<Rec>> =>
+        readHistory(this.#environment, this.loader.storage, this.#follower.checkpoints, this.#machine, range);
+      // The page may have been written again with later entries, and collected.
+      const records = await page().catch((error) =>
+        error instanceof ObjectGone ? page() : Promise.reject(error),
+      );
       return { kind: "settled", reply: await this.#environment.runtime.run(queueOf(this.log), use(records)) };
     };
     const result = this.#lastHistory.then(read).catch(refusalFor);
@@ -150,9 +223,50 @@ export class Replica<Rec> {
     if (!this.#running) this.#unloadIfAsked();
   }
 
-  /** Removes the records and checkpoints that hold deleted data, and answers whether they are gone. */
+  /** Removes the records and objects that hold deleted data, and answers whether they are gone. */
   erase(): Promise<boolean> {
     return this.#compactor.erase();
+  }
+
+  /** Flushes the log, leaves only its head in the journal, and collects what is due. Answers whether no entry is left. */
+  async rest(): Promise<boolean> {
+    return (await this.readLatest()).kind === "settled" && this.#compactor.rest();
+  }
+
+  /** Resolves once no merge is under way. */
+  merged(): Promise<void> {
+    return this.#compactor.merger.settled();
+  }
+
+  #rebased(): Promise<void> {
+    if (!this.#running) void this.#run();
+    return new Promise((resolve) => this.#rebasing.push(resolve));
+  }
+
+  /** Answers the refusal for `error`, unless it says that `snapshot`'s manifest has been replaced and collected. */
+  async #outliveCollection(error: unknown, { state }: Snapshot): Promise<Refusal | undefined> {
+    if (!(error instanceof ObjectGone)) return refusalFor(error);
+    const failure = await this.#follower.checkpoints.refresh().catch(refusalFor);
+    if (this.#follower.isOnOldManifest) await this.#rebased();
+    return failure ?? (this.cached.state.base === state.base ? refusalFor(error) : undefined);
+  }
+
+  /** A write that lacks a block, or room in the tail, waits for that while others go on. */
+  async #setAside(write: QueuedWrite<Rec>, error: unknown): Promise<void> {
+    if (!(error instanceof Missing || error instanceof TailTooLong)) return write.finish(refusalFor(error));
+    const resume = this.#writes.postpone(write);
+    const snapshot = this.cached;
+    try {
+      if (error instanceof TailTooLong) await this.#compactor.shortenTail();
+      else {
+        write.hold ??= new Hold(this.loader);
+        await write.hold.load(error.need, write.likely?.(snapshot.state));
+      }
+      resume();
+    } catch (failure) {
+      resume(await this.#outliveCollection(failure, snapshot));
+    }
+    if (!this.#running) void this.#run();
   }
 
   #reporting<Result extends WriteResult<unknown>>(
@@ -179,37 +293,43 @@ export class Replica<Rec> {
     this.#running = true;
     do {
       await this.#environment.runtime.nextTurn();
-      const round = { writes: this.#writes, readers: this.#readers, confirmed: false };
-      this.#writes = [];
+      const round = { writes: this.#writes.take(), readers: this.#readers, confirmed: false };
+      const rebasing = this.#rebasing.splice(0);
       this.#readers = [];
       const failure = this.#pausedRefusal() ?? (await this.#serve(round).catch(refusalFor));
       if (failure) this.#refuse(round, failure);
       else this.#stopped = undefined;
-      if (round.writes.length > 0) this.#writes = round.writes.concat(this.#writes);
-      if (!this.#mustUnload) this.#resized(this.cached.state.bytes());
+      this.#writes.putBack(round.writes);
+      if (!this.#mustUnload) this.#resized(this.cached.state.memoryBytes);
       this.#unloadIfAsked();
-    } while (this.#writes.length + this.#readers.length > 0);
+      for (const resolve of rebasing) resolve();
+    } while (this.#writes.hasWork || this.#readers.length + this.#rebasing.length > 0);
     this.#running = false;
   }
 
   /** Answers a refusal for the requests still in the round, none of which is in an append that may land. */
   async #serve(round: Round<Rec>): Promise<Refusal | undefined> {
     const { store, runtime, settings } = this.#environment;
-    const { appendBytesMax, logsBytesMax = Number.POSITIVE_INFINITY } = settings;
+    const { appendBytesMax, realmBytesMax } = settings;
+    const stateBytesMax = (this.log.kind === "realm" && realmBytesMax) || Number.POSITIVE_INFINITY;
+    if (this.#follower.isOnOldManifest && this.#follower.loaded) await this.#follower.rebase();
+    if (round.writes.length + round.readers.length === 0) return this.stopped;
     // A stale cache must not pass for a lost race when there is a single attempt, nor for a log that is too large.
-    const mustBeFresh = settings.appendAttemptsMax === 1 || isFull(this.cached.state.bytes(), logsBytesMax);
+    const mustBeFresh =
+      settings.appendAttemptsMax === 1 ||
+      this.cached.state.bytes() >= stateBytesMax ||
+      this.#compactor.backlog >= 1;
     if (round.writes.length === 0 || !this.#follower.loaded || mustBeFresh) await this.#confirm(round);
     for (let racesLost = 0; round.writes.length > 0; ) {
       const { head, snapshot } = this.#follower;
-      const deciding = PendingAppend.decide(this.#machine, snapshot, round.writes, {
-        appendBytesMax,
-        logsBytesMax,
-      });
+      const bounds = { appendBytesMax, stateBytesMax, backlog: this.#compactor.backlog };
+      const deciding = PendingAppend.decide(this.#machine, snapshot, round.writes, bounds, this.#queue);
       const pending = await runtime.run(queueOf(this.log), deciding);
 
       if (pending.records.length === 0) {
         if (racesLost > racesLostBeforeClaim)
           store.journal.releaseClaim(this.log, this.#writer).catch(() => {});
+        if (pending.decided.length === 0) continue;
         if (round.confirmed) return settle(pending);
         // A reply that appends nothing is a read, so it must be decided on a confirmed head.
         giveBack(round, pending.decided);
@@ -217,7 +337,7 @@ export class Replica<Rec> {
         continue;
       }
 
-      const toSeal = sealing(head, runtime.uniqueId(), pending.texts.splice(0));
+      const toSeal = sealing(head, runtime.uniqueId(), pending.takeTexts());
       const entry = await runtime.run(queueOf(this.log), toSeal);
       const options = this.#appendOptions(pending, racesLost >= racesLostBeforeClaim);
       const outcome = await commit(this.#environment, this.log, head, entry, options).catch(
@@ -228,7 +348,7 @@ export class Replica<Rec> {
           settle(pending);
           this.#follower.adopt(entry, pending.state, pending.records);
           this.#answerReaders(round);
-          if (outcome.fromReserve) this.#compactor.noteFull(snapshot);
+          if (outcome.fromReserve) this.#compactor.noteFull();
           this.#compactor.consider(true);
           return undefined;
         case "lost":

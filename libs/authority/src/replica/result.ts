@@ -1,6 +1,8 @@
 import { isShortage } from "#journal/failures";
 import { JournalUnavailable } from "#journal/journal";
+import { ObjectsUnavailable } from "#objects/object-store";
 import { conditions } from "#protocol/conditions";
+import { NoRoomToHold } from "#storage/hold";
 
 /** Why a log cannot be served at all. The last two hold only on this node. */
 export type StopReason =
@@ -13,9 +15,9 @@ export type RefusalReason =
   | "overloaded" // There is no room for more work.
   | "conflict" // Every allowed attempt lost its race.
   | "pinned" // A lease holds a snapshot that the work would reclaim.
-  | "unavailable" // The journal could not be reached.
+  | "unavailable" // The journal or the object store could not be reached, or an object could not be read.
   | "full" // The journal can be read, but has no room for the work's records.
-  | "tooLarge" // The log is as large as this node's memory lets it grow.
+  | "tooLarge" // The realm is as large as it may grow.
   | StopReason
   | "internal"; // The work itself threw.
 
@@ -73,6 +75,12 @@ export function refusalFor(error: unknown): Refusal {
   if (error instanceof JournalUnavailable) {
     const reason = isShortage(error) ? "full" : "unavailable";
     return refusal(reason, conditions[error.fault].problem, error);
+  }
+  if (error instanceof ObjectsUnavailable)
+    return refusal("unavailable", conditions[error.fault].problem, error);
+  if (error instanceof NoRoomToHold) {
+    const message = "this node has no memory left for the rows that the request must load";
+    return refusal("overloaded", message);
   }
   return refusal("internal", "the node failed while handling the request", error);
 }

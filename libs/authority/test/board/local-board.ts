@@ -1,11 +1,13 @@
 import { hash } from "node:crypto";
 import { decideMutation, decideResolve, fromTheFuture, mendBoard } from "#authority/board/decide";
 import { boardMachine } from "#authority/board/machine";
-import { countersOf, rowTexts, schemaOf } from "#authority/board/views";
+import { entities, rowsOf } from "#authority/board/tables";
+import { countersOf, describeEntity } from "#authority/board/views";
 import { boardLimits } from "#protocol/board/limits";
 import { mutationContent, mutationInputs } from "#protocol/board/mutations";
 import { finish } from "#protocol/task";
-import { State, table } from "#state/state";
+import { State } from "#state/state";
+import { table } from "#state/table";
 
 export const second = 1000;
 export const day = 86_400 * second;
@@ -69,12 +71,13 @@ export class LocalBoard {
   }
 
   emit(record) {
-    finish(boardMachine.apply(this.state, record, ++this.position));
+    this.state.at = ++this.position;
+    finish(boardMachine.apply(this.state, record, this.position));
     this.log.push(Buffer.from(finish(boardMachine.encode(record))));
   }
 
   rows(entity = "items") {
-    return Array.from(rowTexts(this.state, entity), (text) => JSON.parse(text));
+    return Array.from(this.state.entries(rowsOf(entity)), ([, text]) => JSON.parse(text));
   }
 
   ids(entity?: string) {
@@ -82,7 +85,7 @@ export class LocalBoard {
   }
 
   get entities() {
-    return schemaOf(this).entities;
+    return Array.from(this.state.entries(entities), ([, entity]) => describeEntity(this.state, entity));
   }
 
   get counters() {

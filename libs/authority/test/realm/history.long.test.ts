@@ -5,7 +5,8 @@ import { finish } from "#protocol/task";
 import { action } from "#protocol/transit/authorization";
 import { describeBlock } from "#protocol/transit/blocks";
 import { realmLimits } from "#protocol/transit/limits";
-import { type State, table } from "#state/state";
+import type { State } from "#state/state";
+import { table } from "#state/table";
 import { accepted, day, hex, keyOf, LocalRealm, minute, named, on } from "./local-realm.ts";
 
 const ping = { send: { to: named("a"), value: "" } };

@@ -11,7 +11,8 @@ import { memoryStore } from "#harness/memory-store";
 import { until } from "#harness/until";
 import { defaultsOf } from "#operator/settings";
 import { finish } from "#protocol/task";
-import { State, table } from "#state/state";
+import { State } from "#state/state";
+import { table } from "#state/table";
 import { day, type LocalRealm } from "./local-realm.ts";
 import { histories, play } from "./random-history.ts";
 

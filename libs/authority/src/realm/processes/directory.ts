@@ -1,5 +1,6 @@
 import type { Address } from "#protocol/transit/values";
-import type { State, Table } from "#state/state";
+import type { State } from "#state/state";
+import type { Table } from "#state/table";
 import { pad, slotOf } from "../keys.ts";
 import { scopes } from "../records.ts";
 import {

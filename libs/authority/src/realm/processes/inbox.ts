@@ -1,6 +1,6 @@
 import { realmLimits } from "#protocol/transit/limits";
-import type { Table } from "#state/state";
-import { first, pad } from "../keys.ts";
+import type { Table } from "#state/table";
+import { pad } from "../keys.ts";
 import { scopes } from "../records.ts";
 import {
   inputs,
@@ -65,7 +65,7 @@ export function consume(tx: RealmTransaction, process: Process, reply: Omit<Repl
     tx.state.size(replies) > realmLimits.repliesKept ||
     tx.state.bytes(replies) > realmLimits.replyBytesKept
   ) {
-    const [age, oldest] = first(tx.state.entries(replyAges)) as [string, string];
+    const [age, oldest] = tx.state.first(replyAges) as [string, string];
     tx.delete(replyAges, age);
     tx.delete(replies, oldest);
   }

@@ -74,13 +74,13 @@ function admit({ tx, caller, sequence, item }: Invocation, message: Arguments<"s
 
 /** When the oldest deduplication key may be forgotten. */
 export function oldestKeyDueAt(state: State): number | undefined {
-  const oldest = first(state.entries(deduplicationAges));
+  const oldest = state.first(deduplicationAges);
   return oldest && unpad(oldest[0]);
 }
 
 /** Forgets the key that is due, unless only a jump of the clocks has made it so. Then it is kept longer. */
 export function expireOldestKey(tx: RealmTransaction): void {
-  const [age, key] = first(tx.state.entries(deduplicationAges)) as [string, string];
+  const [age, key] = tx.state.first(deduplicationAges) as [string, string];
   if (unpad(age) <= tx.steady) {
     forgetOldestKey(tx);
     return;
@@ -90,7 +90,7 @@ export function expireOldestKey(tx: RealmTransaction): void {
 }
 
 function forgetOldestKey(tx: RealmTransaction): void {
-  const [age, key] = first(tx.state.entries(deduplicationAges)) as [string, string];
+  const [age, key] = tx.state.first(deduplicationAges) as [string, string];
   tx.delete(deduplicationAges, age);
   sendKeys.forget(tx, key);
 }

@@ -1,7 +1,8 @@
 import { action, type PrincipalInfo } from "#protocol/transit/authorization";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Page, Variant } from "#protocol/transit/values";
-import type { State, Table } from "#state/state";
+import type { State } from "#state/state";
+import type { Table } from "#state/table";
 import { findPrincipal, isRevoked, rightsOf } from "../access/credentials.ts";
 import { actionsOn, actionsOnResource, covers, type Rights, rightsOfRoles } from "../access/rights.ts";
 import { findOutcome, lastSequence } from "../access/sequences.ts";

@@ -1,5 +1,6 @@
 import type { Page } from "#protocol/transit/values";
-import type { State, Table } from "#state/state";
+import type { State } from "#state/state";
+import type { Table } from "#state/table";
 
 /** The items of one response, as JSON. The rest of the 256 KiB is for the envelope and the cursor. */
 export const pageBytesMax = 240 * 1024;

@@ -1,0 +1,65 @@
+import pLimit from "p-limit";
+import { boardMachine } from "#authority/board/machine";
+import type { Machine } from "#authority/machine";
+import { realmMachine } from "#authority/realm/machine";
+import { collectAfterMs } from "#authority/replica/environment";
+import { logsOf } from "#journal/every-log";
+import type { ListedLog, LogKind } from "#journal/journal";
+import { pointerOf } from "#storage/checkpoint";
+import { isSweepDue } from "#storage/collector";
+import { repeat, type Timers } from "./clock.ts";
+import type { NodeContext } from "./context.ts";
+
+const machines: Record<LogKind, Machine<unknown>> = { board: boardMachine, realm: realmMachine };
+/** Each may have to be loaded. */
+const logsAtOnce = 4;
+
+/**
+ * Looks through the journal for logs that have come to rest, takes their tails out of it, and collects their replaced
+ * objects. Every node does, so that it does not matter which wrote a log, or whether that one still runs. Whoever comes
+ * first leaves nothing for the others.
+ */
+export function restIdleLogs(node: NodeContext, timers: Timers): void {
+  const { store, settings, replicas, clock, draining } = node;
+  const { surface, idleMs } = settings;
+  const kinds: LogKind[] =
+    surface === "both" ? ["board", "realm"] : [surface === "boards" ? "board" : "realm"];
+  const waitMs = collectAfterMs(node);
+  const inTurn = pLimit(logsAtOnce);
+  /** For each log that has something left to do: its position, and since when it has been seen there. */
+  let seen = new Map<string, { position: number; since: number }>();
+
+  async function scan(): Promise<void> {
+    const before = seen;
+    const now = new Map<string, { position: number; since: number }>();
+    const resting: Promise<unknown>[] = [];
+    for (const kind of kinds) {
+      for await (const listed of logsOf(store.journal, kind)) {
+        if (draining.aborted) return;
+        if (!hasWorkLeft(listed)) continue;
+        const { name, position } = listed;
+        const earlier = before.get(`${kind} ${name}`);
+        const since = earlier?.position === position ? earlier.since : timers.elapsed();
+        now.set(`${kind} ${name}`, { position, since });
+        if (timers.elapsed() - since < idleMs || !isDue(listed)) continue;
+        resting.push(inTurn(() => draining.aborted || replicas.get({ kind, name }, machines[kind]).rest()));
+      }
+    }
+    seen = now;
+    await Promise.all(resting);
+  }
+
+  function isDue({ position, trimmedThrough, checkpoint }: ListedLog): boolean {
+    const pointer = pointerOf(checkpoint);
+    return trimmedThrough < position || !pointer || isSweepDue(pointer, clock.now(), waitMs);
+  }
+
+  // The health check already tells of a journal that is down.
+  const stop = repeat(timers, idleMs / 2, () => scan().catch(() => {}));
+  draining.addEventListener("abort", stop);
+}
+
+function hasWorkLeft({ position, trimmedThrough, checkpoint }: ListedLog): boolean {
+  const pointer = pointerOf(checkpoint);
+  return position > 0 && (trimmedThrough < position || !pointer || pointer.mark !== undefined);
+}

@@ -1,0 +1,64 @@
+import type { Head } from "#journal/entry";
+import { taskOf } from "#protocol/task";
+import { type Manifest, planFlush, tidied } from "#state/manifest";
+import type { State } from "#state/state";
+import { Archiver, type Retention } from "#storage/archive";
+import type { HistoryPage, Root, Summary } from "#storage/checkpoint";
+import { withLoads } from "#storage/hold";
+import type { Loader } from "#storage/loader";
+import type { Upload } from "#storage/log-objects";
+import { writeChanges } from "#storage/run-writer";
+import type { Machine } from "../machine.ts";
+import { pageBytes } from "./environment.ts";
+import { checkEntry } from "./replay.ts";
+
+/** What a flush has stored, to be committed on any manifest of the position that its state lay on. */
+export interface Flushed {
+  summary: Summary;
+  manifestOn(earlier: Manifest): Manifest;
+}
+
+/** Stores the changes of `state`, which is that of `position`. */
+export async function storeChanges(
+  upload: Upload,
+  loader: Loader,
+  machine: Machine<unknown>,
+  { state, position }: { state: State; position: number },
+): Promise<Flushed> {
+  const { run, resources } = upload.storage;
+  const summary = await withLoads(loader, () => machine.summarize?.(state) ?? {});
+  const residence = { always: machine.resident, tableBytesMax: resources.residentTableBytesMax };
+  const plan = await run(taskOf(() => planFlush(state, residence)));
+  const written = await writeChanges(upload, plan, position);
+  const manifestOn = ({ runs }: Manifest): Manifest => {
+    const older = runs.map(({ id, segments }) => ({
+      id,
+      segments: segments.filter(({ table }) => plan.kept.has(table)),
+    }));
+    return tidied({ position, tables: plan.tables, runs: [written, ...older] });
+  };
+  return { summary, manifestOn };
+}
+
+/** Archives the entries from `root` to `head` that are to be retained. Undefined if another node has trimmed them. */
+export async function storeHistory(
+  upload: Upload,
+  root: Root,
+  { head, trimmedThrough }: { head: Head; trimmedThrough: number },
+  retention: Retention,
+): Promise<HistoryPage[] | undefined> {
+  const { store, log, run } = upload.storage;
+  const range = { from: Math.max(root.manifest.position, trimmedThrough), through: head.position };
+  const archiver = new Archiver(upload, root.history, range, retention);
+  for (let previous: Head | undefined; archiver.after < head.position; ) {
+    const { entries } = await store.journal.read(log, archiver.after, pageBytes);
+    if (entries.length === 0) return undefined;
+    for (const entry of entries.filter(({ first }) => first <= head.position)) {
+      await run(checkEntry(previous, entry));
+      previous = entry.head;
+      await archiver.add(entry);
+    }
+    if (archiver.after < head.position && previous !== entries.at(-1)?.head) return undefined;
+  }
+  return archiver.finish();
+}

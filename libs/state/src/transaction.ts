@@ -1,0 +1,103 @@
+import type { Task } from "#protocol/task";
+import type { Draft, State } from "./state.ts";
+import { type Key, type Table, table } from "./table.ts";
+
+/** A table, a key, and the row to store there. With no row, the key is deleted. */
+export type Write = [table: string, key: Key, row?: unknown];
+
+/** How many writes are handled between two yields. */
+export const writesPerStep = 64;
+
+const unwritten = Symbol();
+
+/** One decision in the making. It sees its own writes, and leaves the state that it began on as it is. */
+export class Transaction {
+  readonly #base: State;
+  /** By table and key. A deleted row is undefined. */
+  readonly #written = new Map<string, Map<Key, unknown>>();
+  /** Each write in order, with what the transaction had written there before. */
+  readonly #undo: Write[] = [];
+  #draft: Draft | undefined;
+
+  /** `base` must not be written while the transaction is in use. */
+  constructor(base: State) {
+    this.#base = base;
+  }
+
+  /** For scans and counts. It is made on first use, since a decision that only reads by key needs no copy. */
+  get state(): State {
+    if (!this.#draft) {
+      this.#draft = this.#base.fork();
+      for (const [name, key] of this.#undo) this.#updateDraft(name, key);
+    }
+    return this.#draft;
+  }
+
+  /** How many writes have been made, for work that must stop at a bound. */
+  get writeCount(): number {
+    return this.#undo.length;
+  }
+
+  get<K extends Key, V>(from: Table<K, V>, key: K): V | undefined {
+    const rows = this.#written.get(from.name);
+    return rows?.has(key) ? (rows.get(key) as V | undefined) : this.#base.get(from, key);
+  }
+
+  hasWritten<K extends Key>({ name }: Table<K, unknown>, key: K): boolean {
+    return this.#written.get(name)?.has(key) ?? false;
+  }
+
+  set<K extends Key, V>(into: Table<K, V>, key: K, row: V | undefined): void {
+    const { name } = into;
+    const rows = this.#written.get(name) ?? new Map();
+    this.#undo.push([name, key, rows.has(key) ? rows.get(key) : unwritten]);
+    this.#written.set(name, rows.set(key, row));
+    if (row === undefined) this.#draft?.delete(into, key);
+    else this.#draft?.set(into, key, row);
+  }
+
+  delete<K extends Key, V>(from: Table<K, V>, key: K): void {
+    if (this.get(from, key) !== undefined) this.set(from, key, undefined);
+  }
+
+  /** Returns a function that undoes all that is written after this call. */
+  savepoint(): () => void {
+    const { writeCount } = this;
+    return () => {
+      for (const [name, key, earlier] of this.#undo.splice(writeCount).reverse()) {
+        if (earlier === unwritten) this.#written.get(name)?.delete(key);
+        else this.#written.get(name)?.set(key, earlier);
+        this.#updateDraft(name, key);
+      }
+    };
+  }
+
+  /** Each changed key once, however often it was written. */
+  *netWrites(): Task<Write[]> {
+    const writes: Write[] = [];
+    for (const [index, [name, key, earlier]] of this.#undo.entries()) {
+      if (index % writesPerStep === writesPerStep - 1) yield;
+      if (earlier !== unwritten) continue;
+      const row = this.#written.get(name)?.get(key);
+      if (row === this.#base.get(table(name), key)) continue;
+      writes.push(row === undefined ? [name, key] : [name, key, row]);
+    }
+    return writes;
+  }
+
+  #updateDraft(name: string, key: Key): void {
+    if (this.#draft) applyWrite(this.#draft, [name, key, this.get(table(name), key)]);
+  }
+}
+
+function applyWrite(state: Draft, [name, key, row]: Write): void {
+  if (row === undefined) state.delete(table(name), key);
+  else state.set(table(name), key, row);
+}
+
+export function* applyWrites(state: Draft, writes: readonly Write[]): Task {
+  for (const [index, write] of writes.entries()) {
+    if (index % writesPerStep === writesPerStep - 1) yield;
+    applyWrite(state, write);
+  }
+}

@@ -1,0 +1,105 @@
+// Deletes the objects that a log no longer needs, in two steps. A commit first marks: it raises the floor, so that
+// no older upload can be committed any more, and notes its own root. Whatever is below that floor and not in that
+// root can never be needed again. It is swept after a wait, which is for readers of older roots, and for a Redis
+// failover that would undo the mark.
+import type { LogId } from "#journal/journal";
+import { objectsOf, type Pointer, readRoot } from "./checkpoint.ts";
+import type { Committer } from "./committer.ts";
+import { epochOf, type LogStorage, ObjectGone } from "./log-objects.ts";
+
+/** Leases on objects are kept apart from a realm's own. No log has such a name. */
+function readersOf({ kind, name }: LogId): LogId {
+  return { kind, name: `${name}.readers` };
+}
+
+/** A mark from the future was made before the clock was set back. */
+export function isSweepDue({ mark }: Pointer, now: number, waitMs: number): boolean {
+  return mark !== undefined && Math.abs(now - mark.at) >= waitMs;
+}
+
+/** Sweeps if that is due, and marks again unless all is now clean. */
+export async function collect(committer: Committer, waitMs: number): Promise<void> {
+  const { storage, knowledge } = committer;
+  const { pointer } = knowledge.latest;
+  const mark = pointer?.mark;
+  if (!mark || !isSweepDue(pointer, await storage.store.time(), waitMs)) return;
+  const oldestRead = await storage.store.leases.oldestPosition(readersOf(storage.log));
+  if (oldestRead !== undefined && oldestRead <= mark.position) return;
+
+  const isClean = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
+  await committer.repoint(async (next, head) => {
+    if (next.mark?.at !== mark.at) return undefined;
+    return isClean && next.root[0] === mark.root[0]
+      ? { ...next, mark: undefined }
+      : committer.marked(next, head);
+  });
+}
+
+/**
+ * Deletes at once all that the log's root does not name, whoever is reading or uploading it. The mark stays, so that
+ * an upload which lands late is found. Answers false if the log has been committed to all the while.
+ */
+export async function collectNow(committer: Committer): Promise<boolean> {
+  const { store, log } = committer.storage;
+  const names = await store.objects.list(log);
+  // After a failover, there may be objects of epochs that the journal has yet to reach.
+  const above = names.reduce((epoch, name) => Math.max(epoch, epochOf(name) + 1 || 0), 0);
+  let marked: Pointer | undefined;
+  const isMarked = await committer.repoint(async (next, head) => {
+    const epoch = Math.max(next.epoch, above);
+    marked = await committer.marked({ ...next, epoch, floor: epoch }, head);
+    return marked;
+  });
+  if (isMarked) await sweep(committer, marked as Pointer, names);
+  return isMarked;
+}
+
+/** Answers whether nothing is left but what the marked root names. */
+async function sweep({ storage, knowledge }: Committer, pointer: Pointer, names: string[]): Promise<boolean> {
+  const { root: address, position } = pointer.mark as NonNullable<Pointer["mark"]>;
+  const { latest } = knowledge;
+  const isLatest = latest.pointer?.root[0] === address[0];
+  const root = isLatest
+    ? latest.root
+    : await readRoot(storage, address, position).catch((error) => {
+        // Another node has swept a later mark.
+        if (error instanceof ObjectGone) return undefined;
+        throw error;
+      });
+  if (!root) return false;
+  const live = objectsOf(root).add(address[0]);
+  const unnamed = names.filter((name) => !live.has(name) && !Number.isNaN(epochOf(name)));
+  const garbage = unnamed.filter((name) => epochOf(name) < pointer.floor);
+  if (garbage.length > 0) await storage.store.objects.delete(storage.log, garbage);
+  return garbage.length === unnamed.length;
+}
+
+/** Well within the shortest wait before a sweep. */
+const unleasedMsMax = 1000;
+const leaseMs = 60_000;
+const leaseTerms = { idleMs: leaseMs, lifeMsMax: leaseMs, perOwnerMax: 1 };
+
+/** Keeps a root's objects from being swept while a long read goes on. Only an erasure overrides it. */
+export class ReadLease {
+  #renewAt: number;
+
+  /** `position` is that of the root's manifest. `now` is a clock that never jumps. */
+  constructor(
+    private readonly storage: LogStorage,
+    private readonly position: number,
+    private readonly now: () => number,
+  ) {
+    this.#renewAt = now() + unleasedMsMax;
+  }
+
+  /** Call it often. A read that cannot get a lease goes on, and fails only if it then finds an object gone. */
+  async keep(): Promise<void> {
+    if (this.position === 0 || this.now() < this.#renewAt) return;
+    this.#renewAt = this.now() + leaseMs / 4;
+    const { store, log, uniqueId } = this.storage;
+    const held = { position: this.position, subject: "" };
+    await store.leases.open(readersOf(log), { owner: uniqueId(), id: "read" }, held, leaseTerms).catch(() => {
+      this.#renewAt = this.now() + unleasedMsMax;
+    });
+  }
+}

@@ -1,0 +1,46 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import { BlockCache } from "#state/block-cache";
+import { blockBytes } from "#state/segment-writer";
+import { StorageThread } from "./thread.ts";
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+export interface ResourceSettings {
+  blockCacheBytesMax?: number | undefined;
+  /** For what has been loaded for requests that are still in progress. */
+  heldBytesMax?: number | undefined;
+  /** The built `storage-thread.js`. */
+  storageProgram?: string | undefined;
+}
+
+/** What all the logs of one process share. Each limit serves its callers in the order in which they came. */
+export class Resources {
+  readonly cache: BlockCache;
+  readonly thread: StorageThread;
+  readonly heldBytesMax: number;
+  heldBytes = 0;
+  reads = 0;
+  /** A very small cache gets smaller blocks, and has no table kept outside it. */
+  readonly blockBytes: number;
+  readonly residentTableBytesMax: number;
+
+  /** Each holds some MiB, and mostly waits for the object store. */
+  readonly flushes: LimitFunction = pLimit(8);
+  /** A merge waits its turn for each step, so that a long one holds up no other. One step loads while another runs. */
+  readonly mergeSteps: LimitFunction = pLimit(2);
+  /** Loads of blocks with very large rows. */
+  readonly largeLoads: LimitFunction = pLimit(4);
+
+  constructor({
+    blockCacheBytesMax = 64 * MiB,
+    heldBytesMax = 1024 * MiB,
+    storageProgram,
+  }: ResourceSettings) {
+    this.cache = new BlockCache(blockCacheBytesMax);
+    this.thread = new StorageThread(storageProgram);
+    this.heldBytesMax = heldBytesMax;
+    this.blockBytes = Math.min(blockBytes, blockCacheBytesMax / 8);
+    this.residentTableBytesMax = Math.min(16 * KiB, blockCacheBytesMax / KiB);
+  }
+}

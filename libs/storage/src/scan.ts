@@ -1,0 +1,96 @@
+// Reads of more rows than may be held at once. They go on where they missed, and let go of what they have passed.
+import type { Task } from "#protocol/task";
+import type { State } from "#state/state";
+import { Missing, type Need } from "#state/stored-table";
+import { type Key, type Table, weigh } from "#state/table";
+import { Hold, type Likely } from "./hold.ts";
+import type { Loader } from "./loader.ts";
+
+/** A batch ends with the row that takes it past this. */
+const batchBytes = 256 * 1024;
+const rowsPerStep = 256;
+const prefetchedKeysMax = 2048;
+
+function* fill<Row>(batch: Row[], rows: Iterable<Row>): Task<"full" | "done" | Missing> {
+  let bytes = 0;
+  try {
+    for (const row of rows) {
+      bytes += weigh(row);
+      if (batch.push(row) % rowsPerStep === 0) yield;
+      if (bytes >= batchBytes) return "full";
+    }
+    return "done";
+  } catch (error) {
+    if (error instanceof Missing) return error;
+    throw error;
+  }
+}
+
+/** `rest` gives the rows after those that it has given so far. */
+async function* inBatches<Row>(
+  loader: Loader,
+  rest: () => Iterable<Row>,
+  likely?: Likely,
+): AsyncGenerator<Row[]> {
+  let hold = new Hold(loader);
+  try {
+    for (;;) {
+      const batch: Row[] = [];
+      const end = await loader.storage.run(fill(batch, rest()));
+      if (batch.length > 0) yield batch;
+      if (end === "done") return;
+      if (end === "full") continue;
+      const earlier = hold;
+      hold = new Hold(loader, earlier);
+      // A scan takes over what it had read ahead in its other runs.
+      if (end.need.kind === "row") earlier.release();
+      await hold.load(end.need, likely?.()).finally(() => earlier.release());
+    }
+  } finally {
+    hold.release();
+  }
+}
+
+/** All of a table in key order, whatever its size. */
+export function scanTable<K extends Key, V>(
+  loader: Loader,
+  state: State,
+  table: Table<K, V>,
+): AsyncGenerator<[K, V][]> {
+  let from: K | undefined;
+  let given: K | undefined;
+  return inBatches(loader, function* () {
+    try {
+      for (const row of state.entries(table, from)) {
+        if (row[0] === given) continue;
+        from = given = row[0];
+        yield row;
+      }
+    } catch (error) {
+      // It may have passed tombstones since its last row.
+      if (error instanceof Missing) from = error.need.key as K | undefined;
+      throw error;
+    }
+  });
+}
+
+/** Each key with its value, if it has one, in the order given. */
+export function lookUpAll<K extends Key, V>(
+  loader: Loader,
+  state: State,
+  table: Table<K, V>,
+  keys: readonly K[],
+): AsyncGenerator<[K, V | undefined][]> {
+  let next = 0;
+  function* rest(): Iterable<[K, V | undefined]> {
+    while (next < keys.length) {
+      const key = keys[next] as K;
+      const value = state.get(table, key);
+      next++;
+      yield [key, value];
+    }
+  }
+  const likely = (): (Need | undefined)[] =>
+    keys.slice(next + 1, next + prefetchedKeysMax).map((key) => state.needForRow(table, key));
+  return inBatches(loader, rest, likely);
+}

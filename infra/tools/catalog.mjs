@@ -15,6 +15,10 @@ export const catalog = {
     from: { go: "github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0", brew: "toxiproxy" },
     remedy: "install Toxiproxy 2.11, or Go 1.22 or later to build it",
   },
+  weed: {
+    from: { conda: "seaweedfs", brew: "seaweedfs" },
+    remedy: "install SeaweedFS 4 or later",
+  },
   "lakefront-porcupine": {
     version: { args: ["--version"], least: [1, 0] },
     from: { goFolder: "test/chaos/history/porcupine" },

@@ -58,6 +58,10 @@ export class Member extends Endpoint {
 export interface ClusterOptions {
   /** A journal's URL. The default is a new embedded one. It is initialised here. */
   journal?: string;
+  /** A new folder, a URL, or a server or proxy of s3.ts. By default the objects lie in the journal. */
+  objects?: "folder" | `${"file" | "s3"}:${string}` | { url: string; env: NodeJS.ProcessEnv };
+  /** Variables of one node alone, so that each can have its own proxy before the object store. */
+  envFor?: (id: string) => NodeJS.ProcessEnv;
   /** For `init` and for every node. */
   journalFlags?: string[];
   /** How many nodes, named n1, n2 and so on, or their ids. The default is 3. */
@@ -88,10 +92,18 @@ export class Cluster {
   readonly folder = scratchFolder();
   readonly secretFile = join(this.folder, "secret");
   readonly journal: string;
+  /** What `init` is given. */
+  readonly objects: string | undefined;
+  /** For a command that uses the journal: it has the object store's keys. */
+  readonly env: NodeJS.ProcessEnv;
   private readonly secret = randomBytes(32).toString("hex");
 
   constructor(private readonly options: ClusterOptions) {
     this.journal = options.journal ?? `file:${join(this.folder, "journal")}`;
+    const { objects } = options;
+    const place = objects === "folder" ? `file:${join(this.folder, "objects")}` : objects;
+    this.objects = typeof place === "object" ? place.url : place;
+    this.env = { ...process.env, ...(typeof place === "object" && place.env) };
     writeFileSync(this.secretFile, this.secret);
   }
 
@@ -147,7 +159,9 @@ export class Cluster {
   }
 
   private async member(id: string, args: string[]) {
-    const member = new Member(id, await reservePort(), args, this.options.env);
+    const { objects, envFor } = this.options;
+    const env = { ...(typeof objects === "object" && objects.env), ...this.options.env, ...envFor?.(id) };
+    const member = new Member(id, await reservePort(), args, env);
     if (this.options.auth) member.token = await this.token();
     await member.start();
     return member;
@@ -158,7 +172,9 @@ export class Cluster {
 export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
   const { nodes = 3, journalFlags = [] } = options;
   const cluster = new Cluster(options);
-  const init = await runLakefront(["init", "--journal", cluster.journal, ...journalFlags]);
+  const { journal, objects, env } = cluster;
+  const objectsFlags = objects === undefined ? [] : ["--objects", objects];
+  const init = await runLakefront(["init", "--journal", journal, ...objectsFlags, ...journalFlags], { env });
   if (init.code !== 0) throw new Error(`lakefront init failed: ${init.stderr}`);
   const ids = typeof nodes === "number" ? Array.from({ length: nodes }, (_, n) => `n${n + 1}`) : nodes;
   await Promise.all(ids.map((id) => cluster.addNode(id)));

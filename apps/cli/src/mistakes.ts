@@ -37,7 +37,8 @@ export function mistakeIn(error: unknown): string | undefined {
 
 function causeOf(error: Error): string | undefined {
   // By name, because importing the class would make every command load the journal.
-  if (error instanceof OperatorError || error.name === "JournalUnavailable") return error.message;
+  if (error instanceof OperatorError || /^(Journal|Objects)Unavailable$/.test(error.name))
+    return error.message;
   const { code, syscall, address, port }: SystemError = error;
   if (code === "EADDRINUSE" && port !== undefined) {
     return `port ${port} is already in use on ${address}; stop what uses it or choose another with --port`;

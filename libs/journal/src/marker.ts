@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { OperatorError } from "#operator/messages";
+import { Declined } from "./failures.ts";
 
-export const storageFormat = 1;
+export const storageFormat = 2;
 
 const markerSchema = z.object({
-  format: z.literal(storageFormat),
+  format: z.literal([1, storageFormat]),
   id: z.string(),
   status: z.enum(["creating", "open", "restoring", "sealed"]),
   restored: z.object({ at: z.number(), position: z.number() }).optional(),
@@ -13,6 +14,10 @@ const markerSchema = z.object({
   origin: z.string().optional(),
   /** The id of the move that sealed the store. */
   move: z.string().optional(),
+  /** The URL of the prefix that holds the objects. No other journal that serves has it. */
+  objects: z.string().optional(),
+  /** Some objects may still lie in the journal's own store, from which `upgrade` is moving them. */
+  movingObjects: z.literal(true).optional(),
 });
 
 /**
@@ -46,8 +51,10 @@ export function newMarker(status: Marker["status"]): Marker {
   return { format: storageFormat, id: randomUUID(), status };
 }
 
-export function markerText({ format, id, status, restored, origin, move }: Marker): string {
-  return JSON.stringify({ format, id, status, restored, origin, move });
+/** The order of the fields is fixed, since stored texts of every format are compared with this. */
+export function markerText(marker: Marker): string {
+  const { format, id, status, restored, origin, move, objects, movingObjects } = marker;
+  return JSON.stringify({ format, id, status, restored, origin, move, objects, movingObjects });
 }
 
 export function parseMarker(text: string): Marker {
@@ -55,13 +62,31 @@ export function parseMarker(text: string): Marker {
     return markerSchema.parse(JSON.parse(text));
   } catch {
     throw new OperatorError(
-      `its format is not ${storageFormat}, the one that this version of Lakefront reads`,
+      `its format is not 1 or ${storageFormat}, the ones that this version of Lakefront reads`,
     );
   }
 }
 
-export function installationOf({ id, restored }: Marker): Installation {
-  return restored ? { id, restored } : { id };
+export function installationOf({ id, objects, restored }: Marker): Installation {
+  return { id, ...(objects && { objects }), ...(restored && { restored }) };
+}
+
+export function needsUpgrade({ format }: Marker): string | undefined {
+  return format < storageFormat ? `its format is ${format}: run \`lakefront upgrade\`` : undefined;
+}
+
+/** `upgrade` only ever takes a marker to a later stage. */
+function stageOf({ format, objects, movingObjects }: Marker): number {
+  if (format < storageFormat) return 0;
+  if (objects === undefined) return 1;
+  return movingObjects ? 2 : 3;
+}
+
+/** Whether `upgrade` can have made `later` of `earlier`. It changes no log's history, so a node may go on. */
+export function isUpgradeOf(earlier: Marker, later: Marker): boolean {
+  const { format, movingObjects } = later;
+  const upgraded = { ...earlier, format, objects: earlier.objects ?? later.objects, movingObjects };
+  return stageOf(later) > stageOf(earlier) && markerText(upgraded) === markerText(later);
 }
 
 /** Returns the marker if nodes may serve from its store. */
@@ -81,12 +106,21 @@ export function beforeSealing(marker: Marker | undefined): Marker | undefined {
   return marker?.move === undefined ? marker : { ...marker, status: "open", move: undefined };
 }
 
-/** Why a journal must stop, now that it finds `text` in place of the marker that it was opened with. */
-export function explainChangedMarker(opened: Marker, text: string | undefined): string {
+/** `upgrade` has changed the marker. The call can be made again on a store that is opened with the new one. */
+export class Upgraded extends Declined {}
+
+/** Why a call is declined that finds `text` in place of the marker that its store was opened with. */
+export function changedMarker(opened: Marker, text: string | undefined, where = ""): Declined {
+  const fault = "journal_replaced";
   try {
-    requireServing(text ? parseMarker(text) : undefined, opened.id);
-    return "the store's marker has changed since it was opened";
+    const found = requireServing(text ? parseMarker(text) : undefined, opened.id);
+    const message = `the store's marker has changed since it was opened${where}`;
+    if (isUpgradeOf(opened, found)) return new Upgraded(message, { fault });
+    const waiting = needsUpgrade(found);
+    if (waiting) return new Declined(`${waiting}${where}`, { fault: "journal_needs_upgrade" });
+    return new Declined(message, { fault });
   } catch (error) {
-    return `the store is not the one that was opened: ${(error as Error).message}`;
+    const message = `the store is not the one that was opened: ${(error as Error).message}${where}`;
+    return new Declined(message, { fault });
   }
 }

@@ -1,17 +1,21 @@
+import { isPrefixIn, parseObjectsAddress } from "#objects/address";
+import { createPrefix, ObjectsUnusable } from "#objects/open";
 import { OperatorError } from "#operator/messages";
 import { type JournalAddress, parseAddress } from "./address.ts";
+import { followUpgrades } from "./following.ts";
 import {
   beforeSealing,
   type Installation,
   installationOf,
   type Marker,
+  needsUpgrade,
   newMarker,
   requireServing,
 } from "./marker.ts";
 import type { JournalSettings } from "./settings.ts";
 import type { Backend, Store } from "./store.ts";
 
-export { type JournalSettings, journalSettings } from "./settings.ts";
+export { type JournalSettings, journalSettings, objectsSetting } from "./settings.ts";
 
 /** The URL without its credentials. */
 export function describeJournal(url: string): string {
@@ -44,31 +48,54 @@ async function withBackend<T>(settings: JournalSettings, use: (backend: Backend)
     return await use(backend);
   } catch (error) {
     await backend?.close();
+    if (error instanceof ObjectsUnusable) throw error;
     throw new OperatorError(`cannot use the journal at ${address.shown}: ${(error as Error).message}`, {
       cause: error,
     });
   }
 }
 
+/** Throws if `--objects` names another place than the one that the marker has. */
+export function requireSameObjects(marker: Marker, url: string | undefined): void {
+  if (url === undefined || marker.objects === undefined || isPrefixIn(url, marker.objects)) return;
+  throw new OperatorError(`its objects lie in ${marker.objects}, and cannot be moved to ${url}`);
+}
+
 /** Creates an installation in an empty store. One that is already there is left as it is. */
-export function initJournal(
-  settings: JournalSettings,
+export async function initJournal(
+  settings: JournalSettings & { objects?: string },
 ): Promise<{ installation: Installation; created: boolean }> {
+  const url = settings.objects === undefined ? undefined : parseObjectsAddress(settings.objects).url;
   return withBackend(settings, async (backend) => {
     const found = await backend.readMarker();
     // An operator who names an installation expects its data, which a new one would not have.
     const isUnmarked = !found || (found.status === "creating" && found.origin === undefined);
     const created = settings.installation === undefined && isUnmarked;
-    if (created) await backend.install({ ...(found ?? newMarker("creating")), status: "open" });
+    if (created) {
+      const proposed = found ?? { ...newMarker("creating"), objects: url && (await createPrefix(url)) };
+      await backend.install({ ...proposed, status: "open" });
+    }
     const marker = requireServing(await backend.readMarker(), settings.installation);
+    requireSameObjects(marker, url);
     await backend.close();
     return { installation: installationOf(marker), created };
   });
 }
 
+/** For a command. Its calls are declined once the marker changes in any way. */
 export function openStore(settings: JournalSettings): Promise<Store> {
+  return withBackend(settings, async (backend) => {
+    const marker = requireServing(await backend.readMarker(), settings.installation);
+    const problem = needsUpgrade(marker);
+    if (problem) throw new OperatorError(problem);
+    return backend.open(marker);
+  });
+}
+
+/** For a node, which waits for `upgrade` if the format is an older one, and goes on when the objects move. */
+export function openStoreToServe(settings: JournalSettings): Promise<Store> {
   return withBackend(settings, async (backend) =>
-    backend.open(requireServing(await backend.readMarker(), settings.installation)),
+    followUpgrades(backend, requireServing(await backend.readMarker(), settings.installation)),
   );
 }
 
@@ -84,7 +111,7 @@ export function openBackend(
   });
 }
 
-/** Opens a store that is serving, or one that a move has sealed, whose data is still whole. */
+/** Opens a store of any format that is serving, or one that a move has sealed, whose data is still whole. */
 export function openStoreToRead(settings: JournalSettings): Promise<Store> {
   return withBackend(settings, async (backend) => {
     const marker = await backend.readMarker();

@@ -20,6 +20,11 @@ export const journalSettings = {
   }),
 };
 
+/** For the commands that choose the place. All others learn it from the marker. */
+export const objectsSetting = setting.optionalText(
+  "Keep the data in file:DIR or s3://BUCKET/PREFIX, and not in the journal's own store",
+);
+
 export type JournalSettings = SettingsOf<typeof journalSettings> & {
   /** The built `journal-writer.js`. With it, a child process makes the writes to a folder. */
   writerProgram?: string;

@@ -22,6 +22,8 @@ export interface Store {
   readonly journal: Journal;
   /** The journal's own, unless the installation has a bucket or a folder for them. */
   readonly objects: ObjectStore;
+  /** The journal's own in any case, for `upgrade` to empty. */
+  readonly ownObjects: ObjectStore;
   readonly blobs: Blobs;
   readonly leases: Leases;
 
@@ -52,8 +54,13 @@ export interface Store {
 
 /** What a journal's URL names: a place that may hold an installation. Connecting to one changes nothing in it. */
 export interface Backend {
-  /** Undefined if it is empty. Throws if the format is unknown or a part of the store has been lost. */
+  /**
+   * Undefined if it is empty, and the older one if `upgrade` is part of the way through a change. Throws if the
+   * format is unknown or a part of the store has been lost.
+   */
   readMarker(): Promise<Marker | undefined>;
+  /** Finishes any change of the marker that `upgrade` has begun. */
+  finishUpgradeStep(): Promise<void>;
   /** Marks an empty backend, or finishes marking it. Of several callers at once, one's marker wins. */
   install(marker: Marker): Promise<void>;
   /**

@@ -4,7 +4,7 @@ import { expect, onTestFinished } from "vitest";
 import { scratchFolder } from "#harness/program";
 import { defaultsOf } from "#operator/settings";
 import { type Entry, emptyHead, sealEntry } from "../src/entry.ts";
-import { type AppendOptions, chunkName, type LogId } from "../src/journal.ts";
+import type { AppendOptions, LogId } from "../src/journal.ts";
 import type { LeaseTerms } from "../src/leases.ts";
 import { initJournal, type JournalSettings, journalSettings, openStore } from "../src/open.ts";
 import type { Store } from "../src/store.ts";
@@ -33,17 +33,6 @@ export async function newFolder() {
   const url = `file:${scratchFolder()}`;
   await initJournal(settingsFor(url));
   return url;
-}
-
-const nameOf = ({ id, position }, index: number) =>
-  chunkName({ id, head: { ...emptyHead, position } }, index);
-
-export function putChunk(store: Store, log: LogId, checkpoint, index: number, bytes: Buffer) {
-  return store.objects.put(log, nameOf(checkpoint, index), bytes);
-}
-
-export async function getChunk(store: Store, log: LogId, checkpoint, index: number) {
-  return (await store.objects.get(log, [nameOf(checkpoint, index)]))[0];
 }
 
 /** A new log, and a writer that remembers what was accepted. */
@@ -87,12 +76,10 @@ export class Writer {
   }
 
   async checkpoint(id: string, head = this.head) {
-    expect(await putChunk(this.store, this.log, { id, position: head.position }, 0, Buffer.from(id))).toBe(
+    const current = (await this.read(0, 0)).checkpoint;
+    expect(await this.store.journal.commitCheckpoint(this.log, { id, head, manifest: "" }, current?.id)).toBe(
       true,
     );
-    expect(
-      await this.store.journal.commitCheckpoint(this.log, { id, head, chunkCount: 1, manifest: "" }),
-    ).toBe(true);
   }
 }
 

@@ -55,6 +55,10 @@ export const conditions = {
     remedy:
       "after a restore or a move, restart the node on the store that serves now; after a wipe, restore a backup",
   },
+  journal_needs_upgrade: {
+    problem: "the journal has an older format",
+    remedy: "run `lakefront upgrade`, once nodes of this release are running; they then serve by themselves",
+  },
   journal_unavailable: {
     problem: "the journal is unavailable",
     remedy: "check that it runs, can be reached and is below maxclients; Redis exits when its disk is full",
@@ -62,6 +66,14 @@ export const conditions = {
   objects_unavailable: {
     problem: "the object store is unavailable",
     remedy: "check that the bucket or folder of `lakefront init --objects` can be reached from this node",
+  },
+  objects_credentials: {
+    problem: "the object store refuses Lakefront's credentials",
+    remedy: "check the node's AWS_* variables and the bucket's policy, or the folder's owner and mode",
+  },
+  objects_full: {
+    problem: "the object store is full",
+    remedy: "make room on the folder's disk or raise the bucket's quota, or drop a board or delete a realm",
   },
   objects_damaged: {
     problem: "a stored object is missing or damaged",

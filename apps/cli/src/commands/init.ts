@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { describeJournal, initJournal, journalSettings } from "#journal/open";
+import { describeJournal, initJournal, journalSettings, objectsSetting } from "#journal/open";
 import { setting } from "#operator/settings";
 import { defineCommand } from "../command.ts";
 
@@ -21,11 +21,14 @@ export const init = defineCommand({
       "Also write a random secret for tokens here, unless the file exists.",
     ),
   },
-  settings: journalSettings,
+  settings: { objects: objectsSetting, ...journalSettings },
   async run(settings) {
     const { installation, created } = await initJournal(settings);
     const place = describeJournal(settings.journal);
     console.log(`${created ? "Created" : "Kept the existing"} installation ${installation.id} at ${place}`);
+    if (installation.objects !== undefined) console.log(`Its objects lie in ${installation.objects}`);
+    else if (settings.objects !== undefined)
+      console.log("Its objects lie in the journal: `lakefront upgrade --objects` moves them");
     if (settings.createSecretFile !== undefined) await createSecretFile(settings.createSecretFile);
   },
 });

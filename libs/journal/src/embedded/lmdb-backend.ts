@@ -2,6 +2,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { OperatorError } from "#operator/messages";
 import { type Marker, markerText, parseMarker } from "../marker.ts";
+import { objectsOf } from "../objects.ts";
 import type { Backend, Store } from "../store.ts";
 import { dataFileIn, LmdbTable } from "./lmdb-table.ts";
 import { embeddedStore } from "./store.ts";
@@ -19,6 +20,7 @@ function markerIn(view: View): Marker | undefined {
 export class LmdbBackend implements Backend {
   private readonly folder: string;
   private opened: LmdbTable | undefined;
+  private writer: WriterProcess | undefined;
 
   constructor(
     folder: string,
@@ -46,18 +48,20 @@ export class LmdbBackend implements Backend {
     });
   }
 
+  /** The marker is one row, so no change of it is ever unfinished. */
+  async finishUpgradeStep(): Promise<void> {}
+
   open(marker: Marker): Store {
     const { writerProgram, folder, timeoutMs } = this;
     const table = this.table();
-    const writer =
-      writerProgram === undefined
-        ? undefined
-        : new WriterProcess(writerProgram, folder, timeoutMs, () => table.requireUsable());
-    return embeddedStore(table, marker, Date.now, writer);
+    if (writerProgram !== undefined)
+      this.writer ??= new WriterProcess(writerProgram, folder, timeoutMs, () => table.requireUsable());
+    const store = embeddedStore(table, marker, Date.now, this.writer);
+    return { ...store, objects: objectsOf(marker, store.ownObjects) };
   }
 
   async close(): Promise<void> {
-    await this.opened?.close();
+    await Promise.all([this.opened?.close(), this.writer?.close()]);
   }
 
   /** Opening LMDB creates its files, so it waits until they exist or are wanted. */

@@ -2,7 +2,7 @@ import type { ObjectStore } from "#objects/object-store";
 import { asUnavailable, Declined, failedAppend, sealedAppend } from "../failures.ts";
 import type { Journal, LogId } from "../journal.ts";
 import type { Leases } from "../leases.ts";
-import { explainChangedMarker, installationOf, type Marker, markerText } from "../marker.ts";
+import { changedMarker, installationOf, type Marker, markerText } from "../marker.ts";
 import { RecentShortage } from "../reserve.ts";
 import type { Blobs, Store } from "../store.ts";
 import { type ArgumentsOf, applyChange, type ChangeName, type ResultOf, type Writer } from "./changes.ts";
@@ -32,15 +32,11 @@ export function embeddedStore(
   const opened = markerText(marker);
   const recentShortage = new RecentShortage();
 
-  function replacedBy(found: string | undefined): Declined {
-    return new Declined(explainChangedMarker(marker, found), { fault: "journal_replaced" });
-  }
-
   async function look<Result>(at: (view: View) => Result): Promise<Result> {
     try {
       return table.read((view) => {
         const found = view.get<string>(markerKey);
-        if (found !== opened) throw replacedBy(found);
+        if (found !== opened) throw changedMarker(marker, found);
         return at(view);
       });
     } catch (error) {
@@ -56,7 +52,7 @@ export function embeddedStore(
     const bytes = bytesIn(args);
     try {
       const applied = await writer.apply({ markerText: opened, name, log, args, bytes });
-      if (applied.kind === "otherMarker") throw replacedBy(applied.found);
+      if (applied.kind === "otherMarker") throw changedMarker(marker, applied.found);
       return applied.result as ResultOf<Name>;
     } catch (error) {
       const failure = asUnavailable(error);
@@ -106,6 +102,7 @@ export function embeddedStore(
     installation: installationOf(marker),
     journal,
     objects,
+    ownObjects: objects,
     blobs,
     leases,
     async ping() {

@@ -1,6 +1,6 @@
 import { OperatorError } from "#operator/messages";
 import type { RedisAddress } from "../address.ts";
-import { type Marker, markerText, parseMarker } from "../marker.ts";
+import { isUpgradeOf, type Marker, markerText, parseMarker } from "../marker.ts";
 import type { JournalSettings } from "../settings.ts";
 import type { Backend, Store } from "../store.ts";
 import { Dispatcher, Session } from "./dispatcher.ts";
@@ -45,7 +45,20 @@ export class RedisBackend implements Backend {
     }
     const [first] = present;
     if (first && missing.length > 0) return { ...first, status: "creating" };
-    return present.find((marker) => marker.status !== "open") ?? first;
+    const unopened = present.find((marker) => marker.status !== "open");
+    return unopened ?? (first && present.reduce((a, b) => (isUpgradeOf(b, a) ? b : a)));
+  }
+
+  /** The first bucket is always changed first. */
+  async finishUpgradeStep(): Promise<void> {
+    const markers = await this.bucketMarkers();
+    const [first] = markers;
+    const catchUp = async (marker: Marker | undefined, bucket: number): Promise<unknown> =>
+      marker &&
+      first &&
+      isUpgradeOf(marker, first) &&
+      this.swap(bucket, markerText(marker), markerText(first));
+    await Promise.all(markers.map(catchUp));
   }
 
   async install(proposed: Marker): Promise<void> {

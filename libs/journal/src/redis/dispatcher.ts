@@ -1,9 +1,8 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import type { Endpoint, RedisAddress } from "../address.ts";
-import { Declined } from "../failures.ts";
 import { JournalUnavailable } from "../journal.ts";
-import { explainChangedMarker, type Marker, markerText } from "../marker.ts";
+import { changedMarker, type Marker, markerText } from "../marker.ts";
 import { RecentShortage } from "../reserve.ts";
 import type { JournalSettings } from "../settings.ts";
 import { allBuckets, markerKey } from "./format.ts";
@@ -238,9 +237,7 @@ export class Session {
       return await this.dispatcher.run({ ...call, keys, args: [this.markerText, ...call.args] });
     } catch (error) {
       if (!(error instanceof NotRun && error.code === changedMarkerCode)) throw error;
-      throw new Declined(`${explainChangedMarker(this.marker, error.detail)} (bucket ${call.bucket})`, {
-        fault: "journal_replaced",
-      });
+      throw changedMarker(this.marker, error.detail, ` (bucket ${call.bucket})`);
     }
   }
 }

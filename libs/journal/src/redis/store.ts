@@ -3,6 +3,7 @@ import type { Head } from "../entry.ts";
 import type { Checkpoint, Journal, JournalUnavailable, LogId } from "../journal.ts";
 import type { Leases } from "../leases.ts";
 import { type Installation, installationOf } from "../marker.ts";
+import { objectsOf } from "../objects.ts";
 import type { Blobs, Store } from "../store.ts";
 import { appendsOn } from "./append.ts";
 import { checkpointsOn } from "./checkpoints.ts";
@@ -51,6 +52,7 @@ export class RedisStore implements Store {
   readonly installation: Installation;
   readonly journal: Journal;
   readonly objects: ObjectStore;
+  readonly ownObjects: ObjectStore;
   readonly blobs: Blobs;
   readonly leases: Leases;
 
@@ -62,7 +64,8 @@ export class RedisStore implements Store {
       read: read.bind(null, session),
       list: list.bind(null, session),
     };
-    this.objects = objectsOn(session);
+    this.ownObjects = objectsOn(session);
+    this.objects = objectsOf(session.marker, this.ownObjects);
     this.blobs = blobsOn(session);
     this.leases = leasesOn(session);
   }

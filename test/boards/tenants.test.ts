@@ -140,11 +140,10 @@ test("a damaged or missing checkpoint stops its board with a clear error, and no
     await node.value(board, "mutate.insert", insert("a", { text: "x".repeat(8000) }));
     await until("it has a checkpoint", async () => (await checkpoints()) > before);
   }
-  const chunkKey = async (board: string) =>
-    ((await redis.command("KEYS", `*:chunks:board:${board}`)) as string[])[0];
-  const [field, chunk] = (await redis.command("HGETALL", await chunkKey("damaged"))) as string[];
-  await redis.command("HSET", await chunkKey("damaged"), field, `${chunk} `);
-  await redis.command("DEL", await chunkKey("missing"));
+  const rootKey = async (board: string) =>
+    ((await redis.command("KEYS", `*:objects:board:${board}:*.root`)) as string[])[0];
+  await redis.command("SETRANGE", await rootKey("damaged"), "10", "other");
+  await redis.command("DEL", await rootKey("missing"));
   await node.restart();
 
   for (const board of ["damaged", "missing"]) {
@@ -155,13 +154,14 @@ test("a damaged or missing checkpoint stops its board with a clear error, and no
       expect(await node.rpc(board, procedure, input)).toMatchObject({
         outcome: "refused",
         body: {
-          error: { _tag: "LogCorrupt", message: expect.stringContaining("the checkpoint at position 1") },
+          error: { _tag: "NodeUnavailable", message: expect.stringContaining("missing or damaged") },
         },
       });
     }
   }
   expect((await node.value("healthy", "rows.get", { ids: ["a"] })).rows).toHaveLength(1);
-  expect(await node.metric("lakefront_node_stopped_logs", { reason: "corrupt" })).toBe(2);
+  expect(await node.metric("lakefront_node_condition", { cause: "objects_damaged" })).toBe(1);
+  expect(node.program.stdout).toMatch(/board damaged: the object \S+ does not match its checksum/);
 });
 
 test("an export is the whole board at one watermark, whatever is written meanwhile", async () => {

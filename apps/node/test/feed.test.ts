@@ -7,6 +7,7 @@ import { memoryStore } from "#harness/memory-store";
 import { InFlight } from "#node/admission";
 import { Feeds } from "#node/boards/feed";
 import { defaultsOf } from "#operator/settings";
+import { Resources } from "#storage/resources";
 
 test("the watchers of a board share each read of the journal, catching up and following", async ({
   onTestFinished,
@@ -16,6 +17,7 @@ test("the watchers of a board share each read of the journal, catching up and fo
   const store = memoryStore();
   const environment = {
     store,
+    resources: new Resources({}),
     runtime: systemRuntime,
     settings: defaultsOf(replicaSettings),
     observe() {},

@@ -15,6 +15,7 @@ import { realmReplica } from "#node/realms/realm-log";
 import { startRealms } from "#node/realms/realms";
 import { realmSettings } from "#node/realms/settings";
 import { defaultsOf } from "#operator/settings";
+import { Resources } from "#storage/resources";
 
 const KiB = 1024;
 const identity = { authorization: { identity: {} } };
@@ -24,7 +25,7 @@ afterEach(() => {
 });
 
 /** The Transit surface with no socket. It notes the queue of each task, and its waits never time out. */
-function startSurface({ logsBytesMax = 2 ** 30, boardRequestBytesMax = 2 ** 30, slots = 16 } = {}) {
+function startSurface({ realmBytesMax = 2 ** 30, boardRequestBytesMax = 2 ** 30, slots = 16 } = {}) {
   const queues: string[] = [];
   const runtime = {
     ...systemRuntime,
@@ -37,14 +38,14 @@ function startSurface({ logsBytesMax = 2 ** 30, boardRequestBytesMax = 2 ** 30, 
   const settings = {
     ...defaultsOf({ ...replicaSettings, ...realmSettings }),
     ...{
-      logsBytesMax,
+      realmBytesMax,
       boardRequestBytesMax,
       ordinaryRequestsMax: slots,
       waitsMax: slots,
       controlsMax: slots,
     },
   };
-  const replicas = new ReplicaCache({ store, runtime, settings, observe() {} });
+  const replicas = new ReplicaCache({ store, resources: new Resources({}), runtime, settings, observe() {} });
   const read = () => ({ now: Date.now(), interval: undefined });
   const clock = { now: Date.now, read, readForMaintenance: read };
   const timers = { ...systemTimers, after: () => () => {} };
@@ -177,8 +178,8 @@ describe("a realm", () => {
     expect(queues.filter((queue) => queue === "realm:shop").length).toBeGreaterThan(100);
   });
 
-  test("that is as large as memory allows can be drained, and when even that stops, retired from and deleted from", async () => {
-    const { run, bytes } = await startSurface({ logsBytesMax: 1024 * KiB }).tenant("shop");
+  test("that has reached its limit can be drained, and when even that stops, retired from and deleted from", async () => {
+    const { run, bytes } = await startSurface({ realmBytesMax: 1024 * KiB }).tenant("shop");
     const value = "00".repeat(2 * KiB);
     const full = "AuthorityUnavailable, final";
     await run({ create_resource: { resource: "r" } });
@@ -189,7 +190,7 @@ describe("a realm", () => {
         if (ending !== "ok") return [ending, Math.round((100 * bytes()) / (1024 * KiB))];
       }
     };
-    expect(await untilFull(() => ({ send: { to: { pid }, value } }))).toEqual([full, 67]);
+    expect(await untilFull(() => ({ send: { to: { pid }, value } }))).toEqual([full, 100]);
     expect(
       (await run({ batch: { items: [{ suspend: { pid } }, { send: { to: { pid }, value } }] } })).ending,
     ).toBe(full);
@@ -199,7 +200,7 @@ describe("a realm", () => {
     const turn = (count: number) => ({
       turn: { pid, revision: count, input: count + 1, reply: value, outputs },
     });
-    expect(await untilFull(turn)).toEqual([full, 75]);
+    expect(await untilFull(turn)).toEqual([full, 113]);
     for (const command of [
       { fence: {} },
       { open_session: { key: new Key().publicKey } },

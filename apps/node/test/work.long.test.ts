@@ -18,9 +18,10 @@ import { procedureInputs } from "#protocol/board/procedures";
 import { pieceBytes } from "#protocol/large-json";
 import { finish } from "#protocol/task";
 import { Draft, State } from "#state/state";
+import { Resources } from "#storage/resources";
 
 const KiB = 1024;
-const limits = { ...defaultsOf(boardSettings), changeBytesMax: 1024 * KiB };
+const limits = { ...defaultsOf(boardSettings), boardBytesMax: 2 ** 30, changeBytesMax: 1024 * KiB };
 
 /** Counts the work of tasks: a unit for each character that JSON is parsed from, and for each access to a table. */
 class Meter {
@@ -64,7 +65,12 @@ function board() {
   const runtime = { ...systemRuntime, run: (_queue, task) => meter.run(task) };
   const settings = { ...defaultsOf(replicaSettings), checkpointBytesMin: Number.POSITIVE_INFINITY };
   const [writer, follower] = [0, 1].map(
-    () => new Replica({ store, runtime, settings, observe() {} }, { kind: "board", name: "b" }, boardMachine),
+    () =>
+      new Replica(
+        { store, resources: new Resources({}), runtime, settings, observe() {} },
+        { kind: "board", name: "b" },
+        boardMachine,
+      ),
   );
   return async (procedure, input) => {
     meter = new Meter();

@@ -1,9 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { incarnationTime } from "#archive/repair";
 import { isAheadOf, mendRealm } from "#authority/realm/mend";
-import { stageCheckpoint } from "#authority/replica/checkpoint";
-import { memoryStore } from "#harness/memory-store";
-import { emptyHead } from "#journal/entry";
 import { brief, LocalBoard } from "./board/local-board.ts";
 import { day, hour, keyOf, LocalRealm, minute, named } from "./realm/local-realm.ts";
 
@@ -28,26 +25,19 @@ class JumpingBoard extends LocalBoard {
   writeEach(keys: string) {
     for (const key of keys) expect(this.keyed(key)).toBeTypeOf("number");
   }
-
-  async checkpointVersion() {
-    const snapshot = { head: { ...emptyHead, position: 1 }, state: this.state };
-    const log = { kind: "board", name: "b" } as const;
-    const staged = await stageCheckpoint(memoryStore(), log, snapshot, { id: "c", definition: "" });
-    return JSON.parse(staged.checkpoint.manifest).version;
-  }
 }
 
 describe("on a board", () => {
-  test("a key sent in the future is set aside until its time has passed, and older builds stop only then", async () => {
+  test("a key sent in the future is set aside until its time has passed, and older builds stop only then", () => {
     const board = new JumpingBoard();
     board.writeEach("abcd");
     board.now += month;
     const [seq, sentAt] = [board.keyed("ahead"), board.now];
     board.now -= month;
-    expect([board.versions, await board.checkpointVersion()]).toEqual([[1], 1]);
+    expect(board.versions).toEqual([1]);
 
     board.writeEach("efgh");
-    expect([board.versions, await board.checkpointVersion()]).toEqual([[1, 2], 2]);
+    expect(board.versions).toEqual([1, 2]);
     expect([board.keyed("ahead", sentAt), board.counters.keys]).toEqual([seq, 3]);
     board.now += month + 2 * day;
     board.writeEach("i");

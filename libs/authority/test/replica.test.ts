@@ -1,12 +1,15 @@
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { memoryStore } from "#harness/memory-store";
 import { until } from "#harness/until";
 import { sealEntry } from "#journal/entry";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
+import { ObjectsUnavailable } from "#objects/object-store";
 import { defaultsOf } from "#operator/settings";
 import { taskOf } from "#protocol/task";
 import { table } from "#state/table";
+import { Resources } from "#storage/resources";
+import { scanTable } from "#storage/scan";
 import type { Machine, Overlay } from "../src/machine.ts";
 import { ReplicaCache } from "../src/replica/cache.ts";
 import { type ReplicaEvent, replicaSettings } from "../src/replica/environment.ts";
@@ -21,6 +24,7 @@ type Word = { v: number; word: string };
 /** Keeps every word that it is given, so a doubled or lost append shows. */
 const machine: Machine<Word> = {
   definition: "words",
+  resident: [],
   encode: (record) => taskOf(() => JSON.stringify(record)),
   decode: (bytes) => taskOf(() => JSON.parse(String(bytes))),
   *apply(state, { v, word }, position) {
@@ -41,13 +45,14 @@ function join(shared: Store, settings = {}, rules = machine) {
   const calls: Partial<Store["journal"] & Store["objects"]> = {};
   const replaceable = (part) => new Proxy(part, { get: (_, name) => calls[name] ?? part[name].bind(part) });
   const store = {
-    installation: shared.installation,
+    ...shared,
     journal: replaceable(shared.journal),
     objects: replaceable(shared.objects),
   };
   const events: ReplicaEvent[] = [];
   const environment = {
     store,
+    resources: new Resources(settings),
     runtime: systemRuntime,
     settings: { ...defaultsOf(replicaSettings), ...settings },
     observe: (_log, event) => events.push(event),
@@ -56,8 +61,13 @@ function join(shared: Store, settings = {}, rules = machine) {
 }
 
 async function wordsOf(replica: Replica<Word>) {
-  const head = await replica.read();
-  return head.kind === "settled" ? [...head.reply.state.entries(words)].map(([, word]) => word) : head;
+  const head = await replica.atHead(async ({ state }) => {
+    const all = [];
+    for await (const batch of scanTable(replica.loader, state, words))
+      all.push(...batch.map(([, word]) => word));
+    return all;
+  });
+  return head.kind === "settled" ? head.reply : head;
 }
 
 const inDoubt = { kind: "uncertain", cause: new Error("no reply") } as const;
@@ -235,34 +245,118 @@ describe("lost history", () => {
 });
 
 describe("checkpoints", () => {
+  const checkpointIn = async (store: Store) => (await store.journal.read(log, 0, 0)).checkpoint;
+  const storeDown = () => Promise.reject(new ObjectsUnavailable("down"));
+  const recall = (position: number) => (overlay: Overlay<Word>) =>
+    say(`again ${overlay.state.get(words, position)?.slice(0, 2)}`)(overlay);
+
   async function compacted() {
     const store = memoryStore();
-    const { replica } = join(store, { checkpointBytesMin: 1, retainRecords: 0 });
+    const { replica } = join(store);
     const said = Array.from({ length: 40 }, (_, n) => `${n}`.padEnd(20_000, "é"));
     await Promise.all(said.map((word) => replica.submit(say(word))));
-    await until("the log is trimmed", async () => (await store.journal.read(log, 0, 0)).trimmedThrough > 0);
-    await until("the compaction has ended", () => !replica.inUse);
+    expect(await replica.rest()).toBe(true);
     return { store, said };
   }
 
-  test("a node that starts after trimming has the whole state", async () => {
+  /** Holds up the node's reads of segments until the returned function is called. */
+  function delayLoads(node: ReturnType<typeof join>, store: Store) {
+    let release: () => void;
+    const released = new Promise<void>((resolve) => (release = resolve));
+    node.calls.get = async (...call) => {
+      if (call[1].endsWith(".segments")) await released;
+      return store.objects.get(...call);
+    };
+    return () => release();
+  }
+
+  test("a node that starts after trimming has the whole state, and the retained history", async () => {
     const { store, said } = await compacted();
-    expect((await store.journal.readCheckpoint(log))?.chunkCount).toBeGreaterThan(1);
-    expect(await wordsOf(join(store).replica)).toEqual(said);
+    const { replica } = join(store);
+    expect(await wordsOf(replica)).toEqual(said);
+    const page = await replica.history({ after: 2, through: 4 }, (records) => taskOf(() => records));
+    expect(page.reply.map(({ position, record }) => [position, record.word])).toEqual([
+      [3, said[2]],
+      [4, said[3]],
+    ]);
+  });
+
+  test("a cold write loads a root, an index and a block, and a warm one or a replay nothing", async () => {
+    const { store } = await compacted();
+    const [node, standby] = [join(store), join(store)];
+    await node.replica.submit(recall(7));
+    expect(node.environment.resources.reads).toBe(3);
+    await node.replica.submit(recall(7));
+    await standby.replica.read();
+    expect([node, standby].map(({ environment }) => environment.resources.reads)).toEqual([3, 1]);
   });
 
   test.each([
-    ["is missing", () => ({ readCheckpoint: async () => undefined })],
-    ["lacks a chunk", () => ({ get: async () => [undefined] })],
-    ["cannot be parsed", () => ({ get: async () => [Buffer.from("[")] })],
-    ["does not match its digest", () => ({ get: async () => [Buffer.from('["words",1,"other"]')] })],
-  ])("one that %s stops the log", async (how, faults) => {
-    const node = join((await compacted()).store);
-    Object.assign(node.calls, faults());
-    expect(await node.replica.submit(say("a"))).toMatchObject({
-      reason: "corrupt",
-      message: expect.stringContaining(how),
+    ["is missing", async () => undefined, "missing or damaged"],
+    ["has other bytes", async (_log, _name, { length }) => Buffer.alloc(length), "missing or damaged"],
+    ["cannot be reached", storeDown, "object store is unavailable"],
+  ])("an object that %s is a refusal with the cause, and never an absent row", async (_, get, cause) => {
+    const { store } = await compacted();
+    const refused = { kind: "refused", reason: "unavailable", message: expect.stringContaining(cause) };
+    const [cold, opened] = [join(store), join(store)];
+    await opened.replica.read();
+    for (const node of [cold, opened]) {
+      node.calls.get = get;
+      expect(await node.replica.submit(recall(7))).toMatchObject(refused);
+      expect(await wordsOf(node.replica)).toMatchObject(refused);
+      expect(node.environment.resources.heldBytes).toBe(0);
+    }
+    expect(await opened.replica.submit(say("needs no block"))).toMatchObject({ kind: "settled" });
+  });
+
+  test("while one write waits for a block others go on, but not those of its lane", async () => {
+    const { store } = await compacted();
+    const node = join(store);
+    const release = delayLoads(node, store);
+    const inLane = (work) => node.replica.submitTask((overlay) => taskOf(() => work(overlay)), { lane: "a" });
+    const waiting = [inLane(recall(7)), inLane(say("second"))];
+    expect(await node.replica.submit(say("other"))).toEqual({ kind: "settled", reply: 41 });
+    waiting.push(inLane(say("third")));
+    release();
+    expect((await Promise.all(waiting)).map(({ reply }) => reply)).toEqual([42, 43, 44]);
+  });
+
+  test("a node whose objects have been merged and collected takes the newer manifest", async () => {
+    const { store, said } = await compacted();
+    const [reader, decider] = [join(store), join(store)];
+    await Promise.all([reader.replica.read(), decider.replica.read()]);
+    const { reply: old } = await reader.replica.read();
+    const before = await store.objects.list(log);
+    const replacing = {
+      ...machine,
+      apply: (state, { word }) => taskOf(() => [state.clear(words), state.set(words, 7, word)]),
+    };
+    const { replica } = join(store, { collectAfterMs: 0, retainRecords: 0 }, replacing);
+    await replica.submit(say("new"));
+    await until(
+      "the old objects are gone",
+      async () =>
+        (await replica.rest()) && !(await store.objects.list(log)).some((name) => before.includes(name)),
+    );
+    const found = await reader.replica.ask(({ state }) => taskOf(() => state.get(words, 7)), old);
+    expect([said[6].slice(0, 2), found]).toEqual(["6é", { kind: "settled", reply: "new" }]);
+    await decider.replica.submit(recall(7));
+    expect(await wordsOf(decider.replica)).toEqual(["new", "again ne"]);
+  });
+
+  test("with the object store down, writes go on to the tail's bound, and again once it is back", async () => {
+    const node = join(memoryStore());
+    node.calls.put = storeDown;
+    const write = () => node.replica.submit(say("a".repeat(2 ** 20)));
+    for (let count = 0; count < 16; count++) expect((await write()).kind).toBe("settled");
+    expect(await write()).toMatchObject({
+      kind: "refused",
+      message: expect.stringContaining("object store is unavailable"),
     });
+    expect(await wordsOf(node.replica)).toHaveLength(16);
+    node.calls.put = undefined;
+    await until("writes resume", async () => (await write()).kind === "settled");
+    expect(await wordsOf(node.replica)).toHaveLength(17);
   });
 
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
@@ -271,7 +365,7 @@ describe("checkpoints", () => {
     await serving.replica.submit(say("a".repeat(9000)));
     await standby.replica.submit(say("b".repeat(1100)));
     await until("the standby is idle", () => !standby.replica.inUse);
-    expect(await store.journal.readCheckpoint(log)).toBeUndefined();
+    expect(await checkpointIn(store)).toBeUndefined();
     await serving.replica.submit(say("c".repeat(1100)));
     await until("the serving node is idle", () => !serving.replica.inUse);
     expect(serving.events.at(-1)).toMatchObject({ kind: "checkpoint", position: 3 });
@@ -284,48 +378,38 @@ describe("checkpoints", () => {
       await replica.submit(say("a".repeat(1000)));
       await until("the node is idle", () => !replica.inUse);
     }
-    expect(await store.journal.readCheckpoint(log)).toBeDefined();
-  });
-
-  test.each([
-    ["rests after each full chunk", 0, 3],
-    ["that erases does not rest", 1, 0],
-  ])("a large one %s", async (_, erasedPosition, rests) => {
-    const rules = { ...machine, eraseThrough: (state) => (state.size(words) > 0 ? erasedPosition : 0) };
-    const { replica, environment, events } = join(memoryStore(), { checkpointBytesMin: 1 }, rules);
-    const sleep = vi.fn(systemRuntime.sleep);
-    environment.runtime = { ...systemRuntime, sleep };
-    await Promise.all([70_000, 70_000, 70_000, 1].map((size) => replica.submit(say("a".repeat(size)))));
-    await until("it is written", () => events.some(({ kind }) => kind === "checkpoint"));
-    expect(sleep).toHaveBeenCalledTimes(rests);
+    expect(await checkpointIn(store)).toBeDefined();
   });
 
   test("one that falls due while another is written follows it, without a further write", async () => {
     const store = memoryStore();
-    const { replica, environment } = join(store, { checkpointBytesMin: 1 });
+    const { replica, calls } = join(store, { checkpointBytesMin: 1 });
     let wake: (() => void) | undefined;
-    const sleep = vi.fn(systemRuntime.sleep).mockImplementationOnce(() => new Promise((end) => (wake = end)));
-    environment.runtime = { ...systemRuntime, sleep };
-    await replica.submit(say("a".repeat(70_000)));
-    await until("the first is resting", () => wake !== undefined);
-    await replica.submit(say("b".repeat(70_000)));
+    calls.put = async (...call) => {
+      calls.put = undefined;
+      await new Promise<void>((end) => (wake = end));
+      return store.objects.put(...call);
+    };
+    await replica.submit(say("a"));
+    await until("the first is being stored", () => wake !== undefined);
+    await replica.submit(say("b"));
     wake();
     await until("the node is idle", () => !replica.inUse);
-    expect((await store.journal.readCheckpoint(log)).head.position).toBe(2);
+    expect((await checkpointIn(store)).head.position).toBe(2);
   });
 
   test("one of another definition is refused and left as it was", async () => {
     const { store } = await compacted();
-    const before = [await store.journal.readCheckpoint(log), await store.journal.read(log, 0, 0)];
+    const before = await store.journal.read(log, 0, 0);
     const stranger = join(store, { checkpointBytesMin: 1 }, { ...machine, definition: "other" });
     expect(await stranger.replica.submit(say("a"))).toMatchObject({ reason: "unsupported" });
-    expect([await store.journal.readCheckpoint(log), await store.journal.read(log, 0, 0)]).toEqual(before);
+    expect(await store.journal.read(log, 0, 0)).toEqual(before);
   });
 
   test("nothing is trimmed behind one that reads back wrong", async () => {
     const store = memoryStore();
     const node = join(store, { checkpointBytesMin: 1, retainRecords: 0 });
-    node.calls.get = async () => [Buffer.from("[]")];
+    node.calls.get = async () => Buffer.from("[]");
     await node.replica.submit(say("a".repeat(2000)));
     await until("the checkpoint fails", () => node.events.some(({ kind }) => kind === "compactionFailed"));
     expect(await store.journal.read(log, 0, 0)).toMatchObject({ trimmedThrough: 0, checkpointPosition: 0 });
@@ -354,7 +438,7 @@ test("a load that fails in the middle of a page keeps none of that page", async 
     ...machine,
     *apply(state, { word }) {
       if (word === "c" && damaged) throw new Error("it was misread");
-      yield state.set(words, state.size(words), word);
+      yield state.set(words, [...state.entries(words)].length, word);
     },
   };
   const { replica, calls } = join(store, {}, appending);

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { Agent, fetch } from "undici";
 import { describe, expect } from "vitest";
-import { writeCheckpoint } from "#authority/replica/checkpoint";
+import { operatorReplica } from "#archive/repair";
+import { realmMachine } from "#authority/realm/machine";
 import { selfSignedCertificate } from "#harness/certificate";
 import { runLakefront } from "#harness/program";
 import { Signer, send } from "#harness/transit";
@@ -10,7 +11,6 @@ import { emptyHead, recordsOf, sealEntry } from "#journal/entry";
 import { openStore } from "#journal/open";
 import { realmLog } from "#node/realms/realm-log";
 import { definition } from "#protocol/transit/envelopes";
-import { State } from "#state/state";
 import {
   a,
   b,
@@ -118,14 +118,8 @@ describe("another definition", () => {
   test("a checkpoint of another definition is refused, and left byte for byte", async () => {
     const root = await realmAt(b);
     const store = await openStore(settingsFor(cluster.journal));
-    const log = realmLog(root.realm);
-    const { head } = await store.journal.read(log, 0, 0);
-    await writeCheckpoint(
-      store,
-      log,
-      { head, state: new State() },
-      { id: "id", definition: `realm.1.${otherDefinition}` },
-    );
+    const other = { ...realmMachine, definition: `realm.1.${otherDefinition}` };
+    expect(await operatorReplica(store, realmLog(root.realm), other).rest()).toBe(true);
     await store.close();
     await b.restart();
     await expectRefusedAndUntouched(root);

@@ -44,7 +44,7 @@ function advance(ms: number) {
 }
 
 async function isStored({ realm }: Signer, text: string) {
-  const [stored] = await store.objects.get(realmLog(realm), [describeBytes(Buffer.from(text)).digest]);
+  const [stored] = await store.blobs.get(realmLog(realm), [describeBytes(Buffer.from(text)).digest]);
   return stored !== undefined;
 }
 

@@ -10,9 +10,10 @@ import { systemRuntime } from "#authority/replica/runtime";
 import { memoryStore } from "#harness/memory-store";
 import { until } from "#harness/until";
 import { defaultsOf } from "#operator/settings";
-import { finish } from "#protocol/task";
+import { finish, taskOf } from "#protocol/task";
 import { State } from "#state/state";
 import { table } from "#state/table";
+import { Resources } from "#storage/resources";
 import { day, type LocalRealm } from "./local-realm.ts";
 import { histories, play } from "./random-history.ts";
 
@@ -170,6 +171,7 @@ test("replay, and a checkpoint with the records after it, give the state that wa
     const join = (settings) => {
       const environment = {
         store,
+        resources: new Resources({ blockCacheBytesMax: 4096 }),
         runtime: systemRuntime,
         settings: { ...defaultsOf(replicaSettings), ...settings },
         observe() {},
@@ -185,7 +187,7 @@ test("replay, and a checkpoint with the records after it, give the state that wa
       async () => (await store.journal.read(log, 0, 0)).trimmedThrough === cut,
     );
     await append(join({ checkpointBytesMin: Number.MAX_SAFE_INTEGER }), records.slice(cut));
-    same(dump((await join({}).read()).reply.state), dump(state));
+    same((await join({}).ask((loaded) => taskOf(() => dump(loaded.state)))).reply, dump(state));
   };
   await fc.assert(fc.asyncProperty(histories, fc.integer({ min: 1, max: 9 }), holds), {
     seed: 77,

@@ -1,10 +1,12 @@
 import { type Cluster, type ClusterOptions, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
+import { connect } from "#client/node";
+import { buildRelease } from "#harness/release";
 import { header } from "#protocol/headers";
 import { Http, type Reply } from "./load/http.ts";
 import { repeat } from "./load/loops.ts";
 import type { Parts } from "./load/usage.ts";
-import type { Filling, Item, Store } from "./store.ts";
+import { expectEqual, type Filling, type Item, type Store } from "./store.ts";
 
 const rowsPerLoad = 5000;
 const repliesKept = 100;
@@ -25,6 +27,22 @@ export class Product implements Store {
   static async start(options: ClusterOptions = {}): Promise<Product> {
     const redis = await startRedis();
     return new Product(redis, await startCluster({ journal: redis.url, auth: true, ...options }));
+  }
+
+  static async startRelease(): Promise<Product> {
+    return Product.start({ dist: await buildRelease() });
+  }
+
+  /** As a store whose inserts go through the client, which joins concurrent calls. */
+  throughClient(): Store {
+    const client = connect({ url: this.cluster.url, token: this.cluster.router.token });
+    return {
+      parts: this.parts,
+      count: (board) => this.count(board),
+      async insert(board, item) {
+        expectEqual("an insert", (await client.board(board).insert([item])).outcome, "accepted");
+      },
+    };
   }
 
   get parts(): Parts {

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { writeBatchLimits } from "#client/board/writer";
-import { connect } from "#client/node";
 import { startRedis } from "#harness/redis";
 import { emptyHead, sealEntry } from "#journal/entry";
 import { initJournal, journalSettings, openStore } from "#journal/open";
@@ -52,17 +51,7 @@ export async function joined(effort: Effort): Promise<Figure[]> {
     Postgres.start({ ascendingKeys: true }),
     startRawJournal(),
   ]);
-  const client = connect({ url: product.cluster.url, token: product.cluster.router.token });
-  const throughClient = new Filling(
-    {
-      parts: product.parts,
-      count: (board) => product.count(board),
-      async insert(board, item) {
-        expectEqual("an insert", (await client.board(board).insert([item])).outcome, "accepted");
-      },
-    },
-    "joined",
-  );
+  const throughClient = new Filling(product.throughClient(), "joined");
   const unbatched = new Filling(postgres, "unbatched");
   const batched = new Filling(postgres, "batched");
 

@@ -6,8 +6,11 @@ import { z } from "zod";
 import { OperatorError } from "#operator/messages";
 import { partSchema, type TakePart } from "./parts.ts";
 
-const backupVersion = 1;
-const firstLine = Buffer.from(`lakefront-backup ${backupVersion}\n`);
+/** Version 2 adds the `object` frame, and checkpoints of format 2. */
+const backupVersion = 2;
+const readableVersions = [1, backupVersion];
+const firstLineOf = (version: number): Buffer => Buffer.from(`lakefront-backup ${version}\n`);
+const firstLine = firstLineOf(backupVersion);
 
 /** The last frame. A file without it was cut short. */
 const trailerSchema = z.object({
@@ -143,11 +146,12 @@ class FrameReader {
 
   async begin(): Promise<void> {
     const line = await this.take(Math.min(firstLine.length, this.size));
-    if (line.equals(firstLine)) return;
+    this.digest = line;
+    if (readableVersions.some((version) => line.equals(firstLineOf(version)))) return;
     const version = /^lakefront-backup (\d+)/.exec(line.toString("latin1"))?.[1];
     if (version === undefined) throw new OperatorError(`${this.path} is not a Lakefront backup`);
     throw new OperatorError(
-      `${this.path} is not a backup of version ${backupVersion}, the one that this Lakefront reads`,
+      `${this.path} is not a backup of version ${readableVersions.join(" or ")}, the ones that this Lakefront reads`,
     );
   }
 

@@ -1,11 +1,10 @@
 import { positionAbove } from "#authority/replica/incarnation";
 import { Damage } from "#authority/replica/replay";
 import { everyStoredLog } from "#journal/every-log";
-import type { LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { BackupWriter } from "./backup-file.ts";
-import { despiteWriters, readParts } from "./log-parts.ts";
+import { type LogReader, readLog } from "./log-reader.ts";
 import { type PartOf, Tally } from "./parts.ts";
 import { describeDamage, labelOf, withRemedy } from "./problems.ts";
 
@@ -21,9 +20,9 @@ export async function backUp(store: Store, path: string, { skipDamaged = false }
   const omitted: Backup["omitted"] = [];
   let positionMax = restored?.position ?? 0;
 
-  async function copy(writer: BackupWriter, log: LogId): Promise<void> {
+  async function copy(writer: BackupWriter, reader: LogReader): Promise<void> {
     const ofLog = new Tally();
-    await readParts(store, log, (part) => {
+    await reader.parts((part) => {
       ofLog.take(part);
       if (part.type === "end") {
         positionMax = Math.max(positionMax, part.head.position, part.quarantine?.position ?? 0);
@@ -37,7 +36,7 @@ export async function backUp(store: Store, path: string, { skipDamaged = false }
     const startedAt = await store.time();
     for await (const log of everyStoredLog(store)) {
       try {
-        await despiteWriters(log, () => writer.allOrNothing(() => copy(writer, log)));
+        await readLog(store, log, (reader) => writer.allOrNothing(() => copy(writer, reader)));
       } catch (error) {
         if (!(error instanceof Damage)) throw error;
         const reason = describeDamage(error);

@@ -8,8 +8,9 @@ const log = z.object({ kind: z.enum(["board", "realm"]), name: z.string().refine
 const bytes = z.custom<Buffer>(Buffer.isBuffer);
 
 /**
- * A log travels as these parts, in this order: `log`, its checkpoint's chunks, its entries and blobs, and `end`.
- * They are also the frames of a backup file, so their shapes belong to that file's version.
+ * A log travels as these parts, in this order: `log`, the chunks of a checkpoint of format 1, its entries and blobs,
+ * its objects with the root first, and `end`. They are also the frames of a backup file, so their shapes
+ * belong to that file's version.
  */
 export const partSchema = z.discriminatedUnion("type", [
   z.object({
@@ -17,13 +18,16 @@ export const partSchema = z.discriminatedUnion("type", [
     log,
     /** The head that the first entry extends. All before it has been trimmed. */
     start: head,
-    checkpoint: z.object({ id: z.string(), head, chunkCount: count, manifest: z.string() }).optional(),
+    checkpoint: z
+      .object({ id: z.string(), head, chunkCount: count.optional(), manifest: z.string() })
+      .optional(),
   }),
   z.object({ type: z.literal("chunk"), bytes }),
   z.object({ type: z.literal("entry"), id: z.string(), previous: z.string(), first: count, head, bytes }),
   z.object({ type: z.literal("blob"), key: z.string(), bytes }),
   /** Takes back a blob that was collected while the log was being read. */
   z.object({ type: z.literal("blobGone"), key: z.string() }),
+  z.object({ type: z.literal("object"), name: z.string().regex(/^\d[a-z0-9.-]*$/), bytes }),
   z.object({
     type: z.literal("end"),
     head,
@@ -47,7 +51,7 @@ export function entryOf({ id, previous, first, head, bytes }: PartOf<"entry">): 
 
 /** Counts what passes, for a command's last line. */
 export class Tally {
-  private readonly counts = { board: 0, realm: 0, record: 0, checkpoint: 0, block: 0 };
+  private readonly counts = { board: 0, realm: 0, record: 0, checkpoint: 0, block: 0, object: 0 };
 
   take(part: Part): void {
     if (part.type === "log") this.counts[part.log.kind]++;
@@ -55,6 +59,7 @@ export class Tally {
     if (part.type === "entry") this.counts.record += part.head.position - part.first + 1;
     if (part.type === "blob") this.counts.block++;
     if (part.type === "blobGone") this.counts.block--;
+    if (part.type === "object") this.counts.object++;
   }
 
   add({ counts }: Tally): void {

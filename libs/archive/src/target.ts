@@ -1,14 +1,27 @@
-import { type Entry, type Head, sameHead } from "#journal/entry";
 import { everyLog } from "#journal/every-log";
-import { type Marker, newMarker, requireServing } from "#journal/marker";
+import { type Marker, newMarker, requireServing, storageFormat } from "#journal/marker";
 import { describeJournal, type JournalSettings, openBackend } from "#journal/open";
-import type { Backend, Store } from "#journal/store";
+import type { Backend } from "#journal/store";
+import { isPrefixIn, parseObjectsAddress } from "#objects/address";
+import { createPrefix } from "#objects/open";
 import { OperatorError } from "#operator/messages";
-import { entryOf, type Part, type PartOf, type TakePart } from "./parts.ts";
+import { loaderFor } from "./log-loader.ts";
+import type { TakePart } from "./parts.ts";
 import { labelOf } from "./problems.ts";
+
+export type TargetSettings = JournalSettings & { objects?: string | undefined };
 
 export function isUnfinished({ status }: Marker): boolean {
   return status === "creating" || status === "restoring";
+}
+
+/** Says so if a store's objects lie elsewhere than `url` asks. */
+export function otherPlace(
+  { objects }: Pick<Marker, "objects">,
+  url: string | undefined,
+): string | undefined {
+  if (url === undefined || (objects !== undefined && isPrefixIn(url, objects))) return undefined;
+  return `its objects lie in ${objects ?? "the journal"}, not in ${url}`;
 }
 
 /** A store that a restore or a move fills. No node serves from it between `claim` and the end of `fill`. */
@@ -16,13 +29,14 @@ export class Target {
   private constructor(
     readonly backend: Backend,
     readonly found: Marker | undefined,
-    private readonly settings: JournalSettings,
+    private readonly settings: TargetSettings,
   ) {}
 
   static async use<Result>(
-    settings: JournalSettings,
+    settings: TargetSettings,
     use: (target: Target) => Promise<Result>,
   ): Promise<Result> {
+    if (settings.objects !== undefined) parseObjectsAddress(settings.objects);
     const { backend, marker } = await openBackend(settings);
     try {
       return await use(new Target(backend, marker, settings));
@@ -31,18 +45,35 @@ export class Target {
     }
   }
 
-  /** Takes a store that has no log, or goes on with one that was being filled from the same origin. */
-  async claim(terms: Pick<Marker, "origin" | "restored">, newId: string | undefined): Promise<Marker> {
+  /**
+   * Takes a store that has no log, or goes on with one that was being filled from the same origin. `offered` is a
+   * prefix of objects that it takes over, unless it has one or is asked for another.
+   */
+  async claim(
+    terms: Pick<Marker, "origin" | "restored">,
+    newId: string | undefined,
+    offered?: string,
+  ): Promise<Marker> {
     const { backend, found } = this;
     if (!found) {
       const marker = newMarker("restoring");
-      await backend.install({ ...marker, id: newId ?? marker.id, ...terms });
+      await backend.install({
+        ...marker,
+        id: newId ?? marker.id,
+        ...terms,
+        objects: await this.prefix(offered),
+      });
     } else if (found.origin === terms.origin && isUnfinished(found)) {
+      if (found.format !== storageFormat)
+        throw this.refusal(
+          "an earlier release began to fill it: finish with that release, or empty the store",
+        );
+      this.requireAskedPlace(found);
       await backend.install({ ...found, status: "restoring" });
       // The last run may have been stopped while it was opening the store, bucket by bucket.
       await backend.changeMarker({ ...found, status: "open" }, { ...found, status: "restoring" });
     } else {
-      await this.takeOver(found, { ...found, status: "restoring", ...terms });
+      await this.takeOver(found, terms, offered);
     }
     const marker = await backend.readMarker();
     if (marker?.status === "restoring" && marker.origin === terms.origin) return marker;
@@ -60,8 +91,20 @@ export class Target {
     return new OperatorError(`cannot fill ${describeJournal(this.settings.journal)}: ${why}`);
   }
 
+  private async prefix(offered: string | undefined): Promise<string | undefined> {
+    const { objects: url } = this.settings;
+    return url === undefined || (offered !== undefined && isPrefixIn(url, offered))
+      ? offered
+      : createPrefix(url);
+  }
+
+  private requireAskedPlace(found: Marker): void {
+    const misplaced = otherPlace(found, this.settings.objects);
+    if (misplaced) throw this.refusal(misplaced);
+  }
+
   /** A node may write the first log between the look and the change, so there is a second look. */
-  private async takeOver(found: Marker, claimed: Marker): Promise<void> {
+  private async takeOver(found: Marker, terms: Partial<Marker>, offered: string | undefined): Promise<void> {
     if (found.status === "restoring") {
       throw this.refusal("it holds part of another restore or move: finish that, or empty the store");
     }
@@ -71,6 +114,16 @@ export class Target {
       throw this.refusal((error as Error).message);
     }
     await this.requireNoLog(found);
+    if (found.objects !== undefined) this.requireAskedPlace(found);
+    const objects = found.objects ?? (await this.prefix(offered));
+    const claimed: Marker = {
+      ...found,
+      format: storageFormat,
+      status: "restoring",
+      ...terms,
+      objects,
+      movingObjects: undefined,
+    };
     if (!(await this.backend.changeMarker(found, claimed))) return;
     await this.requireNoLog(claimed).catch(async (error) => {
       await this.backend.changeMarker(claimed, found);
@@ -82,98 +135,5 @@ export class Target {
     for await (const log of everyLog(this.backend.open(marker).journal)) {
       throw this.refusal(`it is in use, by ${labelOf(log)} for one; choose an empty store`);
     }
-  }
-}
-
-/** What is sent without waiting, so that the store syncs it together. */
-const batchMax = { parts: 256, bytes: 1024 * 1024 };
-
-/** Writes logs into a store that is being filled. Given the same parts again, it adds only what is not there. */
-function loaderFor(store: Store): TakePart {
-  let current: LogLoader | undefined;
-  return async (part) => {
-    if (part.type === "log")
-      current = new LogLoader(store, part, (await store.journal.read(part.log, 0, 0)).head);
-    else if (part.type !== "omitted") await current?.take(part);
-  };
-}
-
-class LogLoader {
-  private chunkCount = 0;
-  private entries: Entry[] = [];
-  private putBlobs: PartOf<"blob">[] = [];
-  private bytes = 0;
-
-  constructor(
-    private readonly store: Store,
-    private readonly opening: PartOf<"log">,
-    /** The store's. */
-    private head: Head,
-  ) {}
-
-  async take(part: Part): Promise<void> {
-    const { log, checkpoint } = this.opening;
-    if (part.type === "chunk" && checkpoint) {
-      await this.store.objects.put(log, chunkName(checkpoint, this.chunkCount++), part.bytes);
-    } else if (part.type === "blobGone") {
-      await this.flush();
-      await this.store.objects.delete(log, [part.key]);
-    } else if (part.type === "end") {
-      await this.finish(part);
-    } else if (part.type === "blob" || (part.type === "entry" && part.head.position > this.head.position)) {
-      if (part.type === "blob") this.putBlobs.push(part);
-      else this.entries.push(entryOf(part));
-      this.bytes += part.bytes.length;
-      const count = this.entries.length + this.putBlobs.length;
-      if (count >= batchMax.parts || this.bytes >= batchMax.bytes) await this.flush();
-    }
-  }
-
-  private async flush(): Promise<void> {
-    const { log, start, checkpoint } = this.opening;
-    if (this.head.position < start.position) {
-      const atStart = checkpoint?.head.position === start.position ? checkpoint : undefined;
-      if (!(await this.store.startLogAt(log, start, atStart))) throw this.failure("it is not empty");
-      this.head = start;
-    }
-    while (this.entries.length > 0) await this.appendEntries();
-    await Promise.all(
-      this.putBlobs.splice(0).map(({ key, bytes }) => this.store.objects.put(log, key, bytes)),
-    );
-    this.bytes = 0;
-  }
-
-  /** An append that overtakes the one before it is a conflict, and stays for the next call. */
-  private async appendEntries(): Promise<void> {
-    const outcomes = await Promise.all(
-      this.entries.map((entry, index) =>
-        this.store.journal.append(this.opening.log, this.entries[index - 1]?.head ?? this.head, entry, {
-          writer: "restore",
-        }),
-      ),
-    );
-    for (const [index, outcome] of outcomes.entries()) {
-      if (outcome.kind === "conflict" && index > 0) return;
-      if (outcome.kind !== "accepted")
-        throw this.failure("cause" in outcome ? outcome.cause.message : outcome.kind);
-      this.head = (this.entries.shift() as Entry).head;
-    }
-  }
-
-  private async finish({ head, quarantine }: PartOf<"end">): Promise<void> {
-    const { store } = this;
-    const { log, checkpoint } = this.opening;
-    await this.flush();
-    if (checkpoint) await store.journal.commitCheckpoint(log, checkpoint);
-    if (quarantine)
-      await store.journal.quarantine(log, { ...head, position: quarantine.position }, quarantine.reason);
-    const stored = await store.journal.read(log, 0, 0);
-    if (!sameHead(stored.head, head) || stored.checkpointPosition !== (checkpoint?.head.position ?? 0)) {
-      throw this.failure("it reads back other than it was written");
-    }
-  }
-
-  private failure(why: string): OperatorError {
-    return new OperatorError(`${labelOf(this.opening.log)} could not be stored: ${why}`);
   }
 }

@@ -2,19 +2,25 @@ import { realmMachine } from "#authority/realm/machine";
 import { signedPart } from "#authority/realm/records";
 import { signingDigest, verifierOf } from "#authority/realm/signatures";
 import { beginsIncarnation } from "#authority/replica/incarnation";
-import { Damage, parseRecords } from "#authority/replica/replay";
-import type { Entry } from "#journal/entry";
+import { checkEntry, Damage, parseRecords } from "#authority/replica/replay";
+import { type Entry, emptyHead, type Head, sameHead } from "#journal/entry";
 import { everyLog } from "#journal/every-log";
 import { JournalUnavailable, type LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { finish } from "#protocol/task";
 import { requestDomain } from "#protocol/transit/canonical";
-import type { State } from "#state/state";
-import { table } from "#state/table";
-import { despiteWriters, Replay, readParts } from "./log-parts.ts";
-import { entryOf, type Part, Tally } from "./parts.ts";
+import type { Segment } from "#state/segment";
+import { readPage } from "#storage/archive";
+import type { Root } from "#storage/checkpoint";
+import { withLoads } from "#storage/hold";
+import { type LogReader, readLog } from "./log-reader.ts";
+import { machines } from "./log-storage.ts";
+import { segmentsByObject } from "./objects.ts";
+import { entryOf, type Part, partOf, Tally } from "./parts.ts";
 import { describeDamage, labelOf } from "./problems.ts";
+import { Replay } from "./replay.ts";
+import { checkSegment, checkTables, sameContents } from "./verify-tables.ts";
 
 interface Checked {
   tally: Tally;
@@ -49,10 +55,10 @@ export async function verify(
   return total;
 }
 
-/** Throws only if the journal as a whole has stopped answering. */
+/** Throws only if the journal or the object store as a whole has stopped answering. */
 export async function verifyLog(store: Store, log: LogId): Promise<Verified> {
   try {
-    return await despiteWriters(log, () => replayAndCheck(store, log));
+    return await readLog(store, log, (reader) => new Verification(reader, log).run());
   } catch (error) {
     if (error instanceof Damage) return { problem: describeDamage(error) };
     if (!(error instanceof JournalUnavailable)) throw error;
@@ -61,29 +67,103 @@ export async function verifyLog(store: Store, log: LogId): Promise<Verified> {
   }
 }
 
-async function replayAndCheck(store: Store, log: LogId): Promise<Verified> {
-  const tally = new Tally();
-  let signatures = 0;
-  const replay = new Replay(log.kind);
-  // While nothing has been trimmed, the checkpoint can be held against the history that it stands for.
-  let fromNothing: Replay | undefined;
-  let problem: string | undefined;
-  const check = (part: Part): void => {
-    tally.take(part);
-    if (part.type === "log" && part.checkpoint && part.start.position === 0)
-      fromNothing = new Replay(log.kind);
-    if (part.type === "end" && part.quarantine) problem = `quarantined: ${part.quarantine.reason}`;
-    if (part.type !== "entry") return;
-    fromNothing?.take(part);
-    if (log.kind === "realm") signatures += checkSignatures(log.name, entryOf(part));
-    if (fromNothing?.head.position !== replay.head.position) return;
-    if (!sameContents(fromNothing.state, replay.state)) {
-      throw new Damage(part.head.position, "the checkpoint is not what the records before it lead to");
+class Verification {
+  readonly #tally = new Tally();
+  #signatures = 0;
+  #quarantine: string | undefined;
+  /** Those in the journal, as far as they are sound. */
+  readonly #entries: Entry[] = [];
+  #segments: Map<string, Segment[]> | undefined;
+  /** While the history reaches back to position 0, the checkpoint can be held against it. */
+  #fromNothing: Replay | undefined;
+
+  constructor(
+    private readonly reader: LogReader,
+    private readonly log: LogId,
+  ) {}
+
+  async run(): Promise<Verified> {
+    const { reader } = this;
+    // The journal must be read first, but the history lies before it, and the first damage is the one to name.
+    const later = await this.#damageIn(() => reader.parts((part) => this.#take(part), { keepsState: true }));
+    const earlier = await this.#damageIn(() => this.#checkHistory());
+    const damage = earlier && later && later.position < earlier.position ? later : (earlier ?? later);
+    if (damage) throw damage;
+
+    const replay = await reader.replayFromCheckpoint();
+    await this.#checkCheckpoint(replay);
+    for (const entry of this.#entries) if (entry.first > replay.head.position) await replay.audit(entry);
+    if (this.#quarantine !== undefined) return { problem: `quarantined: ${this.#quarantine}` };
+    return { tally: this.#tally, signatures: this.#signatures };
+  }
+
+  async #damageIn(check: () => Promise<void>): Promise<Damage | undefined> {
+    try {
+      await this.reader.judging(check);
+      return undefined;
+    } catch (error) {
+      if (error instanceof Damage) return error;
+      throw error;
     }
-    fromNothing = undefined;
-  };
-  await readParts(store, log, check, replay);
-  return problem === undefined ? { tally, signatures } : { problem };
+  }
+
+  async #take(part: Part): Promise<void> {
+    this.#tally.take(part);
+    if (part.type === "entry") this.#entries.push(entryOf(part));
+    if (part.type === "end") this.#quarantine = part.quarantine?.reason;
+    if (part.type !== "object") return;
+    this.#segments ??= segmentsByObject((await this.reader.root()) as Root);
+    for (const segment of this.#segments.get(part.name) ?? []) checkSegment(part.bytes, segment);
+  }
+
+  /** The archive and the journal may overlap. Both chains meet the checkpoint, so there they are the same. */
+  async #checkHistory(): Promise<void> {
+    for await (const entry of this.#archived()) {
+      if (entry.head.position > this.reader.start.position) continue;
+      this.#tally.take(partOf(entry));
+      await this.#checkRecords(entry);
+    }
+    for (const entry of this.#entries) await this.#checkRecords(entry);
+  }
+
+  async *#archived(): AsyncIterable<Entry> {
+    const { loader, checkpoint } = this.reader;
+    let head: Head | undefined;
+    for (const page of (await this.reader.root())?.history ?? []) {
+      const entries = await readPage(loader.storage, page);
+      const after = head?.position ?? (entries[0]?.first ?? 0) - 1;
+      for (const entry of entries) {
+        await loader.storage.run(checkEntry(head, entry));
+        head = entry.head;
+        yield entry;
+      }
+      if (after !== page.after || head?.position !== page.through)
+        throw new Damage(page.after + 1, `the object ${page.object} has other entries than the root says`);
+    }
+    if (head && checkpoint && !sameHead(head, checkpoint.head)) {
+      const position = Math.min(head.position + 1, checkpoint.head.position);
+      throw new Damage(position, "the archived history does not lead to the checkpoint");
+    }
+  }
+
+  async #checkRecords(entry: Entry): Promise<void> {
+    const { loader, checkpoint } = this.reader;
+    if (checkpoint && entry.previous === emptyHead.hash) this.#fromNothing = new Replay(loader);
+    if (checkpoint && entry.first <= checkpoint.head.position) await this.#fromNothing?.apply(entry, true);
+    if (this.log.kind === "realm") this.#signatures += checkSignatures(this.log.name, entry);
+  }
+
+  async #checkCheckpoint({ state, head: { position } }: Replay): Promise<void> {
+    const { loader, pointer } = this.reader;
+    const root = await this.reader.root();
+    if (root) await checkTables(loader, root.manifest);
+    if (this.#fromNothing && !(await sameContents(loader, state, this.#fromNothing.state)))
+      throw new Damage(position, "the checkpoint is not what the records before it lead to");
+    if (!pointer) return;
+    const summary = await withLoads(loader, () => machines[this.log.kind].summarize?.(state));
+    if (summary?.dropped !== pointer.dropped || summary?.dueAt !== pointer.dueAt)
+      throw new Damage(position, "the checkpoint's summary is not that of its tables");
+  }
 }
 
 /** Answers how many there were. */
@@ -103,13 +183,4 @@ function checkSignatures(realm: string, entry: Entry): number {
     count++;
   }
   return count;
-}
-
-function sameContents(ours: State, theirs: State): boolean {
-  return [...new Set([...ours.tableNames(), ...theirs.tableNames()])].map(table).every((each) => {
-    for (const [key, value] of ours.entries(each)) {
-      if (JSON.stringify(value) !== JSON.stringify(theirs.get(each, key))) return false;
-    }
-    return ours.size(each) === theirs.size(each);
-  });
 }

@@ -35,6 +35,7 @@ export interface Installation {
    * `position`, an empty one included, must begin a new incarnation there before it serves anything.
    */
   restored?: { at: number; position: number };
+  isSealed?: true;
 }
 
 const notServing = {
@@ -67,8 +68,13 @@ export function parseMarker(text: string): Marker {
   }
 }
 
-export function installationOf({ id, objects, restored }: Marker): Installation {
-  return { id, ...(objects && { objects }), ...(restored && { restored }) };
+export function installationOf({ id, objects, restored, status }: Marker): Installation {
+  return {
+    id,
+    ...(objects && { objects }),
+    ...(restored && { restored }),
+    ...(status === "sealed" && { isSealed: true }),
+  };
 }
 
 export function needsUpgrade({ format }: Marker): string | undefined {

@@ -88,8 +88,9 @@ export class ReadLease {
     private readonly storage: LogStorage,
     private readonly position: number,
     private readonly now: () => number,
+    leasesAtOnce = false,
   ) {
-    this.#renewAt = now() + unleasedMsMax;
+    this.#renewAt = now() + (leasesAtOnce ? 0 : unleasedMsMax);
   }
 
   /** Call it often. A read that cannot get a lease goes on, and fails only if it then finds an object gone. */

@@ -20,7 +20,10 @@ export interface LogStorage {
 }
 
 export class ObjectDamaged extends ObjectsUnavailable {
-  constructor(object: string, how: string) {
+  constructor(
+    readonly object: string,
+    how: string,
+  ) {
     super(`the object ${object} ${how}`, { fault: "objects_damaged" });
   }
 }

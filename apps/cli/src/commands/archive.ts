@@ -1,13 +1,16 @@
 import { backUp } from "#archive/backup";
 import { cancelMove, move as moveStore } from "#archive/move";
 import { labelOf } from "#archive/problems";
-import { restoreBoard, restore as restoreStore } from "#archive/restore";
+import { restore as restoreStore } from "#archive/restore";
+import { restoreBoard } from "#archive/restore-board";
+import type { TargetSettings } from "#archive/target";
 import { verify as verifyStore } from "#archive/verify";
 import { parseAddress } from "#journal/address";
 import {
   describeJournal,
   type JournalSettings,
   journalSettings,
+  objectsSetting,
   openStore,
   openStoreToRead,
 } from "#journal/open";
@@ -32,20 +35,29 @@ export const backup = defineCommand({
   },
 });
 
-async function wholeStore(file: string, settings: JournalSettings): Promise<void> {
-  const { installation, backup, tally, kinds, omitted } = await restoreStore(file, settings);
+function printPlace(objects: string | undefined): void {
+  if (objects !== undefined) console.log(`Its objects lie in ${objects}`);
+}
+
+async function wholeStore(file: string, settings: TargetSettings): Promise<void> {
+  const { installation, objects, backup, tally, kinds, omitted } = await restoreStore(file, settings);
   console.log(`Restored ${tally} as installation ${installation} at ${describeJournal(settings.journal)}`);
+  printPlace(objects);
   console.log(`Writes accepted after ${new Date(backup.startedAt).toISOString()} may be missing.`);
   for (const { log, reason } of omitted)
     console.log(`The backup leaves out ${labelOf(log)}: it was ${reason}`);
   printConsequences(kinds);
 }
 
-async function oneBoard(file: string, settings: JournalSettings, board: string, as: string): Promise<void> {
+async function oneBoard(file: string, settings: TargetSettings, board: string, as: string): Promise<void> {
   checkLogName("--board", board);
   checkLogName("--as", as);
   const store = await openStore(settings);
-  const { backup, position } = await restoreBoard(file, store, { board, as }).finally(() => store.close());
+  const { backup, position } = await restoreBoard(file, store, {
+    board,
+    as,
+    objects: settings.objects,
+  }).finally(() => store.close());
   const time = new Date(backup.startedAt).toISOString();
   console.log(`Restored board ${board} from the backup of ${time} as board ${as}, at watermark ${position}`);
 }
@@ -56,7 +68,7 @@ export const restore = defineCommand({
     board: setting.optionalText("Restore only this board, into a store that may be serving."),
     as: setting.optionalText("The id that the board gets. It must never have been used in the store."),
   },
-  settings: journalSettings,
+  settings: { objects: objectsSetting, ...journalSettings },
   async run({ file, board, as, ...settings }) {
     if (board === undefined && as === undefined) return wholeStore(file, settings);
     if (board !== undefined && as !== undefined) return oneBoard(file, settings, board, as);
@@ -78,18 +90,23 @@ function suitedTo(flag: string, journal: string, settings: JournalSettings): Jou
 
 export const move = defineCommand({
   flags: { cancel: setting.switch("Give up a move that has not finished, and open its source again.") },
-  settings: { target: setting.requiredText("The URL of the empty journal to move to."), ...journalSettings },
-  async run({ cancel, target, ...settings }) {
+  settings: {
+    target: setting.requiredText("The URL of the empty journal to move to."),
+    objects: objectsSetting,
+    ...journalSettings,
+  },
+  async run({ cancel, target, objects, ...settings }) {
     const from = suitedTo("--journal", settings.journal, settings);
-    const to = suitedTo("--target", target, { ...settings, installation: undefined });
+    const to = { ...suitedTo("--target", target, { ...settings, installation: undefined }), objects };
     const [source, place] = [describeJournal(from.journal), describeJournal(target)];
     if (cancel) {
       await cancelMove({ from, to });
       console.log(`Cancelled the move: ${source} serves again. Empty ${place} before you use it.`);
       return;
     }
-    const { installation, tally } = await moveStore({ from, to });
+    const { installation, tally, objects: prefix } = await moveStore({ from, to });
     console.log(`${tally ? `Moved ${tally}` : "Already moved"} to installation ${installation} at ${place}`);
+    printPlace(prefix);
     console.log(`${source} is sealed. Start the nodes on the new journal.`);
   },
 });

@@ -15,6 +15,10 @@ export function cleanUp() {
 }
 process.on("exit", cleanUp);
 
+export function removeAtCleanUp(path: string) {
+  folders.push(path);
+}
+
 export function scratchFolder(): string {
   const folder = mkdtempSync(join(tmpdir(), "lakefront-test-"));
   folders.push(folder);

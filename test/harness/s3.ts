@@ -7,9 +7,10 @@ import { buffer } from "node:stream/consumers";
 import { setTimeout as pause } from "node:timers/promises";
 import { provide } from "../../infra/tools/provide.mjs";
 import { reservePort } from "./ports.ts";
-import { Program, scratchFolder } from "./program.ts";
+import { Program, removeAtCleanUp, scratchFolder } from "./program.ts";
 
 const bucket = "lakefront";
+const parts = ["s3", "master", "volume", "filer"];
 
 /** Each is its own secret. `user` can use only the bucket, so it makes no other by writing to it. */
 const identities = {
@@ -44,7 +45,7 @@ export class S3Server {
   /** For every process that uses it. In this one, assign them to `process.env` before a store is opened. */
   readonly env: ReturnType<typeof awsVariables>;
 
-  /** Each of its four parts takes two ports, and S3's come first. */
+  /** Two for each of its parts. */
   constructor(private readonly ports: number[]) {
     this.endpoint = `http://127.0.0.1:${ports[0]}`;
     this.env = awsVariables(this.endpoint);
@@ -53,6 +54,7 @@ export class S3Server {
       actions,
       credentials: [{ accessKey: name, secretKey: name }],
     }));
+    for (const [at, part] of parts.entries()) removeAtCleanUp(`/tmp/seaweedfs-${part}-grpc-${ports[2 * at + 1]}.sock`);
     writeFileSync(join(this.folder, "s3.json"), JSON.stringify({ identities: listed }));
   }
 
@@ -69,12 +71,12 @@ export class S3Server {
       ],
       ...["-volume.minFreeSpace=64MiB", "-s3.port.iceberg=0", "-s3.config=s3.json"],
       ...["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"],
-      ...["s3", "master", "volume", "filer"].flatMap((part, at) => [
+      ...parts.flatMap((part, at) => [
         `-${part}.port=${ports[2 * at]}`,
         `-${part}.port.grpc=${ports[2 * at + 1]}`,
       ]),
     ];
-    // It would add seven volumes at once, and hold writes for all but the first until 15 s after its start.
+    // It would add seven volumes at a time.
     const env = { ...process.env, WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
     this.program = new Program(await provide("weed"), args, { cwd: folder, env });
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
@@ -91,7 +93,10 @@ export class S3Server {
       await admin
         .send(new CreateBucketCommand({ Bucket: bucket }))
         .catch((error) => /BucketAlready/.test(error.name) || Promise.reject(error));
-      return admin.send(new PutObjectCommand({ Bucket: bucket, Key: "ready", Body: randomBytes(8) }));
+      // Once it has a volume, which the first write makes, it holds writes until 15 s after its start.
+      for (const Key of ["first", "second"])
+        await admin.send(new PutObjectCommand({ Bucket: bucket, Key, Body: randomBytes(8) }));
+      return true;
     });
     admin.destroy();
     return this;
@@ -102,7 +107,7 @@ export class S3Server {
   }
 }
 
-/** Needs `weed`. */
+/** Needs `weed`. It takes 18 s, nearly all of it idle, so share one in a file. */
 export async function startS3() {
   return new S3Server(await Promise.all(Array.from({ length: 8 }, reservePort))).start();
 }

@@ -96,7 +96,7 @@ test.each([
 ])("a folder with %s is refused", async (_, key, message) => {
   const path = scratchFolder();
   const database = openLmdb({ path });
-  await database.put(key, '{"format":2}');
+  await database.put(key, '{"format":3}');
   await database.close();
   await expect(initJournal(settingsFor(`file:${path}`))).rejects.toThrow(message);
 });

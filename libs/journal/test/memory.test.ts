@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { memoryStore } from "#harness/memory-store";
-import { claimMs, stagingIdleMsMax } from "../src/journal.ts";
-import { getChunk, leasesOn, putChunk, Writer } from "./fixtures.ts";
+import { claimMs } from "../src/journal.ts";
+import { leasesOn, Writer } from "./fixtures.ts";
 
 function onClock() {
   const clock = { time: 1_000_000 };
@@ -34,17 +34,6 @@ test("renewal keeps a lease past its idle time, up to its life", async () => {
     statuses.push((await renew("a"))?.status);
   }
   expect(statuses).toEqual(["live", "live", "live", "expired", "expired", undefined]);
-});
-
-test("an abandoned checkpoint's chunks go, and the current one's stay", async () => {
-  const { clock, store } = onClock();
-  const writer = new Writer(store);
-  await writer.checkpoint("current", await writer.add());
-  await putChunk(store, writer.log, { id: "abandoned", position: 9 }, 0, Buffer.from("x"));
-  clock.time += stagingIdleMsMax + 1;
-  await putChunk(store, writer.log, { id: "next", position: 2 }, 0, Buffer.from("x"));
-  expect(await getChunk(store, writer.log, { id: "abandoned", position: 9 }, 0)).toBeUndefined();
-  expect(await getChunk(store, writer.log, { id: "current", position: 1 }, 0)).toBeDefined();
 });
 
 test("a savepoint loses the writes made after it", async () => {

@@ -82,7 +82,33 @@ test("an append that replaces a log's only blob is whole while its slot is movin
   await cluster.migrate(await slotOf(writer), async () => {
     if (writer.head.position === 1) await writer.add(["r"], { deleteBlobs: ["old"], putBlobs: blob("new") });
   });
-  expect(await store.objects.get(log, ["old", "new"])).toEqual([undefined, Buffer.from("new")]);
+  expect(await store.blobs.get(log, ["old", "new"])).toEqual([undefined, Buffer.from("new")]);
+});
+
+test("a put, a commit and a trim of every entry are each whole across their slot's migration", async () => {
+  const writer = await writerOn(await open(cluster.url), 0);
+  const { store, log } = writer;
+  const bytes = Buffer.alloc(2_500_000, "o");
+  await writer.checkpoint("first", await writer.add());
+  await store.objects.put(log, "1", Buffer.from("old"));
+  const next = { id: "second", head: writer.head, manifest: "" };
+  const refusals = async () => String(await cluster.masters[0].command("INFO", "errorstats"));
+  let calls: Promise<unknown[]> | undefined;
+  await cluster.migrate(await slotOf(writer), async () => {
+    if (calls) return;
+    const before = await refusals();
+    await store.objects.delete(log, ["1"]);
+    calls = Promise.all([
+      store.journal.commitCheckpoint(log, next, "first"),
+      store.objects.put(log, "2", bytes),
+      store.journal.trim(log, 1),
+    ]);
+    await until("a call is turned away", async () => (await refusals()) !== before);
+  });
+  expect((await calls)?.[0]).toBe(true);
+  expect(await writer.read()).toMatchObject({ head: writer.head, trimmedThrough: 1, checkpoint: next });
+  expect(await store.objects.list(log)).toEqual(["2"]);
+  expect((await store.objects.get(log, "2"))?.equals(bytes)).toBe(true);
 });
 
 test("a silent first address does not keep the journal from opening", async () => {

@@ -4,7 +4,7 @@ import { testWith } from "#harness/tools";
 import { startToxiproxy } from "#harness/toxiproxy";
 import { until } from "#harness/until";
 import { initJournal } from "../src/open.ts";
-import { failure, open, putChunk, settingsFor, Writer } from "./fixtures.ts";
+import { failure, open, settingsFor, Writer } from "./fixtures.ts";
 
 const test = await testWith("redis-server", "toxiproxy-server");
 
@@ -49,21 +49,21 @@ test("an append that meets silence is uncertain, and one that cannot connect is 
   expect((await observer.read()).head.position).toBe(2);
 });
 
-test("appends do not wait behind a slow chunk, blob or large entry", async () => {
+test("appends do not wait behind a slow object, blob or large entry", async () => {
   const { link, writer } = await proxiedWriter();
   const { store } = writer;
   const big = new Writer(store);
   const bytes = Buffer.alloc(4_000_000, "x");
   await big.add([bytes.toString()], { putBlobs: [{ key: "k", bytes }] });
-  await store.journal.readCheckpoint(big.log);
+  await store.objects.list(big.log);
   // At 100 kB a second each transfer takes 40 s, so none can end before the link is cut.
   for (const stream of ["upstream", "downstream"] as const)
     await link.add("bandwidth", stream, { rate: 100 });
 
   let ended = 0;
   const transfers = [
-    putChunk(store, big.log, { id: "c", position: 1 }, 0, bytes),
-    store.objects.get(big.log, ["k"]),
+    store.objects.put(big.log, "1", bytes),
+    store.blobs.get(big.log, ["k"]),
     big.read(),
     big.offer([bytes.toString()]),
   ].map((transfer) => transfer.finally(() => ended++));

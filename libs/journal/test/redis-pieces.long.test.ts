@@ -38,7 +38,7 @@ test("a large entry is stored a mebibyte at a time, read whole, and trimmed whol
   expect(entries.every(isIntact)).toBe(true);
 
   await writer.checkpoint("c");
-  await writer.store.journal.trim(writer.log, { records: 0, bytes: 0 }, 0);
+  await writer.store.journal.trim(writer.log, writer.head.position);
   expect(await pieces()).toEqual([]);
 });
 

@@ -6,7 +6,7 @@ import { until } from "#harness/until";
 import { markerText, newMarker } from "../src/marker.ts";
 import { initJournal } from "../src/open.ts";
 import { allBuckets, keysOf, markerKey } from "../src/redis/format.ts";
-import { failure, getChunk, initAndOpen, open, putChunk, settingsFor, Writer } from "./fixtures.ts";
+import { failure, initAndOpen, open, settingsFor, Writer } from "./fixtures.ts";
 
 const test = await testWith("redis-server", "openssl");
 
@@ -42,14 +42,40 @@ test.each([
   expect(await redis.command("DBSIZE")).toBe(0);
 });
 
-test("a checkpoint that finds no room leaves no chunk behind", async () => {
+test("an object that fills the memory is stored whole, and the next leaves nothing unless it may use the reserve", async () => {
   const { redis, writer } = await writerOnRedis();
-  const stage = (index: number) =>
-    putChunk(writer.store, writer.log, { id: "c", position: 1 }, index, Buffer.from("x"));
-  await stage(0);
-  await redis.command("CONFIG", "SET", "maxmemory", "1");
-  await expect(stage(1)).rejects.toMatchObject({ fault: "journal_full" });
-  expect(await getChunk(writer.store, writer.log, { id: "c", position: 1 }, 0)).toBeUndefined();
+  const { log, store } = writer;
+  const bytes = Buffer.alloc(20_000_000, "x");
+  await redis.command("CONFIG", "SET", "maxmemory", Number(await redis.info("used_memory")) + 10_000_000);
+  await store.objects.put(log, "1", bytes);
+  await expect(store.objects.put(log, "2", bytes)).rejects.toMatchObject({ fault: "journal_full" });
+  expect(await store.objects.list(log)).toEqual(["1"]);
+  await store.objects.put(log, "3", Buffer.from("x"), { mayUseReserve: true });
+  await writer.checkpoint("c");
+  expect((await store.objects.get(log, "1"))?.equals(bytes)).toBe(true);
+  await store.objects.delete(log, ["1"]);
+  await until("there is room again", async () => (await writer.offer()).kind === "accepted");
+});
+
+test("a put that goes on after its object was deleted and begun again leaves no hole in it", async () => {
+  const { writer } = await writerOnRedis();
+  const { log, store } = writer;
+  const bytes = Buffer.alloc(4 * 2 ** 20, "x");
+  const { session } = store;
+  const run = session.run.bind(session);
+  let calls = 0;
+  session.run = async (call) => {
+    const reply = await run(call);
+    if (++calls === 1) session.first = call;
+    if (calls !== 2) return reply;
+    await store.objects.delete(log, ["1"]);
+    await run(session.first);
+    return reply;
+  };
+  await expect(store.objects.put(log, "1", bytes)).rejects.toThrow(/deleted while/);
+  expect([await store.objects.get(log, "1"), await store.objects.list(log)]).toEqual([undefined, ["1"]]);
+  await store.objects.put(log, "1", bytes);
+  expect((await store.objects.get(log, "1"))?.equals(bytes)).toBe(true);
 });
 
 test("settings are checked again on every new connection", async () => {
@@ -69,6 +95,7 @@ test("appends are refused while Redis is dead, and all accepted ones outlive it"
     "c",
     await writer.add(["r"], { putBlobs: [{ key: "k", bytes: Buffer.from("v") }] }),
   );
+  await writer.store.objects.put(writer.log, "1", Buffer.from("o"));
   await redis.kill();
   await expect(writer.store.ping()).rejects.toMatchObject({ name: "JournalUnavailable" });
   expect(await writer.offer()).toEqual(failure("refused", /ECONNREFUSED/));
@@ -76,8 +103,9 @@ test("appends are refused while Redis is dead, and all accepted ones outlive it"
   await until("it connects again", () => writer.read());
   await writer.add();
   await writer.expectAllStored();
-  expect(await writer.store.objects.get(writer.log, ["k"])).toEqual([Buffer.from("v")]);
-  expect(await getChunk(writer.store, writer.log, { id: "c", position: 1 }, 0)).toEqual(Buffer.from("c"));
+  expect(await writer.store.blobs.get(writer.log, ["k"])).toEqual([Buffer.from("v")]);
+  expect(await writer.store.objects.get(writer.log, "1")).toEqual(Buffer.from("o"));
+  expect((await writer.read()).checkpoint?.id).toBe("c");
 });
 
 test("flushing the scripts costs no call", async () => {
@@ -94,8 +122,8 @@ test("full memory refuses an append whole, while reading and trimming go on", as
   const putBlobs = [{ key: "k", bytes: Buffer.from("v") }];
   expect(await writer.offer(["r"], { putBlobs })).toEqual(failure("refused", /OOM/));
   await writer.expectAllStored();
-  expect(await writer.store.objects.get(writer.log, ["k"])).toEqual([undefined]);
-  await writer.store.journal.trim(writer.log, { records: 0, bytes: 0 }, 0);
+  expect(await writer.store.blobs.get(writer.log, ["k"])).toEqual([undefined]);
+  await writer.store.journal.trim(writer.log, 1);
   expect((await writer.read()).trimmedThrough).toBe(1);
   await redis.command("CONFIG", "SET", "maxmemory", "0");
   await writer.add();
@@ -148,7 +176,7 @@ test.each([
 
 test("a later format is refused and left as it is", async () => {
   const redis = await startRedis();
-  await redis.command("SET", markerKey(0), '{"format":2,"id":"x","status":"open"}');
+  await redis.command("SET", markerKey(0), '{"format":3,"id":"x","status":"open"}');
   await expect(initJournal(settingsFor(redis.url))).rejects.toThrow(/format is not 1/);
   expect(await redis.command("DBSIZE")).toBe(1);
 });
@@ -161,7 +189,7 @@ test("reading, or failing to append to, a log that does not exist stores nothing
   await stranger.read();
   await stranger.offer(["r"], { claim: true });
   await store.journal.releaseClaim(stranger.log, "first");
-  await store.journal.trim(stranger.log, { records: 0, bytes: 0 }, 9);
+  await store.journal.trim(stranger.log, 9);
   await store.leases.renew(
     stranger.log,
     { owner: "o", id: "l" },

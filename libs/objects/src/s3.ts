@@ -94,6 +94,36 @@ function newClient(): S3Client {
   return client;
 }
 
+type Request = Parameters<Awaited<ReturnType<S3Client["config"]["signer"]>>["sign"]>[0];
+
+interface Reply {
+  statusCode: number;
+  headers: Record<string, string>;
+  body: unknown;
+}
+
+/** What the SDK would send to get an object, up to where the key goes. Nothing is sent. */
+async function getTemplateOf(client: S3Client, Bucket: string): Promise<Request> {
+  const command = new GetObjectCommand({ Bucket, Key: "k" });
+  command.middlewareStack.add(
+    () =>
+      async ({ request }) => ({ response: {}, output: { request, $metadata: {} } }),
+    { step: "build", priority: "low" },
+  );
+  const { request } = (await client.send(command)) as unknown as { request: Request };
+  return { ...request, path: request.path.slice(0, -1) };
+}
+
+/** The part of an error's body that is kept. The code comes first. */
+const errorCharsMax = 4096;
+
+async function failureIn(httpStatusCode: number, body: Readable): Promise<Failure> {
+  let text = "";
+  for await (const chunk of body) text = `${text}${chunk}`.slice(0, errorCharsMax);
+  const field = (name: string): string => new RegExp(`<${name}>([^<]*)`).exec(text)?.[1] ?? "Unknown";
+  return Object.assign(new Error(field("Message")), { name: field("Code"), $metadata: { httpStatusCode } });
+}
+
 /** A buffer of its own, which whoever keeps it can count. */
 async function bytesOf(body: Readable, length: number): Promise<Buffer> {
   const bytes = Buffer.allocUnsafeSlow(length);
@@ -106,6 +136,7 @@ async function bytesOf(body: Readable, length: number): Promise<Buffer> {
 /** An object has the key `PREFIX/KIND/OWNER/NAME`. Keys, the region and any endpoint come from the `AWS_*` variables. */
 export class S3Objects implements ObjectStore {
   private readonly client = newClient();
+  private getTemplate: Request | undefined;
 
   constructor(
     private readonly place: { bucket: string; prefix: string },
@@ -123,25 +154,24 @@ export class S3Objects implements ObjectStore {
 
   get(owner: Owner, name: string, range?: ByteRange): Promise<Buffer | undefined> {
     const Key = this.keyOf(owner, name);
-    const Range = range && `bytes=${range.offset}-${range.offset + range.length - 1}`;
+    const headers = range && { range: `bytes=${range.offset}-${range.offset + range.length - 1}` };
     return this.run("read", Key, async ({ signal, allowFor }) => {
-      try {
-        const command = new GetObjectCommand({ Bucket: this.place.bucket, Key, Range });
-        const reply = await this.client.send(command, { abortSignal: signal });
-        const { ContentLength: length, ContentRange } = reply;
-        const body = reply.Body as Readable;
-        if (length === undefined || (range && !ContentRange?.startsWith(`bytes ${range.offset}-`))) {
-          body.destroy();
-          throw new Error("the reply does not say that it has the bytes that were asked for");
-        }
-        allowFor(length);
-        return await bytesOf(body, length);
-      } catch (error) {
+      const reply = await this.sendGet(Key, headers, signal);
+      const body = reply.body as Readable;
+      if (reply.statusCode >= 300) {
+        const failure = await failureIn(reply.statusCode, body);
         // A bare 404 can come from a proxy, or be about the bucket.
-        if ((error as Failure).name === "NoSuchKey") return undefined;
-        if (statusOf(error as Failure) === 416) return Buffer.alloc(0);
-        throw error;
+        if (failure.name === "NoSuchKey") return undefined;
+        if (reply.statusCode === 416) return Buffer.alloc(0);
+        throw failure;
       }
+      const length = Number(reply.headers["content-length"]);
+      if (!(length > 0) || (range && !reply.headers["content-range"]?.startsWith(`bytes ${range.offset}-`))) {
+        body.destroy();
+        throw new Error("the reply does not say that it has the bytes that were asked for");
+      }
+      allowFor(length);
+      return bytesOf(body, length);
     });
   }
 
@@ -176,6 +206,22 @@ export class S3Objects implements ObjectStore {
         if (failed) throw Object.assign(new Error(`${failed.Key}: ${failed.Message}`), { name: failed.Code });
       });
     }
+  }
+
+  /** Reads are most of the traffic, so they use only the SDK's signer and connections. Its commands cost far more. */
+  private async sendGet(key: string, headers: object | undefined, abortSignal: AbortSignal): Promise<Reply> {
+    const { config } = this.client;
+    this.getTemplate ??= await getTemplateOf(this.client, this.place.bucket);
+    const { protocol, hostname, port, path, headers: { host } } = this.getTemplate;
+    const signed = await (await config.signer()).sign({
+      method: "GET",
+      protocol,
+      hostname,
+      port,
+      path: path + key.replaceAll("=", "%3D"),
+      headers: { host: host as string, ...headers },
+    });
+    return (await config.requestHandler.handle(signed, { abortSignal })).response;
   }
 
   private keyOf(owner: Owner, name: string): string {

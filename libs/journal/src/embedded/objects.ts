@@ -26,14 +26,13 @@ export function getObject(view: View, log: LogId, name: string, range?: ByteRang
   if (size === undefined) return undefined;
   const { offset, length } = range ?? { offset: 0, length: size };
   const end = Math.min(offset + length, size);
-  const first = Math.floor(offset / pieceBytes);
-  const pieces: Buffer[] = [];
-  for (let number = first; number * pieceBytes < end; number++) {
-    const piece = view.get<Buffer>(keyOf("piece", log, name, number));
-    if (!piece) return undefined;
-    pieces.push(piece);
+  const bytes = Buffer.allocUnsafeSlow(Math.max(end - offset, 0));
+  for (let at = offset; at < end; ) {
+    const piece = view.get<Buffer>(keyOf("piece", log, name, Math.floor(at / pieceBytes)));
+    if (!piece || piece.length <= at % pieceBytes) return undefined;
+    at += piece.copy(bytes, at - offset, at % pieceBytes);
   }
-  return Buffer.concat(pieces).subarray(offset - first * pieceBytes, end - first * pieceBytes);
+  return bytes;
 }
 
 export function listObjects(view: View, log: LogId): string[] {

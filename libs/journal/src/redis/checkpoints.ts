@@ -8,11 +8,14 @@ const commitScript = guardedScript(
   "run",
   `${luaExtent}
   local log, index, staging, chunks = unpack(KEYS, 2)
-  local replaces, head, position, hash, checkpoint = unpack(ARGV, 2)
-  local current, currentPosition = unpack(redis.call('HMGET', log, 'checkpoint', 'checkpointPosition'))
-  if (string.match(current or '', '"id":"([^"]*)"') or '') ~= replaces then return 0 end
+  local replaces, head, position, checkpoint = unpack(ARGV, 2)
+  local text, currentPosition, trimmedThrough = unpack(
+    redis.call('HMGET', log, 'checkpoint', 'checkpointPosition', 'trimmedThrough'))
+  currentPosition = currentPosition or text and trimmedThrough
+  local isWhole, current = pcall(cjson.decode, text or '')
+  if (isWhole and current.id or '') ~= replaces then return 0 end
   if position == currentPosition then
-    if not string.find(current or '', hash, 1, true) then return 0 end
+    if not isWhole or head ~= current.head.incarnation .. ' ' .. position .. ' ' .. current.head.hash then return 0 end
   else
     local member = redis.call('ZRANGE', index, position, position, 'BYSCORE')[1]
     if tonumber(position) < tonumber(currentPosition or 0) or not member then return 0 end
@@ -25,10 +28,13 @@ const commitScript = guardedScript(
   return 1`,
 );
 
+// A log with no entry left is made small. Its checkpoint's position is then `trimmedThrough`, and it needs its count of
+// bytes only for a share of the reserve, if it has objects here to give back. A hash keeps the table that it once
+// needed, so it is built anew, under another key: a script that emptied the log's own could be stopped there.
 const trimScript = guardedScript(
   "run",
   `${luaExtent} ${luaPieces}
-  local log, index = unpack(KEYS, 2)
+  local log, index, spare, objects = unpack(KEYS, 2)
   local through = redis.call('HGET', log, 'checkpointPosition') or 0
   if tonumber(ARGV[2]) < tonumber(through) then through = ARGV[2] end
   local positions = {}
@@ -40,7 +46,17 @@ const trimScript = guardedScript(
   if #positions == 0 then return 0 end
   redis.call('HSET', log, 'trimmedThrough', positions[#positions])
   redis.call('HDEL', log, unpack(positions))
+  local isLast = redis.call('ZCARD', index) == #positions
   redis.call('ZREMRANGEBYRANK', index, 0, #positions - 1)
+  if isLast and redis.call('HEXISTS', log, 'staged') == 0 then
+    redis.call('HDEL', log, 'claimant', 'claimUntil', 'checkpointPosition')
+    if redis.call('EXISTS', objects) + redis.call('HEXISTS', log, 'reserveUsed') == 0 then
+      redis.call('HDEL', log, 'bytes', 'checkpointBytes')
+    end
+    redis.call('UNLINK', spare)
+    redis.call('HSET', spare, unpack(redis.call('HGETALL', log)))
+    redis.call('RENAME', spare, log)
+  end
   return #positions == ${trimStepEntries} and 1 or 0`,
 );
 
@@ -53,7 +69,7 @@ export function checkpointsOn(session: Session): Pick<Journal, "commitCheckpoint
         script: commitScript,
         bucket,
         keys: [key, index, staging, chunks],
-        args: [replaces, headText(head), head.position, head.hash, JSON.stringify(checkpoint)],
+        args: [replaces, headText(head), head.position, JSON.stringify(checkpoint)],
         traffic: "bulk",
         replicate: (reply) => (reply === 1 ? "written" : undefined),
       });
@@ -62,8 +78,8 @@ export function checkpointsOn(session: Session): Pick<Journal, "commitCheckpoint
 
     // Replicas get writes in order, so none can have a trim without its checkpoint: this does not wait for them.
     async trim(log, through) {
-      const { bucket, log: key, index } = keysOf(log);
-      const call = { script: trimScript, bucket, keys: [key, index], args: [through] };
+      const { bucket, log: key, index, spare, objects } = keysOf(log);
+      const call = { script: trimScript, bucket, keys: [key, index, spare, objects], args: [through] };
       while ((await session.run({ ...call, traffic: "bulk" })) === 1);
     },
   };

@@ -24,6 +24,8 @@ export interface LogKeys {
   index: string;
   blobs: string;
   objects: string;
+  /** Exists only inside a script. */
+  spare: string;
   /** These two are of format 1. */
   staging: string;
   chunks: string;
@@ -47,6 +49,7 @@ export function keysOf(log: LogId): LogKeys {
     index: key("index"),
     blobs: key("blobs"),
     objects: key("objects"),
+    spare: key("spare"),
     staging: key("staging"),
     chunks: key("chunks"),
     pins: key("pins"),

@@ -7,22 +7,22 @@ import type { Argument } from "./link.ts";
 import { readFields } from "./read.ts";
 import { guardedScript, type Script } from "./script.ts";
 
-// An object is a string. The log's hash `objects` has its name, with 1 once it is whole. It is written a piece at
-// a time, from its end, so that Redis allocates it once. Replicas get it before the commit that names it.
+// An object is a string. It is written a piece at a time, from its end, so that Redis allocates it once. The log's
+// hash `objects` has its name, with the offset from which it is written. Replicas get it before the commit that names it.
 const putSource = `local names, object = unpack(KEYS, 2)
-  local name, offset, isFirst, piece = unpack(ARGV, 2)
-  local isWhole = redis.call('HGET', names, name)
-  if isWhole == '1' then return 1 end
-  if not isWhole and isFirst == '0' then return 0 end
-  redis.call('HSET', names, name, offset == '0' and 1 or 0)
+  local name, size, offset, piece = unpack(ARGV, 2)
+  local writtenFrom = tonumber(redis.call('HGET', names, name) or size)
+  if writtenFrom <= tonumber(offset) then return 1 end
+  if writtenFrom > offset + #piece then return 0 end
+  redis.call('HSET', names, name, offset)
   redis.call('SETRANGE', object, offset, piece)
   return 1`;
 const putScript = guardedScript("refuse", putSource);
-const putInReserveScript = guardedScript("run", putSource);
+const putPastLimitScript = guardedScript("run", putSource);
 
 const getScript = guardedScript(
   "run",
-  `if redis.call('HGET', KEYS[2], ARGV[2]) ~= '1' or redis.call('EXISTS', KEYS[3]) == 0 then return false end
+  `if redis.call('HGET', KEYS[2], ARGV[2]) ~= '0' or redis.call('EXISTS', KEYS[3]) == 0 then return false end
   return redis.call('GETRANGE', KEYS[3], ARGV[3], ARGV[4])`,
 );
 const listScript = guardedScript("run", "return redis.call('HKEYS', KEYS[2])");
@@ -39,11 +39,11 @@ export function objectsOn(session: Session): ObjectStore {
   };
   return {
     async put(log: LogId, name, bytes, options) {
-      const script = options?.mayUseReserve ? putInReserveScript : putScript;
       for (let end = bytes.length; end > 0; end -= pieceBytes) {
+        // The first piece takes all the memory. To refuse a later one would leave that taken, and for nothing.
+        const script = end < bytes.length || options?.mayUseReserve ? putPastLimitScript : putScript;
         const offset = Math.max(end - pieceBytes, 0);
-        const isFirst = Number(end === bytes.length);
-        if ((await run(script, log, name, offset, isFirst, bytes.subarray(offset, end))) === 0)
+        if ((await run(script, log, name, bytes.length, offset, bytes.subarray(offset, end))) === 0)
           throw new JournalUnavailable("an object was deleted while it was being stored");
       }
     },

@@ -73,7 +73,7 @@ function decode(reply: Reply, entries: Entry[]): LogRead {
   return {
     head: head ? parseHead(head.toString()) : emptyHead,
     trimmedThrough: numberIn(trimmedThrough),
-    checkpointPosition: numberIn(checkpointPosition),
+    checkpointPosition: numberIn(checkpointPosition ?? (checkpoint && trimmedThrough)),
     checkpoint: checkpointIn(checkpoint),
     bytesSinceCheckpoint: numberIn(bytes) - numberIn(checkpointBytes),
     quarantine: reason ? { reason: reason.toString(), position: numberIn(lostThrough) } : undefined,

@@ -3,10 +3,8 @@ import { expect, test } from "vitest";
 import { until } from "#harness/until";
 import { emptyHead, isIntact, sealEntry } from "../../src/entry.ts";
 import { claimMs, readEntriesMax } from "../../src/journal.ts";
-import { getChunk, putChunk, Writer } from "../fixtures.ts";
+import { Writer } from "../fixtures.ts";
 import { forEachStore } from "./stores.ts";
-
-const everything = { records: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_INTEGER };
 
 forEachStore((store) => {
   test("a log that was never written reads as empty, and is not listed for being read", async () => {
@@ -88,7 +86,7 @@ forEachStore((store) => {
     expect(await lease(position + 1)).toMatchObject({ lease: { position: position + 1 } });
     expect(await store().leases.oldestPosition(writer.log)).toBe(position + 1);
 
-    await store().journal.trim(writer.log, { records: 1, bytes: 1e9 }, 0);
+    await store().journal.trim(writer.log, position);
     const rest = {
       trimmedThrough: position,
       checkpointPosition: position + 1,
@@ -107,9 +105,9 @@ forEachStore((store) => {
       putBlobs: [blob("c", 1)],
     });
     expect(late).toEqual({ kind: "conflict" });
-    const stored = await store().objects.get(writer.log, ["a", "b", "c", "empty"]);
+    const stored = await store().blobs.get(writer.log, ["a", "b", "c", "empty"]);
     expect(stored).toEqual([Buffer.from([128]), undefined, undefined, Buffer.alloc(0)]);
-    expect(await store().objects.get(writer.log, [])).toEqual([]);
+    expect(await store().blobs.get(writer.log, [])).toEqual([]);
   });
 
   test("a claim defers other writers until it is used, released or over", async () => {
@@ -165,7 +163,7 @@ forEachStore((store) => {
     expect(await writer.offer()).toEqual({ kind: "quarantined", reason: "lost" });
     const { name } = writer.log;
     expect(await store().journal.list("board", { prefix: name, after: "", limit: 9 })).toEqual([
-      { name, position: 0 },
+      { name, position: 0, trimmedThrough: 0 },
     ]);
   });
 
@@ -177,7 +175,7 @@ forEachStore((store) => {
     const write = (name: string) => new Writer(store(), { kind: "realm", name }).add(["a", "b"]);
     await Promise.all([...names, prefix.slice(0, -1), `${prefix.slice(0, -1)}.`].map(write));
     const page = (after: string) => store().journal.list("realm", { prefix, after, limit: 20 });
-    const listed = names.map((name) => ({ name, position: 2 }));
+    const listed = names.map((name) => ({ name, position: 2, trimmedThrough: 0 }));
     expect(await page("")).toEqual(listed.slice(0, 20));
     expect(await page(names[19])).toEqual(listed.slice(20));
     expect(await page(prefix)).toEqual(listed.slice(1, 21));
@@ -203,82 +201,72 @@ forEachStore((store) => {
     return writer;
   }
 
-  test("chunks may come twice or out of order, and all go when their checkpoint is passed", async () => {
-    const { log, entries } = await logOf(3);
-    const stage = (id: string, position: number, index: number) =>
-      putChunk(store(), log, { id, position }, index, Buffer.from(id));
-    const commit = (id: string, position: number, chunkCount: number) =>
-      store().journal.commitCheckpoint(log, {
-        id,
-        head: entries[position - 1].head,
-        chunkCount,
-        manifest: "{}",
-      });
-    for (const index of [0, 0, 3, 1, 3]) await stage("gapped", 2, index);
-    expect(await commit("gapped", 2, 4)).toBe(false);
-    for (const index of [2, 0, 1, 0]) await stage("whole", 3, index);
-    expect(await commit("whole", 3, 3)).toBe(true);
-    for (const index of [0, 1, 3])
-      expect(await getChunk(store(), log, { id: "gapped", position: 2 }, index)).toBeUndefined();
-  });
+  const forks = [{ hash: "f".repeat(64) }, { incarnation: 2 }, { position: 4 }];
 
-  test("a checkpoint is committed only with all its chunks and a head that the log had", async () => {
+  test("a checkpoint is committed only with a head that the log had, and is then read and listed", async () => {
     const writer = await logOf(3);
     const { log } = writer;
-    const { head } = writer.entries[1];
-    const checkpoint = { id: "c", head, chunkCount: 2, manifest: '{"v":1}' };
-    const chunk = Buffer.alloc(3_000_000, 0xfe);
-    await putChunk(store(), log, { id: "c", position: 2 }, 1, chunk);
-    expect((await getChunk(store(), log, { id: "c", position: 2 }, 1))?.equals(chunk)).toBe(true);
-    expect(await store().journal.commitCheckpoint(log, checkpoint)).toBe(false);
-
-    await putChunk(store(), log, { id: "c", position: 2 }, 0, Buffer.alloc(0));
-    for (const fork of [{ hash: "f".repeat(64) }, { incarnation: 2 }, { position: 4 }]) {
-      expect(await store().journal.commitCheckpoint(log, { ...checkpoint, head: { ...head, ...fork } })).toBe(
-        false,
-      );
+    const checkpoint = { id: "c", head: writer.entries[1].head, manifest: '{"id":"other"}' };
+    for (const fork of forks) {
+      const forked = { ...checkpoint, head: { ...checkpoint.head, ...fork } };
+      expect(await store().journal.commitCheckpoint(log, forked, undefined)).toBe(false);
     }
-    expect(await store().journal.readCheckpoint(log)).toBeUndefined();
+    expect(await store().journal.commitCheckpoint(log, checkpoint, "absent")).toBe(false);
+    expect((await writer.read()).checkpoint).toBeUndefined();
 
-    expect(await store().journal.commitCheckpoint(log, checkpoint)).toBe(true);
-    expect(await store().journal.readCheckpoint(log)).toEqual(checkpoint);
-    expect(await writer.read()).toMatchObject({ checkpointPosition: 2, bytesSinceCheckpoint: 10 });
-    expect(await store().journal.commitCheckpoint(log, checkpoint)).toBe(false);
-  });
-
-  test("a commit removes the chunks that it makes useless, and no others", async () => {
-    const writer = await logOf(3);
-    const stage = (id: string, position: number) =>
-      putChunk(store(), writer.log, { id, position }, 0, Buffer.from(id));
-    await writer.checkpoint("old", writer.entries[0].head);
-    await stage("rival", 2);
-    await stage("ahead", 3);
-    await writer.checkpoint("new", writer.entries[1].head);
-    expect(await stage("late", 2)).toBe(false);
-    const positions = { old: 1, rival: 2, late: 2, new: 2, ahead: 3 };
-    const ids = Object.keys(positions);
-    const chunks = await Promise.all(
-      ids.map((id) => getChunk(store(), writer.log, { id, position: positions[id] }, 0)),
-    );
-    expect(chunks.map((chunk) => chunk?.toString())).toEqual([
-      undefined,
-      undefined,
-      undefined,
-      "new",
-      "ahead",
+    expect(await store().journal.commitCheckpoint(log, checkpoint, undefined)).toBe(true);
+    expect(await writer.read()).toMatchObject({ checkpoint, checkpointPosition: 2, bytesSinceCheckpoint: 10 });
+    expect(await store().journal.list("board", { prefix: log.name, after: "", limit: 2 })).toEqual([
+      { name: log.name, position: 3, trimmedThrough: 0, checkpoint },
     ]);
   });
 
+  test("a checkpoint replaces only the one that it names, and never goes back, so a late copy changes nothing", async () => {
+    const writer = await logOf(3);
+    const commit = (id: string, position: number, replaces?: string, fork = {}) => {
+      const head = { ...writer.entries[position - 1].head, ...fork };
+      return store().journal.commitCheckpoint(writer.log, { id, head, manifest: "f".repeat(64) }, replaces);
+    };
+    expect(await commit("a", 2)).toBe(true);
+    expect([await commit("b", 3), await commit("b", 3, "other"), await commit("b", 1, "a")]).toEqual([false, false, false]);
+    await store().journal.trim(writer.log, 2);
+    for (const fork of forks) expect(await commit("b", 2, "a", fork)).toBe(false);
+    expect(await commit("b", 2, "a")).toBe(true);
+    expect([await commit("a", 2), await commit("b", 2, "a")]).toEqual([false, false]);
+    expect(await writer.read()).toMatchObject({ checkpoint: { id: "b" }, bytesSinceCheckpoint: 10 });
+
+    const rivals = ["c", "d", "e"];
+    const results = await Promise.all(rivals.map((id) => commit(id, 3, "b")));
+    expect(rivals.filter((_, at) => results[at])).toEqual([(await writer.read()).checkpoint?.id]);
+  });
+
+  test("a commit or a trim of a log that does not exist stores nothing", async () => {
+    const { log } = new Writer(store());
+    expect(await store().journal.commitCheckpoint(log, { id: "c", head: emptyHead, manifest: "" }, undefined)).toBe(false);
+    await store().journal.trim(log, 9);
+    expect(await store().journal.read(log, 0, 0)).toEqual(await new Writer(store()).read());
+  });
+
+  test("trimming every entry keeps all else that is known of a log", async () => {
+    const writer = new Writer(store());
+    await writer.checkpoint("c", await writer.add(["r"], { reclaimBelow: 1 }));
+    await store().journal.quarantine(writer.log, writer.head, "lost");
+    const before = await writer.read();
+    await store().journal.trim(writer.log, 1);
+    expect(await writer.read()).toEqual({ ...before, trimmedThrough: 1, entries: [] });
+    const terms = { idleMs: 600_000, lifeMsMax: 600_000, perOwnerMax: 8 };
+    const lease = await store().leases.open(writer.log, { owner: "o", id: "l" }, { position: 0, subject: "" }, terms);
+    expect(lease).toEqual({ kind: "reclaimed" });
+  });
+
   test.each([
-    ["nothing within both bounds", everything, 0, 0],
-    ["what is outside the record bound", { ...everything, records: 2 }, 0, 3],
-    ["what is outside the byte bound", { ...everything, bytes: 25 }, 0, 2],
-    ["what must be erased", everything, 4, 4],
-    ["nothing past the checkpoint", { records: 0, bytes: 0 }, 7, 5],
-  ])("trimming removes %s", async (_, keep, eraseThrough, trimmedThrough) => {
+    ["nothing, through 0", 0, 0],
+    ["what it is asked to", 3, 3],
+    ["nothing past the checkpoint", 7, 5],
+  ])("trimming removes %s", async (_, through, trimmedThrough) => {
     const writer = await logOf(7);
     await writer.checkpoint("c", writer.entries[4].head);
-    await store().journal.trim(writer.log, keep, eraseThrough);
+    await store().journal.trim(writer.log, through);
     const entries = writer.entries.slice(trimmedThrough);
     expect(await writer.read(trimmedThrough)).toMatchObject({
       trimmedThrough,
@@ -290,10 +278,10 @@ forEachStore((store) => {
 
   test("a long log is read in bounded steps, and trimmed to the end once it has a checkpoint", async () => {
     const writer = await logOf(readEntriesMax + 1);
-    await store().journal.trim(writer.log, { records: 0, bytes: 0 }, writer.head.position);
+    await store().journal.trim(writer.log, writer.head.position);
     expect((await writer.read()).entries).toEqual(writer.entries.slice(0, -1));
     await writer.checkpoint("c");
-    await store().journal.trim(writer.log, { records: 0, bytes: 0 }, 0);
+    await store().journal.trim(writer.log, writer.head.position);
     expect(await writer.read()).toMatchObject({
       head: writer.head,
       trimmedThrough: writer.head.position,

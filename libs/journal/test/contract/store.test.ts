@@ -1,11 +1,9 @@
 import { expect, test } from "vitest";
-import { emptyHead } from "../../src/entry.ts";
-import { chunkName } from "../../src/journal.ts";
-import { getChunk, putChunk, Writer } from "../fixtures.ts";
+import { Writer } from "../fixtures.ts";
 import { forEachStore } from "./stores.ts";
 
 const start = { incarnation: 3, position: 2 ** 52 + 1, hash: "a".repeat(64) };
-const checkpoint = { id: "c", head: start, chunkCount: 1, manifest: "m" };
+const checkpoint = { id: "c", head: start, manifest: "m" };
 
 forEachStore((store) => {
   test("it answers a ping", () => expect(store().ping()).resolves.toBeUndefined());
@@ -20,9 +18,6 @@ forEachStore((store) => {
   test("a restored log begins at its checkpoint, is listed, and goes on like any other", async () => {
     const writer = new Writer(store());
     const { log } = writer;
-    expect(await store().startLogAt(log, start, checkpoint)).toBe(false);
-    expect((await writer.read()).head).toEqual(emptyHead);
-    await putChunk(store(), log, { id: "c", position: start.position }, 0, Buffer.from("state"));
     expect(await store().startLogAt(log, start, checkpoint)).toBe(true);
 
     writer.head = start;
@@ -30,13 +25,12 @@ forEachStore((store) => {
     expect(await writer.read(start.position)).toMatchObject({
       trimmedThrough: start.position,
       checkpointPosition: start.position,
+      checkpoint,
       bytesSinceCheckpoint: 4,
       entries: writer.entries,
     });
-    expect(await store().journal.readCheckpoint(log)).toEqual(checkpoint);
     expect(await store().journal.list("board", { prefix: log.name, after: "", limit: 2 })).toHaveLength(1);
     await writer.checkpoint("next");
-    expect(await getChunk(store(), log, { id: "c", position: start.position }, 0)).toBeUndefined();
   });
 
   test("a log that has been written or quarantined cannot be started elsewhere", async () => {
@@ -47,13 +41,15 @@ forEachStore((store) => {
     await written.expectAllStored();
   });
 
-  test("an append's blobs and a checkpoint's chunks are objects like any other, but that only a commit removes a chunk", async () => {
+  test("a restore can put and delete blobs, which are apart from objects", async () => {
     const writer = new Writer(store());
-    const head = await writer.add(["r"], { putBlobs: [{ key: "blob", bytes: Buffer.from("b") }] });
-    await writer.checkpoint("c");
-    const names = ["blob", chunkName({ id: "c", head }, 0)];
-    expect(await store().objects.get(writer.log, names)).toEqual([Buffer.from("b"), Buffer.from("c")]);
-    await store().objects.delete(writer.log, names);
-    expect(await store().objects.get(writer.log, names)).toEqual([undefined, Buffer.from("c")]);
+    const { log } = writer;
+    await writer.add(["r"], { putBlobs: [{ key: "1", bytes: Buffer.from("appended") }] });
+    await store().blobs.put(log, "2", Buffer.from("put"));
+    await store().objects.put(log, "1", Buffer.from("object"));
+    await store().objects.delete(log, ["2"]);
+    await store().blobs.delete(log, ["1"]);
+    expect(await store().blobs.get(log, ["1", "2"])).toEqual([undefined, Buffer.from("put")]);
+    expect(await store().objects.get(log, "1")).toEqual(Buffer.from("object"));
   });
 });

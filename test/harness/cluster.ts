@@ -9,6 +9,8 @@ import { type Program, runLakefront, scratchFolder, startLakefront } from "./pro
 /** A node or a router: a real process that keeps its port across restarts. */
 export class Member extends Endpoint {
   program!: Program;
+  /** Another build than the one under test. A change takes effect at the next start. */
+  dist: string | undefined;
 
   constructor(
     readonly id: string,
@@ -23,6 +25,7 @@ export class Member extends Endpoint {
   async start() {
     let ready = false;
     this.program = startLakefront([...this.args, "--port", String(this.port)], {
+      dist: this.dist,
       env: { ...process.env, ...this.env },
       stdio: ["ignore", "pipe", "pipe", "ipc"],
     });

@@ -96,12 +96,18 @@ export function distFolder(): string {
   return process.env.LAKEFRONT_TEST_DIST ?? join(root, "dist");
 }
 
-/** Starts the `lakefront` command of the build under test. */
-export function startLakefront(args: string[], options: SpawnOptions = {}): Program {
-  return new Program(process.execPath, [join(distFolder(), "lakefront.js"), ...args], options);
+/** `dist` names another build than the one under test. */
+type LakefrontOptions = SpawnOptions & { dist?: string };
+
+/** Starts the `lakefront` command. */
+export function startLakefront(
+  args: string[],
+  { dist = distFolder(), ...options }: LakefrontOptions = {},
+): Program {
+  return new Program(process.execPath, [join(dist, "lakefront.js"), ...args], options);
 }
 
-export async function runLakefront(args: string[], options: SpawnOptions = {}) {
+export async function runLakefront(args: string[], options: LakefrontOptions = {}) {
   const program = startLakefront(args, options);
   const code = await program.exited;
   return { code, stdout: program.stdout, stderr: program.stderr };

@@ -54,7 +54,8 @@ export class S3Server {
       actions,
       credentials: [{ accessKey: name, secretKey: name }],
     }));
-    for (const [at, part] of parts.entries()) removeAtCleanUp(`/tmp/seaweedfs-${part}-grpc-${ports[2 * at + 1]}.sock`);
+    for (const [at, part] of parts.entries())
+      removeAtCleanUp(`/tmp/seaweedfs-${part}-grpc-${ports[2 * at + 1]}.sock`);
     writeFileSync(join(this.folder, "s3.json"), JSON.stringify({ identities: listed }));
   }
 

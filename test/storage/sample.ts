@@ -24,9 +24,9 @@ export async function withStore<Result>(url: string, use: (store: Store) => Prom
 }
 
 /** One node that checkpoints and trims after very little. */
-export function nodeOn(journal: string) {
+export function nodeOn(journal: string, env?: NodeJS.ProcessEnv) {
   const nodeFlags = ["--checkpoint-bytes-min", "4000", "--retain-records", "20", "--drain-grace-ms", "0"];
-  return new Cluster({ journal, nodeFlags }).addNode("n1");
+  return new Cluster({ journal, nodeFlags, env }).addNode("n1");
 }
 
 /** Made from a fixed seed, so that a stored realm can still be asked. */

@@ -40,6 +40,9 @@ export const catalog: Record<string, CatalogEntry> = {
     demo: "Freeze and kill nodes under load, then count that every write landed once",
   }),
   ...commandsOf(() => import("./commands/init.ts"), { init: "Create an installation in an empty journal" }),
+  ...commandsOf(() => import("./commands/upgrade.ts"), {
+    upgrade: "Raise a journal to this release's format, or move its data to a bucket",
+  }),
   ...commandsOf(() => import("./commands/node.ts"), { node: "Run a node" }),
   ...commandsOf(() => import("./commands/router.ts"), { router: "Run a router in front of nodes" }),
   ...commandsOf(() => import("./commands/token.ts"), { token: "Sign a bearer token" }),

@@ -11,6 +11,8 @@ import { failure } from "./realms/answers.ts";
 import { respond, stamp } from "./routes.ts";
 
 const refreshMs = 1000;
+/** Once `upgrade` has run, no other node serves, so routers should learn of this one soon. */
+const refreshWhileWaitingMs = 100;
 
 interface JournalCheck {
   /** A journal that only refuses appends is up: routers must go on sending reads, and deletes that make room. */
@@ -20,9 +22,14 @@ interface JournalCheck {
 
 /**
  * `/health`. It answers at once, from the latest background check of the journal, except with the native surface
- * alone, whose spec wants a check for each request.
+ * alone, whose spec wants a check for each request. The object store has no say, since warm logs go on without it.
+ * Answers a function that makes a check at once.
  */
-export function serveHealth(server: FastifyInstance, node: NodeContext, guarded: boolean): void {
+export function serveHealth(
+  server: FastifyInstance,
+  node: NodeContext,
+  guarded: boolean,
+): () => Promise<unknown> {
   const { settings, store, metrics, conditions } = node;
   let latest: JournalCheck = { isUp: true };
   const check = async (): Promise<JournalCheck> => {
@@ -39,9 +46,11 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
     const timed = metrics.journalCheckSeconds.startTimer();
     await check();
     timed();
-    if (!node.draining.aborted) timer.refresh();
+    clearTimeout(timer);
+    const isWaiting = latest.problem?.fault === "journal_needs_upgrade";
+    if (!node.draining.aborted) timer = setTimeout(refresh, isWaiting ? refreshWhileWaitingMs : refreshMs);
   };
-  const timer = setTimeout(refresh, refreshMs);
+  let timer = setTimeout(refresh, refreshMs);
   node.draining.addEventListener("abort", () => clearTimeout(timer));
 
   const slots = [settings.ordinaryRequestsMax, settings.waitsMax, settings.controlsMax].join();
@@ -73,6 +82,7 @@ export function serveHealth(server: FastifyInstance, node: NodeContext, guarded:
     };
     return stamp(node, reply, "settled").send(body);
   });
+  return refresh;
 }
 
 function checkJournal(store: Store): Promise<JournalCheck> {

@@ -6,7 +6,7 @@ import { ReplicaCache } from "#authority/replica/cache";
 import type { ReplicaEvent } from "#authority/replica/environment";
 import { scheduler, systemRuntime } from "#authority/replica/runtime";
 import type { LogId } from "#journal/journal";
-import { describeJournal, type journalSettings, openStore } from "#journal/open";
+import { describeJournal, type journalSettings, openStoreToServe } from "#journal/open";
 import { ObjectsUnavailable } from "#objects/object-store";
 import { OperatorError } from "#operator/messages";
 import type { SettingsOf } from "#operator/settings";
@@ -52,7 +52,7 @@ export async function startNode(
   }
 
   const log = pino({ level: given.logLevel, base: { node: given.id } });
-  const store = await openStore(given);
+  const store = await openStoreToServe(given);
   const settings = withDefaults(given, undefined, store.installation);
   const metrics = new Metrics();
   const conditions = new Conditions(log);
@@ -86,7 +86,7 @@ export async function startNode(
   const { server, connections } = await createServer(node);
   server.server.on("connection", () => scheduler.hurry());
   server.addHook("onClose", () => store.close());
-  serveHealth(server, node, guarded);
+  const checkHealth = serveHealth(server, node, guarded);
   const trunks = serveSurfaces(server, node, tokens);
   metrics.exposeNode(node, trunks);
 
@@ -104,6 +104,8 @@ export async function startNode(
   };
 
   try {
+    // A node that must wait for `upgrade` never says that it is ready.
+    await checkHealth();
     if (settings.metricsPort !== undefined) {
       // A server of its own takes none of the main one's connections.
       const metricsServer = fastify({ forceCloseConnections: true, requestTimeout: settings.requestMsMax });

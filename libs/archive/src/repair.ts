@@ -4,7 +4,7 @@ import type { Mended as Change, Mending } from "#authority/key-window";
 import type { Machine, Overlay } from "#authority/machine";
 import { realmMachine } from "#authority/realm/machine";
 import { mendRealm } from "#authority/realm/mend";
-import { type ReplicaSettings, replicaSettings } from "#authority/replica/environment";
+import { type Environment, type ReplicaSettings, replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
 import type { LogId } from "#journal/journal";
@@ -26,8 +26,13 @@ const settings: ReplicaSettings = {
 const resources = new Resources({});
 
 /** A log as a command reads and writes it, beside the nodes. */
-export function operatorReplica<Rec>(store: Store, log: LogId, machine: Machine<Rec>): Replica<Rec> {
-  return new Replica({ store, resources, runtime: systemRuntime, settings, observe: () => {} }, log, machine);
+export function operatorReplica<Rec>(
+  store: Store,
+  log: LogId,
+  machine: Machine<Rec>,
+  observe: Environment["observe"] = () => {},
+): Replica<Rec> {
+  return new Replica({ store, resources, runtime: systemRuntime, settings, observe }, log, machine);
 }
 
 /**

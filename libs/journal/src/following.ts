@@ -35,7 +35,8 @@ export function followUpgrades(backend: Backend, found: Marker): Store {
         return await use(used);
       } catch (error) {
         if (!(error instanceof Upgraded)) throw error;
-        if (used === current) await (reopening ??= reopen());
+        if (used === current) reopening ??= reopen();
+        await reopening;
         if (used === current) throw error;
       }
     }

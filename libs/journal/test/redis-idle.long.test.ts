@@ -26,7 +26,11 @@ test("a log whose entries are all trimmed takes at most 1 KB of Redis, however m
     const options = { writer: randomUUID(), claim: true };
     // As a realm does, which costs one more field.
     const last = { ...options, reclaimBelow: 1_000_000 };
-    await Promise.all(entries.map((entry, at) => journal.append(log, entries[at - 1]?.head ?? emptyHead, entry, at === 1 ? last : options)));
+    await Promise.all(
+      entries.map((entry, at) =>
+        journal.append(log, entries[at - 1]?.head ?? emptyHead, entry, at === 1 ? last : options),
+      ),
+    );
     expect(await journal.append(log, emptyHead, entries[0], options)).toEqual({ kind: "conflict" });
 
     const checkpoint = { id: randomUUID(), head: entries.at(-1).head, manifest: "" };
@@ -46,7 +50,6 @@ test("a log whose entries are all trimmed takes at most 1 KB of Redis, however m
   await redis.command("CONFIG", "SET", "latency-tracking", "no");
   const [keys, freed] = (await redis.command("EVAL", measure, 0)) as number[];
   const slotBytes = 16; // In Redis's table of keys, which is at least half full when it has just grown.
-  console.log("IDLE", await redis.info("redis_version"), freed / logs.length + slotBytes);
   expect(keys).toBe(logs.length + 1);
   expect(freed / logs.length).toBeGreaterThan(checkpointChars);
   expect(freed / logs.length + slotBytes).toBeLessThanOrEqual(1024);

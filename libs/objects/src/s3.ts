@@ -212,7 +212,13 @@ export class S3Objects implements ObjectStore {
   private async sendGet(key: string, headers: object | undefined, abortSignal: AbortSignal): Promise<Reply> {
     const { config } = this.client;
     this.getTemplate ??= await getTemplateOf(this.client, this.place.bucket);
-    const { protocol, hostname, port, path, headers: { host } } = this.getTemplate;
+    const {
+      protocol,
+      hostname,
+      port,
+      path,
+      headers: { host },
+    } = this.getTemplate;
     const signed = await (await config.signer()).sign({
       method: "GET",
       protocol,

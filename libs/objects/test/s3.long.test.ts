@@ -15,7 +15,12 @@ beforeAll(async () => {
 });
 afterEach(() => proxy.heal());
 
-function open({ identity = "user", bucket = "lakefront", prefix = `a=b/${randomUUID()}`, callMs = 60_000 } = {}) {
+function open({
+  identity = "user",
+  bucket = "lakefront",
+  prefix = `a=b/${randomUUID()}`,
+  callMs = 60_000,
+} = {}) {
   Object.assign(process.env, awsVariables(proxy.endpoint, identity));
   return new S3Objects({ bucket, prefix }, { callMs, msPerMiB: 0 });
 }

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join, resolve } from "node:path";
-import { initJournal, type JournalSettings, journalSettings } from "#journal/open";
+import { type JournalSettings, journalSettings } from "#journal/open";
 import { nodeSettings } from "#node/settings";
 import { OperatorError } from "#operator/messages";
 import { type SettingsOf, setting } from "#operator/settings";
@@ -13,6 +13,7 @@ import { type SettingValue, variablesFor } from "../flags.ts";
 import { devKeyName, devRealm, rootKeyAt } from "../realms/keys.ts";
 import { initRealm } from "../realms/operator.ts";
 import type { Server } from "../serve.ts";
+import { prepareStore } from "./store.ts";
 import { type ProgramSpec, Supervised } from "./supervised.ts";
 
 const loopback = "127.0.0.1";
@@ -26,7 +27,9 @@ export const devSettings = {
   data: setting.text(".lakefront", "The folder that keeps the data across restarts."),
   redis: setting.switch("Keep the journal in a private, durable Redis instead of the embedded store."),
   ...journalSettings,
-  journal: setting.optionalText("Use this journal, and initialise it if it is empty."),
+  journal: setting.optionalText(
+    "Use this journal, and initialise it if it is empty or upgrade it if it is old.",
+  ),
   authSecretFile: nodeSettings.authSecretFile,
   logLevel: setting.choice(["warn", "debug", "info", "error", "silent"], "The least that is logged."),
 };
@@ -78,7 +81,7 @@ export async function startLocalCluster(
     const ownRedis = redis ? await privateRedis(join(folder, "redis")) : undefined;
     if (ownRedis) await startTier([ownRedis.program]);
     const journal = ownRedis?.url ?? shared.journal ?? `file:${join(folder, "journal")}`;
-    await initJournal({ ...shared, journal });
+    await prepareStore({ ...shared, journal }, shared.journal ? undefined : join(folder, "objects"), report);
     const realm = await prepareDevRealm({ ...shared, journal }, folder);
 
     const nodePorts = await Promise.all(Array.from({ length: nodeCount }, () => freePort()));

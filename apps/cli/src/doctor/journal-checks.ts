@@ -3,9 +3,11 @@ import { labelOf } from "#archive/problems";
 import { parseAddress } from "#journal/address";
 import { everyStoredLog } from "#journal/every-log";
 import { JournalUnavailable } from "#journal/journal";
-import { type Marker, requireServing, storageFormat } from "#journal/marker";
+import { type Marker, needsUpgrade, requireServing } from "#journal/marker";
 import { type JournalSettings, openBackend } from "#journal/open";
 import type { Backend, Store } from "#journal/store";
+import { ObjectsUnavailable } from "#objects/object-store";
+import { openObjects, probeObjects } from "#objects/open";
 import { conditions } from "#protocol/conditions";
 import { mistakeIn } from "../mistakes.ts";
 import type { Findings } from "./findings.ts";
@@ -29,7 +31,11 @@ function problemOf(check: () => Promise<unknown>): Promise<string | undefined> {
   );
 }
 
-function reportFault(findings: Findings, subject: string, { fault, message }: JournalUnavailable): void {
+function reportFault(
+  findings: Findings,
+  subject: string,
+  { fault, message }: JournalUnavailable | ObjectsUnavailable,
+): void {
   findings.fail(subject, `${conditions[fault].problem}: ${message}`, conditions[fault].remedy);
 }
 
@@ -51,7 +57,11 @@ export async function checkJournal(
         return undefined;
       }
       installation = marker.id;
-      findings.ok("journal", `${shown} holds installation ${marker.id}, of format ${storageFormat}`);
+      findings.ok("journal", `${shown} holds installation ${marker.id}, of format ${marker.format}`);
+      if (needsUpgrade(marker)) {
+        const { problem, remedy } = conditions.journal_needs_upgrade;
+        findings.fail("format", `${problem}, from which nodes of this release do not serve`, remedy);
+      }
       const store = backend.open(marker);
       const askedAt = Date.now();
       findings.noteClock("the journal", await store.time(), askedAt);
@@ -59,6 +69,7 @@ export async function checkJournal(
       const refusal = await store.ping();
       if (refusal) reportFault(findings, "writes", refusal);
       else findings.ok("writes", "the journal has room for them");
+      await checkObjects(findings, marker);
       await checkLogs(findings, store);
     } finally {
       await backend.close();
@@ -115,6 +126,24 @@ async function checkReplicas(
   if (problem === undefined) findings.ok("replicas", `${replicas} acknowledged for each primary`);
   else findings.fail("replicas", `${late.problem}: ${problem}`, late.remedy);
   return problem === undefined;
+}
+
+/** With this command's keys and from this machine. What the nodes find shows in their conditions. */
+async function checkObjects(findings: Findings, { objects, movingObjects }: Marker): Promise<void> {
+  if (objects === undefined) return findings.ok("objects", "they lie in the journal's own store");
+  if (movingObjects)
+    findings.warn(
+      "objects",
+      "some still lie in the journal",
+      "let `lakefront upgrade` finish, or run it again",
+    );
+  try {
+    await probeObjects(openObjects(objects));
+    findings.ok("objects", `${objects} can be written, read, listed and deleted from`);
+  } catch (error) {
+    if (!(error instanceof ObjectsUnavailable)) throw error;
+    reportFault(findings, "objects", error);
+  }
 }
 
 async function checkLogs(findings: Findings, store: Store): Promise<void> {

@@ -215,7 +215,11 @@ forEachStore((store) => {
     expect((await writer.read()).checkpoint).toBeUndefined();
 
     expect(await store().journal.commitCheckpoint(log, checkpoint, undefined)).toBe(true);
-    expect(await writer.read()).toMatchObject({ checkpoint, checkpointPosition: 2, bytesSinceCheckpoint: 10 });
+    expect(await writer.read()).toMatchObject({
+      checkpoint,
+      checkpointPosition: 2,
+      bytesSinceCheckpoint: 10,
+    });
     expect(await store().journal.list("board", { prefix: log.name, after: "", limit: 2 })).toEqual([
       { name: log.name, position: 3, trimmedThrough: 0, checkpoint },
     ]);
@@ -228,7 +232,11 @@ forEachStore((store) => {
       return store().journal.commitCheckpoint(writer.log, { id, head, manifest: "f".repeat(64) }, replaces);
     };
     expect(await commit("a", 2)).toBe(true);
-    expect([await commit("b", 3), await commit("b", 3, "other"), await commit("b", 1, "a")]).toEqual([false, false, false]);
+    expect([await commit("b", 3), await commit("b", 3, "other"), await commit("b", 1, "a")]).toEqual([
+      false,
+      false,
+      false,
+    ]);
     await store().journal.trim(writer.log, 2);
     for (const fork of forks) expect(await commit("b", 2, "a", fork)).toBe(false);
     expect(await commit("b", 2, "a")).toBe(true);
@@ -242,7 +250,9 @@ forEachStore((store) => {
 
   test("a commit or a trim of a log that does not exist stores nothing", async () => {
     const { log } = new Writer(store());
-    expect(await store().journal.commitCheckpoint(log, { id: "c", head: emptyHead, manifest: "" }, undefined)).toBe(false);
+    expect(
+      await store().journal.commitCheckpoint(log, { id: "c", head: emptyHead, manifest: "" }, undefined),
+    ).toBe(false);
     await store().journal.trim(log, 9);
     expect(await store().journal.read(log, 0, 0)).toEqual(await new Writer(store()).read());
   });
@@ -255,7 +265,12 @@ forEachStore((store) => {
     await store().journal.trim(writer.log, 1);
     expect(await writer.read()).toEqual({ ...before, trimmedThrough: 1, entries: [] });
     const terms = { idleMs: 600_000, lifeMsMax: 600_000, perOwnerMax: 8 };
-    const lease = await store().leases.open(writer.log, { owner: "o", id: "l" }, { position: 0, subject: "" }, terms);
+    const lease = await store().leases.open(
+      writer.log,
+      { owner: "o", id: "l" },
+      { position: 0, subject: "" },
+      terms,
+    );
     expect(lease).toEqual({ kind: "reclaimed" });
   });
 

@@ -1,4 +1,6 @@
+import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { backUp } from "#archive/backup";
 import { readBackup } from "#archive/backup-file";
@@ -10,23 +12,26 @@ import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
 import { mistakeIn } from "#cli/mistakes";
-import type { Member } from "#harness/cluster";
+import { Cluster, type Member } from "#harness/cluster";
 import { startLoad } from "#harness/load";
 import { runLakefront } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
 import { Key, Signer } from "#harness/transit";
 import { describeBytes, putBlocks } from "#harness/transit-realm";
-import { parseChunkName } from "#journal/journal";
+import { until } from "#harness/until";
 import { initJournal } from "#journal/open";
 import type { Store } from "#journal/store";
 import { defaultsOf } from "#operator/settings";
 import { header } from "#protocol/headers";
+import { pointerOf } from "#storage/checkpoint";
+import { Resources } from "#storage/resources";
 import {
   acme,
   keyed,
   newFile,
   newFolder,
+  newObjects,
   nodeOn,
   observe,
   rootAt,
@@ -45,7 +50,7 @@ let writtenBefore: number;
 let lost: { seq: number; lateSeq: number; sentAt: number; command: string; position: number };
 
 beforeAll(async () => {
-  source = await startSample();
+  source = await startSample({ objects: newObjects() });
   const { node, root, journal } = source;
   let written = 0;
   const load = startLoad(1, async (n) => {
@@ -119,7 +124,7 @@ describe.skipIf(lacksRedis)("a folder's backup, restored to Redis", () => {
     const [second, folder] = [newFile(), newFolder()];
     await withStore(url, (store) => backUp(store, second));
     const { seq } = (await keyed(node, "acme", "lost again")).body.value;
-    await restore(second, { ...settingsFor(folder), installation: "pinned" });
+    await restore(second, { ...settingsFor(folder), installation: "pinned", objects: newObjects() });
     const last = await nodeOn(folder);
     expect(await observe(last, source.facts)).toEqual(source.seen);
     expect((await keyed(last, "acme", "newest")).body.value.seq).toBeGreaterThan(seq);
@@ -137,7 +142,7 @@ test.skipIf(lacksRedis)(
     const [settings, large] = [settingsFor(redis.url), newFile()];
     const wide = { kind: "board", name: "wide" } as const;
     for (const id of ["a", "b", "c"])
-      await keyed(source.node, "wide", id, Date.now(), { id, text: "x".repeat(700_000) });
+      await keyed(source.node, "wide", id, Date.now(), { id, text: randomBytes(525_000).toString("base64") });
     await withStore(source.journal, (store) => backUp(store, large));
     await redis.command("CONFIG", "SET", "maxmemory", Number(await redis.info("used_memory")) + 1_500_000);
     expect(await restore(large, settings).catch(mistakeIn)).toMatch(/OOM.*run this again/);
@@ -177,8 +182,28 @@ test("a file that is changed, cut or extended anywhere is refused before the sto
     await expect(restore(damaged, settingsFor(url))).rejects.toThrow(/is damaged|is not a/);
   }
   writeFileSync(damaged, flipped(17));
-  await expect(restore(damaged, settingsFor(url))).rejects.toThrow(/not a backup of version 1/);
+  await expect(restore(damaged, settingsFor(url))).rejects.toThrow(/not a backup of version 1 or 2/);
   expect(existsSync(url.slice("file:".length))).toBe(false);
+});
+
+test("a restore copies the objects to a new prefix, even where it is given the source's place", async () => {
+  const { objects: prefix } = await withStore(source.journal, async ({ installation }) => installation);
+  const [url, place] = [newFolder(), dirname(prefix)];
+  const { stdout } = await runLakefront(["restore", file, "--journal", url, "--objects", place]);
+  await withStore(url, async (store) => {
+    const { objects } = store.installation;
+    expect([dirname(objects), objects === prefix, stdout.includes(objects)]).toEqual([place, false, true]);
+    expect(await store.ownObjects.list(acme)).toEqual([]);
+    expect(await verifyLog(store, acme)).toHaveProperty("tally");
+  });
+});
+
+test("a store that was initialised with a place for its objects keeps it", async () => {
+  const settings = settingsFor(newFolder());
+  const { installation } = await initJournal({ ...settings, objects: newObjects() });
+  await expect(restore(file, { ...settings, objects: newObjects() })).rejects.toThrow(/its objects lie in/);
+  await expect(restore(file, { ...settings, objects: "ftp://a" })).rejects.toThrow(/--objects must be/);
+  expect(await restore(file, settings)).toMatchObject({ objects: installation.objects });
 });
 
 test("a backup is private, and replaces no file", async () => {
@@ -207,13 +232,17 @@ test("one board comes back into a serving store under a new id, with its keys", 
     bring("gone", "other"),
   ]);
   expect(refusals.map(({ stderr }) => stderr).join("")).toMatch(/is in use.*no such board.*was dropped/s);
+  await withStore(journal, async (store) => {
+    expect(await verifyLog(store, { ...acme, name: "copy" })).toHaveProperty("tally");
+    expect(await store.objects.list({ ...acme, name: "other" })).toEqual([]);
+  });
 });
 
 /** Backs up the source with one of its calls replaced, and answers the parts of one log. */
-async function partsWith(name: string, replace: (store: Store) => Pick<Store["objects"], "get">) {
+async function partsWith(name: string, replace: (store: Store) => object) {
   const path = newFile();
   await withStore(source.journal, (store) =>
-    backUp(Object.assign(Object.create(store), { objects: replace(store) }), path),
+    backUp(Object.assign(Object.create(store), replace(store)), path),
   );
   const parts = [];
   let isInside = false;
@@ -224,22 +253,60 @@ async function partsWith(name: string, replace: (store: Store) => Pick<Store["ob
   return { path, parts };
 }
 
-test("a log whose checkpoint is replaced while it is read is begun again", async () => {
-  let replaced: string | undefined;
-  const { parts } = await partsWith("acme", (store) => ({
-    async get(log, names) {
-      const { id, index } = parseChunkName(names[0]) ?? {};
-      if (log.name === "acme" && index === 1 && !replaced) {
-        replaced = id;
-        for (let n = 0; (await store.journal.readCheckpoint(log))?.id === id; n++)
-          await keyed(source.node, "acme", `r${n}`);
-      }
-      return store.objects.get(log, names);
+/** The store, with `before` run ahead of the first read of one of a board's objects of a kind. */
+function pausingAt(board: string, kind: string, before: (store: Store, name: string) => Promise<void>) {
+  let hasPaused = false;
+  return (store: Store) => ({
+    objects: {
+      async get(log, name, range) {
+        if (log.name === board && name.endsWith(kind) && !hasPaused) {
+          hasPaused = true;
+          await before(store, name);
+        }
+        return store.objects.get(log, name, range);
+      },
+    },
+  });
+}
+
+test("a log whose objects are erased while it is read is begun again", async () => {
+  for (let n = 0; n < 30; n++) await keyed(source.node, "erased", `k${n}`);
+  const { parts } = await partsWith(
+    "erased",
+    pausingAt("erased", "segments", () =>
+      source.node.value("erased", "board.drop", { idempotencyKey: "drop" }),
+    ),
+  );
+  expect(parts.filter(({ type }) => type === "log")).toHaveLength(1);
+  expect(pointerOf(parts[0].checkpoint).dropped).toBe(true);
+});
+
+test("entries that are trimmed while they are read are taken from the archive", async () => {
+  const log = { kind: "board", name: "trimmed" } as const;
+  const write = (id: string) =>
+    keyed(source.node, log.name, id, Date.now(), { id, text: "x".repeat(300_000) });
+  // It flushes nothing, so the tail is longer than a page.
+  const patient = await new Cluster({
+    journal: source.journal,
+    nodeFlags: ["--checkpoint-bytes-min", "9000000"],
+  }).addNode("patient");
+  for (const id of "abcde") await keyed(patient, log.name, id, Date.now(), { id, text: "x".repeat(300_000) });
+  await patient.kill();
+  const { parts } = await partsWith(log.name, (store) => ({
+    journal: {
+      ...store.journal,
+      async read(of, after, bytesMax) {
+        if (of.name === log.name && after > 0 && (await store.journal.read(log, 0, 0)).trimmedThrough === 0) {
+          await write("f");
+          await until("it is flushed", async () => (await store.journal.read(log, 0, 0)).checkpoint);
+          await store.journal.trim(log, 6);
+        }
+        return store.journal.read(of, after, bytesMax);
+      },
     },
   }));
-  expect(replaced).toBeDefined();
-  expect(parts.filter(({ type }) => type === "log")).toHaveLength(1);
-  expect(parts[0].checkpoint.id).not.toBe(replaced);
+  expect(parts.map(({ type }) => type)).toEqual(["log", ...Array(5).fill("entry"), "end"]);
+  expect((await withStore(source.journal, ({ journal }) => journal.read(log, 0, 0))).trimmedThrough).toBe(6);
 });
 
 test("blocks that are collected while they are read give way to the ones that replaced them", async () => {
@@ -247,30 +314,33 @@ test("blocks that are collected while they are read give way to the ones that re
   const digests = [a, b, replacement].map((bytes) => describeBytes(bytes).digest);
   let hasRaced = false;
   const { path } = await partsWith("shop", (store) => ({
-    async get(log, keys) {
-      const before = await store.objects.get(log, keys);
-      if (hasRaced || parseChunkName(keys[0])) return before;
-      hasRaced = true;
-      await putBlocks(source.root, "files", { a: null, b: replacement });
-      const environment = {
-        store,
-        runtime: systemRuntime,
-        settings: defaultsOf(replicaSettings),
-        observe() {},
-      };
-      const tomorrow = { now: Date.now() + 86_400_000, interval: undefined, oldestLease: undefined };
-      await new Replica(environment, shop, realmMachine).submitTask((overlay) =>
-        decideMaintenance(overlay, tomorrow),
-      );
-      expect(await store.objects.get(log, digests)).toEqual([undefined, undefined, replacement]);
-      // As if `a` had been read just before the collection, and `b` just after.
-      return before.map((blob, index) => (keys[index] === digests[1] ? undefined : blob));
+    blobs: {
+      async get(log, keys) {
+        const before = await store.blobs.get(log, keys);
+        if (hasRaced) return before;
+        hasRaced = true;
+        await putBlocks(source.root, "files", { a: null, b: replacement });
+        const environment = {
+          store,
+          resources: new Resources({}),
+          runtime: systemRuntime,
+          settings: defaultsOf(replicaSettings),
+          observe() {},
+        };
+        const tomorrow = { now: Date.now() + 86_400_000, interval: undefined, oldestLease: undefined };
+        await new Replica(environment, shop, realmMachine).submitTask((overlay) =>
+          decideMaintenance(overlay, tomorrow),
+        );
+        expect(await store.blobs.get(log, digests)).toEqual([undefined, undefined, replacement]);
+        // As if `a` had been read just before the collection, and `b` just after.
+        return before.map((blob, index) => (keys[index] === digests[1] ? undefined : blob));
+      },
     },
   }));
   const folder = newFolder();
   await restore(path, settingsFor(folder));
   await withStore(folder, async (store) => {
-    expect(await store.objects.get(shop, digests)).toEqual([undefined, undefined, replacement]);
+    expect(await store.blobs.get(shop, digests)).toEqual([undefined, undefined, replacement]);
     expect(await verifyLog(store, shop)).toHaveProperty("tally");
   });
 });

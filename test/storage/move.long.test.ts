@@ -1,6 +1,12 @@
+import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
+import { dirname } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { backUp } from "#archive/backup";
 import { cancelMove, move } from "#archive/move";
+import { operatorReplica } from "#archive/repair";
+import { restore } from "#archive/restore";
+import { boardMachine } from "#authority/board/machine";
 import { mistakeIn } from "#cli/mistakes";
 import type { Member } from "#harness/cluster";
 import { startLoad } from "#harness/load";
@@ -10,11 +16,16 @@ import { startRedisCluster } from "#harness/redis-cluster";
 import { lacks } from "#harness/tools";
 import { emptyHead } from "#journal/entry";
 import { openStoreToRead } from "#journal/open";
+import { objectsOf } from "#storage/checkpoint";
+import { collect, collectNow } from "#storage/collector";
+import { Committer } from "#storage/committer";
+import { rootOf } from "./damage.ts";
 import {
   acme,
   keyed,
   newFile,
   newFolder,
+  newObjects,
   nodeOn,
   observe,
   rootAt,
@@ -34,7 +45,7 @@ describe.skipIf(await lacks("redis-server"))("a move", () => {
   beforeAll(async () => {
     [source, redis] = await Promise.all([startSample(), startRedis()]);
     for (const id of ["a", "b", "c"])
-      await keyed(source.node, "wide", id, Date.now(), { id, text: "x".repeat(700_000) });
+      await keyed(source.node, "wide", id, Date.now(), { id, text: randomBytes(525_000).toString("base64") });
   });
 
   async function runOutOfMemory(from: string) {
@@ -123,5 +134,84 @@ describe.skipIf(await lacks("redis-server"))("a move", () => {
     expect((await runLakefront(["verify", "--journal", redis.url])).stdout).toMatch(
       /^board acme: quarantined: lost\nVerified 5 boards, 1 realm.* 3 blocks/,
     );
+  });
+});
+
+describe.skipIf(await lacks("redis-server"))("a move of a store whose objects lie outside it", () => {
+  let source: Sample;
+  let redis: RedisServer;
+  let prefix: string;
+  const prefixOf = (url: string) => withStore(url, async ({ installation }) => installation.objects);
+  const verified = async (url: string) => (await runLakefront(["verify", "--journal", url])).code === 0;
+  async function backUpSealed(url: string, file = newFile()) {
+    const sealed = await openStoreToRead(settingsFor(url));
+    await backUp(sealed, file).finally(() => sealed.close());
+    return file;
+  }
+  async function expectServed(url: string) {
+    const node = await nodeOn(url);
+    expect(await observe(node, source.facts)).toEqual(source.seen);
+    await node.kill();
+    expect(await verified(url)).toBe(true);
+  }
+  async function stopHalfway() {
+    await redis.command("FLUSHALL");
+    await redis.command("CONFIG", "SET", "maxmemory", Number(await redis.info("used_memory")) + 1_000_000);
+    expect(await move(route(source.journal, redis.url)).catch(mistakeIn)).toMatch(/OOM.*--cancel/);
+    await redis.command("CONFIG", "SET", "maxmemory", 0);
+  }
+  beforeAll(async () => {
+    [source, redis] = await Promise.all([startSample({ objects: newObjects() }), startRedis()]);
+    prefix = await prefixOf(source.journal);
+    await keyed(source.node, "wide", "a", Date.now(), { id: "a", text: "x".repeat(2_000_000) });
+  });
+
+  test("that is cancelled leaves the prefix to the source, and a backup from meanwhile needs neither", async () => {
+    await stopHalfway();
+    const [file, restored] = [await backUpSealed(source.journal), newFolder()];
+    await cancelMove(route(source.journal, redis.url));
+    expect(await prefixOf(source.journal)).toBe(prefix);
+    await expectServed(source.journal);
+    await restore(file, settingsFor(restored));
+    expect(await prefixOf(restored)).toBeUndefined();
+    await expectServed(restored);
+  });
+
+  test("hands the prefix over, and then the source can neither commit nor collect", async () => {
+    await redis.command("FLUSHALL");
+    await withStore(source.journal, async (store) => {
+      // As a node would be that was about to collect, with its objects in reach.
+      const replica = operatorReplica(store, acme, boardMachine);
+      await replica.read();
+      const { stdout } = await runLakefront(["move", "--journal", source.journal, "--target", redis.url]);
+      expect(stdout).toMatch(/ 0 objects to /);
+      expect(stdout).toContain(`Its objects lie in ${prefix}\n`);
+      const { checkpoint, pointer, root } = await withStore(redis.url, (moved) => rootOf(moved, acme));
+      const knowledge = { latest: { checkpoint, pointer, root }, refresh: async () => {}, committed() {} };
+      const committer = new Committer(replica.loader.storage, knowledge);
+      const names = await store.objects.list(acme);
+      expect(names.length).toBeGreaterThan(objectsOf(root).size + 1);
+      await expect(collect(committer, 0)).rejects.toThrow(/sealed/);
+      await expect(collectNow(committer)).rejects.toThrow(/sealed/);
+      expect(await replica.rest()).toBe(false);
+      expect(await store.objects.list(acme)).toEqual(names);
+    });
+    await source.node.kill();
+    await expectServed(redis.url);
+  });
+
+  test("whose target has collected some is no longer backed up from its source", async () => {
+    const node = await nodeOn(redis.url);
+    await node.value("wide", "board.drop", { idempotencyKey: "drop" });
+    await node.kill();
+    await expect(backUpSealed(source.journal)).rejects.toThrow(/board wide .* is missing; a move has handed/);
+  });
+
+  test("copies them if it is given another place", async () => {
+    const [folder, place] = [newFolder(), newObjects()];
+    await runLakefront(["move", "--journal", redis.url, "--target", folder, "--objects", place]);
+    expect(dirname(await prefixOf(folder))).toBe(place);
+    rmSync(prefix.slice("file:".length), { recursive: true });
+    await expectServed(folder);
   });
 });

@@ -16,6 +16,7 @@ export const shop = { kind: "realm", name: "shop" } as const;
 /** The time limit is long, so that a busy machine causes no doubt. */
 export const settingsFor = (journal: string) => ({ ...defaultsFor(journal), journalTimeoutMs: 60_000 });
 export const newFolder = () => `file:${join(scratchFolder(), "journal")}`;
+export const newObjects = () => `file:${join(scratchFolder(), "objects")}`;
 export const newFile = () => join(scratchFolder(), "backup");
 
 export async function withStore<Result>(url: string, use: (store: Store) => Promise<Result>) {
@@ -23,9 +24,10 @@ export async function withStore<Result>(url: string, use: (store: Store) => Prom
   return use(store).finally(() => store.close());
 }
 
-/** One node that checkpoints and trims after very little. */
+/** One node that flushes and trims after very little, and keeps even small tables in segments. */
 export function nodeOn(journal: string, env?: NodeJS.ProcessEnv) {
   const nodeFlags = ["--checkpoint-bytes-min", "4000", "--retain-records", "20", "--drain-grace-ms", "0"];
+  nodeFlags.push("--block-cache-bytes-max", "4096");
   return new Cluster({ journal, nodeFlags, env }).addNode("n1");
 }
 
@@ -58,8 +60,9 @@ export function keyed(
  * A new installation and its node. `acme` has a checkpoint and a trimmed tail, `small` has neither, `gone` is
  * dropped, and the realm `shop` has a checkpoint and all its history.
  */
-export async function startSample(journal = newFolder()) {
-  await initJournal(settingsFor(journal));
+export async function startSample({ objects }: { objects?: string } = {}) {
+  const journal = newFolder();
+  await initJournal({ ...settingsFor(journal), objects });
   const rootKeyHex = rootKey().publicKey;
   await initRealm(settingsFor(journal), { realm: "shop", rootKey: rootKeyHex, clockErrorMsMax: null });
   const node = await nodeOn(journal);

@@ -1,27 +1,32 @@
 import { cpSync, existsSync } from "node:fs";
+import { crc32 } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
+import { commandStorage, firstCheckpoint } from "#archive/log-storage";
 import { move } from "#archive/move";
 import { restore } from "#archive/restore";
 import { verifyLog } from "#archive/verify";
-import { boardMachine } from "#authority/board/machine";
-import { writeCheckpoint } from "#authority/replica/checkpoint";
 import { runLakefront, scratchFolder } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
 import { describeBytes } from "#harness/transit-realm";
-import { LmdbTable } from "#journal/embedded/lmdb-table";
 import { keyOf } from "#journal/embedded/log-state";
-import { type Entry, recordsOf, sealEntry } from "#journal/entry";
+import { type Entry, partsOf, recordsOf, sealEntry, withNote } from "#journal/entry";
 import type { Checkpoint, LogId } from "#journal/journal";
 import { keysOf } from "#journal/redis/format";
 import type { Store } from "#journal/store";
-import { State } from "#state/state";
+import { emptyManifest } from "#state/manifest";
+import { writeRows } from "#state/segment-writer";
+import { Archiver, readPage } from "#storage/archive";
+import type { Root } from "#storage/checkpoint";
+import { Upload } from "#storage/log-objects";
+import { alter, flip, forgeRoot, misspell, remove, rootOf } from "./damage.ts";
 import { acme, newFile, newFolder, settingsFor, shop, startSample, withStore } from "./sample.ts";
 
 const small = { kind: "board", name: "small" } as const;
 const block = describeBytes(Buffer.from("second")).digest;
 let original: string;
 let checkpoint: Checkpoint;
+let stored: Awaited<ReturnType<typeof rootOf>>;
 let firstKept: number;
 let realmHead: number;
 let commands: number;
@@ -31,10 +36,11 @@ beforeAll(async () => {
   await node.stop();
   original = journal;
   commands = root.used.sequence;
-  await withStore(journal, async (stored) => {
-    checkpoint = await stored.journal.readCheckpoint(acme);
-    firstKept = (await stored.journal.read(acme, 0, 0)).trimmedThrough + 1;
-    realmHead = (await stored.journal.read(shop, 0, 0)).head.position;
+  await withStore(journal, async (store) => {
+    stored = await rootOf(store, acme);
+    checkpoint = stored.checkpoint;
+    firstKept = (await store.journal.read(acme, 0, 0)).trimmedThrough + 1;
+    realmHead = (await store.journal.read(shop, 0, 0)).head.position;
   });
 });
 
@@ -44,23 +50,14 @@ function copy() {
   return `file:${folder}`;
 }
 
-/** Replaces a stored value, or removes it if `change` answers nothing. */
-async function alter(url: string, key, change: (value) => unknown) {
-  const table = new LmdbTable(url.slice("file:".length), 60_000);
-  await table.write((transaction) => {
-    expect(transaction.get(key)).toBeDefined();
-    const value = change(transaction.get(key));
-    if (value === undefined) transaction.remove(key);
-    else transaction.put(key, value);
-  });
-  await table.close();
-}
-
-const remove = () => undefined;
-const misspell = (bytes: Buffer) => Buffer.from(bytes.toString().replace(/[a-z]/, "Z"));
 const misspellEntry = (entry: Entry) => ({ ...entry, payload: misspell(entry.payload) });
 const resealed = (entry: Entry) =>
   sealEntry({ ...entry.head, position: entry.first - 1, hash: entry.previous }, "other", recordsOf(entry));
+
+const rowsIn = ({ manifest }: Root) =>
+  manifest.runs.flatMap(({ segments }) => segments).find(({ table }) => table === "rows:items");
+/** An object of the sample fits in one row. */
+const pieceOf = (object: string) => keyOf("piece", acme, object, 0);
 
 async function problemOf(url: string, log: LogId) {
   return (await withStore(url, (store) => verifyLog(store, log))).problem;
@@ -75,7 +72,7 @@ async function appendTo(store: Store, log: LogId, record: string) {
 test("a sound journal passes, with every command's signature checked", async () => {
   const { code, stdout } = await runLakefront(["verify", "--journal", original]);
   expect(stdout).toMatch(
-    new RegExp(`^Verified 3 boards, 1 realm, .* 3 blocks; signatures checked: ${commands}\n$`),
+    new RegExp(`^Verified 3 boards, 1 realm, .* 3 blocks, \\d+ objects; signatures checked: ${commands}\n$`),
   );
   expect(code).toBe(0);
 });
@@ -92,21 +89,68 @@ test.each<[string, () => [key: unknown, change: (value) => unknown, position: nu
   ["an entry of another history", () => [keyOf("entry", small, 1), resealed, 2, "breaks off"]],
   ["a head of another history", () => [keyOf("entry", small, 3), resealed, 3, "head is not"]],
   [
-    "a changed chunk",
-    () => [keyOf("chunk", acme, checkpoint.id, 0), misspell, checkpoint.head.position, "its digest"],
-  ],
-  [
-    "a chunk that is not JSON",
+    "a changed root",
     () => [
-      keyOf("chunk", acme, checkpoint.id, 0),
-      () => Buffer.from("["),
+      pieceOf(stored.pointer.root[0]),
+      flip(9),
       checkpoint.head.position,
-      "cannot be parsed",
+      "root does not match its checksum",
     ],
   ],
   [
-    "a missing chunk",
-    () => [keyOf("chunk", acme, checkpoint.id, 1), remove, checkpoint.head.position, "lacks chunk 1"],
+    "a missing root",
+    () => [pieceOf(stored.pointer.root[0]), remove, checkpoint.head.position, "root is missing"],
+  ],
+  [
+    "a changed block of rows",
+    () => {
+      const { object, offset } = rowsIn(stored.root);
+      return [
+        pieceOf(object),
+        flip(offset + 1),
+        checkpoint.head.position,
+        `${object} does not match its checksum`,
+      ];
+    },
+  ],
+  [
+    "a changed index",
+    () => {
+      const { object, offset, length } = rowsIn(stored.root);
+      return [
+        pieceOf(object),
+        flip(offset + length - 1),
+        checkpoint.head.position,
+        `${object} does not match its checksum`,
+      ];
+    },
+  ],
+  [
+    "missing segments",
+    () => [pieceOf(rowsIn(stored.root).object), remove, checkpoint.head.position, "segments is missing"],
+  ],
+  [
+    "a changed page of history",
+    () => {
+      const [{ object, after }] = stored.root.history;
+      return [pieceOf(object), flip(9), after + 1, "history does not match its checksum"];
+    },
+  ],
+  [
+    "a missing page of history",
+    () => {
+      const [{ object, after }] = stored.root.history;
+      return [pieceOf(object), remove, after + 1, "history is missing"];
+    },
+  ],
+  [
+    "a pointer that names no root",
+    () => [
+      keyOf("checkpoint", acme),
+      (found) => ({ ...found, manifest: '{"version":3}' }),
+      checkpoint.head.position,
+      "cannot be parsed",
+    ],
   ],
   [
     "a missing checkpoint",
@@ -116,9 +160,9 @@ test.each<[string, () => [key: unknown, change: (value) => unknown, position: nu
     "a checkpoint of a later format",
     () => [
       keyOf("checkpoint", acme),
-      (found) => ({ ...found, manifest: '{"version":2}' }),
+      (found) => ({ ...found, manifest: '{"version":4}' }),
       checkpoint.head.position,
-      "of format 2",
+      "of format 4",
     ],
   ],
   [
@@ -152,7 +196,7 @@ test.each([
 ])("%s is found although its hashes are in order", async (_, forge, log, what) => {
   const url = copy();
   const position = await withStore(url, async (store) => {
-    const { entries } = await store.journal.read(shop, 0, 1 << 20);
+    const entries = await readPage(commandStorage(store, shop), (await rootOf(store, shop)).root.history[0]);
     const spawn = entries.flatMap(recordsOf).find((record) => record.includes('"till"'));
     await appendTo(store, log, forge(spawn));
     return (await store.journal.read(log, 0, 0)).head.position;
@@ -164,19 +208,133 @@ test("a well-formed checkpoint that disagrees with its history is found", async 
   const url = copy();
   await withStore(url, async (store) => {
     const { head } = await store.journal.read(small, 0, 0);
-    await writeCheckpoint(
-      store,
-      small,
-      { head, state: new State() },
-      { id: "c", definition: boardMachine.definition },
-    );
+    const contents = { manifest: { ...emptyManifest, position: 3 }, history: [], summary: {} };
+    const empty = await firstCheckpoint(new Upload(commandStorage(store, small), 0), head, contents);
+    await store.journal.commitCheckpoint(small, empty, undefined);
   });
   expect(await problemOf(url, small)).toMatch(/^damaged at position 3: the checkpoint is not what/);
 });
 
+/** Puts rows of these keys in the place of a segment. `spoil` may change its bytes, behind its last block. */
+const segmentOf = (keys: string[], spoil?: (index: Buffer) => void) => async (root: Root, upload: Upload) => {
+  const { bytes, ...described } = writeRows({ keys, values: keys.map(() => "{}"), blockBytes: 1024 });
+  const index = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).subarray(-described.index[0]);
+  spoil?.(index);
+  described.index[2] = crc32(index);
+  const object = await upload.put("segments", Buffer.from(bytes));
+  Object.assign(rowsIn(root), described, { object, offset: 0, length: bytes.length });
+};
+const listedRows = ({ manifest }: Root) => manifest.tables.find(({ name }) => name === "rows:items");
+
+test.each<[string, Parameters<typeof forgeRoot>[2], string]>([
+  ["keys out of order", segmentOf(["a", "c", "b", "d"]), "whose keys are out of order"],
+  ["a key twice", segmentOf(["a", "b", "b"]), "whose keys are out of order"],
+  [
+    "a filter that hides rows",
+    segmentOf(["a", "b"], (index) => index.fill(0, index.length - 5)),
+    "filter lacks",
+  ],
+  [
+    "an index that hides rows",
+    segmentOf(["a", "b"], (index) => index.write("a", index.indexOf("b"))),
+    "index does not describe",
+  ],
+  ["a segment's wrong range", (root) => (rowsIn(root).first = "k99"), "another range of keys"],
+  ["a segment's wrong count", (root) => rowsIn(root).deleted++, "another number of rows"],
+  [
+    "segments that overlap",
+    (root) => root.manifest.runs[0].segments.push(rowsIn(root)),
+    "segments that are out of order",
+  ],
+  ["a lost run", (root) => root.manifest.runs.shift(), "rows, but the manifest says"],
+  ["a table's wrong count", (root) => listedRows(root).count++, "rows:items has \\d+ rows, but"],
+  ["a table's wrong size", (root) => listedRows(root).bytes++, "rows:items has \\d+ bytes, but"],
+  ["a gap that hides rows", (root) => (listedRows(root).gaps = [[null, "k2"]]), "has a row where"],
+  ["a manifest of another position", (root) => root.manifest.position--, "is of another position"],
+  ["a wrong summary", (_, __, summary) => (summary.dropped = true), "summary is not"],
+])("a root with %s is found although its checksums are in order", async (_, forge, what) => {
+  const url = copy();
+  await forgeRoot(url, acme, forge);
+  expect(await problemOf(url, acme)).toMatch(
+    new RegExp(`^damaged at position ${checkpoint.head.position}: .*${what}`),
+  );
+});
+
+/** Archives other entries in the place of those that the root has. */
+const historyOf = (change: (entries: Entry[]) => Entry[]) => async (root: Root, upload: Upload) => {
+  const pages = await Promise.all(root.history.map((page) => readPage(upload.storage, page)));
+  const all = { records: Infinity, bytes: Infinity, eraseThrough: 0 };
+  const archiver = new Archiver(upload, [], { from: 0, through: root.manifest.position }, all);
+  for (const entry of change(pages.flat())) await archiver.add(entry);
+  root.history = await archiver.finish();
+};
+
+test.each<[string, Parameters<typeof forgeRoot>[2], (first: number, last: number) => string]>([
+  [
+    "a changed record",
+    historyOf((all) => all.with(1, misspellEntry(all[1]))),
+    (first) => `${first + 1}: .*its hash`,
+  ],
+  ["a missing entry", historyOf((all) => all.toSpliced(1, 1)), (first) => `${first + 1}: .*breaks off`],
+  ["an early end", historyOf((all) => all.slice(0, -1)), (_, last) => `${last}: .*does not lead to`],
+  [
+    "another last entry",
+    historyOf((all) => all.with(-1, resealed(all.at(-1)))),
+    (_, last) => `${last}: .*does not lead to`,
+  ],
+  [
+    "a page's wrong range",
+    (root) => root.history[0].after--,
+    (first) => `${first - 1}: .*other entries than`,
+  ],
+])("an archive with %s is found although its checksums are in order", async (_, forge, what) => {
+  const url = copy();
+  await forgeRoot(url, acme, forge);
+  const expected = what(stored.root.history[0].after + 1, checkpoint.head.position);
+  expect(await problemOf(url, acme)).toMatch(new RegExp(`^damaged at position ${expected}`));
+});
+
+test("a history that has left the journal still has its signatures checked, and the checkpoint held to it", async () => {
+  const url = copy();
+  const before = await withStore(url, async (store) => {
+    const { signatures } = await verifyLog(store, shop);
+    await store.journal.trim(shop, realmHead);
+    expect((await store.journal.read(shop, 0, 0)).trimmedThrough).toBeGreaterThan(0);
+    return signatures;
+  });
+  expect([before, (await withStore(url, (store) => verifyLog(store, shop))).signatures]).toEqual([
+    commands,
+    commands,
+  ]);
+  await forgeRoot(url, shop, ({ manifest }) => {
+    const listed = manifest.tables.find(({ name }) => name === "principals");
+    manifest.tables.splice(manifest.tables.indexOf(listed), 1);
+    expect(listed.count).toBe(1);
+  });
+  expect(await problemOf(url, shop)).toMatch(/the checkpoint is not what the records before it lead to/);
+});
+
+test.each([
+  [
+    "a wrong count",
+    (note) => note.map(([name, count, bytes]) => [name, count + Number(name === "rows:items"), bytes]),
+  ],
+  ["a table left out", (note) => note.filter(([name]) => name !== "rows:items")],
+])("an entry whose note has %s is found although its hashes are in order", async (_, forge) => {
+  const url = copy();
+  await withStore(url, async (store) => {
+    const { entries } = await store.journal.read(small, 0, 1 << 20);
+    const note = forge(JSON.parse(partsOf(entries[0]).note));
+    await appendTo(store, { ...small, name: "forged" }, withNote(note, recordsOf(entries[0])[0]));
+  });
+  expect(await problemOf(url, { ...small, name: "forged" })).toMatch(
+    /^damaged at position 1: .*wrong totals for the table rows:items/,
+  );
+});
+
 test("the first damage of each log is named, the status is 1, and no backup hides it", async () => {
   const [url, file] = [copy(), newFile()];
-  await alter(url, keyOf("chunk", acme, checkpoint.id, 0), misspell);
+  await alter(url, pieceOf(rowsIn(stored.root).object), flip(rowsIn(stored.root).offset));
   await alter(url, keyOf("entry", acme, firstKept + 1), misspellEntry);
   await alter(url, keyOf("entry", small, 1), misspellEntry);
   expect(await runLakefront(["verify", "--journal", url])).toMatchObject({
@@ -203,7 +361,7 @@ describe.skipIf(await lacks("redis-server"))("in Redis", () => {
     await redis.command("DEL", keysOf(shop).index);
     await redis.command("HSET", keysOf(acme).log, "checkpoint", "{");
     expect(await problemOf(redis.url, small)).toMatch(/^damaged at position 2: /);
-    expect(await problemOf(redis.url, shop)).toMatch(/^damaged at position 1: /);
+    expect(await problemOf(redis.url, shop)).toMatch(/^damaged at position \d+: .*was removed/);
     expect(await problemOf(redis.url, acme)).toMatch(`damaged at position ${checkpoint.head.position}: `);
   });
 });

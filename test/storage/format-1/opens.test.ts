@@ -1,12 +1,31 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { backUp } from "#archive/backup";
+import { move } from "#archive/move";
 import { restore } from "#archive/restore";
+import { restoreBoard } from "#archive/restore-board";
+import { upgrade } from "#archive/upgrade";
 import { verifyLog } from "#archive/verify";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
+import { keyOf } from "#journal/embedded/log-state";
 import { everyLog } from "#journal/every-log";
-import { newFolder, nodeOn, observe, rootAt, settingsFor, withStore } from "../sample.ts";
+import { initJournal, openStoreToRead } from "#journal/open";
+import type { Store } from "#journal/store";
+import { alter, misspell, remove } from "../damage.ts";
+import {
+  acme,
+  keyed,
+  newFile,
+  newFolder,
+  newObjects,
+  nodeOn,
+  observe,
+  rootAt,
+  settingsFor,
+  withStore,
+} from "../sample.ts";
 import { loadFolder, loadRedis } from "./stores.ts";
 
 const here = (name: string) => join(import.meta.dirname, name);
@@ -17,8 +36,25 @@ const linesOf = (name: string) =>
     .map((line) => JSON.parse(line));
 const [{ facts, seen, sequence }] = linesOf("expected.jsonl");
 
+async function reading<Result>(url: string, use: (store: Store) => Promise<Result>) {
+  const store = await openStoreToRead(settingsFor(url));
+  return use(store).finally(() => store.close());
+}
+
+async function storedFolder() {
+  const url = newFolder();
+  await loadFolder(url, linesOf("folder.jsonl"));
+  return url;
+}
+
+async function expectUpgradedAndServed(url: string) {
+  await expectSound(url);
+  await upgrade(settingsFor(url), () => {});
+  await expectServed(url);
+}
+
 function expectSound(url: string) {
-  return withStore(url, async (store) => {
+  return reading(url, async (store) => {
     const sound = [];
     for await (const log of everyLog(store.journal))
       sound.push((await verifyLog(store, log)).problem ?? log.name);
@@ -42,19 +78,69 @@ async function expectServed(url: string, { keepsSequences = true } = {}) {
 }
 
 test("a folder of format 1 is served, written and verified", async () => {
-  const url = newFolder();
-  await loadFolder(url, linesOf("folder.jsonl"));
-  await expectServed(url);
+  await expectUpgradedAndServed(await storedFolder());
 });
 
 test.skipIf(await lacks("redis-server"))("a Redis of format 1 is served, written and verified", async () => {
   const redis = await startRedis();
   await loadRedis(redis, linesOf("redis.jsonl"));
-  await expectServed(redis.url);
+  await expectUpgradedAndServed(redis.url);
 });
 
 test("a backup of version 1 is restored, served, written and verified", async () => {
   const url = newFolder();
   await restore(here("sample.backup"), settingsFor(url));
+  await expectSound(url);
   await expectServed(url, { keepsSequences: false });
+});
+
+test("a board of a backup of version 1 comes back under a new id", async () => {
+  const url = newFolder();
+  await initJournal(settingsFor(url));
+  await withStore(url, async (store) => {
+    await restoreBoard(here("sample.backup"), store, { board: "acme", as: "copy" });
+    expect(await verifyLog(store, { ...acme, name: "copy" })).toHaveProperty("tally");
+  });
+  const node = await nodeOn(url);
+  expect((await node.value("copy", "rows.get", { ids: ["k0", "k25", "k47"] })).rows).toEqual(seen.acme);
+  expect((await keyed(node, "copy", "k3", facts.sentAt)).body).toEqual(seen.retried);
+  await node.kill();
+});
+
+test("a store of format 1 is backed up as it is, and restored as format 2", async () => {
+  const [file, url] = [newFile(), newFolder()];
+  await reading(await storedFolder(), (store) => backUp(store, file));
+  await restore(file, { ...settingsFor(url), objects: newObjects() });
+  await expectSound(url);
+  await expectServed(url, { keepsSequences: false });
+});
+
+test("a store of format 1 is moved to format 2, with the history that it retained", async () => {
+  const [from, url] = [await storedFolder(), newFolder()];
+  const { trimmedThrough, checkpointPosition } = await reading(from, ({ journal }) =>
+    journal.read(acme, 0, 0),
+  );
+  expect(trimmedThrough).toBeLessThan(checkpointPosition);
+  await move({ from: settingsFor(from), to: { ...settingsFor(url), objects: newObjects() } });
+  await withStore(url, ({ journal }) => journal.trim(acme, checkpointPosition));
+  await expectSound(url);
+  const node = await nodeOn(url);
+  expect(await node.changes("acme", trimmedThrough)).toHaveLength(48 - trimmedThrough);
+  await node.kill();
+  await expectServed(url);
+});
+
+test.each([
+  ["a changed chunk", 0, misspell, "its digest"],
+  ["a chunk that is not JSON", 0, () => Buffer.from("["), "cannot be parsed"],
+  ["a missing chunk", 1, remove, "lacks chunk 1"],
+])("%s is found and placed, and stops a move", async (_, index, change, what) => {
+  const url = await storedFolder();
+  const { checkpoint } = await reading(url, ({ journal }) => journal.read(acme, 0, 0));
+  await alter(url, keyOf("chunk", acme, checkpoint.id, index), change);
+  const damage = `damaged at position ${checkpoint.head.position}: `;
+  expect((await reading(url, (store) => verifyLog(store, acme))).problem).toMatch(
+    new RegExp(`^${damage}.*${what}`),
+  );
+  await expect(move({ from: settingsFor(url), to: settingsFor(newFolder()) })).rejects.toThrow(damage);
 });

@@ -82,37 +82,41 @@ test("watchers that are far behind and do not read share what they hold", async 
   await until("the spans are let go", async () => (await inFlight()) === 0);
 });
 
-test("a board that is filled without end is refused with the cause, and can be emptied", async () => {
-  let batch = 0;
-  let reply = await insert("filled", batch, "語");
-  while (reply.body.status === "ok" && batch < 100) reply = await insert("filled", ++batch, "語");
-  const error = {
-    _tag: "BoardFull",
-    message: expect.stringContaining("node's memory"),
-    details: { limit: "memoryBytesMax" },
-  };
-  expect(reply).toMatchObject({ status: 200, outcome: "refused", body: { error } });
-
-  expect(await node.metric("lakefront_node_condition", { cause: "memory_full" })).toBe(1);
-  await insert("filled", batch, "語");
-  expect(node.program.stdout.match(/"condition":"memory_full".*board filled/g)).toHaveLength(1);
-  const doctor = await runLakefront(["doctor", "--journal", cluster.journal, "--url", cluster.url]);
-  expect(doctor.stdout).toContain("too large for the node's memory");
-
+test("a board grows to many times the node's heap, and the node stays within its budgets", async () => {
+  // In memory, each batch would take 2 MB.
+  for (let batch = 0; batch < 200; batch++) {
+    expect((await insert("filled", batch, "語")).body.status).toBe("ok");
+    expect(await node.metric("lakefront_node_cache_bytes")).toBeLessThanOrEqual(await budget("logs"));
+  }
+  expect(await node.metric("lakefront_node_block_cache_bytes")).toBeLessThanOrEqual(await budget("blocks"));
+  await node.restart();
   expect((await insert("filled", 0, "語")).body.value.seq).toBe(1);
-  expect((await insert("beside", 1)).body.status).toBe("ok");
-  await node.value("filled", "mutate.delete", {
-    ids: rowsOf(0, "").map(({ id }) => id),
-    idempotencyKey: "free",
-  });
-  expect((await insert("filled", batch, "語")).body.status).toBe("ok");
+  const { rows } = await node.value("filled", "rows.get", { ids: ["0.0", "100.50", "199.99", "200.0"] });
+  expect(rows.map(({ _seq }) => _seq)).toEqual([1, 101, 200]);
 });
 
-test("boards that are in use and do not fit together cost the largest its place, and the node lives", async () => {
+test("a write that must load more than its share is refused with the cause, and holds nothing afterwards", async () => {
+  const exists = Array.from({ length: 100 }, (_, batch) => rowsOf(batch, "").map(({ id }) => id)).flat();
+  const check = (ids: string[]) =>
+    node.rpc("filled", "mutate.batch", { steps: [{ kind: "check", exists: ids }] });
+  expect(await check(exists)).toMatchObject({
+    outcome: "refused",
+    body: { error: { _tag: "Overloaded", message: expect.stringContaining("must load") } },
+  });
+  expect(await node.metric("lakefront_node_held_bytes")).toBe(0);
+  expect((await check(exists.slice(0, 500))).body.status).toBe("ok");
+});
+
+test("tails that cannot be flushed and do not fit together cost the largest its place, and the node lives", async () => {
+  const env = { NODE_OPTIONS: "--max-old-space-size=128" };
+  const nodeFlags = ["--checkpoint-bytes-min", `${1024 * MiB}`];
+  const unflushed = await startCluster({ journal: (await startRedis()).url, nodes: 1, env, nodeFlags });
+  [node] = unflushed.nodes;
   const streams = await Promise.all(
     ["filled", "beside", "rival"].map((board) => openWatch(`${node.url}/watch?board=${board}`)),
   );
   const [largest, small] = streams;
+  for (let batch = 0; batch < 20; batch++) await insert("filled", batch, "語");
   for (let batch = 0; batch < 14; batch++)
     expect((await insert("rival", batch, "語")).body.status).toBe("ok");
   await until("the largest board's stream ends", () => largest.ended);
@@ -121,6 +125,10 @@ test("boards that are in use and do not fit together cost the largest its place,
     message: expect.stringContaining("memory"),
   });
   expect(await node.metric("lakefront_node_cache_bytes")).toBeLessThanOrEqual(await budget("logs"));
+  expect(await node.metric("lakefront_node_condition", { cause: "memory_full" })).toBe(1);
+  expect(node.program.stdout.match(/"condition":"memory_full".*board filled/g)).toHaveLength(1);
+  const doctor = await runLakefront(["doctor", "--journal", unflushed.journal, "--url", unflushed.url]);
+  expect(doctor.stdout).toContain("do not fit in the node's memory");
   await insert("beside", 2);
   await small.reach(1);
 
@@ -130,21 +138,4 @@ test("boards that are in use and do not fit together cost the largest its place,
     async () => (await node.rpc("filled", "rows.get", { ids: ["1.0"] })).body.value,
   );
   expect(back.rows).toHaveLength(1);
-});
-
-test("cursors take a share of what the node's memory allows, and so cannot fill a board that has no rows", async () => {
-  const cursors = (round: number) =>
-    Array.from({ length: 1000 }, (_, n) => ({
-      procedure: "mutate.delete",
-      input: { ids: [], cursor: { source: `${round}.${n}`.padEnd(256, "語"), position: 1 } },
-    }));
-  let round = 0;
-  let last = { outcome: "accepted" };
-  while (last.outcome === "accepted" && round < 20) {
-    last = (await node.value("cursors", "mutate.many", { mutations: cursors(round++) })).outcomes.at(-1);
-  }
-  expect(last).toMatchObject({
-    error: { _tag: "BoardFull", message: expect.stringContaining("another cursor") },
-  });
-  await node.value("cursors", "mutate.insert", { rows: [{ id: "a" }], idempotencyKey: "a" });
 });

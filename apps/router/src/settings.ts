@@ -26,10 +26,7 @@ const table = {
   demotionMs: setting.whole(1000, "The least time that a demotion lasts. Repeats double it, up to 8 times."),
   probeIntervalMs: setting.whole(100, "The time between health probes of a node.", timerRange),
   silenceMsMin: setting.whole(250, "The least time that a node may stay mute while others answer probes."),
-  warmIntervalMs: setting.whole(
-    1000,
-    "The time between warm-ups of a log's standby. 32 KiB of writes cut it to a tenth.",
-  ),
+  warmIntervalMs: setting.whole(1000, "The time between warm-ups of a log's standby."),
   warmsPerSecondMax: setting.whole(50, "Warm-ups a second over all logs; 0 sends none.", { min: 0 }),
 
   requestsMax: setting.whole(4096, "Ordinary requests in flight. One board or realm gets up to half."),

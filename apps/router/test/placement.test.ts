@@ -88,17 +88,15 @@ test("flooded logs leave room for another, and the total stays within the bound"
   expect(flood("a")).toBe(16);
 });
 
-test("only active logs are warmed, each once an interval or sooner after many writes, and all within the rate", () => {
-  const warmsOf = (logAt, writtenBytes = 0) => {
+test("only active logs are warmed, each once an interval, and all within the rate", () => {
+  const warmsOf = (logAt) => {
     const { clock, policy } = simulateFleet({ warmIntervalMs: 1000, warmsPerSecondMax: 50 });
     return Array.from({ length: 10_000 }).filter((_, ms) => {
       clock.run(1);
-      return policy.standbyToWarm({ surface: "boards", log: logAt(ms) }, writtenBytes);
+      return policy.standbyToWarm({ surface: "boards", log: logAt(ms) });
     }).length;
   };
   expect(warmsOf(() => "read")).toBe(10);
-  expect(warmsOf(() => "written", 128)).toBe(Math.ceil(10_000 / 256));
-  expect(warmsOf(() => "flooded", 64 * 1024)).toBe(100);
   expect(warmsOf((ms) => `once${ms}`)).toBe(0);
   expect(warmsOf((ms) => `log${ms % 101}`)).toBeGreaterThan(450);
   expect(warmsOf((ms) => `log${ms % 101}`)).toBeLessThanOrEqual(500);

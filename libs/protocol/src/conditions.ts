@@ -97,8 +97,8 @@ export const conditions = {
     remedy: "check --auth-jwks-url and that the node can reach it; the node's log has the provider's answer",
   },
   memory_full: {
-    problem: "a board or a realm is too large for the node's memory",
-    remedy: "give the nodes more memory, or delete from the board or realm that the node's log names",
+    problem: "the boards and realms in use do not fit in the node's memory",
+    remedy: "check that the object store takes flushes and that `lakefront upgrade` has ended, or give the nodes more memory",
   },
   log_unsupported: {
     problem: "a board or a realm holds records of another release",
@@ -107,7 +107,7 @@ export const conditions = {
   cursors_full: {
     problem: "a board has no room for another cursor",
     remedy:
-      "raise --board-bytes-max, or the nodes' memory if that is the lower; the node's log names the board",
+      "raise --board-bytes-max; the node's log names the board",
   },
 } as const satisfies Record<string, Condition>;
 

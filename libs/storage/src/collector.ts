@@ -29,9 +29,9 @@ export async function collect(committer: Committer, waitMs: number): Promise<voi
   const isClean = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
   await committer.repoint(async (next, head) => {
     if (next.mark?.at !== mark.at) return undefined;
-    return isClean && next.root[0] === mark.root[0]
-      ? { ...next, mark: undefined }
-      : committer.marked(next, head);
+    // While a mark stays, some node will look at the log again, and take up a merge that has died.
+    const isDone = isClean && next.root[0] === mark.root[0] && !committer.isUploading;
+    return isDone ? { ...next, mark: undefined } : committer.marked(next, head);
   });
 }
 

@@ -39,6 +39,10 @@ export class Committer {
     readonly knowledge: Knowledge,
   ) {}
 
+  get isUploading(): boolean {
+    return this.#uploads.size > 0;
+  }
+
   /** Runs work that stores objects. Those that it has not committed by its end are deleted. */
   async uploading<Result>(
     mayUseReserve: boolean,

@@ -21,7 +21,6 @@ import {
   type BoardRequest,
   type Boards,
   boardReplica,
-  okStart,
 } from "./request.ts";
 import { sqlSnapshot } from "./sql-snapshot.ts";
 
@@ -53,63 +52,53 @@ export async function getRows(
   const byTrunk = !head.reply;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
-  const texts: string[] = [];
-  let bytes = 0;
+  const list = new JsonList("rows", charge);
   for await (const batch of lookUpAll(replica.loader, state, rowsOf(entity), [...new Set(ids)])) {
-    const bytesBefore = bytes;
-    for (const [, text] of batch) {
-      if (text === undefined) continue;
-      texts.push(text);
-      bytes += Buffer.byteLength(text);
-    }
+    const bytes = list.add(batch.flatMap(([, text]) => text ?? []));
     if (byTrunk && bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
     if (bytes > resultBytesMax) {
       const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
       return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
     }
-    // Rows that came from blocks are held by nothing else.
-    if (state.base.position > 0) charge.add(bytes - bytesBefore);
   }
-  return request.inTurns(answerList("rows", { texts, bytes }, position, charge));
+  return list.answer(position);
 }
 
-export async function readSchema(request: BoardRequest, snapshot: Snapshot): Promise<Answer> {
-  const all = await loadEntities(request.replica.loader, snapshot.state);
-  return request.inTurns(listEntities(snapshot, all.values(), request.charge));
+export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
+  const list = new JsonList("entities", request.charge);
+  function* listAll(all: Iterable<Entity>): Task {
+    for (const entity of all) yield void list.add([JSON.stringify(describeEntity(state, entity))]);
+  }
+  await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
+  return list.answer(position);
 }
 
-function* listEntities(snapshot: Snapshot, all: Iterable<Entity>, charge: Charge): Task<Answer> {
-  const texts: string[] = [];
-  let bytes = 0;
-  for (const entity of all) {
-    const text = JSON.stringify(describeEntity(snapshot.state, entity));
-    charge.add(2 * text.length);
-    texts.push(text);
-    bytes += Buffer.byteLength(text);
-    yield;
-  }
-  return yield* answerList("entities", { texts, bytes }, snapshot.position, charge);
-}
+/** A reply of JSON texts and a watermark. It is charged as it grows, and lies outside the heap. */
+class JsonList {
+  readonly #parts: Buffer[];
+  #bytes = 0;
 
-/** A list of JSON texts and a watermark, written straight into a buffer outside the heap. */
-function* answerList(
-  name: string,
-  { texts, bytes }: { texts: string[]; bytes: number },
-  watermark: number,
-  charge: Charge,
-): Task<Answer> {
-  const [start, end] = [`${okStart}{"${name}":[`, `],"watermark":${watermark}}}`];
-  const size = start.length + bytes + Math.max(texts.length - 1, 0) + end.length;
-  charge.add(size);
-  const body = Buffer.allocUnsafe(size);
-  let at = body.write(start);
-  for (const [index, text] of texts.entries()) {
-    if (index > 0) at += body.write(",", at);
-    at += body.write(text, at);
-    yield;
+  constructor(
+    name: string,
+    private readonly charge: Charge,
+  ) {
+    this.#parts = [Buffer.from(`{"${name}":[`)];
   }
-  body.write(end, at);
-  return answerOk(body);
+
+  /** Answers the size of all texts so far. */
+  add(texts: string[]): number {
+    if (texts.length === 0) return this.#bytes;
+    const commas = this.#bytes > 0 ? texts.length : texts.length - 1;
+    const part = Buffer.from((this.#bytes > 0 ? "," : "") + texts.join());
+    this.charge.add(part.length);
+    this.#parts.push(part);
+    this.#bytes += part.length - commas;
+    return this.#bytes;
+  }
+
+  answer(watermark: number): Answer {
+    return answerJson([...this.#parts, Buffer.from(`],"watermark":${watermark}}`)]);
+  }
 }
 
 export async function runQuery(

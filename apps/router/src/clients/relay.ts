@@ -256,8 +256,8 @@ function deliver(inbound: Inbound, isRead: boolean, result: RaceResult<NodeReply
 }
 
 /** The standby catches up with the rights of the caller who made the log active. */
-function warmStandby({ services, request, writtenBytes }: Inbound, log: Placement): void {
-  const standby = services.policy.standbyToWarm(log, writtenBytes);
+function warmStandby({ services, request }: Inbound, log: Placement): void {
+  const standby = services.policy.standbyToWarm(log);
   if (!standby) return;
   const warm = warmRequest(log, request.headers.authorization);
   const abandon = services.upstreams.to(standby).http.send("warm", warm, () => clearTimeout(timer));

@@ -56,10 +56,6 @@ const trackedLogsMax = 10_000;
 const confinementMs = 60_000;
 /** A log that is touched once or twice is not worth a second node's memory. */
 const requestsPerWarmMin = 4;
-/** What a standby has missed, it must replay before it can answer a hedge. This much takes it a few milliseconds. */
-const missedBytesMax = 32 * 1024;
-/** Keeps one busy log from using up the warm-ups of all. */
-const warmsPerIntervalMax = 10;
 
 type NodesByLog = LRUCache<string, { nodes: Member[]; until: number }>;
 
@@ -121,19 +117,17 @@ export class Policy {
 
   /**
    * Counts a request that a node has accepted as this log's. Returns the log's second-ranked node, if that should
-   * catch up now so that a hedge finds it ready.
+   * catch up now so that a hedge finds it ready. However busy the log, that node then has only a short tail to replay.
    */
-  standbyToWarm(placement: Placement, writtenBytes: number): Member | undefined {
+  standbyToWarm(placement: Placement): Member | undefined {
     const { warmIntervalMs, warmsPerSecondMax } = this.settings;
     if (placement.log === "" || warmsPerSecondMax === 0) return undefined;
     const tenant = this.tenant(logKey(placement));
     const { missed } = tenant;
-    missed.bytes += writtenBytes;
     if (++missed.requests < requestsPerWarmMin) return undefined;
     const now = this.clock.now();
-    const pauseMs = warmIntervalMs / (missed.bytes >= missedBytesMax ? warmsPerIntervalMax : 1);
-    if (now < missed.since + pauseMs || now < this.#nextWarmAt) return undefined;
-    Object.assign(missed, { requests: 0, bytes: 0, since: now });
+    if (now < missed.since + warmIntervalMs || now < this.#nextWarmAt) return undefined;
+    Object.assign(missed, { requests: 0, since: now });
     this.#nextWarmAt = now + 1000 / warmsPerSecondMax;
     const first = this.next(placement, [], tenant);
     const standby = first && this.next(placement, [first], tenant);
@@ -199,7 +193,7 @@ export class Tenant {
   readonly hedgeDebt: Debt = { amount: 0 };
   readonly failoverDebt: Debt = { amount: 0 };
   /** What its standby node has missed since it was last warmed. */
-  readonly missed = { requests: 0, bytes: 0, since: Number.NEGATIVE_INFINITY };
+  readonly missed = { requests: 0, since: Number.NEGATIVE_INFINITY };
   readonly #settings: PolicySettings;
   readonly #delays = new Map<string, HedgeDelay>();
   readonly #demotions = new WeakMap<Member, Demotion>();

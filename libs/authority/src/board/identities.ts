@@ -200,8 +200,11 @@ export function dueExpiry(state: State, times: Times, limits: KeyLimits, addsKey
     const since = at > latestSentAt ? sentAt : at;
     return expiry.oldest < surplus || since > latestSentAt || steady - since > limits.keyMsMax;
   };
-  const front = state.first(keysByAge);
-  for (const [, text] of front && isDue(queued(front[1])) ? state.entries(keysByAge, front[0]) : []) {
+  const [position, front] = state.first(keysByAge) ?? [];
+  // Most writes expire nothing, which the first word tells.
+  const frontAt = Number.parseInt(front ?? "", 10);
+  const mayExpire = surplus > 0 || frontAt > latestSentAt || steady - frontAt > limits.keyMsMax;
+  for (const [, text] of mayExpire ? state.entries(keysByAge, position) : []) {
     const oldest = queued(text);
     if (expiry.oldest === forgetPerRecordMax || !isDue(oldest)) break;
     expiry.oldest++;

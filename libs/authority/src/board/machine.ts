@@ -6,7 +6,17 @@ import type { Draft } from "#state/state";
 import type { Machine, Removal } from "../machine.ts";
 import { boardKeys, convertKeys, expireKeys, forgetRejectionMessages, remember } from "./identities.ts";
 import { type BoardRecord, decodeRecord, type RecordedStep, type Verdict } from "./record.ts";
-import { entities, facts, factsOf, findEntity, idOf, noteFacts, positionOf, rowsOf } from "./tables.ts";
+import {
+  entities,
+  facts,
+  factsOf,
+  findEntity,
+  idOf,
+  noteFacts,
+  positionOf,
+  rowsOf,
+  WrittenRow,
+} from "./tables.ts";
 
 export const boardMachine: Machine<BoardRecord> = {
   definition: "lakefront.board.v1",
@@ -87,7 +97,8 @@ function* applyRows(state: Draft, step: RecordedStep): Task {
     return;
   }
   for (const row of step.rows) {
-    if (row instanceof JsonText) state.set(rows, yield* idOf(row.text), row.text);
+    if (row instanceof WrittenRow) state.set(rows, row.id, row.text);
+    else if (row instanceof JsonText) state.set(rows, yield* idOf(row.text), row.text);
     else state.set(rows, row.id, JSON.stringify(row));
     yield;
   }

@@ -9,7 +9,7 @@ import { Transaction } from "#state/transaction";
 import { Catalog, type CatalogLimits } from "./catalog.ts";
 import type { RecordedStep, Verdict } from "./record.ts";
 import { quote, Rejection } from "./rejection.ts";
-import { parseRow, rowsOf, rowText } from "./tables.ts";
+import { parseRow, rowsOf, rowText, WrittenRow } from "./tables.ts";
 
 export interface RowLimits extends CatalogLimits {
   /** Bounds a row too, so that each can be written again. */
@@ -175,7 +175,8 @@ export class RowSteps {
     const text = rowText(row);
     this.#tx.set(rowsOf(entity), row.id, text);
     this.growth += text.length - (old?.length ?? 0);
-    return this.#inChange(text);
+    this.#hold(copiesInChange * textBytes(text));
+    return new WrittenRow(row.id, text);
   }
 
   #inChange(text: string): JsonText {

@@ -59,6 +59,16 @@ export function rowsOf(entity: string): Table<string, string> {
   return table(`rows:${entity}`);
 }
 
+/** A row of a change that this node has decided, whose id need not be found in its text. */
+export class WrittenRow extends JsonText {
+  constructor(
+    readonly id: string,
+    text: string,
+  ) {
+    super(text);
+  }
+}
+
 const rowLayout: Layout = { fields: {}, others: "text" };
 const leadingId = /^\{"id":("(?:[^"\\]|\\.)*")/;
 

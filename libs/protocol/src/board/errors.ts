@@ -26,7 +26,7 @@ export const boardErrors = {
   LogCorrupt: refused(200, "This board's stored history is damaged."),
   BoardFull: refused(
     200,
-    "The board has no room for another cursor, or is as large as a node's memory allows.",
+    "The board has no room for another cursor.",
   ),
   CursorGap: refused(200, "The board's cursor for this source is not where the source left it."),
   DuplicateId: settled("A row with this id exists, or the id appears twice in one step."),

@@ -16,6 +16,11 @@ x-journal: &journal
   LAKEFRONT_JOURNAL: redis://redis:6379
   # Set this to the id that init prints, and a lost Redis volume is refused instead of initialised again.
   LAKEFRONT_INSTALLATION: ${LAKEFRONT_INSTALLATION:-}
+  AWS_ENDPOINT_URL: http://objects:8333
+  AWS_EC2_METADATA_DISABLED: "true"
+  <<: &object-keys
+    AWS_ACCESS_KEY_ID: lakefront
+    AWS_SECRET_ACCESS_KEY: ${OBJECTS_SECRET_KEY:-lakefront}
 
 x-listening: &listening
   LAKEFRONT_HOST: 0.0.0.0
@@ -48,7 +53,7 @@ x-node: &node
     LAKEFRONT_AUTH_SECRET_FILE: /secrets/auth
   volumes: ["secrets:/secrets:ro"]
   depends_on:
-    init: { condition: service_completed_successfully }
+    upgrade: { condition: service_completed_successfully }
 
 services:
   redis:
@@ -76,13 +81,66 @@ services:
       timeout: 5s
       start_period: 5m
 
+  objects:
+    image: chrislusf/seaweedfs:4.18
+    # Only its S3 port asks for a key, so the others listen on loopback.
+    command:
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -master.telemetry=false
+      - -master.peers=none
+      - -master.volumeSizeLimitMB=1024
+      - -master.port=9333
+      - -master.port.grpc=19333
+      - -volume.max=0
+      - -volume.port=8380
+      - -volume.port.grpc=18380
+      - -volume.preStopSeconds=0
+      - -filer.port=8888
+      - -filer.port.grpc=18888
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port=8333
+      - -s3.port.grpc=18333
+      - -s3.port.iceberg=0
+    environment: *object-keys
+    restart: unless-stopped
+    stop_grace_period: 30s
+    expose: ["8333", "18333", "9333", "19333", "8380", "18380", "8888", "18888"]
+    volumes: ["objects:/data"]
+    healthcheck:
+      # From its first volume until 15 s after its start, it holds every write. Asking twice for room waits that out.
+      test:
+        - CMD
+        - curl
+        - --fail-early
+        - --fail
+        - --silent
+        - http://127.0.0.1:8333/healthz
+        - http://127.0.0.1:9333/dir/assign?collection=lakefront
+        - http://127.0.0.1:9333/dir/assign?collection=lakefront
+      interval: 2s
+      timeout: 5s
+      start_period: 5m
+
   init:
     <<: *lakefront
-    command: [init, --create-secret-file, /secrets/auth]
+    command: [init, --objects, "s3://lakefront", --create-secret-file, /secrets/auth]
     environment: *journal
     volumes: ["secrets:/secrets"]
     depends_on:
       redis: { condition: service_healthy }
+      objects: { condition: service_healthy }
+
+  # It changes nothing unless an earlier release wrote the journal.
+  upgrade:
+    <<: *lakefront
+    command: [upgrade, --objects, "s3://lakefront"]
+    environment: *journal
+    depends_on:
+      init: { condition: service_completed_successfully }
 
   node1:
     <<: *node
@@ -116,7 +174,7 @@ services:
       <<: [*journal, *realm]
     volumes: ["keys:/keys"]
     depends_on:
-      init: { condition: service_completed_successfully }
+      upgrade: { condition: service_completed_successfully }
 
   worker:
     <<: *lakefront
@@ -166,6 +224,7 @@ services:
 
 volumes:
   journal:
+  objects:
   secrets:
   keys:
   metrics:

@@ -53,6 +53,18 @@ tests:
         eval_time: 6m
         exp_samples: [{ labels: '{alertname="LakefrontNeedsOperator",cause="journal_full"}', value: 1 }]
 
+  - name: the object store is down while the journal is up
+    interval: 1m
+    input_series:
+      - series: lakefront_node_condition{instance="n1",cause="objects_unavailable"}
+        values: 0x4 1x20
+      - series: lakefront_node_condition{instance="n1",cause="objects_full"}
+        values: 0x25
+    promql_expr_test:
+      - expr: count by (alertname, cause) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{ labels: '{alertname="LakefrontNeedsOperator",cause="objects_unavailable"}', value: 1 }]
+
   - name: one log is quarantined
     interval: 1m
     input_series:

@@ -15,7 +15,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Node {{ $labels.instance }} cannot use the journal"
-          remedy: The node's log names the cause. Redis may be down, or no longer durable.
+          remedy: The node's log names the cause. Redis may be down or no longer durable, or the node may be waiting for lakefront upgrade.
 
       - alert: LakefrontNeedsOperator
         expr: max by (cause) (lakefront_node_condition) > 0
@@ -102,7 +102,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Checkpoints of node {{ $labels.instance }} keep failing, so the journal grows"
-          remedy: The node's log has the cause. Redis may be out of memory.
+          remedy: The node's log has the cause. The object store may be down or full.
 
       - alert: LakefrontCacheThrashing
         expr: rate(lakefront_node_cache_evictions_total[5m]) > 1

@@ -64,6 +64,8 @@ const cannotRun =
     "docker-compose",
     "redis-server",
     "redis-cli",
+    "weed",
+    "curl",
     "prometheus",
     "toxiproxy-server",
     "lakefront-build-context",
@@ -92,6 +94,10 @@ describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as l
   });
 
   test("runs the main job", () => runMainJob(router));
+
+  test("keeps its objects in a bucket that works", async () => {
+    expect(await deployment.run("init", ["doctor"])).toMatch(/^ok +objects: s3:\/\/lakefront\/\w+ can be/m);
+  });
 
   test("serves the console from the image", async () => {
     const reply = await fetch(`${router.url}/console/console.js`);

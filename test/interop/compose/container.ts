@@ -11,6 +11,7 @@ const everyAddress = "0.0.0.0";
 /** The program that stands for the entry point of another project's image, whatever its tag. */
 const entrypoints: Record<string, string[]> = {
   redis: [],
+  "chrislusf/seaweedfs": ["weed"],
   "prom/prometheus": ["prometheus"],
   "ghcr.io/shopify/toxiproxy": ["toxiproxy-server"],
 };

@@ -22,7 +22,7 @@ export async function expectServed(node: Member) {
 }
 
 /** Every log has a checkpoint of the present format, and its objects lie in one place alone. */
-export function expectUpgraded(journal: string, objectsLie: "inside" | "outside") {
+export function expectUpgraded(journal: string, objectsLie: "inside" | "outside", names = ["acme", "gone", "small", "shop"]) {
   return withStore(journal, async (store) => {
     const found = [];
     for await (const log of everyLog(store.journal)) {
@@ -30,7 +30,6 @@ export function expectUpgraded(journal: string, objectsLie: "inside" | "outside"
       const [all, own] = [await store.objects.list(log), await store.ownObjects.list(log)];
       found.push([log.name, pointerOf(checkpoint) !== undefined, all.length > 0, own.length > 0]);
     }
-    const names = ["acme", "gone", "small", "shop"];
     expect(found).toEqual(names.map((name) => [name, true, true, objectsLie === "inside"]));
   });
 }

@@ -48,7 +48,7 @@ test("a node waits on format 1, serves once it is raised, and goes on while its 
 
   const load = startLoad(4, async (n) => {
     expect(
-      (await keyed(node, "acme", `n${n}`, Date.now(), { id: `n${n}`, text: "x".repeat(500) })).status,
+      (await keyed(node, "busy", `n${n}`, Date.now(), { id: `n${n}`, text: "x".repeat(500) })).status,
     ).toBe(200);
   });
   await load.advance(40);
@@ -56,10 +56,10 @@ test("a node waits on format 1, serves once it is raised, and goes on while its 
   expect((await stepsOf(journal, objects))[0]).toMatchObject({ kind: "moved" });
   await load.advance(40);
   const count = await load.stop();
-  await expectUpgraded(journal, "outside");
+  await expectUpgraded(journal, "outside", ["acme", "busy", "gone", "small", "shop"]);
   await node.restart();
   await expectServed(node);
-  expect(await node.query("acme", "SELECT count(*) AS n FROM {{items}}")).toEqual([{ n: count + 48 }]);
+  expect(await node.query("busy", "SELECT count(*) AS n FROM {{items}}")).toEqual([{ n: count }]);
 
   expect(await stepsOf(journal, objects)).toEqual([{ kind: "converted", logs: 0 }]);
   await expect(stepsOf(journal, `file:${scratchFolder()}`)).rejects.toThrow(
@@ -102,7 +102,7 @@ test("a quarantined log is named and left, and the others are converted", async 
   await store.journal.quarantine(acme, (await store.journal.read(acme, 0, 0)).head, "lost writes");
   await store.close();
   expect((await stepsOf(journal)).slice(1)).toEqual([
-    { kind: "leftStopped", log: acme, problem: expect.stringContaining("quarantined") },
+    { kind: "leftStopped", log: acme, problem: "quarantined: lost writes" },
     { kind: "converted", logs: 3 },
   ]);
 });

@@ -1,7 +1,7 @@
 import { connect } from "#client/node";
 import { type Cluster, type ClusterOptions, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
-import { buildRelease } from "#harness/release";
+import { buildFirstRelease } from "#harness/release";
 import { header } from "#protocol/headers";
 import { Http, type Reply } from "./load/http.ts";
 import { repeat } from "./load/loops.ts";
@@ -30,7 +30,7 @@ export class Product implements Store {
   }
 
   static async startRelease(): Promise<Product> {
-    return Product.start({ dist: await buildRelease() });
+    return Product.start({ dist: await buildFirstRelease() });
   }
 
   /** As a store whose inserts go through the client, which joins concurrent calls. */

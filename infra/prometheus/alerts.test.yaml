@@ -63,7 +63,8 @@ tests:
     promql_expr_test:
       - expr: count by (alertname, cause) (ALERTS{alertstate="firing"})
         eval_time: 6m
-        exp_samples: [{ labels: '{alertname="LakefrontNeedsOperator",cause="objects_unavailable"}', value: 1 }]
+        exp_samples:
+          [{ labels: '{alertname="LakefrontNeedsOperator",cause="objects_unavailable"}', value: 1 }]
 
   - name: one log is quarantined
     interval: 1m

@@ -72,6 +72,8 @@ export interface ClusterOptions {
   nodeFlags?: string[] | ((id: string) => string[]);
   routerFlags?: string[];
   env?: NodeJS.ProcessEnv;
+  /** Another build than the one under test. */
+  dist?: string;
   /** Turns auth on. Each member's conveniences then carry a token for everything, unless given another. */
   auth?: boolean;
   /** The URL by which a node reaches the journal, so that a proxy can stand on that link. */
@@ -165,6 +167,7 @@ export class Cluster {
     const { objects, envFor } = this.options;
     const env = { ...(typeof objects === "object" && objects.env), ...this.options.env, ...envFor?.(id) };
     const member = new Member(id, await reservePort(), args, env);
+    member.dist = this.options.dist;
     if (this.options.auth) member.token = await this.token();
     await member.start();
     return member;
@@ -177,7 +180,10 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const cluster = new Cluster(options);
   const { journal, objects, env } = cluster;
   const objectsFlags = objects === undefined ? [] : ["--objects", objects];
-  const init = await runLakefront(["init", "--journal", journal, ...objectsFlags, ...journalFlags], { env });
+  const init = await runLakefront(["init", "--journal", journal, ...objectsFlags, ...journalFlags], {
+    env,
+    dist: options.dist,
+  });
   if (init.code !== 0) throw new Error(`lakefront init failed: ${init.stderr}`);
   const ids = typeof nodes === "number" ? Array.from({ length: nodes }, (_, n) => `n${n + 1}`) : nodes;
   await Promise.all(ids.map((id) => cluster.addNode(id)));

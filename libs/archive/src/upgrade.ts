@@ -102,7 +102,8 @@ async function convert(store: Store, log: LogId): Promise<string | undefined> {
   });
   for (let attempt = 0; attempt < attemptsMax; attempt++) {
     const read = await replica.readLatest();
-    if (read.kind === "refused" && lastingReasons.includes(read.reason)) return `${read.reason}: ${read.message}`;
+    if (read.kind === "refused" && lastingReasons.includes(read.reason))
+      return `${read.reason}: ${read.message}`;
     if (read.kind === "refused") failure = read.cause instanceof Error ? read.cause.message : read.message;
     // A log that is being written keeps a tail, so only its checkpoint tells.
     else await replica.rest();

@@ -98,7 +98,8 @@ export const conditions = {
   },
   memory_full: {
     problem: "the boards and realms in use do not fit in the node's memory",
-    remedy: "check that the object store takes flushes and that `lakefront upgrade` has ended, or give the nodes more memory",
+    remedy:
+      "check that the object store takes flushes and that `lakefront upgrade` has ended, or give the nodes more memory",
   },
   log_unsupported: {
     problem: "a board or a realm holds records of another release",
@@ -106,8 +107,7 @@ export const conditions = {
   },
   cursors_full: {
     problem: "a board has no room for another cursor",
-    remedy:
-      "raise --board-bytes-max; the node's log names the board",
+    remedy: "raise --board-bytes-max; the node's log names the board",
   },
 } as const satisfies Record<string, Condition>;
 

@@ -22,7 +22,11 @@ export async function expectServed(node: Member) {
 }
 
 /** Every log has a checkpoint of the present format, and its objects lie in one place alone. */
-export function expectUpgraded(journal: string, objectsLie: "inside" | "outside", names = ["acme", "gone", "small", "shop"]) {
+export function expectUpgraded(
+  journal: string,
+  objectsLie: "inside" | "outside",
+  names = ["acme", "gone", "small", "shop"],
+) {
   return withStore(journal, async (store) => {
     const found = [];
     for await (const log of everyLog(store.journal)) {

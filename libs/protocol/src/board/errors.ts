@@ -24,10 +24,7 @@ export const boardErrors = {
   NodeUnavailable: refused(503, "No node could serve the request. Send the same request again."),
   LogQuarantined: refused(200, "The journal lost acknowledged writes of this board. An operator must act."),
   LogCorrupt: refused(200, "This board's stored history is damaged."),
-  BoardFull: refused(
-    200,
-    "The board has no room for another cursor.",
-  ),
+  BoardFull: refused(200, "The board has no room for another cursor."),
   CursorGap: refused(200, "The board's cursor for this source is not where the source left it."),
   DuplicateId: settled("A row with this id exists, or the id appears twice in one step."),
   RowNotFound: settled("An update or a check names a row that does not exist."),

@@ -463,3 +463,81 @@ test("the cache stays within its budget, and an evicted log comes back whole", a
   expect(replicaOf(0)).toBe(watched);
   expect(await wordsOf(replicaOf(1))).toEqual(["1".padEnd(10_000)]);
 });
+
+describe("a checkpoint that this node knows, and that is no longer the journal's", () => {
+  const inBucket = () => {
+    const store = memoryStore({ installation: { id: "memory", objects: "s3://bucket" } });
+    return { ...store, objects: memoryStore().objects };
+  };
+  const eager = { collectAfterMs: 0, blockCacheBytesMax: 1024 };
+  const sayAndRest = async ({ replica }, word: string) => {
+    await replica.submit(say(word));
+    await replica.rest();
+    await replica.merged();
+  };
+
+  test("a mark that a failover took back is not swept", async () => {
+    const store = inBucket();
+    const node = join(store, { ...eager, collectAfterMs: 60_000 });
+    await sayAndRest(node, "a");
+    await node.replica.submit(say("b"));
+    const failOver = store.savepoint();
+    node.environment.settings.collectAfterMs = 0;
+    await node.replica.rest();
+    failOver();
+    // Only the look at the journal with which a rest begins fails.
+    let looks = 0;
+    node.calls.read = (...given) => (given[2] === 0 && looks++ === 0 ? down() : store.journal.read(...given));
+    await node.replica.rest();
+    expect(await wordsOf(join(store).replica)).toEqual(["a", "b"]);
+  });
+
+  test.each([
+    ["its history", eager, {}],
+    ["its segments", { ...eager, retainRecords: 0 }, { blockCacheBytesMax: 2 ** 20, retainRecords: 0 }],
+  ])("a flush that was taken back and made again by another lends none of %s", async (_, own, others) => {
+    const store = inBucket();
+    const node = join(store, { ...own, collectAfterMs: 60_000, checkpointBytesMin: 300_000 });
+    const long = "a".repeat(own.retainRecords === 0 ? 1 : 200_000);
+    await node.replica.submit(say(long));
+    const failOver = store.savepoint();
+    await node.replica.rest();
+    failOver();
+    const other = join(store, { ...eager, ...others });
+    for (let rests = 0; rests < 3; rests++) await other.replica.rest();
+    await node.replica.submit(say("b".repeat(300_000)));
+    await until("the node is idle", () => !node.replica.inUse);
+    await other.replica.rest();
+    const cold = join(store).replica;
+    expect((await wordsOf(cold)).length).toBe(2);
+    const history = await cold.history({ after: 0, through: 1 }, (records) => taskOf(() => records?.length));
+    expect(history).toEqual({ kind: "settled", reply: own.retainRecords === 0 ? undefined : 1 });
+  });
+
+  test("a merge that was taken back does not bring a dropped field back with the next flush", async () => {
+    const store = inBucket();
+    const dropping = {
+      ...machine,
+      apply: (state, { word }, position) =>
+        taskOf(() => (word === "drop" ? state.dropField(words, "x") : state.set(words, position, word))),
+    };
+    const node = join(store, { ...eager, collectAfterMs: 60_000, checkpointBytesMin: 1000 }, dropping);
+    await sayAndRest(node, '{"x":1}');
+    let failOver: () => void;
+    node.calls.commitCheckpoint = (...given) => {
+      failOver = store.savepoint();
+      return store.journal.commitCheckpoint(...given);
+    };
+    await sayAndRest(node, "drop");
+    await node.replica.read();
+    expect(node.events.at(-1)).toMatchObject({ kind: "merge" });
+    failOver();
+    // The merge that would follow must not hide what the flush committed.
+    node.calls.commitCheckpoint = (log, next, replaces) =>
+      node.events.at(-1).kind === "checkpoint" ? down() : store.journal.commitCheckpoint(log, next, replaces);
+    await node.replica.submit(say(`{"y":"${"y".repeat(1000)}"}`));
+    await until("the node is idle", () => !node.replica.inUse);
+    expect((await store.journal.read(log, 0, 0)).checkpointPosition).toBe(3);
+    expect((await wordsOf(join(store, {}, dropping).replica))[0]).toBe("{}");
+  });
+});

@@ -3,7 +3,7 @@
 // root can never be needed again. It is swept after a wait, which is for readers of older roots, and for a Redis
 // failover that would undo the mark.
 import type { LogId } from "#journal/journal";
-import { objectsOf, type Pointer, readRoot } from "./checkpoint.ts";
+import { objectsOf, type Pointer, pointerOf, readRoot } from "./checkpoint.ts";
 import type { Committer } from "./committer.ts";
 import { epochOf, type LogStorage, ObjectGone } from "./log-objects.ts";
 
@@ -20,9 +20,14 @@ export function isSweepDue({ mark }: Pointer, now: number, waitMs: number): bool
 /** Sweeps if that is due, and marks again unless all is now clean. */
 export async function collect(committer: Committer, waitMs: number): Promise<void> {
   const { storage, knowledge } = committer;
-  const { pointer } = knowledge.latest;
+  const known = knowledge.latest.pointer;
+  if (!known?.mark) return;
+  const now = await storage.store.time();
+  if (!isSweepDue(known, now, waitMs)) return;
+  // Only a mark that the journal still has after the wait is safe from a failover.
+  const pointer = pointerOf((await storage.store.journal.read(storage.log, 0, 0)).checkpoint);
   const mark = pointer?.mark;
-  if (!mark || !isSweepDue(pointer, await storage.store.time(), waitMs)) return;
+  if (!mark || !isSweepDue(pointer, now, waitMs)) return;
   const oldestRead = await storage.store.leases.oldestPosition(readersOf(storage.log));
   if (oldestRead !== undefined && oldestRead <= mark.position) return;
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { collect, collectNow } from "#storage/collector";
 import { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
@@ -220,14 +221,18 @@ export class Compactor<Rec> {
         const flushed = history && (await storeChanges(upload, this.#loader, this.#machine, snapshot));
         const isCommitted =
           flushed &&
-          (await this.#committer.commit(upload, ({ definition, manifest }) => {
-            if (
-              checkpoints.latest.checkpoint?.head.hash !== checkpoint?.head.hash ||
-              manifest.position !== from
-            )
-              return undefined;
-            const root = { definition, manifest: flushed.manifestOn(manifest), history };
-            return { root, advance: { head, summary: flushed.summary } };
+          (await this.#committer.commit(upload, (root) => {
+            const isSameBase =
+              checkpoints.latest.checkpoint?.head.hash === checkpoint?.head.hash &&
+              root.manifest.position === from &&
+              isDeepStrictEqual(root.history, base.history);
+            const manifest = isSameBase ? flushed.manifestOn(root.manifest) : undefined;
+            return (
+              manifest && {
+                root: { ...root, manifest, history },
+                advance: { head, summary: flushed.summary },
+              }
+            );
           }));
         if (!isCommitted) return this.#giveWay(from);
         this.#follower.ownBytesSinceCheckpoint = 0;

@@ -1,6 +1,6 @@
 import type { Head } from "#journal/entry";
 import { taskOf } from "#protocol/task";
-import { type Manifest, planFlush, tidied } from "#state/manifest";
+import { type ListedTable, type Manifest, planFlush, tidied } from "#state/manifest";
 import type { State } from "#state/state";
 import { Archiver, type Retention } from "#storage/archive";
 import type { HistoryPage, Root, Summary } from "#storage/checkpoint";
@@ -12,10 +12,14 @@ import type { Machine } from "../machine.ts";
 import { pageBytes } from "./environment.ts";
 import { checkEntry } from "./replay.ts";
 
-/** What a flush has stored, to be committed on any manifest of the position that its state lay on. */
+/**
+ * What a flush has stored, to be committed on a manifest of the position that its state lay on. That may since have
+ * been merged. After a failover it may also be one from before a merge, or another node's flush of the same position.
+ */
 export interface Flushed {
   summary: Summary;
-  manifestOn(earlier: Manifest): Manifest;
+  /** Undefined if `earlier` lacks segments that the flush builds on. */
+  manifestOn(earlier: Manifest): Manifest | undefined;
 }
 
 /** Stores the changes of `state`, which is that of `position`. */
@@ -30,12 +34,18 @@ export async function storeChanges(
   const residence = { always: machine.resident, tableBytesMax: resources.residentTableBytesMax };
   const plan = await run(taskOf(() => planFlush(state, residence)));
   const written = await writeChanges(upload, plan, position);
-  const manifestOn = ({ runs }: Manifest): Manifest => {
+  const manifestOn = ({ runs, tables }: Manifest): Manifest | undefined => {
+    const listed = new Map(tables.map((table) => [table.name, table]));
+    if ([...plan.kept].some((name) => listed.get(name)?.rows)) return undefined;
+    const withDropped = (table: ListedTable): ListedTable => {
+      const before = plan.kept.has(table.name) ? listed.get(table.name)?.dropped : undefined;
+      return before ? { ...table, dropped: [...new Map([...before, ...(table.dropped ?? [])])] } : table;
+    };
     const older = runs.map(({ id, segments }) => ({
       id,
       segments: segments.filter(({ table }) => plan.kept.has(table)),
     }));
-    return tidied({ position, tables: plan.tables, runs: [written, ...older] });
+    return tidied({ position, tables: plan.tables.map(withDropped), runs: [written, ...older] });
   };
   return { summary, manifestOn };
 }

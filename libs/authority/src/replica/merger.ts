@@ -65,11 +65,12 @@ export class Merger {
     this.#era++;
     try {
       await this.settled();
+      const isUnclean = ({ segments }: Run): boolean =>
+        segments.some(({ isAlone, asOf }) => !isAlone && asOf < position);
       for (;;) {
-        const unclean = this.#manifest.runs.find(({ segments }) =>
-          segments.some(({ isAlone, asOf }) => !isAlone && asOf < position),
-        );
-        if (!unclean) return await sweep();
+        const unclean = this.#manifest.runs.find(isUnclean);
+        // Until the sweep has raised the floor, another node can commit a merge that began before the deletion.
+        if (!unclean) return (await sweep()) && !this.#manifest.runs.some(isUnclean);
         if (!(await this.#merge([unclean], true))) return false;
       }
     } finally {

@@ -1,6 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { checkOutcomes } from "./check-outcomes.ts";
-import { type BoardAction, type BoardHistory, type Cell, type Violation, verdictOf } from "./format.ts";
+import {
+  type BoardAction,
+  type BoardHistory,
+  type Cell,
+  type FeedEntry,
+  type Violation,
+  verdictOf,
+} from "./format.ts";
 import { countWhile, never, type Placed, placeRead, Timeline } from "./timeline.ts";
 
 /** Errors that claim only that the write was not applied, and nothing about the rows. */
@@ -50,6 +57,8 @@ function perform(action: BoardAction, rowAt: RowAt): Record<string, number | nul
       return cell.position === action.expect ? { [row]: action.value } : "StaleRow";
     case "delete":
       return cell ? { [row]: null } : {};
+    case "drop":
+      return { [row]: null, [action.to]: null };
     case "transfer": {
       const other = rowAt(action.to);
       if (!cell || !other) return "RowNotFound";
@@ -106,6 +115,10 @@ export function* checkBoard({ writes, reads, feed, watched }: BoardHistory): Gen
     const verdict = verdictOf(write);
     if (verdict?.outcome !== "rejected" || statelessErrors.has(verdict.error)) continue;
     const [low, high] = [timeline.floor(write.call), timeline.ceiling(verdict.at)];
+    // A drop shuts out the writes that were sent before it, even once the board is open again.
+    const isDrop = (entry: FeedEntry) =>
+      entry.position <= high && byId.get(entry.write)?.action.kind === "drop";
+    if (verdict.error === "BoardDeleted" && feed.some(isDrop)) continue;
     const justifies = (position: number) => perform(write.action, versions.at(position)) === verdict.error;
     if (versions.turningPoints(rowsOf(write.action), low, high).some(justifies)) continue;
     yield { lie: "groundless rejection", detail: `between ${low} and ${high}: ${JSON.stringify(write)}` };

@@ -40,7 +40,8 @@ export type BoardAction =
   | { kind: "insert" | "put" | "add"; row: string; value: number }
   | { kind: "swap"; row: string; value: number; expect: number }
   | { kind: "transfer"; row: string; value: number; to: string }
-  | { kind: "delete"; row: string };
+  | { kind: "delete"; row: string }
+  | { kind: "drop"; row: string; to: string }; // Of a whole board that has no other rows.
 
 export type Cell = { value: number; position: number };
 

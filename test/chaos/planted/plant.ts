@@ -11,6 +11,8 @@ export interface Edit {
   /** Must occur there exactly once. */
   find: string;
   put: string;
+  /** For a bug that something in another file guards against. */
+  also?: Edit;
 }
 
 export interface Plant extends Edit {
@@ -20,10 +22,12 @@ export interface Plant extends Edit {
 }
 
 /** Applies an edit while bundling, and leaves the source alone. The build fails unless it took effect. */
-export function planted({ file, find, put }: Edit): Plugin {
+export function planted({ file, find, put, also }: Edit): Plugin {
   return {
     name: "plant",
-    setup({ onLoad, onEnd }) {
+    setup(build) {
+      const { onLoad, onEnd } = build;
+      if (also) planted(also).setup(build);
       let occurrences = 0;
       onLoad({ filter: new RegExp(`${file}$`) }, async () => {
         const parts = (await readFile(join(root, file), "utf8")).split(find);

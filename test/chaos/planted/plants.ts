@@ -116,9 +116,9 @@ export const plants: Plant[] = [
     "keys are lost at a checkpoint",
     { boards: "doubled", realms: "doubled" },
     {
-      file: "libs/authority/src/replica/checkpoint.ts",
-      find: "of state.tableNames()",
-      put: "of state.tableNames().filter((name) => !/^(keys|deduplication)/.test(name))",
+      file: "libs/state/src/manifest.ts",
+      find: "if (count === 0) continue;",
+      put: "if (count === 0 || /^(keys|deduplication)/.test(name)) continue;",
     },
   ),
   plant(
@@ -143,5 +143,71 @@ export const plants: Plant[] = [
       find: 'failed("HistoryReclaimed")',
       put: 'failed("ConflictingRetry")',
     },
+  ),
+  plant(
+    "an unreadable block is taken as absent",
+    { boards: "doubled", realms: "doubled" },
+    {
+      file: "libs/storage/src/hold.ts",
+      find: "await this.#loader.blocks([piece], true);",
+      put: `await this.#loader.blocks([piece], true).catch(() => []);
+        if (!loaded) return group.forEach((lookups) => this.#pinAnswer(lookups.shift(), null));`,
+      also: {
+        file: "libs/storage/src/loader.ts",
+        find: "segment.length <= wholeSegment.lengthMax",
+        put: "false",
+      },
+    },
+  ),
+  plant(
+    "the journal is trimmed before the manifest is committed",
+    { boards: "log stopped", realms: "log stopped" },
+    {
+      file: "libs/authority/src/replica/compactor.ts",
+      find: "const isCommitted =",
+      put: "await store.journal.trim(upload.storage.log, position - 1); const isCommitted =",
+      also: {
+        file: "libs/journal/src/embedded/checkpoints.ts",
+        find: "Math.min(through, state.checkpointPosition)",
+        put: "through",
+      },
+    },
+  ),
+  plant(
+    "a live object is collected",
+    { boards: "object lost", realms: "object lost" },
+    {
+      file: "libs/storage/src/collector.ts",
+      find: "epochOf(name) < pointer.floor",
+      put: "epochOf(name) <= pointer.floor",
+    },
+  ),
+  plant(
+    "an upload from before a collection is committed",
+    { boards: "object lost", realms: "object lost" },
+    { file: "libs/storage/src/committer.ts", find: "upload.epoch >= (pointer?.floor ?? 0)", put: "true" },
+  ),
+  plant(
+    "a commit in doubt has its objects deleted",
+    { boards: "object lost", realms: "object lost" },
+    {
+      file: "libs/storage/src/committer.ts",
+      find: "await this.#swap(base, head, next, root))",
+      put: "await this.#swap(base, head, next, root).catch(() => false))",
+    },
+  ),
+  plant(
+    "keys are lost at a drop",
+    { boards: "changed answer" },
+    {
+      file: "libs/authority/src/board/identities.ts",
+      find: "state.clear(rejections);",
+      put: "for (const each of [rejections, keys, keysByAge]) state.clear(each);",
+    },
+  ),
+  plant(
+    "a drop is acknowledged before its rows are erased",
+    { boards: "not erased" },
+    { file: "apps/node/src/boards/writes.ts", find: "(await request.replica.erase())", put: "true" },
   ),
 ].flat();

@@ -2,14 +2,11 @@ import { mendBoard } from "#authority/board/decide";
 import { boardMachine } from "#authority/board/machine";
 import { realmMachine } from "#authority/realm/machine";
 import { mendRealm } from "#authority/realm/mend";
-import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { boardSettings } from "#node/boards/settings";
-import { defaultsOf } from "#operator/settings";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Violation } from "../history/format.ts";
 import type { Cluster, Surface } from "./cluster/cluster.ts";
-import { replicaRuntime } from "./cluster/node.ts";
 import { causeOutages, outageMsMax } from "./cluster/outages.ts";
 import { BoardWorkload } from "./workloads/boards.ts";
 import { RealmWorkload } from "./workloads/realms.ts";
@@ -87,13 +84,11 @@ async function restart(cluster: Cluster, nodes: string[]) {
 }
 
 /** As `lakefront mend-clock` does. */
-async function mend({ journal, outside, world }: Cluster, surface: Surface, wrongForMs: number) {
+async function mend({ environment, outside, world }: Cluster, surface: Surface, wrongForMs: number) {
   const [kind, machine, decide, leadMs] =
     surface === "boards"
       ? ["board", boardMachine, mendBoard, boardSettings.sentAtAheadMsMax.default]
       : ["realm", realmMachine, mendRealm, realmLimits.sentAtLeadMsMax];
-  const settings = defaultsOf(replicaSettings);
-  const environment = { store: journal.store, runtime: replicaRuntime(outside), settings, observe() {} };
   const { reply } = await new Replica(environment, { kind, name: logName }, machine).submit((overlay) =>
     decide(overlay, { now: Date.now(), leadMs, wrongForMs: Math.ceil(wrongForMs), revises: false }),
   );

@@ -1,9 +1,11 @@
 import { hash } from "node:crypto";
+import type { LogId } from "#journal/journal";
 import { countOperations } from "../history/check.ts";
 import { type History, isForgotten, type Lie } from "../history/format.ts";
 import { playClockJump } from "./clock-jump.ts";
 import { Cluster, type Surface } from "./cluster/cluster.ts";
 import { causeOutages, outageMsMax } from "./cluster/outages.ts";
+import type { StorageViolation } from "./cluster/storage-audit.ts";
 import { playStall } from "./stall.ts";
 import { BoardWorkload } from "./workloads/boards.ts";
 import { RealmWorkload } from "./workloads/realms.ts";
@@ -12,8 +14,8 @@ import { lateMsMax } from "./world/faults.ts";
 import { simulateTime } from "./world/timers.ts";
 import { World } from "./world/world.ts";
 
-/** The history's checks, and more: nothing throws or stops a log, the run ends, and a stall stays on three nodes. */
-export type Check = Lie | "internal failure" | "stuck" | "spread";
+/** The history's checks, those of storage, and more: nothing throws or stops a log, the run ends, and a stall stays on three nodes. */
+export type Check = Lie | StorageViolation["lie"] | "internal failure" | "log stopped" | "stuck" | "spread";
 
 export interface Run {
   seed: number;
@@ -51,8 +53,8 @@ export async function simulate(
   const world = new World(seed);
   const surface = surfaceOf(seed);
   const violations: Run["violations"] = [];
-  const broke = (error: unknown) => {
-    violations.push({ lie: "internal failure", detail: (error as Error)?.stack ?? String(error) });
+  const broke = (error: unknown, lie: Check = "internal failure") => {
+    violations.push({ lie, detail: (error as Error)?.stack ?? String(error) });
   };
   world.onThrow = broke;
   world.trace = trace && ((line) => trace(`${world.now.toFixed(2).padStart(9)} ${line.trimEnd()}`));
@@ -71,19 +73,21 @@ export async function simulate(
     over = true;
   });
 
-  process.on("unhandledRejection", broke);
+  const unhandled = (error: unknown) => broke(error);
+  process.on("unhandledRejection", unhandled);
   const restoreTime = simulateTime();
   const ended = await world.run(() => over).finally(restoreTime);
   // Node reports unhandled rejections only now.
   await new Promise(setImmediate);
-  process.off("unhandledRejection", broke);
+  process.off("unhandledRejection", unhandled);
+  violations.push(...cluster.audit.violations);
   if (!ended) violations.push({ lie: "stuck", detail: `after ${world.events} events, at ${world.now} ms` });
 
   const fingerprint = hash(
     "sha256",
     JSON.stringify([world.events, world.now, cluster.journal.tape, history]),
   );
-  return { seed, surface, violations, counts: await countsOf(cluster, surface, history), fingerprint };
+  return { seed, surface, violations, counts: countsOf(cluster, history), fingerprint };
 }
 
 async function play(cluster: Cluster, surface: Surface) {
@@ -94,6 +98,8 @@ async function play(cluster: Cluster, surface: Surface) {
 
   faults.active = true;
   void causeOutages(cluster);
+  const drops = workload instanceof BoardWorkload && !cluster.failsOver && world.random.chance(0.4);
+  const dropping = drops && workload.dropAndReopen();
   await workload.run();
   faults.active = false;
   for (const { host } of cluster.processes.values()) host.clockSkewMs = 0;
@@ -101,6 +107,7 @@ async function play(cluster: Cluster, surface: Surface) {
 
   await outside.sleep(outageMsMax);
   await cluster.startAll();
+  await dropping;
   await workload.resolve();
   await outside.sleep(lateMsMax);
   // One node must get all that it knows from the checkpoint and the entries after it.
@@ -108,12 +115,29 @@ async function play(cluster: Cluster, surface: Surface) {
   cluster.crash(restarted, true);
   await cluster.startAll();
   await workload.repeatAt(restarted);
-  return workload.conclude();
+  const concluded = await workload.conclude();
+  if (cluster.nodeSettings.idleMs <= restMsMax) await comeToRest(cluster, logOf(surface));
+  return concluded;
 }
 
-async function countsOf({ world, journal, routerServices }: Cluster, surface: Surface, history?: History) {
-  const log = { kind: surface === "boards" ? "board" : "realm", name: logName } as const;
-  const { trimmedThrough } = await journal.store.journal.read(log, 0, 0);
+/** Several times what it takes to notice an idle log, and then to mark and sweep twice. */
+const restMsMax = 5000;
+
+/** Whatever the faults left behind, an idle log must end with no entry, and no object that it does not need. */
+async function comeToRest({ audit, outside, world }: Cluster, log: LogId) {
+  const deadline = world.now + restMsMax;
+  for (let left = await audit.leftovers(log); left.length > 0; left = await audit.leftovers(log)) {
+    if (world.now > deadline) return void audit.violations.push({ lie: "not collected", detail: `${left}` });
+    await outside.sleep(100);
+  }
+  world.count("came to rest with no garbage");
+}
+
+function logOf(surface: Surface): LogId {
+  return { kind: surface === "boards" ? "board" : "realm", name: logName };
+}
+
+function countsOf({ world, audit, routerServices, nodeResources }: Cluster, history?: History) {
   const sum = (count: (services: Cluster["routerServices"][number]) => number) =>
     routerServices.reduce((total, services) => total + count(services), 0);
   const answers = history?.writes.flatMap((write) => write.answers) ?? [];
@@ -121,7 +145,8 @@ async function countsOf({ world, journal, routerServices }: Cluster, surface: Su
     ...world.counts,
     ...(history && countOperations(history)),
     events: world.events,
-    "records trimmed": trimmedThrough,
+    "records trimmed": audit.everTrimmedThrough,
+    "reads of objects": nodeResources.reduce((total, { reads }) => total + reads, 0),
     "identity forgotten": answers.filter(isForgotten).length,
     hedge: sum(({ policy }) => policy.copies.hedge + policy.copies.rescue),
     failover: sum(({ policy }) => policy.copies.failover),

@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { outages } from "./cluster/outages.ts";
+import { storageSteps } from "./cluster/storage-faults.ts";
 import type { Run } from "./run.ts";
 import { runSimulator } from "./simulator.ts";
 import { messageFaults } from "./world/faults.ts";
@@ -9,6 +10,19 @@ const onBothSurfaces = [
   ...Object.keys(outages),
   ...["acknowledgement lost", "late append landed", "append race lost", "hedge", "failover", "trunk opened"],
   ...["checkpoint", "records trimmed", "identity forgotten"],
+  ...[
+    "merge",
+    "reads of objects",
+    "objects deleted",
+    "log left only its head",
+    "came to rest with no garbage",
+  ],
+  ...["commit refused", "commit taken back", "late commit landed", "commit's acknowledgement lost"],
+  ...["late put landed", "late delete landed"],
+  ...["refused", "compactionFailed"].flatMap((what) => [
+    `${what}: objects_unavailable`,
+    `${what}: objects_damaged`,
+  ]),
   ...["reads", "accepted", "rejected", "uncertain", "uncertainApplied"],
 ];
 
@@ -26,7 +40,7 @@ test("in 200 seeds, no write is lost, doubled or falsely rejected, and no read o
 });
 
 describe.each([
-  ["boards", ["stream cut", "resync", "watch moved by a router", "watch resumed by the client"]],
+  ["boards", ["drop", "stream cut", "resync", "watch moved by a router", "watch resumed by the client"]],
   ["realms", ["client crash", "saved command recovered"]],
 ])("on %s", (surface, particular) => {
   const total = (what: string) =>
@@ -40,6 +54,11 @@ describe.each([
     expect(total("uncertainApplied")).toBeGreaterThan(20);
     expect(total("uncertain") - total("uncertainApplied")).toBeGreaterThan(20);
   });
+});
+
+test("a node is killed, and one is frozen, at each step of a flush, a merge and a collection", () => {
+  const strikes = storageSteps.flatMap((step) => [`node killed at a ${step}`, `node frozen at a ${step}`]);
+  expect(strikes.filter((what) => !runs.some(({ counts }) => counts[what]))).toEqual([]);
 });
 
 test("a seed replays its run exactly, in another process and whatever ran before it", async () => {

@@ -1,13 +1,25 @@
+import { type Environment, replicaSettings } from "#authority/replica/environment";
 import { nodeSettings, withDefaults } from "#node/settings";
 import { defaultsOf } from "#operator/settings";
 import type { Services } from "#router/services";
 import { type RouterSettings, routerSettings } from "#router/settings";
+import { Resources } from "#storage/resources";
 import { Faults } from "../world/faults.ts";
 import { type Listener, Network } from "../world/network.ts";
 import { Host, type World } from "../world/world.ts";
+import { SimulatedBucket } from "./bucket.ts";
 import { SimulatedJournal } from "./journal.ts";
-import { startNode } from "./node.ts";
+import { replicaRuntime, startNode } from "./node.ts";
 import { startRouter } from "./router.ts";
+import { StorageAudit } from "./storage-audit.ts";
+import {
+  failoverMsMax,
+  overriding,
+  type Step,
+  storageSteps,
+  strikingAtSteps,
+  takeCommitsBack,
+} from "./storage-faults.ts";
 
 export type Surface = "boards" | "realms";
 
@@ -18,11 +30,18 @@ function addresses(role: string, count: number): string[] {
   return Array.from({ length: count }, (_, index) => `http://${role}${index + 1}`);
 }
 
-/** Routers, nodes and a journal. The seed sizes it, and shrinks its bounds until a short run meets them. */
+/** Routers, nodes, a journal and mostly a bucket. The seed sizes it, and shrinks its bounds until a short run meets them. */
 export class Cluster {
   readonly faults: Faults;
   readonly network: Network;
   readonly journal: SimulatedJournal;
+  /** Without one, the objects lie in the journal's own store. */
+  readonly bucket: SimulatedBucket | undefined;
+  readonly audit: StorageAudit;
+  /** Whether the journal loses commits. An erasure does not wait for that, so such a run drops no board. */
+  readonly failsOver: boolean;
+  /** Those at which a node may be killed or frozen in this run. */
+  readonly fatalSteps: Step[];
   /** Runs the clients and the faults, and never fails itself. */
   readonly outside: Host;
   readonly nodes: string[];
@@ -30,28 +49,39 @@ export class Cluster {
   readonly processes = new Map<string, { host: Host; drain: AbortController; started: Promise<void> }>();
   /** Of every router that ever ran. */
   readonly routerServices: Services[] = [];
+  /** Of every node that ever ran. */
+  readonly nodeResources: Resources[] = [];
+  readonly nodeSettings;
   /** A proxy between routers and nodes may not. */
   readonly #passesTrunks: boolean;
-  readonly #nodeSettings;
   readonly #routerSettings: RouterSettings;
 
   constructor(
     readonly world: World,
     surface: Surface,
-    private readonly broke: (message: string) => void,
+    private readonly broke: (message: string, lie?: "log stopped") => void,
   ) {
     const { random } = world;
     this.faults = new Faults(world);
     this.outside = new Host(world, "client");
     this.network = new Network(world, this.faults, new Host(world, "duplicate"));
-    this.journal = new SimulatedJournal(world, this.faults);
+    this.bucket = random.chance(0.8) ? new SimulatedBucket(world, this.faults) : undefined;
+    this.journal = new SimulatedJournal(world, this.faults, this.bucket !== undefined);
+    const { store } = this.journal;
+    this.audit = new StorageAudit(world, store.journal, (this.bucket ?? store).objects);
+    this.fatalSteps = storageSteps.filter((step) => random.chance(step === "commit of a merge" ? 0.5 : 0.15));
+    this.failsOver = random.chance(0.25);
+    if (this.failsOver) takeCommitsBack(this);
     this.nodes = addresses("node", random.pick([2, 3, 3]));
     this.routers = addresses("router", random.pick([1, 1, 2]));
     this.#passesTrunks = random.chance(0.5);
-    this.#nodeSettings = {
+    this.nodeSettings = {
       ...nodeDefaults,
       surface: surface === "boards" ? ("boards" as const) : ("both" as const),
       checkpointBytesMin: random.pick([1, 1, 4000, nodeDefaults.checkpointBytesMin]),
+      blockCacheBytesMax: random.pick([1024, 1024, 4096, 65_536, nodeDefaults.blockCacheBytesMax]),
+      idleMs: random.pick([20, 200, 200, nodeDefaults.idleMs]),
+      collectAfterMs: random.pick(this.failsOver ? [2 * failoverMsMax] : [0, 0, 30, 300]),
       retainRecords: random.pick([0, 4, nodeDefaults.retainRecords]),
       appendBytesMax: random.pick([1, nodeDefaults.appendBytesMax, nodeDefaults.appendBytesMax]),
       appendAttemptsMax: random.pick([1, 2, nodeDefaults.appendAttemptsMax]),
@@ -90,7 +120,9 @@ export class Cluster {
     const drain = new AbortController();
     const peers = this.nodes.includes(address) ? this.nodes : this.routers;
     const started = host.sleep(0).then(async () => {
-      const listener = await (peers === this.nodes ? this.#node(host, drain.signal) : this.#router(host));
+      const listener = await (peers === this.nodes
+        ? this.#node(address, host, drain.signal)
+        : this.#router(host));
       this.network.servers.set(address, { ...listener, host, peers });
     });
     this.processes.set(address, { host, drain, started });
@@ -101,15 +133,29 @@ export class Cluster {
     this.network.kill((this.processes.get(address) as { host: Host }).host, reset);
   }
 
-  async #node(host: Host, draining: AbortSignal): Promise<Listener> {
-    const settings = { ...this.#nodeSettings, id: host.name };
-    const { handle, connect } = await startNode(
+  /** For an operator's command, which no fault strikes. */
+  get environment(): Environment {
+    const { store } = this.journal;
+    return {
+      store: overriding(store, { objects: this.audit.objects }),
+      resources: new Resources({}),
+      runtime: replicaRuntime(this.outside),
+      settings: defaultsOf(replicaSettings),
+      observe() {},
+    };
+  }
+
+  async #node(address: string, host: Host, draining: AbortSignal): Promise<Listener> {
+    const settings = { ...this.nodeSettings, id: host.name };
+    const store = overriding(this.journal.from(host), this.bucket ? { objects: this.bucket.from(host) } : {});
+    const { handle, connect, resources } = await startNode(
       host,
       settings,
-      this.journal.from(host),
+      strikingAtSteps(this, address, host, store),
       draining,
       this.broke,
     );
+    this.nodeResources.push(resources);
     return this.#passesTrunks ? { handle, connect } : { handle };
   }
 

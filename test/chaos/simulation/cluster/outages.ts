@@ -6,12 +6,12 @@ export const outageMsMax = 600;
 
 type Outage = (cluster: Cluster, address: string, host: Host, ms: number) => void;
 
-const crash: Outage = (cluster, address, host, ms) => {
+export const crash: Outage = (cluster, address, host, ms) => {
   cluster.network.kill(host, cluster.world.random.chance(0.7));
   cluster.outside.after(ms, () => void cluster.start(address));
 };
 
-const freeze: Outage = ({ world }, _address, host, ms) => {
+export const freeze: Outage = ({ world }, _address, host, ms) => {
   host.frozenUntil = Math.max(host.frozenUntil, world.now + ms);
 };
 
@@ -22,7 +22,16 @@ const drain: Outage = (cluster, address, host, ms) => {
 };
 
 const partition: Outage = ({ journal, world }, _address, host, ms) => {
-  journal.partitions.set(host.name, { until: world.now + ms, callsArrive: world.random.chance(0.5) });
+  journal.link.partitions.set(host.name, { until: world.now + ms, callsArrive: world.random.chance(0.5) });
+};
+
+const cutOffBucket: Outage = ({ bucket, world }, _address, host, ms) => {
+  bucket?.link.partitions.set(host.name, { until: world.now + ms, callsArrive: world.random.chance(0.5) });
+};
+
+const stopBucket: Outage = ({ bucket, world, processes }, _address, _host, ms) => {
+  for (const { host } of processes.values())
+    bucket?.link.partitions.set(host.name, { until: world.now + ms, callsArrive: false });
 };
 
 const jumpClock: Outage = ({ world }, _address, host) => {
@@ -30,11 +39,13 @@ const jumpClock: Outage = ({ world }, _address, host) => {
 };
 
 /** Faults that strike a whole process. */
-export const outages: Record<string, { of: "nodes" | "routers"; begin: Outage }> = {
+export const outages: Record<string, { of: "nodes" | "routers"; begin: Outage; needsBucket?: true }> = {
   "node crash": { of: "nodes", begin: crash },
   "node freeze": { of: "nodes", begin: freeze },
   "node drain": { of: "nodes", begin: drain },
   "node cut off from the journal": { of: "nodes", begin: partition },
+  "node cut off from the bucket": { of: "nodes", begin: cutOffBucket, needsBucket: true },
+  "bucket down": { of: "nodes", begin: stopBucket, needsBucket: true },
   "node clock jump": { of: "nodes", begin: jumpClock },
   "router crash": { of: "routers", begin: crash },
   "router freeze": { of: "routers", begin: freeze },
@@ -45,7 +56,9 @@ export const outages: Record<string, { of: "nodes" | "routers"; begin: Outage }>
 export async function causeOutages(cluster: Cluster): Promise<void> {
   const { world, faults, outside } = cluster;
   const { random } = world;
-  const kinds = Object.entries(outages).filter(([, { of }]) => random.chance(of === "nodes" ? 0.6 : 0.3));
+  const kinds = Object.entries(outages).filter(([, { of, needsBucket }]) =>
+    needsBucket ? cluster.bucket && random.chance(0.3) : random.chance(of === "nodes" ? 0.6 : 0.3),
+  );
   const gapMsMax = random.pick([150, 400, 1000]);
   while (kinds.length > 0) {
     await outside.sleep(random.between(0, gapMsMax));

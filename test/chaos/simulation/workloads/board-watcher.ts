@@ -1,9 +1,9 @@
 import type { Board } from "#client/board/board";
 import type { FeedEvent } from "#client/board/feed";
+import { ReadError } from "#client/board/replies";
 import { feedEntryOf, unlessUnreadable } from "../../history/board-calls.ts";
 import type { FeedEntry, Violation } from "../../history/format.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { logName } from "./workload.ts";
 
 /** Follows a board from its beginning, by `/watch` or by `changes.read`. */
 export class Watcher {
@@ -14,12 +14,20 @@ export class Watcher {
   constructor(
     private readonly cluster: Cluster,
     private readonly board: Board,
+    /** The position of the board's drop, or 0. */
+    private readonly droppedAt: () => number,
   ) {}
 
   async watch(): Promise<void> {
     const onInterrupted = () => this.cluster.world.count("watch resumed by the client");
-    for await (const event of this.board.watch({ after: 0, silenceMsMax: 1200, onInterrupted })) {
-      await this.#take(event);
+    for (;;) {
+      try {
+        const options = { after: this.position, silenceMsMax: 1200, onInterrupted };
+        for await (const event of this.board.watch(options)) this.#take(event);
+      } catch (error) {
+        if (!(error instanceof ReadError && error._tag === "BoardDeleted" && this.droppedAt())) throw error;
+        await this.cluster.outside.sleep(100);
+      }
     }
   }
 
@@ -29,7 +37,7 @@ export class Watcher {
     const page = await this.board.changes(this.position, { limit }).catch(unlessUnreadable);
     if (!page || page.watermark === this.position) return false;
     for (const event of page.resync ? [{ kind: "resync", ...page.resync }] : page.changes) {
-      await this.#take(event as FeedEvent);
+      this.#take(event as FeedEvent);
     }
     this.position = page.watermark;
     return true;
@@ -44,7 +52,7 @@ export class Watcher {
     );
   }
 
-  async #take(event: FeedEvent): Promise<void> {
+  #take(event: FeedEvent): void {
     if (event.kind !== "resync") {
       this.#seen.push(feedEntryOf(event));
       this.position = event.seq;
@@ -54,12 +62,8 @@ export class Watcher {
     this.cluster.world.count("resync");
     this.#seen.push({ after, through: event.from });
     this.position = event.from;
-    const { trimmedThrough } = await this.cluster.journal.store.journal.read(
-      { kind: "board", name: logName },
-      0,
-      0,
-    );
-    if (trimmedThrough > after && event.from > after) return;
+    const trimmedThrough = this.cluster.audit.everTrimmedThrough;
+    if (Math.max(trimmedThrough, this.droppedAt()) > after && event.from > after) return;
     const detail = `told to resync from ${after} to ${event.from}, with only ${trimmedThrough} trimmed`;
     this.violations.push({ lie: "broken watch", detail });
   }

@@ -6,7 +6,13 @@ import type { RetryPolicy } from "#client/retry";
 import { header } from "#protocol/headers";
 import { BoardCalls, feedEntryOf, pickAction, unlessUnreadable } from "../../history/board-calls.ts";
 import { checkHistory } from "../../history/check.ts";
-import { type BoardAction, type BoardHistory, verdictOf, type Write } from "../../history/format.ts";
+import {
+  type BoardAction,
+  type BoardHistory,
+  isInDoubt,
+  verdictOf,
+  type Write,
+} from "../../history/format.ts";
 import { clientRuntime } from "../cluster/client-runtime.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { Watcher } from "./board-watcher.ts";
@@ -22,12 +28,15 @@ export class BoardWorkload extends BoardCalls implements Workload {
   readonly #lastSeen: Record<string, number> = {};
   readonly #watcher: Watcher;
   readonly #poller: Watcher;
+  /** Once its record is in the journal: where, and the objects that were stored by then. */
+  #dropped: { position: number; objects: Promise<string[]> } | undefined;
 
   constructor(private readonly cluster: Cluster) {
     super("items");
     this.#clients = [0, 1, 2].map(() => this.#open(drawUrl(cluster), drawRetryPolicy(cluster)));
-    this.#watcher = new Watcher(cluster, this.#open(drawUrl(cluster), patient));
-    this.#poller = new Watcher(cluster, this.#open(drawUrl(cluster), patient));
+    const droppedAt = () => this.#dropped?.position ?? 0;
+    this.#watcher = new Watcher(cluster, this.#open(drawUrl(cluster), patient), droppedAt);
+    this.#poller = new Watcher(cluster, this.#open(drawUrl(cluster), patient), droppedAt);
   }
 
   async setUp() {
@@ -54,6 +63,30 @@ export class BoardWorkload extends BoardCalls implements Workload {
       act(cluster, 4, 8, (actor) => random.pick(steps)(this.#clients[actor % this.#clients.length])),
       act(cluster, 1, 3, () => this.#poller.poll()),
     ]);
+  }
+
+  /** Drops the board some time from now, and opens it again. It keeps trying for as long as faults prevent that. */
+  async dropAndReopen() {
+    const { cluster } = this;
+    const { outside, journal, audit, world } = cluster;
+    const log = { kind: "board", name: logName } as const;
+    journal.onAppend = () => {
+      const position = 1 + journal.tape.findIndex((text) => JSON.parse(text).verdict.kind === "dropped");
+      if (position > 0) this.#dropped ??= { position, objects: audit.objects.list(log) };
+    };
+    await outside.sleep(world.random.scale(20, 2000));
+    const board = this.#open(drawUrl(cluster), patient);
+    const write = this.begin({ kind: "drop", row: "a", to: "b" });
+    const prepared = await board.prepare("board.drop", {}).catch(unlessUnreadable);
+    if (prepared?.outcome !== "prepared")
+      return this.answer(write, { outcome: "rejected", error: "NodeUnavailable" });
+    do await this.again(board, "send", write, prepared.write);
+    while (isInDoubt(write));
+    if (this.#dropped && verdictOf(write)?.outcome === "accepted") {
+      world.count("drop");
+      await audit.checkErased(log, this.#dropped.position, await this.#dropped.objects);
+    }
+    while ((await board.reopen()).outcome !== "accepted") await outside.sleep(50);
   }
 
   async takesNewKey() {
@@ -86,6 +119,10 @@ export class BoardWorkload extends BoardCalls implements Workload {
     // From what the journal stored, so that trimming hides nothing from the checks.
     const feed = cluster.journal.tape.flatMap((text, index) => {
       const { meta, verdict } = JSON.parse(text);
+      if (verdict.kind === "dropped") {
+        const drop = writes.find(({ action }) => action.kind === "drop") as Write<BoardAction>;
+        return { position: index + 1, write: drop.id, rows: { a: null, b: null } };
+      }
       const change = { seq: index + 1, payload: { meta, steps: verdict.steps } };
       return verdict.kind === "rows" ? feedEntryOf(change as never) : [];
     });

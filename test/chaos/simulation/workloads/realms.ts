@@ -1,6 +1,5 @@
 import { realmMachine } from "#authority/realm/machine";
 import { createRealm } from "#authority/realm/operator";
-import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import type { RetryPolicy } from "#client/retry";
 import { type CommandOutcome, type PendingCommand, RealmError } from "#client/transit/outcomes";
@@ -8,7 +7,6 @@ import type { SendOptions } from "#client/transit/process";
 import { openRealm, type Realm } from "#client/transit/realm";
 import { type CommandStore, signCommand } from "#client/transit/signed-command";
 import { sodiumSigner } from "#client/transit/sodium-signer";
-import { defaultsOf } from "#operator/settings";
 import { header } from "#protocol/headers";
 import { command } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
@@ -23,7 +21,6 @@ import {
 import { inboxOf, outcomeOf, RealmCalls, unlessUnanswered } from "../../history/realm-calls.ts";
 import { clientRuntime } from "../cluster/client-runtime.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { replicaRuntime } from "../cluster/node.ts";
 import type { Host } from "../world/world.ts";
 import { work } from "./realm-worker.ts";
 import { RestartingSender } from "./restarting-sender.ts";
@@ -62,9 +59,7 @@ export class RealmWorkload extends RealmCalls implements Workload {
 
   async setUp() {
     const { cluster } = this;
-    const { outside, journal, world } = cluster;
-    const settings = defaultsOf(replicaSettings);
-    const environment = { store: journal.store, runtime: replicaRuntime(outside), settings, observe() {} };
+    const { environment, world } = cluster;
     await new Replica(environment, { kind: "realm", name: logName }, realmMachine).submit((overlay) =>
       createRealm(overlay, {
         realm: logName,

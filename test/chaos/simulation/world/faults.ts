@@ -1,6 +1,6 @@
 import type { World } from "./world.ts";
 
-/** Faults that strike one message or one journal call. */
+/** Faults that strike one message, or one call to the journal or the object store. */
 export const messageFaults = [
   "connection refused",
   "request lost",
@@ -14,10 +14,17 @@ export const messageFaults = [
   "journal call slow",
   "journal call late",
   "journal reply lost",
+  "objects call refused",
+  "objects call lost",
+  "objects call slow",
+  "objects call late",
+  "objects reply lost",
+  "object damaged going in",
+  "object damaged coming out",
 ] as const;
 export type MessageFault = (typeof messageFaults)[number];
 
-/** No message, and no call to the journal, takes longer to arrive. */
+/** No message, and no call to a store, takes longer to arrive. */
 export const lateMsMax = 800;
 
 /** Each run leaves some faults out and makes others common, since a fault can hide what another would show. */
@@ -26,9 +33,10 @@ export class Faults {
   readonly #rates: Map<MessageFault, number>;
 
   constructor(private readonly world: World) {
-    this.#rates = new Map(
-      messageFaults.map((fault) => [fault, world.random.pick([0, 0, 0, 0.02, 0.05, 0.15])]),
-    );
+    // A flush makes a dozen calls, and fails with any one of them.
+    const ratesOf = (fault: string) =>
+      fault.startsWith("object") ? [0, 0, 0, 0, 0.01, 0.06] : [0, 0, 0, 0.02, 0.05, 0.15];
+    this.#rates = new Map(messageFaults.map((fault) => [fault, world.random.pick(ratesOf(fault))]));
     this.#rates.set("request duplicated", world.random.pick([0, 0.1, 0.4]));
   }
 

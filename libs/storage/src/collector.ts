@@ -34,9 +34,9 @@ export async function collect(committer: Committer, waitMs: number): Promise<voi
   const isClean = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
   await committer.repoint(async (next, head) => {
     if (next.mark?.at !== mark.at) return undefined;
-    return isClean && next.root[0] === mark.root[0]
-      ? { ...next, mark: undefined }
-      : committer.marked(next, head);
+    // While a mark stays, some node will look at the log again, and take up a merge that has died.
+    const isDone = isClean && next.root[0] === mark.root[0] && !committer.isUploading;
+    return isDone ? { ...next, mark: undefined } : committer.marked(next, head);
   });
 }
 
@@ -93,8 +93,9 @@ export class ReadLease {
     private readonly storage: LogStorage,
     private readonly position: number,
     private readonly now: () => number,
+    leasesAtOnce = false,
   ) {
-    this.#renewAt = now() + unleasedMsMax;
+    this.#renewAt = now() + (leasesAtOnce ? 0 : unleasedMsMax);
   }
 
   /** Call it often. A read that cannot get a lease goes on, and fails only if it then finds an object gone. */

@@ -84,6 +84,7 @@ export const nodeSettings = advanced(allSettings, [
   "logLevel",
   "metricsPort",
   "memoryBytesMax",
+  "idleMs",
   "drainMsMax",
   "authSecretFile",
   "authJwksUrl",

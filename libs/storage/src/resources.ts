@@ -27,6 +27,8 @@ export class Resources {
 
   /** Each holds some MiB, and mostly waits for the object store. */
   readonly flushes: LimitFunction = pLimit(8);
+  /** Those of a tail with very large entries, which they hold several times over. */
+  readonly largeFlushes: LimitFunction = pLimit(2);
   /** A merge waits its turn for each step, so that a long one holds up no other. One step loads while another runs. */
   readonly mergeSteps: LimitFunction = pLimit(2);
   /** Loads of blocks with very large rows. */

@@ -167,7 +167,9 @@ export class Compactor<Rec> {
       if (checkpoints.latest === before) break;
     }
     try {
-      const flushed = await resources.flushes(() => this.#flush(isFull));
+      const inTurn =
+        this.#follower.bytesSinceCheckpoint > tailBytesMax / 4 ? resources.largeFlushes : resources.flushes;
+      const flushed = await inTurn(() => this.#flush(isFull));
       if (!flushed) return;
       const { position, eraseThrough, trimThrough } = flushed;
       if (eraseThrough > 0 && !(await this.merger.erase(eraseThrough, () => collectNow(this.#committer))))

@@ -34,7 +34,13 @@ export async function readHistory<Rec>(
   if ((found[0]?.first ?? Number.POSITIVE_INFINITY) > after + 1) {
     throw new LogStopped("corrupt", `the entries after position ${after} are missing`);
   }
-  const entries = found.filter((entry) => entry.first <= through);
+  // An archived page is larger than one of the journal.
+  let bytes = 0;
+  const last = found.findIndex(({ payload }) => {
+    bytes += payload.length;
+    return bytes >= pageBytes;
+  });
+  const entries = found.filter(({ first }, index) => first <= through && (last < 0 || index <= last));
   const records = await runtime.run(queueForPage(log, entries), recordsIn(machine, entries));
   return records.filter(({ position }) => position > after && position <= through);
 }

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { readJson, root } from "./project.mjs";
 
-// This runs before anything is installed, and on any Node that can load it.
+// `npm start` runs this first: before anything is installed, on any Node that can load it, and before the `exec` that
+// Windows lacks.
 
 function problem() {
   if (process.platform === "win32") {
@@ -12,9 +13,8 @@ function problem() {
   return `this is Node ${process.versions.node}; install Node ${least} or later`;
 }
 
-export function exitIfUnsupported() {
-  const found = problem();
-  if (found === undefined) return;
+const found = problem();
+if (found !== undefined) {
   console.error(`lakefront: ${found}`);
   process.exit(1);
 }

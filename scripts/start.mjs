@@ -1,10 +1,8 @@
 import { delimiter, dirname, join } from "node:path";
 import { provide } from "../infra/tools/provide.mjs";
-import { exitIfUnsupported } from "./platform.mjs";
 import { installDependencies, root } from "./project.mjs";
 
-// package.json runs this with `exec`, so that signals reach it, and again without, for Windows, which has no `exec`.
-exitIfUnsupported();
+// package.json runs this with `exec`, so that signals reach it, and last, since npm appends the user's flags.
 installDependencies();
 const { bundle } = await import("./bundle.mjs");
 await bundle(join(root, "dist"));

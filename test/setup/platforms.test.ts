@@ -17,10 +17,19 @@ test.each([
     /Node 20.20 or later/,
   ],
 ])("npm start on %s stops at once with the remedy", async (_, code, remedy) => {
-  // cmd.exe has no `exec`, so it fails on the first half of the script and runs the second.
-  const [, fallback] = readJson(join(root, "package.json")).scripts.start.split(" || node ");
-  const start = new Program(process.execPath, [fallback, "--help"], { cwd: root, env: posing(code) });
+  // cmd.exe has no `exec`, so the remedy must come from the first command.
+  const [, first] = /^node (\S+) && /.exec(readJson(join(root, "package.json")).scripts.start);
+  const start = new Program(process.execPath, [first], { cwd: root, env: posing(code) });
   expect([await start.exited, start.stderr.trim().split("\n")]).toEqual([1, [expect.stringMatching(remedy)]]);
+});
+
+test("npm start passes its flags on", async () => {
+  const env = posing(`if (process.argv[1].endsWith("start.mjs")) {
+    console.log(process.argv.slice(2).join());
+    process.exit();
+  }`);
+  const start = new Program("npm", ["start", "--silent", "--", "--port", "0"], { cwd: root, env });
+  expect([await start.exited, start.stdout]).toEqual([0, "--port,0\n"]);
 });
 
 test("where native modules do not load, an old glibc is named, and no other is blamed", async () => {

@@ -113,6 +113,21 @@ test("forged tokens cause no fetch, are checked a bounded number at a time, and 
   expect([provider.fetches, checks.mock.calls.length]).toEqual([1, tokenLimits.checksMax / 2]);
 });
 
+test("only a few signatures are checked at once, however many tokens wait", async () => {
+  const { verify } = await following();
+  const tokens = await Promise.all(Array.from({ length: 100 }, (_, jti) => sign({ jti }, "b", { kid: "a" })));
+  const real = crypto.subtle.verify.bind(crypto.subtle);
+  let running = 0;
+  let most = 0;
+  vi.spyOn(crypto.subtle, "verify").mockImplementation((...given) => {
+    most = Math.max(most, ++running);
+    return real(...given).finally(() => running--);
+  });
+  const answers = await Promise.all([...tokens, await sign()].map(verify));
+  expect(answers).toMatchObject([...tokens.map(() => refusal("Unauthenticated", "signature")), granted]);
+  expect(most).toBe(tokenLimits.runningChecksMax);
+});
+
 test("requests with one new token share one check, and only so many wait for it", async () => {
   const { verify } = await following();
   const token = await sign();

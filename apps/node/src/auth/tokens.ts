@@ -1,3 +1,4 @@
+import fastq from "fastq";
 import { type CryptoKey, decodeProtectedHeader, errors, type JWTPayload, jwtVerify } from "jose";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
@@ -15,8 +16,13 @@ const publicKeyAlgorithms = ["RS", "PS", "ES"]
 export const tokenLimits = {
   /** Of the tokens that are remembered as good, with their claims. */
   verifiedBytesMax: 16 * 1024 * 1024,
-  /** New tokens being checked. A check takes a thread of libuv's pool, which files and name lookups also need. */
+  /** New tokens that are being checked, or wait to be. */
   checksMax: 1024,
+  /**
+   * Those whose signatures are being checked. Anyone can forge tokens, so this bounds what they add to one turn of the
+   * event loop, and to the queue of libuv's four threads, which files and name lookups also need.
+   */
+  runningChecksMax: 4,
   /** Requests that wait for those checks. They are not admitted yet, so nothing else counts them. */
   waitersMax: 4096,
 } as const;
@@ -44,6 +50,10 @@ export class TokenVerifier {
     sizeCalculation: ({ claims }, token) => 400 + 2 * token.length + 32 * claims.boards.length,
   });
   readonly #checks = new Map<string, Promise<Claims | Failure>>();
+  readonly #running = fastq.promise(
+    (check: () => Promise<JWTPayload>) => check(),
+    tokenLimits.runningChecksMax,
+  );
   #waiters = 0;
 
   /** Undefined if the settings leave auth off. */
@@ -98,9 +108,10 @@ export class TokenVerifier {
     const header = decodeProtectedHeader(token);
     const keySet = header.alg === "HS256" ? undefined : this.keySet;
     const generation = keySet ? (keySet.generation ?? 0) : "secret";
-    const payload = keySet
-      ? await this.#payloadOf(token, await keySet.keysFor(header), publicKeyAlgorithms)
-      : await this.#payloadOf(token, this.#secrets, ["HS256"]);
+    const keys = keySet ? await keySet.keysFor(header) : this.#secrets;
+    const payload = await this.#running.push(() =>
+      this.#payloadOf(token, keys, keySet ? publicKeyAlgorithms : ["HS256"]),
+    );
     const claims = readClaims(payload, this.#settings);
     // The token is a slice of a request's headers, and would keep them all in memory. Its clone is not.
     if (!("error" in claims)) this.#verified.set(structuredClone(token), { claims, generation });

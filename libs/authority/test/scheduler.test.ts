@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { Scheduler, turnMs } from "../src/replica/runtime.ts";
+import { hurriedTurnsMax, Scheduler, turnMs } from "../src/replica/runtime.ts";
 
 /** A thread whose clock only tasks move. `steps` has the name of each step, and `|` for each turn of the loop. */
 function thread() {
@@ -71,4 +71,20 @@ test("a busy log rests after a full turn, but only while it has a neighbour", as
   await run("q", 1);
   await run("n", 4 * turnMs);
   expect(steps).toContain(`(${turnMs})`);
+});
+
+test("while connections keep arriving, a quiet log runs in every turn, and a busy one in few", async () => {
+  const { scheduler, run, steps } = thread();
+  await run("n", 200);
+  const flood = Array.from({ length: 100 }, () => run("n", 1));
+  steps.length = 0;
+  for (let turn = 0; turn < 2 * (hurriedTurnsMax + 1); turn++) {
+    scheduler.hurry();
+    await setImmediate();
+    if (turn === 5) await run("q", 1);
+  }
+  const turns = steps.join("").split("|");
+  expect(turns.findIndex((turn) => turn.includes("q"))).toBe(6);
+  expect(turns.filter((turn) => turn.includes("n"))).toHaveLength(2);
+  await Promise.all(flood);
 });

@@ -23,8 +23,10 @@ export function queueOf({ kind, name }: LogId): string {
 
 /** How long tasks may run before the event loop gets to its sockets and timers again. */
 export const turnMs = 5;
-/** Node accepts one connection in a turn, so turns are this short while more may be waiting. */
+/** Node accepts one connection in a turn, so while more may be waiting, turns are this short and busy logs sit out. */
 const hurriedTurnMs = 0.5;
+/** After so many in a row comes an ordinary one, or whoever kept connecting would stop the busy logs. */
+export const hurriedTurnsMax = 32;
 /** A busy log that fills a turn rests, so that another's request can go to the journal and back meanwhile. */
 const busyMsMin = 100;
 /** It rests for the turn, and this many times any overrun. */
@@ -55,7 +57,8 @@ export class Scheduler {
   readonly #resting = new Set<string>();
   readonly #usedMs = new Map<string, number>();
   #leftMs = turnMs;
-  #nextTurnMs = turnMs;
+  #hasAccepted = false;
+  #hurriedTurns = 0;
   #turnEnding = false;
   #halvedAt = 0;
   #lastLog: string | undefined;
@@ -75,14 +78,19 @@ export class Scheduler {
     });
   }
 
-  /** Shortens the next turn. */
+  /** Says that a connection was accepted in this turn. */
   hurry(): void {
-    this.#nextTurnMs = hurriedTurnMs;
+    this.#hasAccepted = true;
+  }
+
+  #isBusy(log: string): boolean {
+    return (this.#usedMs.get(log) ?? 0) > busyMsMin;
   }
 
   /** Runs a task while the turn has time left, and returns whether it ended. */
   #advance(log: string, { task, resolve, reject }: Waiting): boolean {
     if (this.#leftMs <= 0 || this.#resting.has(log)) return false;
+    if (this.#hurriedTurns > 0 && this.#isBusy(log)) return false;
     const start = this.#loop.now();
     try {
       do {
@@ -106,7 +114,7 @@ export class Scheduler {
     if (log !== (this.#lastLog ?? log)) this.#switchedAt = start;
     this.#lastLog = log;
     // A short task can take a turn's time too, if the process was paused in it.
-    const isHeavy = ms >= turnMs && (this.#usedMs.get(log) as number) > busyMsMin;
+    const isHeavy = ms >= turnMs && this.#isBusy(log);
     if (!isHeavy || start - this.#switchedAt >= neighbourMs) return;
     void this.#rest(log, Math.min(turnMs + overrunRestFactor * (ms - turnMs), restMsMax));
   }
@@ -125,9 +133,11 @@ export class Scheduler {
     do {
       await this.#loop.nextTurn();
       this.#halveUsedTime();
-      this.#leftMs = this.#nextTurnMs;
-      this.#nextTurnMs = turnMs;
-      mustGoOn = this.#serveQueues();
+      const isHurried = this.#hasAccepted && this.#hurriedTurns < hurriedTurnsMax;
+      this.#hasAccepted = false;
+      this.#hurriedTurns = isHurried ? this.#hurriedTurns + 1 : 0;
+      this.#leftMs = isHurried ? hurriedTurnMs : turnMs;
+      mustGoOn = this.#serveQueues() || isHurried;
       this.#leftMs = turnMs;
     } while (mustGoOn);
     this.#turnEnding = false;

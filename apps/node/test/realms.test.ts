@@ -54,10 +54,15 @@ function startSurface({ logsBytesMax = 2 ** 30, boardRequestBytesMax = 2 ** 30, 
   const admission = new RealmAdmission(settings, inFlight);
 
   /** The request holds its room until `release`, as it does until its reply has been sent. */
-  async function post(hintedRealm: string, text: string, hint = { class: "ordinary" }) {
+  async function post(
+    hintedRealm: string,
+    text: string,
+    hint = { class: "ordinary" },
+    isKnownSigner = false,
+  ) {
     const charge = admission.admit(hint.class);
     const run = text.startsWith('{"query"') ? runQuery : runCommand;
-    const answer = await run(realms, { charge, hintedRealm, hint }, Buffer.from(text));
+    const answer = await run(realms, { charge, hintedRealm, hint, isKnownSigner }, Buffer.from(text));
     const ending = `${answer.error ?? "ok"}${answer.final ? ", final" : ""}`;
     return { ending, body: JSON.parse(String(answer.body)), release: () => charge.release() };
   }
@@ -119,9 +124,33 @@ describe("a stranger", () => {
     for (let count = 0; count < 8; count++) expect((await shop.ask(identity)).ending).toBe("ok");
     expect((await other.ask(identity)).ending).toBe("ok");
   });
+
+  test("shares neither slots nor turns with the realm's known signers, whatever the size of its requests", async () => {
+    const { queues, post, tenant } = startSurface();
+    const { signer } = await tenant("shop");
+    const forged = signer.withKey(new Key()).signQuery(identity);
+    expect(await endingsOf(times(20, () => post("shop", forged)))).toContain("Overloaded");
+    expect((await post("shop", signer.signQuery(identity))).ending).toBe("Overloaded");
+    const strangers = new Set(queues.splice(0).filter((queue) => queue !== "realm:shop"));
+    expect((await post("shop", signer.signQuery(identity), undefined, true)).ending).toBe("ok");
+    expect(queues.filter((queue) => strangers.has(queue))).toEqual([]);
+  });
 });
 
 describe("a realm", () => {
+  test("does no work for a wait whose caller left before its turn", async () => {
+    const { queues, tenant } = startSurface();
+    const { ask } = await tenant("shop");
+    queues.length = 0;
+    const { ending } = await ask(identity, {
+      class: "wait",
+      position: 1,
+      ms: 1,
+      signal: AbortSignal.abort(),
+    });
+    expect([ending, queues]).toEqual(["Overloaded", ["unverified:0:shop"]]);
+  });
+
   test("that has its share of slots is told so for good, and one that finds none left may go elsewhere", async () => {
     const { tenant } = startSurface();
     const tenants = await Promise.all(times(6, (n) => tenant(`t${n}`)));

@@ -3,6 +3,11 @@ export const header = {
   board: "x-lakefront-board",
   /** An unsigned placement hint. The signed body decides the realm, which a node names here in its reply. */
   realm: "x-lakefront-realm",
+  /**
+   * From a router: the caller's connection has lately signed for the realm that it hints at. It chooses a queue and
+   * grants nothing. Routers pass on any `x-lakefront-` header of a caller's, hence the other prefix.
+   */
+  knownSigner: "x-router-known-signer",
   idempotent: "x-lakefront-idempotent",
   /** When the request was first sent, in epoch milliseconds by the cluster's clock. */
   sentAt: "x-lakefront-sent-at",

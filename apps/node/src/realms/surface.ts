@@ -40,6 +40,7 @@ export function serveRealms(node: NodeContext): Surface {
       charge,
       name: hint.class === "ordinary" ? undefined : `v1.${hint.class}`,
       hintedRealm: String(head.headers[header.realm] ?? ""),
+      isKnownSigner: header.knownSigner in head.headers,
       hint,
     };
   };
@@ -70,7 +71,7 @@ export function serveRealms(node: NodeContext): Surface {
     const charge = draining.aborted ? undefined : admission.admit("ordinary");
     if (!charge) return failure("Overloaded");
     try {
-      charge.moveToUnverified(unverifiedGroup(realms, realm, 0), 0);
+      charge.moveToUnverified(unverifiedGroup(realms, { hintedRealm: realm }, 0), 0);
       const head = await realmReplica(realms.replicas, realm).read();
       if (head.kind === "refused") return refused(head);
       realms.maintenance.notice(realm, head.reply, false);

@@ -17,6 +17,8 @@ export interface RealmRequest {
   name?: string;
   /** The realm that its unsigned header names. */
   hintedRealm: string;
+  /** Whether a router has seen its caller sign for that realm. */
+  isKnownSigner?: boolean;
   /** A wait's `signal` says that its caller has left. */
   hint: Exclude<Hint, { class: "wait" }> | ({ class: "wait"; signal: AbortSignal } & Wait);
 }
@@ -37,28 +39,34 @@ const sizeClassesBytes = [1024, 4096, 32 * 1024, Number.POSITIVE_INFINITY];
 
 /**
  * The queue, and the share of slots, of a request that is not verified yet. Only a realm that exists gets its own,
- * or made-up names would give a stranger any number of them.
+ * or made-up names would give a stranger any number of them. Its known signers are apart from those who only name it.
  */
-export function unverifiedGroup({ maintenance }: Realms, hintedRealm: string, bodyBytes: number): string {
+export function unverifiedGroup(
+  { maintenance }: Realms,
+  { hintedRealm, isKnownSigner }: Pick<RealmRequest, "hintedRealm" | "isKnownSigner">,
+  bodyBytes: number,
+): string {
   const sizeClass = sizeClassesBytes.findIndex((bytesMax) => bodyBytes <= bytesMax);
-  return `unverified:${sizeClass}:${maintenance.knows(hintedRealm) ? hintedRealm : ""}`;
+  return `${isKnownSigner ? "known" : "unverified"}:${sizeClass}:${maintenance.knows(hintedRealm) ? hintedRealm : ""}`;
 }
 
 /** Parses a request and checks its signature, at no cost to the realm that it names. Throws `Refused` for want of room. */
 export async function verify<Parsed extends Signed>(
   realms: Realms,
-  { hintedRealm, charge }: RealmRequest,
+  admitted: RealmRequest,
   body: Uint8Array,
   domain: string,
   parse: (body: Uint8Array) => Parsed | Invalid,
 ): Promise<Verified<Parsed> | Answer> {
   const { runtime, replicas, maintenance } = realms;
-  const group = unverifiedGroup(realms, hintedRealm, body.length);
+  const { charge, hint } = admitted;
+  const group = unverifiedGroup(realms, admitted, body.length);
   charge.moveToUnverified(group, body.length);
   const isSignedAt = ({ state }: Snapshot, { parsed, signedBy }: Verified<Parsed>): boolean =>
     keysOf(state, parsed.value).some(({ key }) => signedBy(key));
 
   function* check(): Task<{ request: Verified<Parsed>; isSigned: boolean } | Answer> {
+    if (hint.class === "wait" && hint.signal.aborted) return failure("Overloaded");
     const parsed = parse(body);
     if (!parsed.ok) return invalidRequest(parsed);
     yield;

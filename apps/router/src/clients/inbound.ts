@@ -117,6 +117,8 @@ export class Inbound implements Sender {
         headers.push(name, rawHeaders[index + 1] ?? "");
       }
     }
+    if (this.target.surface === "native" && this.tenant === logKey(this.target))
+      headers.push(header.knownSigner, "1");
     return { method, path, headers, body };
   }
 

@@ -1,13 +1,15 @@
+import { once } from "node:events";
 import { beforeAll, expect, test } from "vitest";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { rawConnection, repliesIn } from "#harness/raw-connection";
 import { until } from "#harness/until";
+import { trunkTarget } from "#server/trunk";
 
 /** Longer than a test may run, so that a node which waits for it fails the test. */
 const never = "600000";
 const flags = {
   patient: ["--drain-ms-max", never, "--headers-ms-max", never, "--request-ms-max", never],
-  hasty: ["--request-ms-max", "500"],
+  hasty: ["--request-ms-max", "500", "--connections-max", "16"],
 };
 
 let cluster: Cluster;
@@ -52,6 +54,22 @@ test("the refusal of a long token reaches a client that is still sending its bod
   expect(await patient.rpc("raw", "mutate.insert", { rows }, { token: "x".repeat(17_000) })).toMatchObject(
     refused(400, "InvalidInput", "token"),
   );
+});
+
+test("idle connections give way to newer ones, but a trunk does not", async () => {
+  const node = cluster.node("hasty");
+  const answered = async (sent: string) => {
+    const connection = await rawConnection(node.port, `${sent} HTTP/1.1\r\nhost: node\r\n\r\n`);
+    expect((await once(connection.socket, "data"))[0]).toMatch(/^HTTP\/1.1 200/);
+    return connection;
+  };
+  const trunk = await answered(`CONNECT ${trunkTarget}`);
+  const idle = [];
+  while (idle.length < 32) idle.push(await answered("GET /health"));
+  await Promise.all(idle.slice(0, 16).map(({ received }) => received));
+  await node.value("raw", "schema.read", {});
+  expect(trunk.socket.destroyed).toBe(false);
+  for (const { socket } of [trunk, ...idle]) socket.destroy();
 });
 
 test("a request with no host header is served", async () => {

@@ -37,8 +37,12 @@ export async function createServer(
     // `Connections` answers these.
     clientErrorHandler: () => {},
   });
-  const connections = new Connections(server.server, (request) => refuseUnreadable(node, request));
-  server.server.maxConnections = settings.connectionsMax;
+  const connections = new Connections(server.server, settings.connectionsMax, (request) =>
+    refuseUnreadable(node, request),
+  );
+  // The Transit spec turns a further connection away. Its few are kept from idling by short timeouts.
+  if (settings.surface === "native") server.server.maxConnections = settings.connectionsMax;
+  else server.server.on("connect", (_request, socket: Socket) => connections.neverDisplace(socket));
   if (settings.connectionRequestsMax > 0) closeAfter(server.server, settings.connectionRequestsMax);
   server.removeAllContentTypeParsers();
   server.addContentTypeParser("*", { parseAs: "buffer" }, (_request, body, done) => done(null, body));

@@ -39,8 +39,7 @@ export async function createListener(settings: RouterSettings, handle: RequestLi
 
 /** Resolves to the URL that the server listens on. */
 export async function listen(server: Server, settings: RouterSettings): Promise<string> {
-  const { host, port, connectionsMax, tlsCertFile } = settings;
-  server.maxConnections = connectionsMax;
+  const { host, port, tlsCertFile } = settings;
   await once(server.listen({ host, port, backlog }), "listening");
   const scheme = tlsCertFile === undefined ? "http" : "https";
   return `${scheme}://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;

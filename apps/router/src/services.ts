@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { Admission, Credentials, Pacer } from "./clients/admission.ts";
+import { RequestPacer } from "./clients/request-pacer.ts";
 import { createMetrics, type Metrics } from "./metrics.ts";
 import { Upstreams } from "./nodes/upstream.ts";
 import { type Clock, Policy } from "./policy/policy.ts";
@@ -19,6 +20,7 @@ export class Services {
   readonly credentials: Credentials;
   readonly metrics: Metrics;
   readonly pacer = new Pacer();
+  readonly requestPacer = new RequestPacer();
   /** Origins that a node has allowed. CORS is the nodes' setting, and the router's own replies follow it. */
   readonly allowedOrigins = new LRUCache<string, true>({ max: originsMax });
   /** Watches never finish by themselves, so shutdown must end them. */

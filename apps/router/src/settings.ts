@@ -36,7 +36,10 @@ const table = {
   waitsMax: setting.whole(2048, "Transit waits in flight. One realm gets up to half."),
   controlsMax: setting.whole(64, "Reserved Transit controls in flight. One realm gets up to half."),
   streamsMax: setting.whole(16_384, "Open watch and export streams. One board gets up to half."),
-  connectionsMax: setting.whole(32_768, "Client connections. Further ones are closed unanswered."),
+  connectionsMax: setting.whole(
+    32_768,
+    "Client connections. A further one displaces the one that has been idle longest.",
+  ),
   nodeConnectionsMax: setting.whole(
     512,
     "Connections to one node for ordinary requests. One board or realm gets up to half.",

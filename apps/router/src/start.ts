@@ -35,8 +35,13 @@ export async function startRouter(
   const app = ownRoutes(services);
   await app.ready();
   const server = await createListener(settings, relayToNodes(services, app.routing));
-  server.on("connection", () => services.pacer.hurry());
-  const connections = new Connections(server, (request) => refuseUnreadable(services, request));
+  server.on("connection", () => {
+    services.pacer.hurry();
+    services.requestPacer.hurry();
+  });
+  const connections = new Connections(server, settings.connectionsMax, (request) =>
+    refuseUnreadable(services, request),
+  );
 
   upstreams.setAddresses(addresses);
   const stopProbing = await startProbing(services, firstProbeMsMax);

@@ -3,6 +3,7 @@ import { connect } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { until } from "#harness/until";
 import { bytesPerTurn, connectionBytes, Pacer } from "../src/clients/admission.ts";
+import { requestsPerTurn } from "../src/clients/request-pacer.ts";
 import { fakeCluster } from "./fake-cluster.ts";
 
 const crowd = 200;
@@ -54,13 +55,14 @@ test("waits whose caller leaves before their turn never reach a node", async () 
   expect(sentBefore).toBeLessThan(crowd / 4);
 });
 
-test("the waits of a connection that a node has accepted are not held back", async () => {
+test("the waits of a connection that a node has accepted go on as other requests do", async () => {
   const { socket, sent, mostInOneTurn } = await pipeline();
   socket.write(query);
   await until("the query is answered", () => socket.bytesRead > 0);
   socket.write(waits);
   await until("all have been sent", () => sent.length === crowd);
-  expect(mostInOneTurn()).toBe(crowd);
+  expect(mostInOneTurn()).toBeGreaterThanOrEqual(requestsPerTurn);
+  expect(mostInOneTurn()).toBeLessThanOrEqual(2 * requestsPerTurn);
 });
 
 test("connections that wait to be accepted go before paced work, after a rest too", async () => {

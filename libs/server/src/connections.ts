@@ -19,6 +19,8 @@ export interface RawReply {
 
 interface Connection {
   socket: Socket;
+  /** Its addresses, which a TLS socket shares with the one that it wraps. */
+  ends: string;
   /** The replies that are not yet sent whole, oldest first. Pipelining makes it more than one. */
   replies: Set<ServerResponse>;
   /** To be answered once the requests before it have been. */
@@ -37,13 +39,17 @@ const idleSweepMs = 50;
 /** A stopping server gives up on a body that has not grown for this long. */
 const stalledBodyMs = 1000;
 
-/** What a node and a router both do below their routes: refuse what is not a request, and stop promptly. */
+/** What a node and a router both do below their routes: bound connections, refuse what is no request, and stop promptly. */
 export class Connections {
   readonly #render: (request: Unreadable) => RawReply;
   readonly #byEnds = new Map<string, Connection>();
   readonly #bySocket = new WeakMap<Socket, Connection>();
+  /** By when each was opened or last answered. One that has become busy stays until `#makeRoom` meets it. */
+  readonly #idle = new Set<string>();
+  readonly #max: number;
 
-  constructor(server: Server, render: (request: Unreadable) => RawReply) {
+  constructor(server: Server, max: number, render: (request: Unreadable) => RawReply) {
+    this.#max = max;
     this.#render = render;
     server.on("connection", (socket) => this.#add(socket));
     // Requests come on the TLS socket, which takes the place of the one that it wraps.
@@ -55,6 +61,11 @@ export class Connections {
       const { status, headers, body } = render({ kind: "malformed", problem, path: url });
       response.writeHead(status, ["content-type", "application/json", ...headers]).end(body);
     });
+  }
+
+  /** For a connection that has stopped speaking HTTP, and so would always look idle. Its owner must bound those. */
+  neverDisplace(socket: Socket): void {
+    this.#idle.delete((this.#bySocket.get(socket) as Connection).ends);
   }
 
   /**
@@ -86,10 +97,35 @@ export class Connections {
 
   #add(socket: Socket): void {
     const ends = `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
-    const connection = { socket, replies: new Set<ServerResponse>() };
+    const connection = { socket, ends, replies: new Set<ServerResponse>() };
     this.#byEnds.set(ends, connection);
     this.#bySocket.set(socket, connection);
-    socket.once("close", () => this.#byEnds.get(ends) === connection && this.#byEnds.delete(ends));
+    this.#idle.add(ends);
+    socket.once("close", () => this.#forget(connection));
+    if (this.#byEnds.size > this.#max) this.#makeRoom();
+  }
+
+  #forget(connection: Connection): void {
+    if (this.#byEnds.get(connection.ends) !== connection) return;
+    this.#byEnds.delete(connection.ends);
+    this.#idle.delete(connection.ends);
+  }
+
+  /**
+   * Closes the connection that has gone longest without a whole request, which is the newcomer if all others have
+   * one. Refusing newcomers would let anyone shut the rest out, by connecting and sending nothing.
+   */
+  #makeRoom(): void {
+    for (const ends of this.#idle) {
+      this.#idle.delete(ends);
+      const connection = this.#byEnds.get(ends) as Connection;
+      const [oldest] = connection.replies;
+      if (oldest?.req.complete) continue;
+      if (oldest) this.#refuse(connection, "late", "the body had not arrived when its connection was needed");
+      connection.socket.destroy();
+      this.#forget(connection);
+      return;
+    }
   }
 
   #track(response: ServerResponse): void {
@@ -97,6 +133,8 @@ export class Connections {
     connection.replies.add(response);
     response.once("close", () => {
       connection.replies.delete(response);
+      this.#idle.delete(connection.ends);
+      if (this.#byEnds.get(connection.ends) === connection) this.#idle.add(connection.ends);
       this.#answerUnreadable(connection);
     });
   }

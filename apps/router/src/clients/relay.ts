@@ -30,6 +30,8 @@ const pieceOverheadBytes = 256;
 const verifyAfterMs = 100;
 /** Frees the connection. The node goes on catching up regardless. */
 const warmMsMax = 10_000;
+/** `/metrics` costs about as much as relaying this many requests. */
+const ownRouteWeight = 8;
 const noRoomForReply =
   "The reply is past this board's share of the router's bufferedBytesMax, or past its replyBytesMax.";
 
@@ -55,14 +57,37 @@ export function relayToNodes(services: Services, otherwise: RequestListener): Re
         relayExport,
       );
     } else {
-      otherwise(request, response);
+      serveOwn(services, request, response, path, otherwise);
     }
   };
 }
 
+/** Anyone may ask for the router's own routes, so they take turns too. A balancer's checks wait only for each other. */
+function serveOwn(
+  services: Services,
+  request: IncomingMessage,
+  response: ServerResponse,
+  path: string,
+  serve: RequestListener,
+): void {
+  const { requestPacer } = services;
+  const [tenant, weight] =
+    path === "/health" ? [`${unverified}health`, 1] : [`${unverified}own`, ownRouteWeight];
+  // These hold no slot, so what bounds those that wait is that a connection has only one.
+  const isPipelined = response.socket === null;
+  if (isPipelined && requestPacer.mustWait(tenant)) {
+    open(services, request, response, unknownTarget(services, request)).fail("overloaded");
+  } else {
+    requestPacer.run(tenant, () => !request.socket.destroyed && serve(request, response), weight);
+  }
+}
+
 export function refuseRoute(services: Services, request: IncomingMessage, response: ServerResponse): void {
-  const target = { surface: surfaceOf(services, request.url), log: "", kind: "unknown" };
-  open(services, request, response, target).fail("unknownRoute");
+  open(services, request, response, unknownTarget(services, request)).fail("unknownRoute");
+}
+
+function unknownTarget(services: Services, { url }: IncomingMessage): Target {
+  return { surface: surfaceOf(services, url), log: "", kind: "unknown" };
 }
 
 export function refuseUnreadable(services: Services, { kind, problem, path }: Unreadable): RawReply {
@@ -172,22 +197,20 @@ function verifyIfSlow(inbound: Inbound): (() => void) | undefined {
   return () => cancel();
 }
 
-/**
- * A wait on a new connection mostly needs a new one to its node, so it takes turns as a stream does. Node accepts one
- * connection in a turn, and every other newcomer would wait until all of a flood's waits had been sent on.
- */
+/** A wait on a new connection mostly needs a new one to its node, so it takes turns as a stream does. */
 function begin(inbound: Inbound, plan: Plan, body: Buffer): void {
-  if (plan.class !== "wait" || inbound.tenant !== unverified) race(inbound, plan, body);
-  else inTurn(inbound, race.bind(undefined, inbound, plan, body));
+  const { services, tenant } = inbound;
+  const start = unlessClosed(inbound, race.bind(undefined, inbound, plan, body));
+  if (plan.class !== "wait" || tenant !== unverified) services.requestPacer.run(tenant, start);
+  else if (services.pacer.tryMove(tenant, connectionBytes, start)) start();
 }
 
 /** If the client leaves first, `action` is let go of at once, since what it holds is no longer counted. */
-function inTurn(inbound: Inbound, action: (() => void) | undefined): void {
-  const resume = (): unknown => (action ? action() : false);
+function unlessClosed(inbound: Inbound, action: (() => void) | undefined): () => unknown {
   inbound.onClose = () => {
     action = undefined;
   };
-  if (inbound.services.pacer.tryMove(inbound.tenant, connectionBytes, resume)) resume();
+  return () => (action ? action() : false);
 }
 
 /** Serves a request that has one whole reply, by racing copies of it. */

@@ -20,7 +20,7 @@ import { finish } from "#protocol/task";
 import { Draft, State } from "#state/state";
 
 const KiB = 1024;
-const limits = { ...defaultsOf(boardSettings), changeBytesMax: 1024 * KiB };
+const limits = { ...defaultsOf(boardSettings), changeBytesMax: 1024 * KiB, resultBytesMax: 4096 * KiB };
 
 /** Counts the work of tasks: a unit for each character that JSON is parsed from, and for each access to a table. */
 class Meter {
@@ -80,13 +80,23 @@ function board() {
       limits: { current: limits },
       clock,
     };
-    const admitted = new BoardRequest(node, { board: "b" }, { headers: {} }, charge);
+    const admitted = new BoardRequest(node, { board: "b" }, { headers: {}, reply: {} }, charge);
     const write = () => procedures[procedure](admitted, parsed, procedure);
-    const reply = "error" in parsed ? parsed : JSON.parse((await write()).body);
+    const replyText = "error" in parsed ? JSON.stringify(parsed) : (await write()).body;
+    const reply = JSON.parse(replyText);
     expect((await follower.read()).reply.position).toBe(writer.cached.position);
     const appendedBytes = (await store.journal.read(writer.log, 0, 0)).bytesSinceCheckpoint - bytesBefore;
     const storedBytes = [...meter.decisions].reduce((sum, steps) => sum + steps.storedBytes, 0);
-    return { reply, meter, bodyBytes: body.length, heldBytes: charge.bytes, appendedBytes, storedBytes };
+    const replyBytes = Buffer.byteLength(replyText);
+    return {
+      reply,
+      replyBytes,
+      meter,
+      bodyBytes: body.length,
+      heldBytes: charge.bytes,
+      appendedBytes,
+      storedBytes,
+    };
   };
 }
 
@@ -164,6 +174,27 @@ test("whatever a request holds, its work is in short steps and within what it is
   expect([...endings]).toEqual(
     expect.arrayContaining(["ok", "InvalidInput", "DuplicateId", "LimitExceeded"]),
   );
+});
+
+test("whatever a read asks for, its work is in short steps and its reply within what it is charged", async () => {
+  const send = await withLargeRows();
+  await send("mutate.insert", { rows: list(9000, (n) => ({ id: `r${n}`, t: "語" })) });
+  await send("mutate.insert", { entity: "wide", rows: [{ ...keysOf(999, 1), id: "a" }] });
+  const read = fc.oneof(
+    fc.tuple(fc.constant("rows.get"), fc.record({ ids: fc.oneof({ arbitrary: ids, weight: 4 }, value) })),
+    fc.tuple(fc.constant("changes.read"), fc.record({ after: fc.nat(12), limit: size })),
+    fc.constant(["schema.read", {}]),
+  );
+  const gaveMuch = new Set();
+  const property = fc.asyncProperty(fc.noBias(read), async ([procedure, input]) => {
+    const { meter, replyBytes, heldBytes } = await send(procedure, input);
+    if (replyBytes > 8 * KiB) gaveMuch.add(procedure);
+    // An envelope or an error is not charged.
+    expect(replyBytes).toBeLessThanOrEqual(heldBytes + KiB);
+    expect(meter.longestStep).toBeLessThanOrEqual(2 * pieceBytes);
+  });
+  await fc.assert(property, { seed: 4127, numRuns: 60, endOnFailure: true });
+  expect(gaveMuch).toEqual(new Set(["rows.get", "changes.read", "schema.read"]));
 });
 
 test("rejected mutations are charged for the rows that they read, so a request has room for few", async () => {

@@ -27,7 +27,7 @@ function fromOneTo(max: number): (text: string) => number {
   };
 }
 
-const names = Object.keys(scenarios);
+const names = Object.keys(scenarios) as Name[];
 const options = new Command("npm run bench --")
   .description("Measures Lakefront beside its peers, on loopback.")
   .addOption(new Option("--only <scenario...>", "the scenarios to run").choices(names).default(names, "all"))
@@ -51,7 +51,7 @@ const machine = describeMachine();
 const figures: Figure[] = [];
 const stolenPercent: Partial<Record<Name, number>> = {};
 try {
-  for (const name of options.only) {
+  for (const name of names.filter((each) => options.only.includes(each))) {
     console.error(`Measuring ${name}`);
     const stolen = watchStolenPercent();
     figures.push(...(await scenarios[name](options)));

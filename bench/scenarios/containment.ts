@@ -1,4 +1,5 @@
 import { once, setMaxListeners } from "node:events";
+import { constants, getPriority, setPriority } from "node:os";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import type { Cluster } from "#harness/cluster";
@@ -106,6 +107,8 @@ export async function containment({
     product.rpc(`warm_${n % 12}`, "mutate.insert", { rows: [{ id: `${n}` }], idempotencyKey: `${n}` }),
   );
   const quiet = await startQuietBoards(cluster);
+  // This process sends the floods, as another machine would. Its priority cannot be raised again, so this runs last.
+  setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
   for (const request of requests) results.push(await measure(cluster, quiet, request, 2500 * seconds));
   const deaths = [cluster.router, ...cluster.nodes].filter(({ program }) => !program.alive).length;
   await quiet.program.kill();

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { get } from "node:http";
 import { connect } from "node:net";
 import type { Cluster } from "#harness/cluster";
 import { header } from "#protocol/headers";
@@ -186,6 +187,37 @@ export const costlyBoardRequests: CostlyRequest[] = [
       return () => tenant.stallReading("/export");
     },
     { crowd: 500 },
+  ),
+  costly("Small reads on 1,000 connections", (tenant) => tenant.sender("rows.get", { ids: ["a"] }), {
+    crowd: 1000,
+  }),
+  costly(
+    "The router's /metrics on 1,000 connections",
+    ({ cluster, signal }) =>
+      () =>
+        new Promise((resolve) => {
+          const lost = () => resolve("lost");
+          get(`${cluster.url}/metrics`, { signal }, (reply) => {
+            reply
+              .on("error", lost)
+              .on("end", () => resolve(`HTTP ${reply.statusCode}`))
+              .resume();
+          }).on("error", lost);
+        }),
+    { crowd: 1000 },
+  ),
+  costly(
+    "Forged tokens of 12 KB that name a quiet board",
+    ({ cluster, signal, token }) => {
+      const [head, , signature] = token.split(".");
+      const claims = Buffer.from(JSON.stringify({ pad: "x".repeat(9000) })).toString("base64url");
+      let sent = 0;
+      return () => {
+        const authorization = `Bearer ${head}.${claims}${sent++}.${signature}`;
+        return post(cluster, "/rpc/rows.get", "{}", { [header.board]: quietBoard(0), authorization }, signal);
+      };
+    },
+    { crowd: 1000 },
   ),
   costly(
     "Stalled uploads with no token that name a quiet board",

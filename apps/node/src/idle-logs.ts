@@ -1,10 +1,12 @@
 import pLimit from "p-limit";
+import { blobsLeft } from "#authority/blob-tables";
 import { boardMachine } from "#authority/board/machine";
 import type { Machine } from "#authority/machine";
 import { realmMachine } from "#authority/realm/machine";
+import { emitIdleRound } from "#authority/realm/maintenance";
 import { collectAfterMs } from "#authority/replica/environment";
 import { logsOf } from "#journal/every-log";
-import type { ListedLog, LogKind } from "#journal/journal";
+import type { ListedLog, LogId, LogKind } from "#journal/journal";
 import { pointerOf } from "#storage/checkpoint";
 import { isSweepDue } from "#storage/collector";
 import { repeat, type Timers } from "./clock.ts";
@@ -42,16 +44,30 @@ export function restIdleLogs(node: NodeContext, timers: Timers): void {
         const since = earlier?.position === position ? earlier.since : timers.elapsed();
         now.set(`${kind} ${name}`, { position, since });
         if (timers.elapsed() - since < idleMs || !isDue(listed)) continue;
-        resting.push(inTurn(() => draining.aborted || replicas.get({ kind, name }, machines[kind]).rest()));
+        resting.push(inTurn(() => rest({ kind, name })));
       }
     }
     seen = now;
     await Promise.all(resting);
   }
 
+  /** A flush takes only so many blobs from the journal, and the next needs a new record. */
+  async function rest(log: LogId): Promise<void> {
+    if (draining.aborted) return;
+    const replica = replicas.get(log, machines[log.kind]);
+    for (let left = Number.POSITIVE_INFINITY; (await replica.rest()) && !draining.aborted; ) {
+      const before = left;
+      left = replica.cached.state.size(blobsLeft);
+      if (left === 0 || left >= before) return;
+      await replica.submit((overlay) => emitIdleRound(overlay, clock.now()));
+    }
+  }
+
   function isDue({ position, trimmedThrough, checkpoint }: ListedLog): boolean {
     const pointer = pointerOf(checkpoint);
-    return trimmedThrough < position || !pointer || isSweepDue(pointer, clock.now(), waitMs);
+    return (
+      trimmedThrough < position || !pointer || !!pointer.blobsLeft || isSweepDue(pointer, clock.now(), waitMs)
+    );
   }
 
   // The health check already tells of a journal that is down.
@@ -61,5 +77,5 @@ export function restIdleLogs(node: NodeContext, timers: Timers): void {
 
 function hasWorkLeft({ position, trimmedThrough, checkpoint }: ListedLog): boolean {
   const pointer = pointerOf(checkpoint);
-  return position > 0 && (trimmedThrough < position || !pointer || pointer.mark !== undefined);
+  return position > 0 && (trimmedThrough < position || !pointer || !!pointer.mark || !!pointer.blobsLeft);
 }

@@ -1,5 +1,4 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { realmCounts } from "#authority/realm/operator";
 import type { ReplicaCache } from "#authority/replica/cache";
 import type { Environment } from "#authority/replica/environment";
 import { isProcedure, procedureVerbs } from "#protocol/board/verbs";
@@ -164,14 +163,7 @@ export class Metrics {
     this.#gauge("sql_cache_bytes", "The estimated size of those copies.", () => sql.stats().sqlCacheBytes);
   }
 
-  exposeRealms({ replicas, clock, waits, sequencer, maintenance }: Realms, admission: RealmAdmission): void {
-    const sumOver = (count: "blocked" | "stopped_bridges") => (): number => {
-      let sum = 0;
-      for (const { log, cached } of replicas.replicas()) {
-        if (log.kind === "realm") sum += realmCounts(cached.state)[count];
-      }
-      return sum;
-    };
+  exposeRealms({ clock, waits, sequencer, maintenance }: Realms, admission: RealmAdmission): void {
     const clockErrorSeconds = (): number => {
       const { interval } = clock.read();
       return interval ? (interval.latest - interval.earliest) / 2000 : Number.POSITIVE_INFINITY;
@@ -186,11 +178,9 @@ export class Metrics {
     );
     this.#gauge("transit_parked_waits", "Waits that are parked until a commit.", () => waits.parked);
     this.#gauge("transit_early_commands", "Commands held for earlier sequences.", () => sequencer.held);
-    this.#gauge("blocked_processes", "Failed processes in cached realms.", sumOver("blocked"));
-    this.#gauge(
-      "stopped_bridges",
-      "Bridges of cached realms that need an operator.",
-      sumOver("stopped_bridges"),
+    this.#gauge("blocked_processes", "Failed processes in all realms.", () => maintenance.count("blocked"));
+    this.#gauge("stopped_bridges", "Bridges of all realms that need an operator.", () =>
+      maintenance.count("stops"),
     );
     this.#gauge(
       "clock_error_seconds",

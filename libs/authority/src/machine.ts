@@ -1,5 +1,6 @@
 import type { Task } from "#protocol/task";
 import type { Draft, State } from "#state/state";
+import type { Table } from "#state/table";
 
 /** The deterministic half of a board or a realm. It reads no clock and does no I/O. */
 export interface Machine<Rec> {
@@ -8,6 +9,9 @@ export interface Machine<Rec> {
 
   /** Small tables that are always in memory, so that reading them never throws `Missing`. */
   readonly resident: readonly string[];
+
+  /** If its records store blobs: the table whose keys are those that it needs. Storing one must write its row. */
+  readonly liveBlobs?: Table<string, unknown>;
 
   /** A record as one line of JSON, and back. */
   encode(record: Rec): Task<string>;
@@ -28,7 +32,12 @@ export interface Machine<Rec> {
   eraseThrough(state: State): number;
 
   /** What a checkpoint says of the state, for those who have not loaded it. */
-  summarize?(state: State): { dropped?: true | undefined; dueAt?: number | undefined };
+  summarize?(state: State): {
+    dropped?: true | undefined;
+    dueAt?: number | undefined;
+    blocked?: number | undefined;
+    stops?: number | undefined;
+  };
 
   /** Brings the tables of a checkpoint of format 1 to their present layout. */
   convert?(state: Draft): Task;
@@ -50,6 +59,8 @@ export interface Snapshot {
 export interface Attachments {
   putBlobs?: readonly { key: string; bytes: Uint8Array }[];
   deleteBlobs?: readonly string[];
+  /** Removes all of the journal's blobs. */
+  clearsBlobs?: boolean;
   /** The record makes snapshots below this unreadable. While a lease holds one, its work is refused as `pinned`. */
   reclaimBelow?: number;
 }

@@ -20,6 +20,8 @@ export interface AppendOptions {
   /** Blobs stored and removed in the same atomic step as the entry. Removals are done first. */
   putBlobs?: readonly { key: string; bytes: Buffer }[];
   deleteBlobs?: readonly string[];
+  /** Removes every blob that the log has. */
+  clearsBlobs?: boolean;
   /**
    * Declares that the entry makes snapshots below this position unreadable. The append is `pinned` while a live
    * lease holds such a snapshot, and once it is accepted no lease can open on one.
@@ -32,6 +34,11 @@ export interface AppendOptions {
   liftQuarantine?: boolean;
   /** The entry makes room, so a store that is full may take it into its reserve, within this log's share. */
   reserve?: ReserveUse;
+}
+
+/** What an append adds to `bytesSinceCheckpoint`. */
+export function appendedBytes({ payload }: Entry, { putBlobs = [] }: AppendOptions): number {
+  return putBlobs.reduce((sum, { bytes }) => sum + bytes.length, payload.length);
 }
 
 /** A log's deletes cannot use up the share that is kept for dropping it. */
@@ -70,7 +77,7 @@ export interface LogRead {
   checkpointPosition: number;
   /** If there is a position and none of this, it is damaged. */
   checkpoint?: Checkpoint;
-  /** Payload bytes of the entries after the current checkpoint. */
+  /** Payload bytes of the entries after the current checkpoint, and of the blobs that they stored. */
   bytesSinceCheckpoint: number;
   /** `position` is the highest that any reporter of the loss had confirmed. */
   quarantine?: { reason: string; position: number };
@@ -132,11 +139,16 @@ export interface Journal {
   list(kind: LogKind, page: LogPage): Promise<ListedLog[]>;
 
   /**
-   * Makes a checkpoint the current one, as durably as an append, and removes any chunks of format 1. Answers false,
-   * with nothing changed, unless the current one has the id `replaces`, and the new one's head is either that one's or
-   * a later head that this log really had.
+   * Makes a checkpoint the current one, as durably as an append, and removes `takenBlobs` and any chunks of format 1.
+   * Answers false, with nothing changed, unless the current one has the id `replaces`, and the new one's head is either
+   * that one's or a later head that this log really had.
    */
-  commitCheckpoint(log: LogId, checkpoint: Checkpoint, replaces: string | undefined): Promise<boolean>;
+  commitCheckpoint(
+    log: LogId,
+    checkpoint: Checkpoint,
+    replaces: string | undefined,
+    takenBlobs?: readonly string[],
+  ): Promise<boolean>;
   /**
    * Removes the entries that end at or before `through` and that the checkpoint covers. Works in short steps, so that
    * other logs are not held up.

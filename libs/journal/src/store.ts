@@ -4,7 +4,7 @@ import type { Checkpoint, Journal, JournalUnavailable, LogId } from "./journal.t
 import type { Leases } from "./leases.ts";
 import type { Installation, Marker } from "./marker.ts";
 
-/** The values that appends have stored with `putBlobs`. A key is its value's digest. */
+/** The values that appends have stored with `putBlobs`, until a checkpoint takes them. A key is its value's digest. */
 export interface Blobs {
   /** In the order of `keys`. */
   get(log: LogId, keys: readonly string[]): Promise<(Buffer | undefined)[]>;

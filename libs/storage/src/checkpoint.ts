@@ -25,6 +25,11 @@ export interface Summary {
   dropped?: true | undefined;
   /** When it next has something to do by itself, in epoch milliseconds. */
   dueAt?: number | undefined;
+  /** Each count is absent while it is 0. Of a realm: its blocked processes, and the stops of its bridges. */
+  blocked?: number | undefined;
+  stops?: number | undefined;
+  /** Blobs that are still to be taken from the journal. */
+  blobsLeft?: number | undefined;
 }
 
 type RootAddress = [object: string, length: number, size: number, crc: number];

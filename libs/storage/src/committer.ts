@@ -23,7 +23,7 @@ export interface Knowledge {
 export interface Revision {
   root: Root;
   /** For a flush. Otherwise both stay as they are. */
-  advance?: { head: Head; summary: Summary };
+  advance?: { head: Head; summary: Summary; takenBlobs?: readonly string[] };
 }
 
 /** Other nodes seldom commit to the same log, so more lost races than this mean that one has taken it over. */
@@ -62,14 +62,14 @@ export class Committer {
       const head = revision?.advance?.head ?? checkpoint?.head;
       if (!revision || !head) return "given up";
       const { root, advance } = revision;
-      const { dropped, dueAt } = advance?.summary ?? pointer ?? {};
+      const summary: Summary | undefined = advance?.summary ?? pointer;
       const address = addressOf(await upload.putPacked("root", Buffer.from(JSON.stringify(root))));
       const epoch = Math.max(epochAt(base), upload.epoch) + 1;
       const { floor = 0, mark } = pointer ?? {};
-      let next: Pointer = { version: pointerVersion, root: address, epoch, floor, mark, dropped, dueAt };
+      let next: Pointer = { ...summary, version: pointerVersion, root: address, epoch, floor, mark };
       if (!mark) next = await this.marked(next, head, upload);
       const takeBack = upload.entrust();
-      if (await this.#swap(base, head, next, root)) return "done";
+      if (await this.#swap(base, head, next, root, advance?.takenBlobs)) return "done";
       takeBack();
       return "lost";
     });
@@ -106,10 +106,16 @@ export class Committer {
     });
   }
 
-  async #swap(base: Stored, head: Head, pointer: Pointer, root: Root): Promise<boolean> {
+  async #swap(
+    base: Stored,
+    head: Head,
+    pointer: Pointer,
+    root: Root,
+    takenBlobs?: readonly string[],
+  ): Promise<boolean> {
     const { store, log } = this.storage;
     const checkpoint = checkpointFor(this.storage, head, pointer);
-    const isTaken = await store.journal.commitCheckpoint(log, checkpoint, base.checkpoint?.id);
+    const isTaken = await store.journal.commitCheckpoint(log, checkpoint, base.checkpoint?.id, takenBlobs);
     if (isTaken) this.knowledge.committed({ checkpoint, pointer, root });
     return isTaken;
   }

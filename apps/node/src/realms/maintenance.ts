@@ -1,11 +1,12 @@
 import type { Snapshot } from "#authority/machine";
 import { decideMaintenance, maintenanceDueAt } from "#authority/realm/maintenance";
+import { blocked, stops } from "#authority/realm/tables";
 import type { ReplicaCache } from "#authority/replica/cache";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { taskOf } from "#protocol/task";
 import { ifLoaded } from "#state/stored-table";
-import { pointerOf } from "#storage/checkpoint";
+import { pointerOf, type Summary } from "#storage/checkpoint";
 import type { Cancel, NodeClock, Timers } from "../clock.ts";
 import { realmLog, realmLogs, realmReplica } from "./realm-log.ts";
 
@@ -18,6 +19,11 @@ export interface MaintenanceEnvironment {
   report(cause: unknown): void;
 }
 
+interface Troubles {
+  blocked: number;
+  stops: number;
+}
+
 /** All that is kept of a realm between its tasks. Its replica may be evicted meanwhile. */
 interface Schedule {
   /** The position at which `dueAt` was worked out. */
@@ -27,6 +33,8 @@ interface Schedule {
   writer: boolean;
   /** The position that the last scan listed. */
   scanned: number | undefined;
+  /** What needs an operator, as of the latest position that a snapshot or a checkpoint has shown. */
+  troubles: Troubles & { position: number };
   running: boolean;
   cancel: Cancel | undefined;
 }
@@ -61,6 +69,24 @@ export class Maintenance {
     let longest = 0;
     for (const { dueAt = now } of this.#schedules.values()) longest = Math.max(longest, now - dueAt);
     return longest;
+  }
+
+  /** The blocked processes, or the stops of bridges, in all realms, loaded or not. */
+  count(trouble: keyof Troubles): number {
+    for (const { log, cached } of this.#environment.replicas.replicas())
+      if (log.kind === "realm" && cached.position > 0) this.#noteTroublesIn(log.name, cached);
+    let sum = 0;
+    for (const { troubles } of this.#schedules.values()) sum += troubles[trouble];
+    return sum;
+  }
+
+  #noteTroublesIn(realm: string, { position, state }: Snapshot): void {
+    this.#noteTroubles(realm, position, { blocked: state.size(blocked), stops: state.size(stops) });
+  }
+
+  #noteTroubles(realm: string, position: number, { blocked = 0, stops = 0 }: Summary): void {
+    const schedule = this.#scheduleOf(realm);
+    if (position > schedule.troubles.position) schedule.troubles = { position, blocked, stops };
   }
 
   /** Whether a request or a scan has shown that the realm has a log. */
@@ -98,11 +124,12 @@ export class Maintenance {
       for await (const { name, position, checkpoint } of realmLogs(this.#environment.store.journal)) {
         if (this.#stopped) return;
         const schedule = this.#scheduleOf(name);
+        const pointer = pointerOf(checkpoint);
+        if (checkpoint && pointer) this.#noteTroubles(name, checkpoint.head.position, pointer);
         const quiet = position === schedule.scanned || !this.#scannedBefore;
         schedule.scanned = position;
         if (!quiet || position === schedule.position) continue;
-        const pointer = checkpoint?.head.position === position ? pointerOf(checkpoint) : undefined;
-        if (!pointer) await this.#inspect(name, false);
+        if (!pointer || checkpoint?.head.position !== position) await this.#inspect(name, false);
         else if (position > schedule.position) this.#learn(name, position, pointer.dueAt, false);
       }
       this.#scannedBefore = true;
@@ -124,6 +151,7 @@ export class Maintenance {
         dueAt: undefined,
         writer: false,
         scanned: undefined,
+        troubles: { position: 0, blocked: 0, stops: 0 },
         running: false,
         cancel: undefined,
       };
@@ -179,11 +207,12 @@ export class Maintenance {
   }
 
   async #inspect(realm: string, wasWriter: boolean): Promise<boolean> {
-    const found = await realmReplica(this.#environment.replicas, realm).ask(({ state, position }) =>
-      taskOf(() => ({ position, dueAt: maintenanceDueAt(state) })),
+    const found = await realmReplica(this.#environment.replicas, realm).ask((snapshot) =>
+      taskOf(() => ({ ...snapshot, dueAt: maintenanceDueAt(snapshot.state) })),
     );
     if (found.kind === "refused") return false;
     const { position, dueAt } = found.reply;
+    this.#noteTroublesIn(realm, found.reply);
     const known = this.#scheduleOf(realm).position;
     if (position >= known) this.#learn(realm, position, dueAt, wasWriter && position === known);
     return true;

@@ -1,5 +1,6 @@
 import type { LeaseNeeded } from "#authority/realm/context";
 import { nativeBlockDigest } from "#authority/realm/signatures";
+import { readBlobs } from "#authority/replica/read-blobs";
 import { splitBlocks } from "#protocol/transit/blocks";
 import { type Invalid, invalid, queryDomain } from "#protocol/transit/canonical";
 import { allowsHint, selectsBlocks, type Wait } from "#protocol/transit/hints";
@@ -7,7 +8,7 @@ import { snapshotTerms } from "#protocol/transit/limits";
 import { parseSignedQuery } from "#protocol/transit/parse";
 import type { QueryKind } from "#protocol/transit/queries";
 import type { Answer } from "../answer.ts";
-import { failedEarly, failure, invalidRequest, success } from "./answers.ts";
+import { failedEarly, failure, invalidRequest, refused, success } from "./answers.ts";
 import { type Ended, ended, type Finding, type Found, found, PendingQuery } from "./pending-query.ts";
 import { realmLog } from "./realm-log.ts";
 import type { Realms } from "./realms.ts";
@@ -63,6 +64,7 @@ async function conclude(
   if (!wantsBlocks && !finish) return success(finding.json);
 
   const body = wantsBlocks ? await withBlocks(pending, finding) : finding.json;
+  if (body && "status" in body) return body;
   if (!body) return (await pending.objection()) ?? failure("BlockUnavailable");
   await finish?.();
   return (await pending.objection()) ?? success(body);
@@ -150,14 +152,19 @@ async function followLease(pending: PendingQuery, first: LeaseNeeded): Promise<L
 /** A block is held as it was stored, joined to the others, and twice in base64. */
 const heldBytesFactor = 5;
 
-/** The body of `/v1/blocks`. Undefined if a block is missing, or no longer hashes to its digest. */
-async function withBlocks(pending: PendingQuery, { json, blocks }: Found): Promise<Buffer | undefined> {
-  const { realms, query, charge } = pending;
+/** The body of `/v1/blocks`, or a refusal. Undefined if a block is missing, or no longer hashes to its digest. */
+async function withBlocks(
+  pending: PendingQuery,
+  { json, blocks }: Found,
+): Promise<Buffer | Answer | undefined> {
+  const { replica, charge } = pending;
   charge.holdReply(
     2 * json.length + heldBytesFactor * blocks.reduce((bytes, { length }) => bytes + length, 0),
   );
   const digests = blocks.map(({ digest }) => digest);
-  const stored = digests.length === 0 ? [] : await realms.store.blobs.get(realmLog(query.realm), digests);
+  const read = await readBlobs(replica, digests);
+  if (read.kind === "refused") return refused(read);
+  const stored = read.reply;
   if (!stored.every((block) => block !== undefined)) return undefined;
   return pending.inTurn(() => {
     const bytes = Buffer.concat(stored);

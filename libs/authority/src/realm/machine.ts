@@ -4,22 +4,28 @@ import { definition } from "#protocol/transit/envelopes";
 import type { Draft } from "#state/state";
 import { table } from "#state/table";
 import { applyWrites, writesPerStep } from "#state/transaction";
+import { blobTables } from "../blob-tables.ts";
 import { assertKnownFields, type Machine, Unsupported } from "../machine.ts";
 import { maintenanceDueAt } from "./maintenance.ts";
 import { type RealmRecord, recordVersion, versionNeeded } from "./records.ts";
 import { reincarnate } from "./reincarnation.ts";
 import { removalOf } from "./removal.ts";
-import { realms, tombstone } from "./tables.ts";
+import { blobs, blocked, realms, stops, tombstone } from "./tables.ts";
 
 export const realmMachine: Machine<RealmRecord> = {
   definition: `realm.${recordVersion}.${definition}`,
   resident: [realms.name, tombstone.name],
+  liveBlobs: blobs,
   encode,
   decode,
   apply,
   reincarnate,
   eraseThrough: (state) => state.get(tombstone, "deletedAt") ?? 0,
-  summarize: (state) => ({ dueAt: maintenanceDueAt(state) }),
+  summarize: (state) => ({
+    dueAt: maintenanceDueAt(state),
+    blocked: state.size(blocked) || undefined,
+    stops: state.size(stops) || undefined,
+  }),
   removal: removalOf,
 };
 
@@ -67,6 +73,10 @@ function known(record: RealmRecord): RealmRecord {
 
 function* apply(state: Draft, record: RealmRecord): Task {
   if (record.kind === "reservation") return;
-  if (record.kind === "deletion") for (const name of state.tableNames()) state.clear(table(name));
+  if (record.kind === "deletion") {
+    // The flush that the erasure needs will empty the others.
+    for (const name of state.tableNames())
+      if (!blobTables.some((flushed) => flushed.name === name)) state.clear(table(name));
+  }
   yield* applyWrites(state, record.writes);
 }

@@ -48,6 +48,11 @@ export function* decideMaintenance(
   return true;
 }
 
+/** A record that changes nothing. Only a log that has moved on is flushed again. */
+export function emitIdleRound(overlay: Overlay<RealmRecord>, now: number): void {
+  new RealmTransaction(overlay, { now, interval: undefined }).emit(overlay, { kind: "maintenance" });
+}
+
 /** What the journal must check against its leases: one may have opened since `oldestLease` was read. */
 export function reclamation(before: State, after: State): Attachments {
   const { reclaimedBelow } = realmOf(after);

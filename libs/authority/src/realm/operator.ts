@@ -56,11 +56,11 @@ export function deleteRealm(overlay: Overlay<RealmRecord>, now: number): boolean
   tx.set(tables.tombstone, "deletedAt", tx.position);
   tx.set(tables.tombstone, "rootSequence", sequenceBeyond(lastSequence(state, rootId), tx.position));
   tx.wakeAll();
-  tx.emit(overlay, { kind: "deletion" }, { deleteBlobs: [...liveBlobs(state)] });
+  tx.emit(overlay, { kind: "deletion" }, { clearsBlobs: true });
   return true;
 }
 
-/** The keys of the blobs that the journal must hold. Each is its block's digest. */
+/** The keys of the blobs that the realm needs. Each is its block's digest. */
 export function* liveBlobs(state: State): Iterable<string> {
   for (const [digest] of state.entries(tables.blobs)) yield digest;
 }

@@ -7,7 +7,7 @@ import { collectAfterMs, type Environment } from "./environment.ts";
 import { storeChanges, storeHistory } from "./flush.ts";
 import type { Follower } from "./follower.ts";
 import { Merger } from "./merger.ts";
-import { Refused } from "./result.ts";
+import { type ReadResult, Refused } from "./result.ts";
 
 /** Past this tail, writes wait for a flush, and are refused if that fails. */
 export const tailBytesMax = 16 * 1024 * 1024;
@@ -34,6 +34,7 @@ export class Compactor<Rec> {
   readonly #committer: Committer;
   /** Resolves once the follower's snapshot has been moved onto the latest manifest, or could not be. */
   readonly #rebased: () => Promise<unknown>;
+  readonly #readHead: () => Promise<ReadResult<unknown>>;
   #running: Promise<void> | undefined;
   #failure: { cause: unknown; retryAt: number } | undefined;
   #isJournalFull = false;
@@ -44,12 +45,14 @@ export class Compactor<Rec> {
     machine: Machine<Rec>,
     follower: Follower<Rec>,
     rebased: () => Promise<unknown>,
+    readHead: () => Promise<ReadResult<unknown>>,
   ) {
     this.#environment = environment;
     this.#loader = loader;
     this.#machine = machine;
     this.#follower = follower;
     this.#rebased = rebased;
+    this.#readHead = readHead;
     this.#committer = new Committer(loader.storage, follower.checkpoints);
     this.merger = new Merger(this.#committer, (event) => environment.observe(loader.storage.log, event));
   }
@@ -195,6 +198,7 @@ export class Compactor<Rec> {
   ): Promise<{ position: number; eraseThrough: number; trimThrough: number } | undefined> {
     const { store, settings, observe } = this.#environment;
     const { checkpoints } = this.#follower;
+    const caughtUpFrom = this.#machine.liveBlobs && (await this.#catchUp());
     if (this.#follower.isOnOldManifest) await this.#rebased();
     const { head, snapshot, trimmedThrough } = this.#follower;
     const { position } = head;
@@ -202,6 +206,7 @@ export class Compactor<Rec> {
     const from = base.manifest.position;
     if (position === 0 || from !== snapshot.state.base.position || !this.#follower.mayRebase)
       return undefined;
+    if (from !== (caughtUpFrom ?? from)) return undefined;
     const erased = this.#machine.eraseThrough(snapshot.state);
     const eraseThrough = erased > trimmedThrough ? erased : 0;
     if (pointer && position === from) return { position, eraseThrough, trimThrough: 0 };
@@ -227,7 +232,7 @@ export class Compactor<Rec> {
             )
               return undefined;
             const root = { definition, manifest: flushed.manifestOn(manifest), history };
-            return { root, advance: { head, summary: flushed.summary } };
+            return { root, advance: { head, summary: flushed.summary, takenBlobs: flushed.takenBlobs } };
           }));
         if (!isCommitted) return this.#giveWay(from);
         this.#follower.ownBytesSinceCheckpoint = 0;
@@ -239,6 +244,14 @@ export class Compactor<Rec> {
         if (error instanceof ObjectGone) return this.#giveWay(from, error);
         throw error;
       });
+  }
+
+  /** Answers the position of a manifest that was committed before the follower's head, as `takeBlobs` needs. */
+  async #catchUp(): Promise<number> {
+    const { position } = this.#follower.checkpoints.latest.root.manifest;
+    const head = await this.#readHead();
+    if (head.kind === "refused") throw new Refused(head.reason, head.message);
+    return position;
   }
 
   /** A flush that did not come about is no failure if the checkpoint has changed meanwhile. */

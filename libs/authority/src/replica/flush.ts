@@ -1,32 +1,39 @@
 import type { Head } from "#journal/entry";
 import { taskOf } from "#protocol/task";
 import { type Manifest, planFlush, tidied } from "#state/manifest";
-import type { State } from "#state/state";
 import { Archiver, type Retention } from "#storage/archive";
 import type { HistoryPage, Root, Summary } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
 import type { Upload } from "#storage/log-objects";
 import { writeChanges } from "#storage/run-writer";
-import type { Machine } from "../machine.ts";
+import { blobsLeft } from "../blob-tables.ts";
+import type { Machine, Snapshot } from "../machine.ts";
+import { takeBlobs } from "./blobs.ts";
 import { pageBytes } from "./environment.ts";
 import { checkEntry } from "./replay.ts";
 
 /** What a flush has stored, to be committed on any manifest of the position that its state lay on. */
 export interface Flushed {
   summary: Summary;
+  /** The blobs that the commit must remove from the journal. */
+  takenBlobs: string[];
   manifestOn(earlier: Manifest): Manifest;
 }
 
-/** Stores the changes of `state`, which is that of `position`. */
 export async function storeChanges(
   upload: Upload,
   loader: Loader,
   machine: Machine<unknown>,
-  { state, position }: { state: State; position: number },
+  snapshot: Snapshot,
 ): Promise<Flushed> {
   const { run, resources } = upload.storage;
-  const summary = await withLoads(loader, () => machine.summarize?.(state) ?? {});
+  const { position } = snapshot;
+  const { state, taken } = machine.liveBlobs
+    ? await takeBlobs(loader, snapshot, machine.liveBlobs)
+    : { state: snapshot.state, taken: [] };
+  const summary: Summary = await withLoads(loader, () => machine.summarize?.(state) ?? {});
+  summary.blobsLeft = state.size(blobsLeft) || undefined;
   const residence = { always: machine.resident, tableBytesMax: resources.residentTableBytesMax };
   const plan = await run(taskOf(() => planFlush(state, residence)));
   const written = await writeChanges(upload, plan, position);
@@ -37,7 +44,7 @@ export async function storeChanges(
     }));
     return tidied({ position, tables: plan.tables, runs: [written, ...older] });
   };
-  return { summary, manifestOn };
+  return { summary, takenBlobs: taken, manifestOn };
 }
 
 /** Archives the entries from `root` to `head` that are to be retained. Undefined if another node has trimmed them. */

@@ -84,9 +84,9 @@ export class Follower<Rec> {
   }
 
   /** Takes in this node's own accepted append, which it need not read back. */
-  adopt(entry: Entry, state: State, records: Positioned<Rec>[]): void {
-    this.bytesSinceCheckpoint += entry.payload.length;
-    this.ownBytesSinceCheckpoint += entry.payload.length;
+  adopt(entry: Entry, state: State, records: Positioned<Rec>[], bytesWithBlobs: number): void {
+    this.bytesSinceCheckpoint += bytesWithBlobs;
+    this.ownBytesSinceCheckpoint += bytesWithBlobs;
     this.#advance(entry.head, state, { records, bytes: entry.payload.length, appended: true });
   }
 

@@ -54,6 +54,7 @@ export class PendingAppend<Rec> implements Overlay<Rec> {
   readonly records: Positioned<Rec>[] = [];
   readonly putBlobs = new Map<string, Uint8Array>();
   readonly deleteBlobs = new Set<string>();
+  clearsBlobs = false;
   reclaimBelow: number | undefined;
 
   readonly #machine: Machine<Rec>;
@@ -161,7 +162,11 @@ export class PendingAppend<Rec> implements Overlay<Rec> {
   }
 
   /** The journal removes blobs before it stores them, so a removal must cancel an earlier put of this append. */
-  #attach({ putBlobs = [], deleteBlobs = [], reclaimBelow }: Attachments): void {
+  #attach({ putBlobs = [], deleteBlobs = [], clearsBlobs, reclaimBelow }: Attachments): void {
+    if (clearsBlobs) {
+      this.clearsBlobs = true;
+      this.putBlobs.clear();
+    }
     for (const key of deleteBlobs) {
       this.putBlobs.delete(key);
       this.deleteBlobs.add(key);

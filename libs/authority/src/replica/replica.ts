@@ -1,5 +1,5 @@
 import { sealing } from "#journal/entry";
-import type { AppendOptions, LogId, LogRead } from "#journal/journal";
+import { type AppendOptions, appendedBytes, type LogId, type LogRead } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
 import { Missing } from "#state/stored-table";
 import { Hold, withLoads } from "#storage/hold";
@@ -97,7 +97,14 @@ export class Replica<Rec> {
       },
       checkpointChanged: () => void this.#rebased(),
     });
-    this.#compactor = new Compactor(environment, this.loader, machine, this.#follower, () => this.#rebased());
+    this.#compactor = new Compactor(
+      environment,
+      this.loader,
+      machine,
+      this.#follower,
+      () => this.#rebased(),
+      () => this.#readAtAnyLoad(),
+    );
   }
 
   /** The latest durable state known here. It may be stale: only what `read` answers may be disclosed. */
@@ -153,7 +160,7 @@ export class Replica<Rec> {
   /** For a long read, which needs its objects to last: `read`, on the manifest that the journal names now. */
   async readLatest(): Promise<ReadResult<Snapshot>> {
     const head = await this.read();
-    if (head.kind === "refused" || head.reply.state.base.position === 0) return head;
+    if (head.kind === "refused" || head.reply.position === 0) return head;
     // With the object store down, what is cached can still be read.
     await this.#follower.checkpoints.refresh().catch(() => {});
     return this.cached === head.reply && !this.#follower.isOnOldManifest ? head : this.read();
@@ -236,6 +243,12 @@ export class Replica<Rec> {
   /** Resolves once no merge is under way. */
   merged(): Promise<void> {
     return this.#compactor.merger.settled();
+  }
+
+  /** A flush must get its turn however many requests wait, since they may be waiting for it. */
+  #readAtAnyLoad(): Promise<ReadResult<Snapshot>> {
+    if (!this.#running) void this.#run();
+    return new Promise((resolve) => this.#readers.push(resolve));
   }
 
   #rebased(): Promise<void> {
@@ -346,7 +359,7 @@ export class Replica<Rec> {
       switch (outcome.kind) {
         case "accepted":
           settle(pending);
-          this.#follower.adopt(entry, pending.state, pending.records);
+          this.#follower.adopt(entry, pending.state, pending.records, appendedBytes(entry, options));
           this.#answerReaders(round);
           if (outcome.fromReserve) this.#compactor.noteFull();
           this.#compactor.consider(true);
@@ -376,13 +389,14 @@ export class Replica<Rec> {
   }
 
   #appendOptions(
-    { putBlobs, deleteBlobs, reclaimBelow, removal }: PendingAppend<Rec>,
+    { putBlobs, deleteBlobs, clearsBlobs, reclaimBelow, removal }: PendingAppend<Rec>,
     claim: boolean,
   ): AppendOptions {
     const options: AppendOptions = { writer: this.#writer, claim, reclaimBelow, reserve: removal };
     if (putBlobs.size > 0)
       options.putBlobs = [...putBlobs].map(([key, bytes]) => ({ key, bytes: Buffer.from(bytes) }));
     if (deleteBlobs.size > 0) options.deleteBlobs = [...deleteBlobs];
+    if (clearsBlobs) options.clearsBlobs = true;
     return options;
   }
 

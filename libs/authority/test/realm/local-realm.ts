@@ -60,6 +60,7 @@ export class LocalRealm {
     finish(realmMachine.apply(this.state, record, ++this.position));
     this.records.push(record);
     this.lastAttachments = attachments;
+    if (attachments.clearsBlobs) this.blobs.clear();
     for (const key of attachments.deleteBlobs ?? []) this.blobs.delete(key);
     for (const { key, bytes } of attachments.putBlobs ?? []) this.blobs.set(key, bytes);
   }

@@ -7,6 +7,7 @@ export function commitCheckpoint(
   { transaction, log }: Context,
   checkpoint: Checkpoint,
   replaces: string | undefined,
+  takenBlobs: readonly string[] = [],
 ): boolean {
   const { head } = checkpoint;
   const state = stateOf(transaction, log);
@@ -22,6 +23,7 @@ export function commitCheckpoint(
     });
   }
   transaction.put(keyOf("checkpoint", log), checkpoint);
+  for (const key of takenBlobs) transaction.remove(keyOf("blob", log, key));
   removeUnder(transaction, keyOf("staging", log));
   removeUnder(transaction, keyOf("chunk", log));
   return true;

@@ -3,6 +3,7 @@ import { lostHead, lostLog } from "../failures.ts";
 import {
   type AppendOptions,
   type AppendOutcome,
+  appendedBytes,
   type Checkpoint,
   claimMs,
   type ListedLog,
@@ -25,7 +26,7 @@ import {
   stateOf,
   takeRoom,
 } from "./log-state.ts";
-import { rowsUnder, type View } from "./table.ts";
+import { removeUnder, rowsUnder, type View } from "./table.ts";
 
 export function append(
   context: Context,
@@ -62,9 +63,10 @@ export function append(
     !isNew && !!options.reserve && reserveAfter <= reserveBytesFor(options.reserve, state.bytes, reserveUsed),
   );
   if (isNew && options.liftQuarantine) removeLeftovers(transaction, log);
+  if (options.clearsBlobs) removeUnder(transaction, keyOf("blob", log));
   for (const key of options.deleteBlobs ?? []) transaction.remove(keyOf("blob", log, key));
   for (const { key, bytes } of options.putBlobs ?? []) transaction.put(keyOf("blob", log, key), bytes);
-  const extent: Extent = { head: entry.head, bytes: state.bytes + entry.payload.length };
+  const extent: Extent = { head: entry.head, bytes: state.bytes + appendedBytes(entry, options) };
   transaction.put(keyOf("entry", log, entry.head.position), entry);
   transaction.put(keyOf("extent", log, entry.head.position), extent);
   const reclaimedBelow = Math.max(state.reclaimedBelow, reclaimBelow);

@@ -71,7 +71,7 @@ export function embeddedStore(
     releaseClaim: (log, claimant) => change("releaseClaim", log, claimant),
     read: (log, after, bytesMax) => look((view) => read(view, log, after, bytesMax)),
     list: (kind, page) => look((view) => listLogs(view, kind, page)),
-    commitCheckpoint: (log, checkpoint, replaces) => change("commitCheckpoint", log, checkpoint, replaces),
+    commitCheckpoint: (...args) => change("commitCheckpoint", ...args),
     async trim(log, through) {
       while (await change("trimStep", log, through));
     },

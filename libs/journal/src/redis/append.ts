@@ -3,6 +3,7 @@ import { failedAppend, lostHead, sealedAppend } from "../failures.ts";
 import {
   type AppendOptions,
   type AppendOutcome,
+  appendedBytes,
   claimMs,
   type Journal,
   type LogId,
@@ -15,6 +16,9 @@ import { luaOldestPin } from "./leases.ts";
 import { type Argument, quickBytesMax } from "./link.ts";
 import { isOutOfMemory } from "./refusals.ts";
 import { guardedScript, luaClock, luaDamage, luaDigits, luaPieces, type Script } from "./script.ts";
+
+/** In place of the number of blobs to remove. */
+const allBlobs = -1;
 
 // A usual append passes nothing after `claim`, and runs five commands. Blobs are removed last: while a
 // slot moves, Redis stops a script that touches a key which it has emptied, and does not undo it.
@@ -46,6 +50,7 @@ const appendSource = (chargeReserve: string): string =>
   local reserveAfter = false
   ${chargeReserve}
 
+  local clearsBlobs = deleteCount == '${allBlobs}'
   if name then
     if reclaimBelow ~= '0' then
       if (oldestPin(pins) or math.huge) < tonumber(reclaimBelow) then return 3 end
@@ -60,7 +65,11 @@ const appendSource = (chargeReserve: string): string =>
       end
       redis.call('ZADD', catalog, 0, name)
     end
-    for at = 12 + deleteCount, #ARGV, 2 do redis.call('HSET', blobs, ARGV[at], ARGV[at + 1]) end
+    if clearsBlobs and #ARGV > 11 then redis.call('UNLINK', blobs) end
+    for at = 12 + math.max(deleteCount, 0), #ARGV, 2 do
+      redis.call('HSET', blobs, ARGV[at], ARGV[at + 1])
+      bytes = (bytes or 0) + #ARGV[at + 1]
+    end
   end
   if isInPieces then redis.call('HDEL', log, 'staged') elseif staged then dropStaged(log, staged) end
   if claimant or reason then
@@ -73,6 +82,7 @@ const appendSource = (chargeReserve: string): string =>
   redis.call('ZADD', index, position, position .. ' ' .. bytes .. ' ' .. size)
   redis.call('HSET', log, position, entry, 'bytes', bytes, 'head', newHead)
   for at = 12, 11 + (deleteCount or 0) do redis.call('HDEL', blobs, ARGV[at]) end
+  if clearsBlobs and #ARGV == 11 then redis.call('UNLINK', blobs) end
   return 0`;
 
 const appendScript = guardedScript("refuse", appendSource(""));
@@ -175,23 +185,37 @@ async function append(
   entry: Entry,
   options: AppendOptions,
 ): Promise<AppendOutcome> {
-  const { writer, claim, liftQuarantine, reclaimBelow = 0, deleteBlobs = [], putBlobs = [] } = options;
+  const {
+    writer,
+    claim,
+    liftQuarantine,
+    clearsBlobs,
+    reclaimBelow = 0,
+    deleteBlobs = [],
+    putBlobs = [],
+  } = options;
   const logKeys = keysOf(log);
   const keys = [logKeys.log, logKeys.index];
-  let bytes = entry.payload.length;
   const args: Argument[] = [writer, claim ? 1 : 0];
-  if (expected.position === 0 || liftQuarantine || reclaimBelow + deleteBlobs.length + putBlobs.length > 0) {
+  if (
+    expected.position === 0 ||
+    liftQuarantine ||
+    clearsBlobs ||
+    reclaimBelow + deleteBlobs.length + putBlobs.length > 0
+  ) {
     keys.push(logKeys.catalog, logKeys.blobs, logKeys.pins);
-    const removed = new Set(deleteBlobs);
+    const removed = new Set(clearsBlobs ? [] : deleteBlobs);
     for (const { key } of putBlobs) removed.delete(key);
-    args.push(log.name, liftQuarantine ? entry.first : 0, reclaimBelow, removed.size);
+    args.push(
+      log.name,
+      liftQuarantine ? entry.first : 0,
+      reclaimBelow,
+      clearsBlobs ? allBlobs : removed.size,
+    );
     for (const key of removed) args.push(key);
-    for (const blob of putBlobs) {
-      args.push(blob.key, blob.bytes);
-      bytes += blob.bytes.length;
-    }
+    for (const { key, bytes } of putBlobs) args.push(key, bytes);
   }
-  const traffic = bytes > quickBytesMax ? "large" : "quick";
+  const traffic = appendedBytes(entry, options) > quickBytesMax ? "large" : "quick";
   const run = (script: Script, pieces = 0): Promise<Reply> => {
     const what = [headText(expected), headText(entry.head), entry.payload.length, encodeEntry(entry, pieces)];
     const { bucket } = logKeys;

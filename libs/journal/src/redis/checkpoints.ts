@@ -7,8 +7,8 @@ import { guardedScript, luaExtent, luaPieces } from "./script.ts";
 const commitScript = guardedScript(
   "run",
   `${luaExtent}
-  local log, index, staging, chunks = unpack(KEYS, 2)
-  local replaces, head, position, hash, checkpoint = unpack(ARGV, 2)
+  local log, index, staging, chunks, blobs = unpack(KEYS, 2)
+  local replaces, head, position, hash, checkpoint = unpack(ARGV, 2, 6)
   local current, currentPosition = unpack(redis.call('HMGET', log, 'checkpoint', 'checkpointPosition'))
   if (string.match(current or '', '"id":"([^"]*)"') or '') ~= replaces then return 0 end
   if position == currentPosition then
@@ -22,6 +22,7 @@ const commitScript = guardedScript(
   end
   redis.call('HSET', log, 'checkpoint', checkpoint)
   redis.call('UNLINK', staging, chunks)
+  for at = 7, #ARGV do redis.call('HDEL', blobs, ARGV[at]) end
   return 1`,
 );
 
@@ -46,14 +47,14 @@ const trimScript = guardedScript(
 
 export function checkpointsOn(session: Session): Pick<Journal, "commitCheckpoint" | "trim"> {
   return {
-    async commitCheckpoint(log, checkpoint, replaces = "") {
+    async commitCheckpoint(log, checkpoint, replaces = "", takenBlobs = []) {
       const { head } = checkpoint;
-      const { bucket, log: key, index, staging, chunks } = keysOf(log);
+      const { bucket, log: key, index, staging, chunks, blobs } = keysOf(log);
       const committed = await session.run<number>({
         script: commitScript,
         bucket,
-        keys: [key, index, staging, chunks],
-        args: [replaces, headText(head), head.position, head.hash, JSON.stringify(checkpoint)],
+        keys: [key, index, staging, chunks, blobs],
+        args: [replaces, headText(head), head.position, head.hash, JSON.stringify(checkpoint), ...takenBlobs],
         traffic: "bulk",
         replicate: (reply) => (reply === 1 ? "written" : undefined),
       });

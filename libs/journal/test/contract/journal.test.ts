@@ -112,6 +112,31 @@ forEachStore((store) => {
     expect(await store().objects.get(writer.log, [])).toEqual([]);
   });
 
+  test("blobs count towards the tail, and go with the checkpoint that takes them or an append that clears them", async () => {
+    const writer = new Writer(store());
+    const { log } = writer;
+    const { journal, blobs } = store();
+    const put = (...keys: string[]) => keys.map((key) => ({ key, bytes: Buffer.alloc(100) }));
+    const stored = async () =>
+      (await blobs.get(log, ["a", "b", "c"])).map((bytes) => Number(!!bytes)).join("");
+    const head = await writer.add(["r"], { putBlobs: put("a", "b") });
+    expect((await journal.read(log, 0, 0)).bytesSinceCheckpoint).toBe(201);
+    const checkpoint = { id: "c", head, manifest: "" };
+    expect([await journal.commitCheckpoint(log, checkpoint, "other", ["a"]), await stored()]).toEqual([
+      false,
+      "110",
+    ]);
+    expect([await journal.commitCheckpoint(log, checkpoint, undefined, ["a"]), await stored()]).toEqual([
+      true,
+      "010",
+    ]);
+    expect((await journal.read(log, 0, 0)).bytesSinceCheckpoint).toBe(0);
+    await writer.add(["r"], { clearsBlobs: true, putBlobs: put("c") });
+    expect(await stored()).toBe("001");
+    await writer.add(["r"], { clearsBlobs: true });
+    expect(await stored()).toBe("000");
+  });
+
   test("a claim defers other writers until it is used, released or over", async () => {
     const holder = new Writer(store());
     await holder.add();

@@ -12,15 +12,29 @@ import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
 import { joined } from "./scenarios/joined.ts";
+import { large } from "./scenarios/large.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
-import { large } from "./scenarios/large.ts";
 import { release } from "./scenarios/release.ts";
 import { storage } from "./scenarios/storage.ts";
 import { writes } from "./scenarios/writes.ts";
 
-const scenarios = { writes, joined, reads, groups, processes, proxy, faults, hedges, growth, storage, large, release, containment };
+const scenarios = {
+  writes,
+  joined,
+  reads,
+  groups,
+  processes,
+  proxy,
+  faults,
+  hedges,
+  growth,
+  storage,
+  large,
+  release,
+  containment,
+};
 type Name = keyof typeof scenarios;
 
 function fromOneTo(max: number): (text: string) => number {

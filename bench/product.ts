@@ -1,6 +1,6 @@
+import { connect } from "#client/node";
 import { type Cluster, type ClusterOptions, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
-import { connect } from "#client/node";
 import { buildRelease } from "#harness/release";
 import { header } from "#protocol/headers";
 import { Http, type Reply } from "./load/http.ts";

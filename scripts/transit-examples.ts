@@ -106,6 +106,7 @@ export const exampleCommands: Record<string, CommandInput> = {
       seen: { cursor: { epoch: 5, seq: 0 } },
     },
   },
+  forget_cursor: { forget_cursor: { output: 12 } },
   resume_bridge: { resume_bridge: { bridge: { writes: {} } } },
   batch: { batch: { items: [{ send: { to: named, value } }, { deliver: 12 }], nonce } },
   "authorization, stage": {
@@ -189,4 +190,5 @@ export const exampleQueries: Record<string, QueryKindInput> = {
   subscriptions: { subscriptions: {} },
   cursors: { cursors: { subscription: "orders" } },
   stopped_writes: { stopped_writes: {} },
+  retired_cursors: { retired_cursors: {} },
 };

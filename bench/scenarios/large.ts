@@ -46,7 +46,9 @@ export async function large(): Promise<Figure[]> {
   });
 
   const exportStart = performance.now();
-  const reply = await fetch(`${url}/export`, { headers: { "x-lakefront-board": "large", authorization: `Bearer ${token}` } });
+  const reply = await fetch(`${url}/export`, {
+    headers: { "x-lakefront-board": "large", authorization: `Bearer ${token}` },
+  });
   let lines = 0;
   for await (const chunk of reply.body as AsyncIterable<Uint8Array>) {
     for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) lines++;
@@ -59,7 +61,12 @@ export async function large(): Promise<Figure[]> {
   const peak = Math.max(...nodes.map(({ program }) => residentMebibytes(program.pid, "VmHWM")));
   await Promise.all([product.stop(), bucket.stop()]);
   return [
-    figure({ work: "4 GiB: the largest node, at its peak", unit: "MiB", value: peak, target: { atMost: memoryMebibytes } }),
+    figure({
+      work: "4 GiB: the largest node, at its peak",
+      unit: "MiB",
+      value: peak,
+      target: { atMost: memoryMebibytes },
+    }),
     figure({ work: "4 GiB: written", unit: "MiB/s", value: 4096 / writeSeconds }),
     figure({ work: "4 GiB: exported", unit: "MiB/s", value: 4096 / exportSeconds }),
     figure({ work: "4 GiB: `rows.get` of a random row, p50", unit: "ms", value: quantile(readsMs, 0.5) }),

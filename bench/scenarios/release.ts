@@ -27,7 +27,8 @@ export async function release(effort: Effort): Promise<Figure[]> {
   const spread = products.map((product) => new Filling(product, "spread", 64));
   const single = products.map((product) => new Filling(product, "single"));
   const joined = products.map((product) => new Filling(product.throughClient(), "joined"));
-  const readers = (fillings: Filling[]): Entrant[] => products.map((product, at) => readerOf(product, fillings[at] as Filling));
+  const readers = (fillings: Filling[]): Entrant[] =>
+    products.map((product, at) => readerOf(product, fillings[at] as Filling));
   await compare("Keyed inserts, 64 boards", 64, spread);
   await compare("Keyed inserts, one board", 64, single);
   await compare("One board, 1,024 calls through the client", 1024, joined);

@@ -105,7 +105,9 @@ async function rest({ cluster, redis }: Product): Promise<void> {
 async function journalBytes({ redis }: Product, board: string): Promise<number> {
   const keys = (await redis.command("KEYS", `lf:*:board:${board}*`)) as string[];
   keys.push((keys[0] as string).replace(/}.*/, "}:names:board"));
-  return sum((await Promise.all(keys.map((key) => redis.command("MEMORY", "USAGE", key, "SAMPLES", 0)))) as number[]);
+  return sum(
+    (await Promise.all(keys.map((key) => redis.command("MEMORY", "USAGE", key, "SAMPLES", 0)))) as number[],
+  );
 }
 
 async function millionRows(): Promise<Figure[]> {
@@ -146,7 +148,12 @@ async function millionRows(): Promise<Figure[]> {
       target: { atMost: 1 / 5 },
     }),
     figure({ work: "Redis, for the idle board", unit: "bytes", value: idleBytes, target: { atMost: 1000 } }),
-    figure({ work: "Object requests, 1,000 warm writes", unit: "", value: requestsWhenWarm, target: { atMost: 0 } }),
+    figure({
+      work: "Object requests, 1,000 warm writes",
+      unit: "",
+      value: requestsWhenWarm,
+      target: { atMost: 0 },
+    }),
     figure({ work: "Object requests, a million writes", unit: "", value: requestsForMillion }),
   ];
 }
@@ -156,12 +163,18 @@ async function flightsMebibytes(product: Product): Promise<number> {
   const { cluster } = product;
   const file = join(root, "node_modules/vega-datasets/data/flights-200k.json");
   const access = ["--url", cluster.url, "--token", cluster.router.token as string];
-  expectEqual("the import's exit code", (await runLakefront(["import", file, "--board", "flights", ...access])).code, 0);
+  expectEqual(
+    "the import's exit code",
+    (await runLakefront(["import", file, "--board", "flights", ...access])).code,
+    0,
+  );
   let objectBytes = 0;
   if (cluster.objects) {
     await rest(product);
     const files = readdirSync(cluster.objects.replace("file:", ""), { recursive: true, withFileTypes: true });
-    objectBytes = sum(files.map((each) => (each.isFile() ? statSync(join(each.parentPath, each.name)).size : 0)));
+    objectBytes = sum(
+      files.map((each) => (each.isFile() ? statSync(join(each.parentPath, each.name)).size : 0)),
+    );
   } else {
     const unfinished = async (): Promise<number> => {
       const [staging] = (await product.redis.command("KEYS", "lf:*:staging:*")) as string[];

@@ -113,9 +113,10 @@ test.each([
     node.hooks.commitCheckpoint = async () => {
       node.hooks.commitCheckpoint = undefined;
       await node.free(["a"]);
+      await node.put(["large"], 64 * KiB);
       await open(store).put(["a"]);
     };
-    // The put makes one flush due, and the delete a second.
+    // The first put makes one flush due, and the large one a second.
     await node.put(["a", ...others]);
     await expect.poll(() => node.replica.inUse).toBe(false);
     expect(node.replica.cached.state.base.position).toBeGreaterThan(2);

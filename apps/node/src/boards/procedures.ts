@@ -18,7 +18,15 @@ import {
   type Boards,
   isFailure,
 } from "./request.ts";
-import { beginWrite, dropBoard, mutate, mutateMany, resolve, type WriteRequest } from "./writes.ts";
+import {
+  beginWrite,
+  collectCursors,
+  dropBoard,
+  mutate,
+  mutateMany,
+  resolve,
+  type WriteRequest,
+} from "./writes.ts";
 
 type Handler<P extends Procedure> = (
   request: BoardRequest,
@@ -42,6 +50,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "mutate.batch": write(mutate),
   "mutate.many": write(mutateMany),
   "mutate.resolve": write(resolve),
+  "cursors.collect": write(collectCursors),
   "schema.change": write(mutate),
   "board.drop": write(dropBoard),
   "board.reopen": write(mutate),

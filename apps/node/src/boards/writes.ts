@@ -3,6 +3,7 @@ import {
   type Context,
   cursorOf,
   type Decision,
+  decideCollection,
   decideMutation,
   decideResolve,
   fromTheFuture,
@@ -11,7 +12,7 @@ import {
   type MutationRequest,
   needsOf,
 } from "#authority/board/decide";
-import { needsOfIdentity, type Receipt } from "#authority/board/identities";
+import { needsOfCollection, needsOfIdentity, type Receipt } from "#authority/board/identities";
 import type { BoardRecord } from "#authority/board/record";
 import type { Overlay } from "#authority/machine";
 import type { WriteOptions } from "#authority/replica/write-queue";
@@ -23,7 +24,7 @@ import {
   failure,
   ok,
 } from "#protocol/board/errors";
-import { type Mutation, mutationContent } from "#protocol/board/mutations";
+import { type Mutation, mutationContent, processSource } from "#protocol/board/mutations";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";
@@ -155,6 +156,22 @@ export async function resolve(write: WriteRequest, input: ParsedInput<"mutate.re
       const outcome = outcomeOf(recorded);
       return answer(outcome.outcome === "uncertain" ? recorded : ok(outcome));
     },
+  );
+}
+
+export async function collectCursors(
+  write: WriteRequest,
+  input: ParsedInput<"cursors.collect">,
+): Promise<Answer> {
+  const sources = input.cursors.map(({ pid }) => processSource(input.realm, pid));
+  return submit(
+    write,
+    function* (overlay) {
+      const record = decideCollection(overlay.state, input, write.context);
+      if (record) yield* overlay.emitting(record);
+    },
+    { likely: (state) => sources.flatMap((source) => needsOfCollection(state, source)) },
+    () => answer(ok({})),
   );
 }
 

@@ -1,5 +1,6 @@
 import { boardErrors, type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
-import type { Cursor, Mutation, Step } from "#protocol/board/mutations";
+import { type Cursor, type Mutation, processSource, type Step } from "#protocol/board/mutations";
+import type { ParsedInput } from "#protocol/board/procedures";
 import { foldName } from "#protocol/board/rows";
 import { conditions } from "#protocol/conditions";
 import type { Task } from "#protocol/task";
@@ -7,6 +8,7 @@ import type { State } from "#state/state";
 import type { Need } from "#state/stored-table";
 import { closedSpanAt, type Mended, type Mending, mendHorizon } from "../key-window.ts";
 import type { Overlay, Snapshot } from "../machine.ts";
+import { cursorHorizons, horizonOver, widened } from "./collected-cursors.ts";
 import {
   boardKeys,
   bytesPastShares,
@@ -177,6 +179,27 @@ export function decideResolve(state: State, asked: KeyIdentity, context: Context
   return { reply, record: recordOf(state, "mutate.resolve", closed, verdict, context) };
 }
 
+/**
+ * The record that forgets cursors, if there are any to forget. One that has moved past the given position stays. The
+ * horizon covers whatever goes, so no caller and no late copy can make a write apply twice.
+ */
+export function decideCollection(
+  state: State,
+  { realm, cursors }: ParsedInput<"cursors.collect">,
+  context: Context,
+): BoardRecord | undefined {
+  let horizon = state.get(cursorHorizons, realm);
+  const pids: number[] = [];
+  for (const { pid, position } of cursors) {
+    const known = recall(state, { source: processSource(realm, pid) });
+    if (!known || known.position > position) continue;
+    horizon = widened(horizon, pid, known.position);
+    pids.push(pid);
+  }
+  if (!horizon || pids.length === 0) return undefined;
+  return recordOf(state, "cursors.collect", undefined, { kind: "collected", realm, pids, horizon }, context);
+}
+
 /** Undefined if the key is certainly new. */
 function answerKnownKey(
   state: State,
@@ -238,6 +261,11 @@ function answerKnownCursor(state: State, cursor: Cursor, digest: string): Decisi
   }
   if (cursor.position < position) {
     return { reply: failure("HistoryReclaimed", `${name} has moved on to ${position}`, { position }) };
+  }
+  const horizon = known ? undefined : horizonOver(state, cursor.source, cursor.position);
+  if (horizon) {
+    const message = `${name} is unknown, but cursors of its realm have been collected up to position ${horizon.position}`;
+    return { reply: failure("HistoryReclaimed", message, { position: horizon.position }) };
   }
   const { incarnatedAt } = factsOf(state);
   if (cursor.since !== undefined && cursor.since < incarnatedAt) {

@@ -6,12 +6,14 @@ import {
   failure,
   ok,
 } from "#protocol/board/errors";
+import { processSource } from "#protocol/board/mutations";
 import type { Task } from "#protocol/task";
 import { pad, unpad } from "#state/padding";
 import type { Draft, Reader, State } from "#state/state";
 import type { Need } from "#state/stored-table";
 import { type Key, type Table, table, weighRow } from "#state/table";
 import { KeyWindow, keysAheadMax } from "../key-window.ts";
+import { cursorHorizons } from "./collected-cursors.ts";
 import type { Ahead, Identity, Verdict } from "./record.ts";
 import { factsOf, noteFacts } from "./tables.ts";
 
@@ -169,7 +171,7 @@ const sharedBytesMin = 512 * 1024;
 
 function bytesOf(state: State, part: keyof typeof shares): number {
   if (part === "keys") return state.bytes(keys) + state.bytes(keysByAge);
-  return state.bytes(part === "cursors" ? cursors : rejections);
+  return part === "cursors" ? state.bytes(cursors) + state.bytes(cursorHorizons) : state.bytes(rejections);
 }
 
 export function isShareFull(state: State, part: keyof typeof shares, limits: KeyLimits): boolean {
@@ -271,6 +273,19 @@ export function remember(
   const packed = pack(kept);
   state.set(keys, key, packed);
   enqueue(state, key, kept, packed);
+}
+
+export function forgetCursors(state: Draft, { realm, pids, horizon }: Verdict & { kind: "collected" }): void {
+  state.set(cursorHorizons, realm, horizon);
+  for (const source of pids.map((pid) => processSource(realm, pid))) {
+    state.delete(cursors, source);
+    state.delete(rejections, rejectionKey({ source }));
+  }
+}
+
+/** What collecting a cursor reads. */
+export function needsOfCollection(state: State, source: string): (Need | undefined)[] {
+  return [state.needForRow(cursors, source), state.needForRow(rejections, rejectionKey({ source }))];
 }
 
 export function forgetRejectionMessages(state: Draft): void {

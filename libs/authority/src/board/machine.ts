@@ -4,7 +4,14 @@ import { JsonText, stringify } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import type { Draft } from "#state/state";
 import type { Machine, Removal } from "../machine.ts";
-import { boardKeys, convertKeys, expireKeys, forgetRejectionMessages, remember } from "./identities.ts";
+import {
+  boardKeys,
+  convertKeys,
+  expireKeys,
+  forgetCursors,
+  forgetRejectionMessages,
+  remember,
+} from "./identities.ts";
 import { type BoardRecord, decodeRecord, type RecordedStep, type Verdict } from "./record.ts";
 import { entities, facts, factsOf, findEntity, idOf, noteFacts, positionOf, rowsOf } from "./tables.ts";
 
@@ -46,7 +53,7 @@ function removalOf({ procedure, verdict }: BoardRecord): Removal | undefined {
   const onlyRemoves =
     "steps" in verdict
       ? verdict.steps.every(({ kind }) => kind === "delete" || kind === "dropColumn" || kind === "dropEntity")
-      : procedure === "mutate.delete" || procedure === "board.drop";
+      : procedure === "mutate.delete" || procedure === "cursors.collect" || procedure === "board.drop";
   return onlyRemoves ? "delete" : undefined;
 }
 
@@ -70,6 +77,9 @@ function* applyVerdict(state: Draft, verdict: Verdict, position: number): Task {
       break;
     case "reopened":
       noteFacts(state, { dropped: false });
+      break;
+    case "collected":
+      forgetCursors(state, verdict);
       break;
     case "mended":
       noteFacts(state, { horizon: verdict.horizon, closed: verdict.closed });

@@ -8,6 +8,7 @@ import { type Layout, parseLargeJson, pieceBytes } from "#protocol/large-json";
 import type { Task } from "#protocol/task";
 import type { Forgotten } from "../key-window.ts";
 import { assertKnownFields, Unsupported } from "../machine.ts";
+import type { CursorHorizon } from "./collected-cursors.ts";
 import type { Entity } from "./tables.ts";
 
 /** A `ChangeStep`, whose rows may be kept as text. */
@@ -28,6 +29,8 @@ export type Verdict =
    * remembered of it, so that replay need not load that. Format 1 has none.
    */
   | { kind: "repeated"; was?: string }
+  /** The cursors of these processes are forgotten, and the realm's horizon now covers them. */
+  | { kind: "collected"; realm: string; pids: number[]; horizon: CursorHorizon }
   /** An operator brought the horizon back from the future. */
   | ({ kind: "mended" } & Required<Forgotten>);
 
@@ -49,7 +52,7 @@ export type Identity =
 export interface BoardRecord {
   /** The version of this shape and of the rules that gave the verdict. It must be `versionNeeded`. */
   v: 1 | 2;
-  procedure: MutationProcedure | "mutate.resolve" | "mend-clock";
+  procedure: MutationProcedure | "mutate.resolve" | "cursors.collect" | "mend-clock";
   at: number;
   actor?: string;
   meta?: Json;
@@ -117,6 +120,7 @@ const verdictFields: FieldsByKind<Verdict["kind"]> = {
   reopened: ["kind"],
   rejected: ["kind", "error"],
   repeated: ["kind", "was"],
+  collected: ["kind", "realm", "pids", "horizon"],
   mended: ["kind", "horizon", "closed"],
 };
 const rowStepFields: FieldsByKind<RecordedStep["kind"]> = {

@@ -6,7 +6,7 @@ import { authenticate } from "./access/credentials.ts";
 import { lastSequence } from "./access/sequences.ts";
 import { failed, type LeaseNeeded, type QueryContext, type QueryReply, trustedInterval } from "./context.ts";
 import { readAuthorization, readOutcome } from "./queries/authorization.ts";
-import { readCursors, readStoppedWrites, readSubscriptions } from "./queries/bridges.ts";
+import { readCursors, readRetiredCursors, readStoppedWrites, readSubscriptions } from "./queries/bridges.ts";
 import { readBlockEntries, readEntries } from "./queries/contents.ts";
 import { readInspection } from "./queries/inspection.ts";
 import { readDelivery, readOutputs } from "./queries/outputs.ts";
@@ -81,6 +81,8 @@ function read(reading: Reading, kind: QueryKind, { lease }: QueryContext): Found
       return readSubscriptions(reading, body);
     case "cursors":
       return readCursors(reading, body);
+    case "retired_cursors":
+      return readRetiredCursors(reading, body);
     case "stopped_writes":
       return readStoppedWrites(reading, body);
   }

@@ -3,7 +3,8 @@ import { realmLimits } from "#protocol/transit/limits";
 import type { Table } from "#state/table";
 import { collectPrincipal } from "./access/principals.ts";
 import { first, pad, padLength, slotOf, unpad, within } from "./keys.ts";
-import { catalogKey } from "./processes/directory.ts";
+import { indexBoardWrites, retireCursor } from "./outputs/retired-cursors.ts";
+import { catalogKey, sourceOf } from "./processes/directory.ts";
 import { dissociate } from "./resources/catalog.ts";
 import { releaseBlob } from "./resources/contents.ts";
 import { scheduleCleanup } from "./schedule.ts";
@@ -86,6 +87,19 @@ function reclaimVersion(tx: RealmTransaction, key: string): void {
   }
 }
 
+/** Answers whether the budget lasted. */
+function* retireCursors(tx: RealmTransaction, process: tables.Process): Task<boolean> {
+  for (;;) {
+    const tail = first(within(tx.state, tables.boardTails, pad(process.pid)));
+    if (!tail) return true;
+    const [key, { output }] = tail;
+    if (!hasBudget(tx) || !(yield* indexBoardWrites(tx, output, () => hasBudget(tx)))) return false;
+    tx.delete(tables.boardTails, key);
+    retireCursor(tx, output, { source: sourceOf(process), board: key.slice(padLength) });
+    yield;
+  }
+}
+
 function* collectProcess(tx: RealmTransaction, pid: number): Task<boolean> {
   const process = required(tx.state, tables.processes, pid);
   const key = pad(pid);
@@ -95,7 +109,7 @@ function* collectProcess(tx: RealmTransaction, pid: number): Task<boolean> {
     return true;
   }
   const drained =
-    (yield* drain(tx, tables.boardTails, key)) &&
+    (yield* retireCursors(tx, process)) &&
     (yield* drain(tx, tables.sourceOutputs, key, (id) => tx.delete(tables.resolvedOutputs, id))) &&
     (yield* drain(tx, tables.associatedResources, key, ({ id }) => dissociate(tx, id, pid)));
   if (!drained) return false;

@@ -5,6 +5,7 @@ import { acknowledge } from "./outputs/board-writes.ts";
 import { feed, resumeBridge, stopBridge, subscribe, unsubscribe } from "./outputs/bridges.ts";
 import { attemptEffect, completeEffect } from "./outputs/effects.ts";
 import { deliver } from "./outputs/messages.ts";
+import { forgetCursor } from "./outputs/retired-cursors.ts";
 import { control, initialize, own, spawn } from "./processes/lifecycle.ts";
 import { send } from "./processes/sends.ts";
 import { cancelOutsideTimer, setOutsideTimer } from "./processes/timers.ts";
@@ -62,6 +63,8 @@ export function runOperation(call: Invocation, operation: Operation): Result {
       return release(tx, body);
     case "acknowledge":
       return acknowledge(tx, body);
+    case "forget_cursor":
+      return forgetCursor(tx, body);
     case "subscribe":
       return subscribe(tx, body);
     case "unsubscribe":

@@ -47,6 +47,7 @@ function removalBy(command: Command): Removal | undefined {
     case "delete_resource":
     case "release":
     case "unsubscribe":
+    case "forget_cursor":
     case "maintain":
       return "delete";
     case "turn":

@@ -26,6 +26,8 @@ export interface Realm {
   deduplicationClosed?: readonly Span[];
   /** The revision at which a new resource starts: above any that a deleted one had. */
   firstRevision: number;
+  /** The output up to which `oldBoardWrites` is complete. */
+  writesIndexedThrough?: number;
 }
 export const realms = table<"realm", Realm>("realm");
 
@@ -165,6 +167,14 @@ export const timers = table<string, Timer>("timers");
 
 /** `pid board`: the last write that the board recorded, and when that was acknowledged. */
 export const boardTails = table<string, { output: number; position: number }>("boardTails");
+export interface RetiredCursor {
+  source: Source;
+  board: string;
+}
+/** By `output`, the last write of a collected process to a board, until the board has collected its cursor. */
+export const retiredCursors = table<string, RetiredCursor>("retiredCursors");
+/** `board id`: the pending writes that are older than some retired cursor. */
+export const oldBoardWrites = table<string, number>("oldBoardWrites");
 /** By board: the `seq` of a write that it applied, and when that was acknowledged. */
 export const boardMarks = table<string, { seq: number; position: number }>("boardMarks");
 /** By board, or "" for all: when an operator last resumed writes after a loss. Older tails are not checked. */

@@ -1,5 +1,11 @@
 import { hash } from "node:crypto";
-import { decideMutation, decideResolve, fromTheFuture, mendBoard } from "#authority/board/decide";
+import {
+  decideCollection,
+  decideMutation,
+  decideResolve,
+  fromTheFuture,
+  mendBoard,
+} from "#authority/board/decide";
 import { boardMachine } from "#authority/board/machine";
 import { entities, rowsOf } from "#authority/board/tables";
 import { countersOf, describeEntity } from "#authority/board/views";
@@ -64,6 +70,13 @@ export class LocalBoard {
   resolve({ mutation, sentAt, digest }) {
     const asked = { key: mutation.input.idempotencyKey, sentAt, digest };
     return this.#commit(decideResolve(this.state, asked, this.#context));
+  }
+
+  collect(realm: string, cursors: { pid: number; position: number }[]) {
+    this.#commit({
+      reply: undefined,
+      record: decideCollection(this.state, { realm, cursors }, this.#context),
+    });
   }
 
   mend(wrongForMs: number, revises = false) {

@@ -1,9 +1,10 @@
 import type { MutationProcedure } from "#protocol/board/mutations";
-import type { Input, Value } from "#protocol/board/procedures";
+import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
 import type { ExportLine, Row } from "#protocol/board/rows";
+import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";
-import type { StreamOptions } from "./api.ts";
+import { rpc, type StreamOptions } from "./api.ts";
 import { Entity, type KeyOptions, type WriteOptions } from "./entity.ts";
 import { exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
@@ -63,6 +64,13 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   /** Finds the recorded outcome of a write, or else makes sure that it is never applied. */
   resolve<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
     return this.writer.resolve(this.boardId, write);
+  }
+
+  /** For a bridge: forgets the cursors of processes that will write no more. It throws unless that is done. */
+  async collectCursors(realm: string, cursors: Input<"cursors.collect">["cursors"]): Promise<void> {
+    const call = rpc(this.boardId, "cursors.collect", JSON.stringify({ realm, cursors }));
+    call.headers[header.idempotent] = "1";
+    await this.api.retryRead(() => this.api.attempt(call, procedureValues["cursors.collect"]));
   }
 
   async query<Result = JsonObject>(sql: string, options: QueryOptions = {}): Promise<QueryResult<Result>> {

@@ -20,4 +20,7 @@ export const boardLimits = {
 /** Lengths that are part of the wire format, in UTF-16 code units. */
 export const lengthMax = { id: 1024, name: 256, key: 256 } as const;
 
+/** Cursors in one `cursors.collect`: a page of a realm's, and few enough to decide in one step. */
+export const collectedCursorsMax = 256;
+
 export const defaultEntity = "items";

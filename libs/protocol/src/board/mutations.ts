@@ -1,7 +1,8 @@
 import { z } from "zod";
+import { logNamePattern } from "../headers.ts";
 import { stringify } from "../json-text.ts";
 import type { Task } from "../task.ts";
-import { defaultEntity, lengthMax } from "./limits.ts";
+import { collectedCursorsMax, defaultEntity, lengthMax } from "./limits.ts";
 import { columnType, json, mapOf, name, position, row, rowId } from "./rows.ts";
 
 const idempotencyKey = z.string().min(1).max(lengthMax.key);
@@ -92,6 +93,20 @@ export const manyInput = z.strictObject({
       ]),
     )
     .min(1),
+});
+
+/** The cursor that a bridge gives the writes of a process. */
+export function processSource(realm: string, pid: number): string {
+  return `${realm}/${pid}`;
+}
+
+/** Each `position` is that of the last write of a process which will write no more. */
+export const collectInput = z.strictObject({
+  realm: z.string().regex(logNamePattern),
+  cursors: z
+    .array(z.strictObject({ pid: z.int().positive(), position: z.int().positive() }))
+    .min(1)
+    .max(collectedCursorsMax),
 });
 
 export const resolveInput = z.strictObject({

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
 import { defaultEntity } from "./limits.ts";
-import { manyInput, mutationInputs, resolveInput } from "./mutations.ts";
+import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
 import { column, json, jsonObject, name, position, rowId, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 
@@ -19,6 +19,7 @@ export const procedureInputs = {
   ...mutationInputs,
   "mutate.many": manyInput,
   "mutate.resolve": resolveInput,
+  "cursors.collect": collectInput,
   "query.execute": queryInput,
   "changes.read": z.strictObject({ after: position, limit: z.int().min(1).max(10_000).default(1000) }),
   "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity) }),
@@ -67,6 +68,8 @@ export const procedureValues = {
     outcomes: z.array(z.discriminatedUnion("outcome", [accepted, rejected, uncertain])),
   }),
   "mutate.resolve": z.discriminatedUnion("outcome", [accepted, rejected]),
+  /** Empty, since only the first copy finds anything to collect. */
+  "cursors.collect": z.object({}),
   "query.execute": z.object({
     rows: z.array(jsonObject),
     /** In the order of the select list. `type` is the SQL type. */

@@ -14,6 +14,7 @@ export const procedureVerbs = {
   "mutate.batch": "write",
   "mutate.many": "write",
   "mutate.resolve": "write",
+  "cursors.collect": "write",
   "schema.change": "admin",
   "board.drop": "admin",
   "board.reopen": "admin",

@@ -31,6 +31,7 @@ const summaries: Record<Procedure, string> = {
   "mutate.batch": "Apply several steps, all or none",
   "mutate.many": "Send independent keyed mutations in one request",
   "mutate.resolve": "Find a key's outcome, or close the key for good",
+  "cursors.collect": "Forget the cursors of a realm's finished processes",
   "schema.change": "Declare column types, or drop a column or an entity",
   "board.drop": "Drop the board",
   "board.reopen": "Reopen a dropped board",

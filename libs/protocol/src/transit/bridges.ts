@@ -72,6 +72,8 @@ export const bridgeCommands = {
       unknown: empty,
     }),
   }),
+  /** Needs `effect` on the source. Takes a cursor off `retired_cursors`, once its board has collected it. */
+  forget_cursor: z.strictObject({ output: positive }),
   /**
    * Needs `admin`. The changes of each board whose id has the prefix, from its first, go to the process of this
    * kind whose key is the board's id or, with `rows`, the board's id, a slash and the row's. Subscribing again with
@@ -133,13 +135,15 @@ export const bridgeCommands = {
   resume_bridge: z.strictObject({ bridge, after: orNull(counter), nonce }),
 };
 
-/** Each needs any of `admin`, `inspect`, `delivery` and `effect`. */
+/** Each but the last needs any of `admin`, `inspect`, `delivery` and `effect`. */
 export const bridgeQueries = {
   subscriptions: z.strictObject(paging),
   /** A subscription's cursors, by board, from the id `from` on. A board that has none is at 0. */
   cursors: z.strictObject({ subscription: name, from: logNamePrefix.default(""), ...paging }),
   /** The boards to which writes are stopped. */
   stopped_writes: z.strictObject(paging),
+  /** Needs `effect`, and shows that scope. The cursors of collected processes that their boards may now collect. */
+  retired_cursors: z.strictObject(paging),
 };
 
 const subscription = z.strictObject({
@@ -163,9 +167,14 @@ const boardCursor = z.strictObject({
 });
 export type BoardCursor = z.output<typeof boardCursor>;
 
+/** `output` is the last write of the process to the board, and so the cursor's position. */
+const retiredCursor = z.strictObject({ board: logName, pid: positive, output: positive });
+export type RetiredCursor = z.output<typeof retiredCursor>;
+
 export const bridgeBodies = {
   subscriptions: pageOf(subscription),
   cursors: pageOf(boardCursor),
   /** A null board means all of them. */
   stopped_writes: pageOf(z.strictObject({ board: logName.nullable(), stop })),
+  retired_cursors: pageOf(retiredCursor),
 };

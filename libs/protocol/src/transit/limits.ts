@@ -75,6 +75,8 @@ export const realmLimits = {
   /** How long a retired process, or a resolved output, can still be inspected. */
   retiredMsKept: hour,
   resolvedOutputsKept: 4096,
+  /** Cursors that wait for a bridge to collect them. One more leaves the oldest on its board for good. */
+  retiredCursorsKept: 100_000,
   /** How long a replaced entry or block outlives its last reader, so that a hedged read still finds it. */
   supersededMsKept: minute,
 } as const;

@@ -6,6 +6,7 @@ import { type ContextOptions, WorkerContext } from "../context.ts";
 import { Poller } from "../poller.ts";
 import { bridgeLimits } from "./limits.ts";
 import { type Relay, reportStop } from "./relay.ts";
+import { collectRetiredCursors } from "./retired-cursors.ts";
 import { stoppedWrites } from "./stops.ts";
 import { Subscriptions } from "./subscriptions.ts";
 import { WriteRelay } from "./write-relay.ts";
@@ -51,6 +52,9 @@ export async function startBridge(realm: Realm, options: BridgeOptions): Promise
     loops.push(new Poller(context, undefined, new WriteRelay(relay)).run());
     loops.push(
       repeat(context, "stopped writes", bridgeLimits.stopCheckMs, () => reportStoppedWrites(context)),
+      repeat(context, "retired cursors", pollMs * bridgeLimits.pollsPerCollection, () =>
+        collectRetiredCursors(relay),
+      ),
     );
   }
   return { stop: () => context.stop(() => subscriptions.finished()) };

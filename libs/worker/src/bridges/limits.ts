@@ -12,6 +12,8 @@ export const bridgeLimits = {
   pollMs: 500,
   /** Between two looks for stopped writes, which are only to be reported. */
   stopCheckMs: 2000,
+  /** The pause between two looks for cursors to collect, in `pollMs`. They have waited an hour already. */
+  pollsPerCollection: 20,
   /** Looking for work takes no more than a tenth of the time, however many boards there are. */
   pausePerLook: 9,
   /** A board that has just changed is asked again after this long, then twice as long, up to `pollMs`. */

@@ -6,7 +6,7 @@ import type { WriteOutcome } from "#client/board/writer";
 import type { ReadOptions } from "#client/transit/api";
 import { encodeValue } from "#client/transit/json-values";
 import type { BoardError } from "#protocol/board/errors";
-import { type Cursor, mutationInputs } from "#protocol/board/mutations";
+import { type Cursor, mutationInputs, processSource } from "#protocol/board/mutations";
 import { jsonObject } from "#protocol/board/rows";
 import { parseStrictJson } from "#protocol/json";
 import { malformed } from "#protocol/transit/canonical";
@@ -124,9 +124,8 @@ const closingSteps = [{ kind: "check" as const, exists: ["closed"], absent: ["cl
 
 /** Sends a process's write under its cursor. Throws if the result is not known yet: it is always safe to send again. */
 async function writeToBoard(board: Board, realm: string, write: PendingBoardWrite): Promise<WriteResult> {
-  const source = `${realm}/${write.source.pid}`;
   const cursor: Cursor = {
-    source,
+    source: processSource(realm, write.source.pid),
     position: write.id,
     previous: write.previous ?? undefined,
     since: write.since ?? undefined,

@@ -4,9 +4,10 @@ import type { Command } from "#protocol/transit/commands";
 import { untag } from "#protocol/transit/values";
 import type { State } from "#state/state";
 import type { Arguments } from "../invocation.ts";
+import { pad } from "../keys.ts";
 import { destinationOf } from "../outputs/messages.ts";
 import { placeOf } from "../processes/directory.ts";
-import { outputs, processes, subscriptions } from "../tables.ts";
+import { outputs, processes, retiredCursors, subscriptions } from "../tables.ts";
 import type { Caller } from "./credentials.ts";
 import { may, mayUse, type Rights } from "./rights.ts";
 
@@ -74,6 +75,8 @@ export function permits(state: State, caller: Caller, command: Command): boolean
     case "complete":
     case "acknowledge":
       return may(rights, action.effect, state.get(outputs, body.output)?.source);
+    case "forget_cursor":
+      return may(rights, action.effect, state.get(retiredCursors, pad(body.output))?.source);
     case "write":
       return rights.anyResource !== 0 && mayChange(rights, body);
     case "create_resource":

@@ -8,6 +8,7 @@ import {
   messageOrder,
   type Output,
   type OutputBody,
+  oldBoardWrites,
   outputs,
   pendingOutputs,
   processes,
@@ -70,6 +71,7 @@ export function resolveOutput(
   tx.delete(outputs, id);
   tx.delete(pendingOutputs, queueOf(output) + pad(id));
   if (output.class === "message") tx.delete(messageOrder, pairOf(output) + pad(id));
+  if (output.class === "board") tx.delete(oldBoardWrites, part(output.board) + pad(id));
   updateProcess(tx, source.pid, (process) => ({ outputs: process.outputs - 1 }));
   const excess = tx.state.size(resolvedOutputs) + 1 - realmLimits.resolvedOutputsKept;
   for (const [oldId, old] of take(tx.state.entries(resolvedOutputs), excess)) {

@@ -1,8 +1,9 @@
 import { action } from "#protocol/transit/authorization";
 import { may } from "../access/rights.ts";
-import { pad, padLength } from "../keys.ts";
+import { pad, padLength, unpad } from "../keys.ts";
 import { writesBridge } from "../outputs/bridges.ts";
-import { cursors, stops, subscriptions } from "../tables.ts";
+import { mayCollect } from "../outputs/retired-cursors.ts";
+import { cursors, retiredCursors, stops, subscriptions } from "../tables.ts";
 import { reject } from "../transaction.ts";
 import { type Paging, scan } from "./pages.ts";
 import type { Found, Reading, Selector } from "./reading.ts";
@@ -39,6 +40,16 @@ export function readCursors(reading: Reading, selector: Selector<"cursors">): Fo
     ...cursor,
     stop: state.get(stops, key) ?? null,
   }));
+  return { body };
+}
+
+export function readRetiredCursors({ state, rights }: Reading, paging: Paging): Found<"retired_cursors"> {
+  if (!may(rights, action.effect, undefined)) return reject("AccessDenied");
+  const body = scan(state, retiredCursors, [""], paging, (cursor, key) =>
+    may(rights, action.effect, cursor.source) && mayCollect(state, key, cursor)
+      ? { board: cursor.board, pid: cursor.source.pid, output: unpad(key) }
+      : undefined,
+  );
   return { body };
 }
 

@@ -3,7 +3,7 @@
 // root can never be needed again. It is swept after a wait, which is for readers of older roots, and for a Redis
 // failover that would undo the mark.
 import type { LogId } from "#journal/journal";
-import { objectsOf, type Pointer, readRoot } from "./checkpoint.ts";
+import { objectsOf, type Pointer, pointerOf, readRoot } from "./checkpoint.ts";
 import type { Committer } from "./committer.ts";
 import { epochOf, type LogStorage, ObjectGone } from "./log-objects.ts";
 
@@ -20,18 +20,23 @@ export function isSweepDue({ mark }: Pointer, now: number, waitMs: number): bool
 /** Sweeps if that is due, and marks again unless all is now clean. */
 export async function collect(committer: Committer, waitMs: number): Promise<void> {
   const { storage, knowledge } = committer;
-  const { pointer } = knowledge.latest;
+  const known = knowledge.latest.pointer;
+  if (!known?.mark) return;
+  const now = await storage.store.time();
+  if (!isSweepDue(known, now, waitMs)) return;
+  // Only a mark that the journal still has after the wait is safe from a failover.
+  const pointer = pointerOf((await storage.store.journal.read(storage.log, 0, 0)).checkpoint);
   const mark = pointer?.mark;
-  if (!mark || !isSweepDue(pointer, await storage.store.time(), waitMs)) return;
+  if (!mark || !isSweepDue(pointer, now, waitMs)) return;
   const oldestRead = await storage.store.leases.oldestPosition(readersOf(storage.log));
   if (oldestRead !== undefined && oldestRead <= mark.position) return;
 
   const isClean = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
   await committer.repoint(async (next, head) => {
     if (next.mark?.at !== mark.at) return undefined;
-    return isClean && next.root[0] === mark.root[0]
-      ? { ...next, mark: undefined }
-      : committer.marked(next, head);
+    // While a mark stays, some node will look at the log again, and take up a merge that has died.
+    const isDone = isClean && next.root[0] === mark.root[0] && !committer.isUploading;
+    return isDone ? { ...next, mark: undefined } : committer.marked(next, head);
   });
 }
 
@@ -88,8 +93,9 @@ export class ReadLease {
     private readonly storage: LogStorage,
     private readonly position: number,
     private readonly now: () => number,
+    leasesAtOnce = false,
   ) {
-    this.#renewAt = now() + unleasedMsMax;
+    this.#renewAt = now() + (leasesAtOnce ? 0 : unleasedMsMax);
   }
 
   /** Call it often. A read that cannot get a lease goes on, and fails only if it then finds an object gone. */

@@ -1,5 +1,8 @@
 // The embedded journal tells the time by the node's own clock, so moving every node's moves the cluster's.
 import { beforeAll, expect, test } from "vitest";
+import { operatorReplica } from "#archive/repair";
+import { realmMachine } from "#authority/realm/machine";
+import { readBlobs } from "#authority/replica/read-blobs";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { hex, type Signer } from "#harness/transit";
 import {
@@ -44,8 +47,10 @@ function advance(ms: number) {
 }
 
 async function isStored({ realm }: Signer, text: string) {
-  const [stored] = await store.blobs.get(realmLog(realm), [describeBytes(Buffer.from(text)).digest]);
-  return stored !== undefined;
+  const replica = operatorReplica(store, realmLog(realm), realmMachine);
+  const read = await readBlobs(replica, [describeBytes(Buffer.from(text)).digest]);
+  expect(read.kind).toBe("settled");
+  return read.reply[0] !== undefined;
 }
 
 test("a node fires a timer by itself, and wakes whoever waits on the process", async () => {

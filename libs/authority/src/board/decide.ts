@@ -188,6 +188,8 @@ export function decideCollection(
   { realm, cursors }: ParsedInput<"cursors.collect">,
   context: Context,
 ): BoardRecord | undefined {
+  // A subscription stops for an operator at each record of a dropped board.
+  if (factsOf(state).dropped) return undefined;
   let horizon = state.get(cursorHorizons, realm);
   const pids: number[] = [];
   for (const { pid, position } of cursors) {

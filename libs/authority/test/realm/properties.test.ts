@@ -111,6 +111,7 @@ function empty(realm: LocalRealm) {
   for (const { principal } of root.list("authorization.principals"))
     if (principal > 0) root.change({ remove_principal: { principal } });
   realm.pass(2 * day);
+  for (const { output } of root.list("retired_cursors")) root.do({ forget_cursor: { output } });
 }
 
 test("in any history the indexes stay true, views hold still, and what is let go is collected", () => {

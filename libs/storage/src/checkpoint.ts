@@ -18,6 +18,8 @@ export interface Root {
   manifest: Manifest;
   /** In order and unbroken, up to the manifest's position. */
   history: HistoryPage[];
+  /** Tells apart two flushes of one position, which a failover allows. Merges keep it. */
+  flushId?: string;
 }
 
 /** What can be learnt of a log at its checkpoint without loading it. */

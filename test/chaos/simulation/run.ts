@@ -15,6 +15,8 @@ import { simulateTime } from "./world/timers.ts";
 import { World } from "./world/world.ts";
 
 /** The history's checks, those of storage, and more: nothing throws or stops a log, the run ends, and a stall stays on three nodes. */
+export { simulateCursors } from "./cursors.ts";
+
 export type Check = Lie | StorageViolation["lie"] | "internal failure" | "log stopped" | "stuck" | "spread";
 
 export interface Run {

@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from "node:util";
+import type { Root } from "#storage/checkpoint";
 import { collect, collectNow } from "#storage/collector";
 import { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
-import { ObjectGone } from "#storage/log-objects";
+import { ObjectGone, shortId } from "#storage/log-objects";
 import type { Machine } from "../machine.ts";
 import { collectAfterMs, type Environment } from "./environment.ts";
 import { storeChanges, storeHistory } from "./flush.ts";
@@ -199,7 +199,7 @@ export class Compactor<Rec> {
   ): Promise<{ position: number; eraseThrough: number; trimThrough: number } | undefined> {
     const { store, settings, observe } = this.#environment;
     const { checkpoints } = this.#follower;
-    const caughtUpFrom = this.#machine.liveBlobs && (await this.#catchUp());
+    const caughtUpOn = this.#machine.liveBlobs && (await this.#catchUp());
     if (this.#follower.isOnOldManifest) await this.#rebased();
     const { head, snapshot, trimmedThrough } = this.#follower;
     const { position } = head;
@@ -207,7 +207,7 @@ export class Compactor<Rec> {
     const from = base.manifest.position;
     if (position === 0 || from !== snapshot.state.base.position || !this.#follower.mayRebase)
       return undefined;
-    if (from !== (caughtUpFrom ?? from)) return undefined;
+    if (caughtUpOn && caughtUpOn.flushId !== base.flushId) return undefined;
     const erased = this.#machine.eraseThrough(snapshot.state);
     const eraseThrough = erased > trimmedThrough ? erased : 0;
     if (pointer && position === from) return { position, eraseThrough, trimThrough: 0 };
@@ -230,11 +230,11 @@ export class Compactor<Rec> {
             const isSameBase =
               checkpoints.latest.checkpoint?.head.hash === checkpoint?.head.hash &&
               root.manifest.position === from &&
-              isDeepStrictEqual(root.history, base.history);
+              root.flushId === base.flushId;
             const manifest = isSameBase ? flushed.manifestOn(root.manifest) : undefined;
             return (
               manifest && {
-                root: { ...root, manifest, history },
+                root: { ...root, manifest, history, flushId: shortId(upload.storage) },
                 advance: { head, summary: flushed.summary, takenBlobs: flushed.takenBlobs },
               }
             );
@@ -251,12 +251,12 @@ export class Compactor<Rec> {
       });
   }
 
-  /** Answers the position of a manifest that was committed before the follower's head, as `takeBlobs` needs. */
-  async #catchUp(): Promise<number> {
-    const { position } = this.#follower.checkpoints.latest.root.manifest;
+  /** Answers a root that was committed before the follower's head, as `takeBlobs` needs. */
+  async #catchUp(): Promise<Root> {
+    const { root } = this.#follower.checkpoints.latest;
     const head = await this.#readHead();
     if (head.kind === "refused") throw new Refused(head.reason, head.message);
-    return position;
+    return root;
   }
 
   /** A flush that did not come about is no failure if the checkpoint has changed meanwhile. */

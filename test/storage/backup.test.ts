@@ -1,16 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { backUp } from "#archive/backup";
 import { readBackup } from "#archive/backup-file";
+import { operatorReplica } from "#archive/repair";
 import { restore } from "#archive/restore";
 import { verifyLog } from "#archive/verify";
 import { realmMachine } from "#authority/realm/machine";
 import { decideMaintenance } from "#authority/realm/maintenance";
-import { replicaSettings } from "#authority/replica/environment";
-import { Replica } from "#authority/replica/replica";
-import { systemRuntime } from "#authority/replica/runtime";
 import { mistakeIn } from "#cli/mistakes";
 import { Cluster, type Member } from "#harness/cluster";
 import { startLoad } from "#harness/load";
@@ -18,14 +16,13 @@ import { runLakefront } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
 import { Key, Signer } from "#harness/transit";
-import { describeBytes, putBlocks } from "#harness/transit-realm";
+import { describeBytes, newRealm, putBlocks } from "#harness/transit-realm";
 import { until } from "#harness/until";
+import type { LogId } from "#journal/journal";
 import { initJournal } from "#journal/open";
 import type { Store } from "#journal/store";
-import { defaultsOf } from "#operator/settings";
 import { header } from "#protocol/headers";
 import { pointerOf } from "#storage/checkpoint";
-import { Resources } from "#storage/resources";
 import {
   acme,
   keyed,
@@ -309,38 +306,59 @@ test("entries that are trimmed while they are read are taken from the archive", 
   expect((await withStore(source.journal, ({ journal }) => journal.read(log, 0, 0))).trimmedThrough).toBe(6);
 });
 
-test("blocks that are collected while they are read give way to the ones that replaced them", async () => {
-  const [a, b, replacement] = [Buffer.from("00ff80", "hex"), Buffer.from("second"), Buffer.from("third")];
-  const digests = [a, b, replacement].map((bytes) => describeBytes(bytes).digest);
+/** A realm of its own with the blocks `a` and `b`, all in the journal, on a node that is slow to flush. */
+async function realmWithBlocks() {
+  const node = await new Cluster({ journal: source.journal }).addNode("patient");
+  onTestFinished(() => node.kill());
+  const root = await newRealm({ journal: source.journal, url: node.url });
+  await root.run({ create_resource: { resource: "files" } });
+  await putBlocks(root, "files", { kept: Buffer.from("kept"), a, b });
+  return { root, log: { kind: "realm", name: root.realm } as const };
+}
+
+const [a, b, replacement] = [Buffer.from("00ff80", "hex"), Buffer.from("second"), Buffer.from("third")];
+const digests = [a, b, replacement].map((bytes) => describeBytes(bytes).digest);
+
+/** Backs a realm up as if `a` had been read just before `race`, and `b` just after. Answers its restored blobs. */
+async function blobsAfter(realm: LogId, race: (store: Store) => Promise<void>) {
   let hasRaced = false;
-  const { path } = await partsWith("shop", (store) => ({
+  const { path } = await partsWith(realm.name, (store) => ({
     blobs: {
       async get(log, keys) {
         const before = await store.blobs.get(log, keys);
-        if (hasRaced) return before;
+        if (hasRaced || log.name !== realm.name) return before;
         hasRaced = true;
-        await putBlocks(source.root, "files", { a: null, b: replacement });
-        const environment = {
-          store,
-          resources: new Resources({}),
-          runtime: systemRuntime,
-          settings: defaultsOf(replicaSettings),
-          observe() {},
-        };
-        const tomorrow = { now: Date.now() + 86_400_000, interval: undefined, oldestLease: undefined };
-        await new Replica(environment, shop, realmMachine).submitTask((overlay) =>
-          decideMaintenance(overlay, tomorrow),
-        );
-        expect(await store.blobs.get(log, digests)).toEqual([undefined, undefined, replacement]);
-        // As if `a` had been read just before the collection, and `b` just after.
+        await race(store);
         return before.map((blob, index) => (keys[index] === digests[1] ? undefined : blob));
       },
     },
   }));
   const folder = newFolder();
   await restore(path, settingsFor(folder));
-  await withStore(folder, async (store) => {
-    expect(await store.blobs.get(shop, digests)).toEqual([undefined, undefined, replacement]);
-    expect(await verifyLog(store, shop)).toHaveProperty("tally");
+  return withStore(folder, async (store) => {
+    expect(await verifyLog(store, realm)).toHaveProperty("tally");
+    return store.blobs.get(realm, digests);
   });
+}
+
+test("blocks that are collected while they are read give way to the ones that replaced them", async () => {
+  const { root, log } = await realmWithBlocks();
+  const restored = await blobsAfter(log, async (store) => {
+    await putBlocks(root, "files", { a: null, b: replacement });
+    const tomorrow = { now: Date.now() + 86_400_000, interval: undefined, oldestLease: undefined };
+    await operatorReplica(store, log, realmMachine).submitTask((overlay) =>
+      decideMaintenance(overlay, tomorrow),
+    );
+    expect(await store.blobs.get(log, digests)).toEqual([undefined, undefined, replacement]);
+  });
+  expect(restored).toEqual([undefined, undefined, replacement]);
+});
+
+test("blocks that are flushed while they are read are taken from the new segments", async () => {
+  const { log } = await realmWithBlocks();
+  const restored = await blobsAfter(log, async (store) => {
+    await operatorReplica(store, log, realmMachine).rest();
+    expect(await store.blobs.get(log, digests)).toEqual([undefined, undefined, undefined]);
+  });
+  expect(restored).toEqual([a, b, undefined]);
 });

@@ -14,6 +14,7 @@ import { runLakefront } from "#harness/program";
 import { type RedisServer, startRedis } from "#harness/redis";
 import { startRedisCluster } from "#harness/redis-cluster";
 import { lacks } from "#harness/tools";
+import { until } from "#harness/until";
 import { emptyHead } from "#journal/entry";
 import { openStoreToRead } from "#journal/open";
 import { objectsOf } from "#storage/checkpoint";
@@ -164,6 +165,9 @@ describe.skipIf(await lacks("redis-server"))("a move of a store whose objects li
     [source, redis] = await Promise.all([startSample({ objects: newObjects() }), startRedis()]);
     prefix = await prefixOf(source.journal);
     await keyed(source.node, "wide", "a", Date.now(), { id: "a", text: "x".repeat(2_000_000) });
+    await withStore(source.journal, (store) =>
+      until("it is flushed", () => rootOf(store, { ...acme, name: "wide" })),
+    );
   });
 
   test("that is cancelled leaves the prefix to the source, and a backup from meanwhile needs neither", async () => {

@@ -3,19 +3,24 @@ import { crc32 } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
 import { commandStorage, firstCheckpoint } from "#archive/log-storage";
 import { move } from "#archive/move";
+import { operatorReplica } from "#archive/repair";
 import { restore } from "#archive/restore";
 import { verifyLog } from "#archive/verify";
+import { realmMachine } from "#authority/realm/machine";
+import { Cluster } from "#harness/cluster";
 import { runLakefront, scratchFolder } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
-import { describeBytes } from "#harness/transit-realm";
+import { describeBytes, putBlocks } from "#harness/transit-realm";
 import { keyOf } from "#journal/embedded/log-state";
 import { type Entry, partsOf, recordsOf, sealEntry, withNote } from "#journal/entry";
 import type { Checkpoint, LogId } from "#journal/journal";
 import { keysOf } from "#journal/redis/format";
 import type { Store } from "#journal/store";
 import { emptyManifest } from "#state/manifest";
+import { pad } from "#state/padding";
 import { writeRows } from "#state/segment-writer";
+import { weighRow } from "#state/table";
 import { Archiver, readPage } from "#storage/archive";
 import type { Root } from "#storage/checkpoint";
 import { Upload } from "#storage/log-objects";
@@ -23,7 +28,9 @@ import { alter, flip, forgeRoot, misspell, remove, rootOf } from "./damage.ts";
 import { acme, newFile, newFolder, settingsFor, shop, startSample, withStore } from "./sample.ts";
 
 const small = { kind: "board", name: "small" } as const;
-const block = describeBytes(Buffer.from("second")).digest;
+/** It is in the journal. */
+const block = describeBytes(Buffer.from("last")).digest;
+const flushedBlock = describeBytes(Buffer.from("00ff80", "hex")).digest;
 let original: string;
 let checkpoint: Checkpoint;
 let stored: Awaited<ReturnType<typeof rootOf>>;
@@ -34,6 +41,10 @@ let commands: number;
 beforeAll(async () => {
   const { journal, node, root } = await startSample();
   await node.stop();
+  await withStore(journal, (store) => operatorReplica(store, shop, realmMachine).rest());
+  const patient = await new Cluster({ journal, nodeFlags: ["--drain-grace-ms", "0"] }).addNode("patient");
+  await putBlocks(root.at(patient), "files", { c: Buffer.from("last") });
+  await patient.stop();
   original = journal;
   commands = root.used.sequence;
   await withStore(journal, async (store) => {
@@ -72,7 +83,7 @@ async function appendTo(store: Store, log: LogId, record: string) {
 test("a sound journal passes, with every command's signature checked", async () => {
   const { code, stdout } = await runLakefront(["verify", "--journal", original]);
   expect(stdout).toMatch(
-    new RegExp(`^Verified 3 boards, 1 realm, .* 3 blocks, \\d+ objects; signatures checked: ${commands}\n$`),
+    new RegExp(`^Verified 3 boards, 1 realm, .* 4 blocks, \\d+ objects; signatures checked: ${commands}\n$`),
   );
   expect(code).toBe(0);
 });
@@ -292,6 +303,31 @@ test.each<[string, Parameters<typeof forgeRoot>[2], (first: number, last: number
   await forgeRoot(url, acme, forge);
   const expected = what(stored.root.history[0].after + 1, checkpoint.head.position);
   expect(await problemOf(url, acme)).toMatch(new RegExp(`^damaged at position ${expected}`));
+});
+
+/** Lists tables of blobs that have only these rows. */
+function listBlobs({ manifest }: Root, tables: Record<string, [string, unknown][]>) {
+  for (const run of manifest.runs) run.segments = run.segments.filter(({ table }) => !(table in tables));
+  manifest.tables = manifest.tables.filter(({ name }) => !(name in tables));
+  for (const [name, rows] of Object.entries(tables)) {
+    const bytes = rows.reduce((sum, row) => sum + weighRow(...row), 0);
+    manifest.tables.push({ name, rows, bytes, count: rows.length, writtenAt: 1 });
+  }
+}
+
+test.each<[string, Record<string, [string, unknown][]>, string]>([
+  [
+    "changed",
+    { blobBytes: [[pad(1) + flushedBlock, "AAAA"]] },
+    `block ${flushedBlock} does not match its digest`,
+  ],
+  ["misplaced", { blobBytes: [[pad(1) + flushedBlock, "AP+A"]] }, `block ${flushedBlock} does not lie where`],
+  ["gone from its place", { blobBytes: [] }, "places has blocks that are missing"],
+  ["gone without a trace", { blobBytes: [], blobPlaces: [] }, "block \\w+ is missing"],
+])("a flushed block that is %s is found although the checksums are in order", async (_, tables, what) => {
+  const url = copy();
+  await forgeRoot(url, shop, (root) => listBlobs(root, tables));
+  expect(await problemOf(url, shop)).toMatch(new RegExp(what));
 });
 
 test("a history that has left the journal still has its signatures checked, and the checkpoint held to it", async () => {

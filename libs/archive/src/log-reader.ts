@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { blobs } from "#authority/realm/tables";
 import { pageBytes } from "#authority/replica/environment";
 import { applyChunk, readChunks, unsupportedCheckpoint } from "#authority/replica/format-1";
 import { archivedAfter } from "#authority/replica/history";
@@ -14,7 +15,7 @@ import { objectsOf, type Pointer, pointerOf, type Root, readRoot } from "#storag
 import { ReadLease } from "#storage/collector";
 import { Loader } from "#storage/loader";
 import { type LogStorage, ObjectDamaged, ObjectGone } from "#storage/log-objects";
-import { readBlobs } from "./blobs.ts";
+import { type Later, readBlobs } from "./blobs.ts";
 import { commandStorage, machines, stateOn } from "./log-storage.ts";
 import { readObjects, requireListed } from "./objects.ts";
 import { type Part, partOf, type TakePart } from "./parts.ts";
@@ -137,19 +138,11 @@ export class LogReader {
     if (checkpoint && !pointer) await this.#chunks(checkpoint, give, keepsState || isRealm);
     this.#meetCheckpoint(0);
     await this.#entries(this.#page, giveEntry);
-    if (isRealm) {
-      const replay = await this.replayFromCheckpoint();
-      const apply = async (): Promise<void> => {
-        for (const entry of unapplied.splice(0)) await replay.apply(entry);
-      };
-      await apply();
-      const catchUp = async (): Promise<void> => this.#entries(await this.#nextPage(), giveEntry).then(apply);
-      if (!(await readBlobs(replay, give, catchUp))) throw new Overtaken();
-    }
+    const blocks = isRealm ? await this.#blobs(unapplied, give, giveEntry) : undefined;
     const root = await this.root();
     if (pointer && root && leavesObjects) await requireListed(this.#storage, root);
     else if (pointer && root) await readObjects(this.#storage, pointer, root, give);
-    await give({ type: "end", head: this.#head, quarantine: this.#page.quarantine });
+    await give({ type: "end", head: this.#head, blocks, quarantine: this.#page.quarantine });
   }
 
   async root(): Promise<Root | undefined> {
@@ -177,6 +170,33 @@ export class LogReader {
       const hint = isGone && objects && isSealed ? "; a move has handed the objects over to its target" : "";
       throw new Damage(page ? page.after + 1 : this.#page.checkpointPosition, error.message + hint);
     }
+  }
+
+  /** Answers how many the realm has. `giveEntry` adds to `unapplied`. */
+  async #blobs(
+    unapplied: Entry[],
+    give: TakePart,
+    giveEntry: (entry: Entry) => Promise<void>,
+  ): Promise<number> {
+    const { store, log } = this.#storage;
+    const replay = await this.replayFromCheckpoint();
+    const apply = async (): Promise<void> => {
+      for (const entry of unapplied.splice(0)) await replay.apply(entry);
+    };
+    let latest: { id: string | undefined; state: State | undefined } | undefined;
+    const later: Later = {
+      catchUp: async () => this.#entries(await this.#nextPage(), giveEntry).then(apply),
+      flushed: async () => {
+        const { checkpoint } = await store.journal.read(log, 0, 0);
+        if (latest && latest.id === checkpoint?.id) return latest.state;
+        const root = await this.#rootOf(checkpoint);
+        latest = { id: checkpoint?.id, state: root && stateOn(this.#storage, root.manifest) };
+        return latest.state;
+      },
+    };
+    await apply();
+    if (!(await readBlobs(replay, give, later))) throw new Overtaken();
+    return replay.state.size(blobs);
   }
 
   async #isStillNamed(object: string): Promise<boolean> {

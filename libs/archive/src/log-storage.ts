@@ -9,7 +9,7 @@ import { finish } from "#protocol/task";
 import { type Manifest, rebase } from "#state/manifest";
 import type { State } from "#state/state";
 import { addressOf, checkpointFor, pointerVersion, type Root, type Summary } from "#storage/checkpoint";
-import type { LogStorage, Upload } from "#storage/log-objects";
+import { type LogStorage, shortId, type Upload } from "#storage/log-objects";
 import { Resources } from "#storage/resources";
 
 export const machines: Record<LogKind, Machine<unknown>> = { board: boardMachine, realm: realmMachine };
@@ -45,7 +45,12 @@ export async function firstCheckpoint(
   { manifest, history, summary }: Pick<Root, "manifest" | "history"> & { summary: Summary },
 ): Promise<Checkpoint> {
   const { storage } = upload;
-  const contents: Root = { definition: machines[storage.log.kind].definition, manifest, history };
+  const contents: Root = {
+    definition: machines[storage.log.kind].definition,
+    manifest,
+    history,
+    flushId: shortId(storage),
+  };
   const root = addressOf(await upload.putPacked("root", Buffer.from(JSON.stringify(contents))));
   const mark = { at: await storage.store.time(), position: head.position, root };
   const epoch = upload.epoch + 1;

@@ -31,6 +31,8 @@ export const partSchema = z.discriminatedUnion("type", [
   z.object({
     type: z.literal("end"),
     head,
+    /** How many blocks a realm has. In version 1 it is absent, and each has a `blob` part. */
+    blocks: count.optional(),
     quarantine: z.object({ reason: z.string(), position: count }).optional(),
   }),
   /** Stands alone, for a log that was too damaged to copy. */
@@ -52,13 +54,17 @@ export function entryOf({ id, previous, first, head, bytes }: PartOf<"entry">): 
 /** Counts what passes, for a command's last line. */
 export class Tally {
   private readonly counts = { board: 0, realm: 0, record: 0, checkpoint: 0, block: 0, object: 0 };
+  /** Of the log that is passing. */
+  private blobs = 0;
 
   take(part: Part): void {
     if (part.type === "log") this.counts[part.log.kind]++;
     if (part.type === "log" && part.checkpoint) this.counts.checkpoint++;
     if (part.type === "entry") this.counts.record += part.head.position - part.first + 1;
-    if (part.type === "blob") this.counts.block++;
-    if (part.type === "blobGone") this.counts.block--;
+    if (part.type === "log") this.blobs = 0;
+    if (part.type === "blob") this.blobs++;
+    if (part.type === "blobGone") this.blobs--;
+    if (part.type === "end") this.counts.block += part.blocks ?? this.blobs;
     if (part.type === "object") this.counts.object++;
   }
 

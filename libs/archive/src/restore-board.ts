@@ -113,7 +113,7 @@ export async function restoreBoard(
     const position = positionBeyond(highest, at);
     const state = await replay.apply(incarnationEntry(replay.head, randomUUID(), { position, at }));
     const { manifestOn, summary } = await storeChanges(upload, loader, boardMachine, { state, position });
-    let manifest = manifestOn(copied);
+    let manifest = manifestOn(copied) as Manifest;
     // The backup has caught the erasure of an earlier drop unfinished, and the copy will bear no sign of that.
     if (boardMachine.eraseThrough(state) > copy.opening.start.position && manifest.runs.length > 0) {
       const run = await mergeRuns(upload, manifest, manifest.runs, () => true);

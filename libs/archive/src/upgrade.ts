@@ -1,9 +1,6 @@
-import { boardMachine } from "#authority/board/machine";
-import type { Machine } from "#authority/machine";
-import { realmMachine } from "#authority/realm/machine";
 import type { RefusalReason } from "#authority/replica/result";
 import { everyStoredLog } from "#journal/every-log";
-import type { LogId, LogKind } from "#journal/journal";
+import type { LogId } from "#journal/journal";
 import { type Marker, markerText, requireServing, storageFormat } from "#journal/marker";
 import { type JournalSettings, openBackend, requireSameObjects } from "#journal/open";
 import type { Backend, Store } from "#journal/store";
@@ -12,6 +9,7 @@ import { moveObjects } from "#objects/moving";
 import { createPrefix, openObjects } from "#objects/open";
 import { OperatorError } from "#operator/messages";
 import { pointerOf } from "#storage/checkpoint";
+import { machines } from "./log-storage.ts";
 import { labelOf, withRemedy } from "./problems.ts";
 import { operatorReplica } from "./repair.ts";
 
@@ -88,7 +86,6 @@ async function convertAll(store: Store, tell: (step: UpgradeStep) => void): Prom
   return count;
 }
 
-const machines: Record<LogKind, Machine<unknown>> = { board: boardMachine, realm: realmMachine };
 /** No node serves such a log either, and a repeat would not help. */
 const lastingReasons: RefusalReason[] = ["quarantined", "corrupt", "unsupported"];
 /** An attempt can give way to a node that is converting the same log. */

@@ -1,17 +1,22 @@
 // What a checksum cannot show: that a flush or a merge wrote what the manifest says of it.
+import { blobBytes, blobPlaces, blobTables } from "#authority/blob-tables";
+import { nativeBlockDigest } from "#authority/realm/signatures";
+import { blobs } from "#authority/realm/tables";
 import { Damage } from "#authority/replica/replay";
 import { Block } from "#state/block";
 import { hashKey, mayHold } from "#state/filter";
 import { gapAt } from "#state/gaps";
 import { type Manifest, segmentsByTable } from "#state/manifest";
+import { padLength, unpad } from "#state/padding";
 import type { Segment } from "#state/segment";
 import type { State } from "#state/state";
 import { type Key, table, weighRow } from "#state/table";
 import type { Loader } from "#storage/loader";
 import { checked, ObjectDamaged } from "#storage/log-objects";
-import { scanTable } from "#storage/scan";
+import { lookUpAll, scanTable } from "#storage/scan";
 import { stateOn } from "./log-storage.ts";
 import { indexIn } from "./objects.ts";
+import type { Replay } from "./replay.ts";
 
 /** `bytes` are all of the segment's object. */
 export function checkSegment(bytes: Buffer, segment: Segment): void {
@@ -77,7 +82,10 @@ export async function checkTables(loader: Loader, manifest: Manifest): Promise<v
 
 /** `replayed` lies wholly in memory. */
 export async function sameContents(loader: Loader, stored: State, replayed: State): Promise<boolean> {
-  for (const each of [...new Set([...stored.tableNames(), ...replayed.tableNames()])].map(table)) {
+  const names = new Set([...stored.tableNames(), ...replayed.tableNames()]);
+  // No record writes these.
+  for (const { name } of blobTables) names.delete(name);
+  for (const each of [...names].map(table)) {
     if (stored.size(each) !== replayed.size(each)) return false;
     for await (const rows of scanTable(loader, stored, each)) {
       if (rows.some(([key, value]) => JSON.stringify(value) !== JSON.stringify(replayed.get(each, key))))
@@ -85,4 +93,35 @@ export async function sameContents(loader: Loader, stored: State, replayed: Stat
     }
   }
   return true;
+}
+
+/** Checks the blobs that lie in a realm's segments, and that it needs none but those and the `unflushed`. */
+export async function checkBlobs(
+  { loader, state, head }: Replay,
+  unflushed: ReadonlySet<string>,
+): Promise<void> {
+  const damaged = (digest: string, how: string, position = state.base.position): Damage =>
+    new Damage(position, `block ${digest} ${how}`);
+  for await (const rows of scanTable(loader, state, blobBytes)) {
+    const expected = new Map<string, string>();
+    for (const [key, text] of rows) {
+      const digest = key.slice(padLength);
+      if (nativeBlockDigest(Buffer.from(text, "base64")) !== digest)
+        throw damaged(digest, "does not match its digest");
+      expected.set(digest, String([unpad(key), weighRow(key, text)]));
+    }
+    for await (const places of lookUpAll(loader, state, blobPlaces, [...expected.keys()])) {
+      const wrong = places.find(([digest, place]) => String(place) !== expected.get(digest));
+      if (wrong) throw damaged(wrong[0], "does not lie where the table of places says");
+    }
+  }
+  if (state.size(blobPlaces) !== state.size(blobBytes))
+    throw new Damage(state.base.position, "the table of places has blocks that are missing");
+  for await (const rows of scanTable(loader, state, blobs)) {
+    const digests = rows.map(([digest]) => digest).filter((digest) => !unflushed.has(digest));
+    for await (const places of lookUpAll(loader, state, blobPlaces, digests)) {
+      const lost = places.find(([, place]) => place === undefined);
+      if (lost) throw damaged(lost[0], "is missing", head.position);
+    }
+  }
 }

@@ -1,6 +1,7 @@
 import { realmMachine } from "#authority/realm/machine";
 import { signedPart } from "#authority/realm/records";
 import { signingDigest, verifierOf } from "#authority/realm/signatures";
+import { summaryOf } from "#authority/replica/flush";
 import { beginsIncarnation } from "#authority/replica/incarnation";
 import { checkEntry, Damage, parseRecords } from "#authority/replica/replay";
 import { type Entry, emptyHead, type Head, sameHead } from "#journal/entry";
@@ -12,15 +13,14 @@ import { finish } from "#protocol/task";
 import { requestDomain } from "#protocol/transit/canonical";
 import type { Segment } from "#state/segment";
 import { readPage } from "#storage/archive";
-import type { Root } from "#storage/checkpoint";
-import { withLoads } from "#storage/hold";
+import type { Root, Summary } from "#storage/checkpoint";
 import { type LogReader, readLog } from "./log-reader.ts";
 import { machines } from "./log-storage.ts";
 import { segmentsByObject } from "./objects.ts";
 import { entryOf, type Part, partOf, Tally } from "./parts.ts";
 import { describeDamage, labelOf } from "./problems.ts";
 import { Replay } from "./replay.ts";
-import { checkSegment, checkTables, sameContents } from "./verify-tables.ts";
+import { checkBlobs, checkSegment, checkTables, sameContents } from "./verify-tables.ts";
 
 interface Checked {
   tally: Tally;
@@ -73,6 +73,7 @@ class Verification {
   #quarantine: string | undefined;
   /** Those in the journal, as far as they are sound. */
   readonly #entries: Entry[] = [];
+  readonly #unflushedBlobs = new Set<string>();
   #segments: Map<string, Segment[]> | undefined;
   /** While the history reaches back to position 0, the checkpoint can be held against it. */
   #fromNothing: Replay | undefined;
@@ -93,6 +94,7 @@ class Verification {
     const replay = await reader.replayFromCheckpoint();
     await this.#checkCheckpoint(replay);
     for (const entry of this.#entries) if (entry.first > replay.head.position) await replay.audit(entry);
+    if (this.log.kind === "realm") await checkBlobs(replay, this.#unflushedBlobs);
     if (this.#quarantine !== undefined) return { problem: `quarantined: ${this.#quarantine}` };
     return { tally: this.#tally, signatures: this.#signatures };
   }
@@ -110,6 +112,7 @@ class Verification {
   async #take(part: Part): Promise<void> {
     this.#tally.take(part);
     if (part.type === "entry") this.#entries.push(entryOf(part));
+    if (part.type === "blob") this.#unflushedBlobs.add(part.key);
     if (part.type === "end") this.#quarantine = part.quarantine?.reason;
     if (part.type !== "object") return;
     this.#segments ??= segmentsByObject((await this.reader.root()) as Root);
@@ -160,8 +163,8 @@ class Verification {
     if (this.#fromNothing && !(await sameContents(loader, state, this.#fromNothing.state)))
       throw new Damage(position, "the checkpoint is not what the records before it lead to");
     if (!pointer) return;
-    const summary = await withLoads(loader, () => machines[this.log.kind].summarize?.(state));
-    if (summary?.dropped !== pointer.dropped || summary?.dueAt !== pointer.dueAt)
+    const summary = await summaryOf(loader, machines[this.log.kind], state);
+    if (Object.entries(summary).some(([name, value]) => pointer[name as keyof Summary] !== value))
       throw new Damage(position, "the checkpoint's summary is not that of its tables");
   }
 }

@@ -115,6 +115,14 @@ test("a store of format 1 is backed up as it is, and restored as format 2", asyn
   await expectServed(url, { keepsSequences: false });
 });
 
+test("a converted realm's blocks, which are still in the journal, are in its next backup", async () => {
+  const [first, file, second] = [newFolder(), newFile(), newFolder()];
+  await restore(here("sample.backup"), settingsFor(first));
+  await withStore(first, (store) => backUp(store, file));
+  await restore(file, settingsFor(second));
+  await expectServed(second, { keepsSequences: false });
+});
+
 test("a store of format 1 is moved to format 2, with the history that it retained", async () => {
   const [from, url] = [await storedFolder(), newFolder()];
   const { trimmedThrough, checkpointPosition } = await reading(from, ({ journal }) =>

@@ -1,6 +1,7 @@
 import type { Head } from "#journal/entry";
 import { taskOf } from "#protocol/task";
 import { type ListedTable, type Manifest, planFlush, tidied } from "#state/manifest";
+import type { State } from "#state/state";
 import { Archiver, type Retention } from "#storage/archive";
 import type { HistoryPage, Root, Summary } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
@@ -25,6 +26,11 @@ export interface Flushed {
   manifestOn(earlier: Manifest): Manifest | undefined;
 }
 
+export async function summaryOf(loader: Loader, machine: Machine<unknown>, state: State): Promise<Summary> {
+  const summary = await withLoads(loader, () => machine.summarize?.(state));
+  return { ...summary, blobsLeft: state.size(blobsLeft) || undefined };
+}
+
 export async function storeChanges(
   upload: Upload,
   loader: Loader,
@@ -36,8 +42,7 @@ export async function storeChanges(
   const { state, taken } = machine.liveBlobs
     ? await takeBlobs(loader, snapshot, machine.liveBlobs)
     : { state: snapshot.state, taken: [] };
-  const summary: Summary = await withLoads(loader, () => machine.summarize?.(state) ?? {});
-  summary.blobsLeft = state.size(blobsLeft) || undefined;
+  const summary = await summaryOf(loader, machine, state);
   const residence = { always: machine.resident, tableBytesMax: resources.residentTableBytesMax };
   const plan = await run(taskOf(() => planFlush(state, residence)));
   const written = await writeChanges(upload, plan, position);

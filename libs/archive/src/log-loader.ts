@@ -1,14 +1,15 @@
 import { storeHistory } from "#authority/replica/flush";
+import { Damage } from "#authority/replica/replay";
 import { type Entry, type Head, sameHead } from "#journal/entry";
 import type { Checkpoint, LogRead } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { nothingStored, pointerOf } from "#storage/checkpoint";
 import { Upload } from "#storage/log-objects";
-import { Conversion } from "./conversion.ts";
-import { commandStorage, firstCheckpoint, machines, stateOn } from "./log-storage.ts";
+import { commandStorage, firstCheckpoint, machines } from "./log-storage.ts";
 import { entryOf, type Part, type PartOf, type TakePart } from "./parts.ts";
 import { labelOf } from "./problems.ts";
+import { StateBuilder } from "./state-builder.ts";
 
 /** What is sent without waiting, so that the store syncs it together. */
 const batchMax = { parts: 256, bytes: 1024 * 1024 };
@@ -27,9 +28,8 @@ export function loaderFor(store: Store): TakePart {
 class LogLoader {
   /** The store's. */
   private head: Head;
-  /** Whether the store has yet to get the log's checkpoint. */
-  private lacksCheckpoint: boolean;
-  private readonly conversion: Conversion | undefined;
+  /** Until the store has the checkpoint that takes the place of one of format 1. */
+  private builder: StateBuilder | undefined;
   private entries: Entry[] = [];
   private putBlobs: PartOf<"blob">[] = [];
   private objects: PartOf<"object">[] = [];
@@ -42,16 +42,14 @@ class LogLoader {
   ) {
     const { log, checkpoint } = opening;
     this.head = found.head;
-    this.lacksCheckpoint = checkpoint !== undefined && found.checkpointPosition === 0;
-    if (checkpoint && this.lacksCheckpoint && !pointerOf(checkpoint))
-      this.conversion = new Conversion(new Upload(commandStorage(store, log), 0), checkpoint);
+    if (checkpoint && !pointerOf(checkpoint) && found.checkpointPosition === 0)
+      this.builder = new StateBuilder(new Upload(commandStorage(store, log), 0), checkpoint);
   }
 
   async take(part: Part): Promise<void> {
     const { log } = this.opening;
-    if (part.type === "chunk") {
-      await this.conversion?.take(part.bytes);
-    } else if (part.type === "object") {
+    if (this.builder) await this.convert(this.builder, part);
+    if (part.type === "object") {
       if (this.objects.push(part) >= objectsAtOnce) await this.putObjects();
     } else if (part.type === "blobGone") {
       await this.flush();
@@ -67,13 +65,48 @@ class LogLoader {
     }
   }
 
+  /** The new checkpoint covers all the entries that come first and can be applied, and archives them. */
+  private async convert(builder: StateBuilder, part: Part): Promise<void> {
+    const { log, start } = this.opening;
+    if (part.type === "chunk") return builder.takeChunk(part.bytes);
+    try {
+      if (part.type === "entry" && part.first > builder.replay.head.position)
+        await builder.apply(entryOf(part));
+      if (part.type === "entry") return;
+    } catch (error) {
+      // It stops its log on the nodes, as it did before. It must not keep the other logs from being restored.
+      if (!(error instanceof Damage)) throw error;
+    }
+    const { upload, replay } = builder;
+    const machine = machines[log.kind];
+    const { manifest, summary } = await builder.finish();
+    const { head, state } = replay;
+    if (head.position > start.position) await this.flush();
+    // How much to keep is for the nodes to say.
+    const retention = { records: Infinity, bytes: Infinity, eraseThrough: machine.eraseThrough(state) };
+    const range = { head, trimmedThrough: start.position };
+    const history = await storeHistory(upload, nothingStored(machine.definition).root, range, retention);
+    if (!history) throw this.failure("its entries cannot be read back");
+    this.builder = undefined;
+    await this.commit(await firstCheckpoint(upload, head, { manifest, history, summary }));
+  }
+
+  /** Does nothing if the log has a checkpoint. */
+  private async commit(checkpoint: Checkpoint): Promise<void> {
+    if (this.head.position < this.opening.start.position) await this.start(checkpoint);
+    else await this.store.journal.commitCheckpoint(this.opening.log, checkpoint, undefined);
+  }
+
+  private async start(checkpoint: Checkpoint | undefined): Promise<void> {
+    const { log, start } = this.opening;
+    const atStart = checkpoint?.head.position === start.position ? checkpoint : undefined;
+    if (!(await this.store.startLogAt(log, start, atStart))) throw this.failure("it is not empty");
+    this.head = start;
+  }
+
   private async flush(): Promise<void> {
     const { log, start, checkpoint } = this.opening;
-    if (this.head.position < start.position) {
-      const atStart = checkpoint?.head.position === start.position ? await this.takeCheckpoint() : undefined;
-      if (!(await this.store.startLogAt(log, start, atStart))) throw this.failure("it is not empty");
-      this.head = start;
-    }
+    if (this.head.position < start.position) await this.start(pointerOf(checkpoint) && checkpoint);
     while (this.entries.length > 0) await this.appendEntries();
     await Promise.all(this.putBlobs.splice(0).map(({ key, bytes }) => this.store.blobs.put(log, key, bytes)));
     this.bytes = 0;
@@ -88,25 +121,6 @@ class LogLoader {
         throw this.failure(`the object ${name} reads back other than it was written`);
     };
     await Promise.all(this.objects.splice(0).map(put));
-  }
-
-  /** One of format 1 is converted, and the entries behind it, which the store must have by now, are archived. */
-  private async takeCheckpoint(): Promise<Checkpoint> {
-    const { conversion, opening } = this;
-    const checkpoint = opening.checkpoint as Checkpoint;
-    this.lacksCheckpoint = false;
-    if (!conversion) return checkpoint;
-    const { upload } = conversion;
-    const { head } = checkpoint;
-    const machine = machines[opening.log.kind];
-    const { manifest, summary } = await conversion.finish();
-    // How much to keep is for the nodes to say.
-    const eraseThrough = machine.eraseThrough(stateOn(upload.storage, manifest));
-    const retention = { records: Infinity, bytes: Infinity, eraseThrough };
-    const range = { head, trimmedThrough: opening.start.position };
-    const history = await storeHistory(upload, nothingStored(machine.definition).root, range, retention);
-    if (!history) throw this.failure("its entries cannot be read back");
-    return firstCheckpoint(upload, head, { manifest, history, summary });
   }
 
   /** An append that overtakes the one before it is a conflict, and stays for the next call. */
@@ -131,12 +145,11 @@ class LogLoader {
     const { log, checkpoint } = this.opening;
     await this.flush();
     await this.putObjects();
-    if (this.lacksCheckpoint)
-      await store.journal.commitCheckpoint(log, await this.takeCheckpoint(), undefined);
+    if (checkpoint && pointerOf(checkpoint)) await this.commit(checkpoint);
     if (quarantine)
       await store.journal.quarantine(log, { ...head, position: quarantine.position }, quarantine.reason);
     const stored = await store.journal.read(log, 0, 0);
-    if (!sameHead(stored.head, head) || stored.checkpointPosition !== (checkpoint?.head.position ?? 0)) {
+    if (!sameHead(stored.head, head) || stored.checkpointPosition < (checkpoint?.head.position ?? 0)) {
       throw this.failure("it reads back other than it was written");
     }
   }

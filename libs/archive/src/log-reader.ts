@@ -100,6 +100,8 @@ export class LogReader {
   readonly #storage: LogStorage;
   readonly #page: LogRead;
   readonly #lease: ReadLease;
+  readonly #unapplied: Entry[] = [];
+  #replay: Replay | undefined;
   #head: Head;
   #root: Root | undefined;
   /** The state of a checkpoint of format 1. */
@@ -124,21 +126,23 @@ export class LogReader {
     const { log } = this.#storage;
     // Only a realm must be replayed, to learn which blobs it has.
     const isRealm = log.kind === "realm";
-    const unapplied: Entry[] = [];
     const give = async (part: Part): Promise<void> => {
       await this.#lease.keep();
       await take(part);
     };
-    const giveEntry = (entry: Entry): Promise<void> => {
-      if (isRealm && entry.first > this.#page.checkpointPosition) unapplied.push(entry);
-      return give(partOf(entry));
+    const giveEntry = async (entry: Entry): Promise<void> => {
+      await give(partOf(entry));
+      if (!isRealm || entry.first <= this.#page.checkpointPosition) return;
+      this.#unapplied.push(entry);
+      // In format 2 the tail is short, and must be read before any object. In format 1 it may be nearly all of the log.
+      if (!pointer) await this.#replayed();
     };
 
     await give({ type: "log", log, start, checkpoint });
     if (checkpoint && !pointer) await this.#chunks(checkpoint, give, keepsState || isRealm);
     this.#meetCheckpoint(0);
     await this.#entries(this.#page, giveEntry);
-    const blocks = isRealm ? await this.#blobs(unapplied, give, giveEntry) : undefined;
+    const blocks = isRealm ? await this.#blobs(give, giveEntry) : undefined;
     const root = await this.root();
     if (pointer && root && leavesObjects) await requireListed(this.#storage, root);
     else if (pointer && root) await readObjects(this.#storage, pointer, root, give);
@@ -172,20 +176,23 @@ export class LogReader {
     }
   }
 
-  /** Answers how many the realm has. `giveEntry` adds to `unapplied`. */
-  async #blobs(
-    unapplied: Entry[],
-    give: TakePart,
-    giveEntry: (entry: Entry) => Promise<void>,
-  ): Promise<number> {
+  /** At the head that has been read. */
+  async #replayed(): Promise<Replay> {
+    this.#replay ??= await this.replayFromCheckpoint();
+    for (const entry of this.#unapplied.splice(0)) await this.#replay.apply(entry);
+    return this.#replay;
+  }
+
+  /** Answers how many the realm has. */
+  async #blobs(give: TakePart, giveEntry: (entry: Entry) => Promise<void>): Promise<number> {
     const { store, log } = this.#storage;
-    const replay = await this.replayFromCheckpoint();
-    const apply = async (): Promise<void> => {
-      for (const entry of unapplied.splice(0)) await replay.apply(entry);
-    };
+    const replay = await this.#replayed();
     let latest: { id: string | undefined; state: State | undefined } | undefined;
     const later: Later = {
-      catchUp: async () => this.#entries(await this.#nextPage(), giveEntry).then(apply),
+      catchUp: async () => {
+        await this.#entries(await this.#nextPage(), giveEntry);
+        await this.#replayed();
+      },
       flushed: async () => {
         const { checkpoint } = await store.journal.read(log, 0, 0);
         if (latest && latest.id === checkpoint?.id) return latest.state;
@@ -194,7 +201,6 @@ export class LogReader {
         return latest.state;
       },
     };
-    await apply();
     if (!(await readBlobs(replay, give, later))) throw new Overtaken();
     return replay.state.size(blobs);
   }

@@ -1,9 +1,9 @@
 import type { Machine } from "#authority/machine";
-import { Damage, replayEntry } from "#authority/replica/replay";
+import { Damage, parseRecords, replayEntry } from "#authority/replica/replay";
 import { type Entry, emptyHead, type Head, partsOf } from "#journal/entry";
 import { finish } from "#protocol/task";
 import { type Draft, State, type Total } from "#state/state";
-import { ifLoaded, type Need } from "#state/stored-table";
+import type { Need } from "#state/stored-table";
 import { table } from "#state/table";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
@@ -24,7 +24,6 @@ export class Replay {
   /** With `recounts`, the totals come from the rows, whatever the entry's note says. */
   async apply(entry: Entry, recounts = false): Promise<Draft> {
     const { loader } = this;
-    let needs: (Need | undefined)[] | undefined;
     const state = await withLoads(
       loader,
       async () => {
@@ -32,7 +31,7 @@ export class Replay {
         await loader.storage.run(replayEntry(this.#machine, draft, this.head, entry, recounts));
         return draft;
       },
-      () => (needs ??= ifLoaded(() => this.#rowsReplacedBy(entry)) ?? []),
+      () => this.#rowsReplacedBy(entry),
     );
     this.state = state;
     this.head = entry.head;
@@ -54,10 +53,17 @@ export class Replay {
     }
   }
 
-  /** Without these in hand, a large entry would be begun again for each block that it misses. */
+  /**
+   * Without these in hand, a large entry would be begun again for each block that it misses. They are only a hint, so
+   * a record that misses or fails ends them.
+   */
   #rowsReplacedBy(entry: Entry): (Need | undefined)[] {
     const draft = this.state.fork();
-    finish(replayEntry(this.#machine, draft, this.head, entry));
+    draft.keepsTotals = false;
+    try {
+      for (const { record, position } of finish(parseRecords(this.#machine, entry)))
+        finish(this.#machine.apply(draft, record, position));
+    } catch {}
     return draft.totals().flatMap(([name]) => {
       const changes = draft.changesSince(table(name), this.head.position) ?? [];
       return changes.map(([key]) => this.state.needForRow(table(name), key));

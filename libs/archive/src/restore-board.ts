@@ -1,63 +1,61 @@
 import { randomUUID } from "node:crypto";
 import { boardMachine } from "#authority/board/machine";
 import { factsOf } from "#authority/board/tables";
-import { storeChanges } from "#authority/replica/flush";
 import { incarnationEntry, positionBeyond } from "#authority/replica/incarnation";
 import type { Entry } from "#journal/entry";
 import type { LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { decompress } from "#state/block";
-import { emptyManifest, type Manifest } from "#state/manifest";
 import type { Segment } from "#state/segment";
 import { pointerOf, type Root } from "#storage/checkpoint";
-import { Loader } from "#storage/loader";
 import { epochOf, Upload } from "#storage/log-objects";
 import { mergeRuns } from "#storage/merge";
 import { type BackupSummary, readBackup } from "./backup-file.ts";
-import { Conversion } from "./conversion.ts";
-import { commandStorage, firstCheckpoint, stateOn } from "./log-storage.ts";
+import { commandStorage, firstCheckpoint } from "./log-storage.ts";
 import { segmentsByObject } from "./objects.ts";
 import { entryOf, type Part, type PartOf } from "./parts.ts";
 import { withRemedy } from "./problems.ts";
 import { incarnationTime } from "./repair.ts";
-import { Replay } from "./replay.ts";
+import { StateBuilder } from "./state-builder.ts";
 import { otherPlace } from "./target.ts";
 
-/** Stores a board's segments under new names, and keeps the entries after its checkpoint. Its history is left out. */
+/** Builds a board's state from its parts, with its segments under new names. Its history is left out. */
 class BoardCopy {
-  readonly tail: Entry[] = [];
-  readonly #conversion: Conversion | undefined;
-  #manifest = emptyManifest;
+  /** In format 2 there is none until the segments are stored, and the entries wait. */
+  builder: StateBuilder | undefined;
+  readonly #waiting: Entry[] = [];
+  #root: Root | undefined;
   #segments = new Map<string, Segment[]>();
 
   constructor(
     private readonly upload: Upload,
     readonly opening: PartOf<"log">,
   ) {
-    const { checkpoint } = opening;
-    if (checkpoint && !pointerOf(checkpoint)) this.#conversion = new Conversion(upload, checkpoint);
+    if (!pointerOf(opening.checkpoint)) this.builder = new StateBuilder(upload, opening.checkpoint);
   }
 
   async take(part: Part): Promise<void> {
     const { checkpoint } = this.opening;
-    if (part.type === "chunk") await this.#conversion?.take(part.bytes);
-    if (part.type === "entry" && part.first > (checkpoint?.head.position ?? 0)) this.tail.push(entryOf(part));
-    if (part.type !== "object") return;
-    const [rootName, , size = 0] = pointerOf(checkpoint)?.root ?? [];
-    if (part.name === rootName) {
-      const root: Root = JSON.parse(String(decompress(part.bytes, size)));
-      this.#manifest = root.manifest;
-      this.#segments = segmentsByObject(root);
-    }
-    const segments = this.#segments.get(part.name);
-    if (!segments) return;
-    const object = await this.upload.put("segments", part.bytes);
-    for (const segment of segments) segment.object = object;
+    if (part.type === "chunk") await this.builder?.takeChunk(part.bytes);
+    if (part.type === "entry" && part.first > (checkpoint?.head.position ?? 0))
+      this.#waiting.push(entryOf(part));
+    if (part.type === "object") await this.#takeObject(part);
+    if (part.type === "end")
+      this.builder ??= new StateBuilder(this.upload, checkpoint, (this.#root as Root).manifest);
+    if (this.builder) for (const entry of this.#waiting.splice(0)) await this.builder.apply(entry);
   }
 
-  async manifest(): Promise<Manifest> {
-    return (await this.#conversion?.finish())?.manifest ?? this.#manifest;
+  async #takeObject({ name, bytes }: PartOf<"object">): Promise<void> {
+    const [rootName, , size = 0] = pointerOf(this.opening.checkpoint)?.root ?? [];
+    if (name === rootName) {
+      this.#root = JSON.parse(String(decompress(bytes, size))) as Root;
+      this.#segments = segmentsByObject(this.#root);
+    }
+    const segments = this.#segments.get(name);
+    if (!segments) return;
+    const object = await this.upload.put("segments", bytes);
+    for (const segment of segments) segment.object = object;
   }
 }
 
@@ -65,7 +63,7 @@ async function copyBoard(
   path: string,
   board: string,
   upload: Upload,
-): Promise<{ copy: BoardCopy; backup: BackupSummary }> {
+): Promise<{ builder: StateBuilder; trimmedThrough: number; backup: BackupSummary }> {
   let copy: BoardCopy | undefined;
   let isInside = false;
   let absence = "has no such board";
@@ -76,7 +74,8 @@ async function copyBoard(
     if (part.type === "log") copy = new BoardCopy(upload, part);
     await copy?.take(part);
   });
-  if (copy && (copy.opening.checkpoint || copy.tail.length > 0)) return { copy, backup };
+  if (copy?.builder?.replay.head.position)
+    return { builder: copy.builder, trimmedThrough: copy.opening.start.position, backup };
   throw new OperatorError(`cannot restore board ${board}: ${path} ${absence}`);
 }
 
@@ -93,7 +92,6 @@ export async function restoreBoard(
   if ((await store.journal.read(log, 0, 0)).head.position > 0) throw inUse;
 
   const storage = commandStorage(store, log);
-  const loader = new Loader(storage);
   // A board whose keys were removed has left objects, and a node may still be sweeping below their epochs.
   const left = await store.objects.list(log);
   const upload = new Upload(
@@ -101,21 +99,18 @@ export async function restoreBoard(
     left.reduce((epoch, name) => Math.max(epoch, epochOf(name) + 2 || 0), 0),
   );
   try {
-    const { copy, backup } = await copyBoard(path, board, upload);
-    const copied = await copy.manifest();
-    const replay = new Replay(loader, stateOn(storage, copied), copy.opening.checkpoint?.head);
-    for (const entry of copy.tail) await replay.apply(entry);
-    if (factsOf(replay.state).dropped)
-      throw new OperatorError(`cannot restore board ${board}: it was dropped before ${path} was made`);
-
+    const { builder, trimmedThrough, backup } = await copyBoard(path, board, upload);
+    const { replay } = builder;
     const at = await incarnationTime(store);
     const highest = Math.max(backup.positionMax, store.installation.restored?.position ?? 0);
     const position = positionBeyond(highest, at);
-    const state = await replay.apply(incarnationEntry(replay.head, randomUUID(), { position, at }));
-    const { manifestOn, summary } = await storeChanges(upload, loader, boardMachine, { state, position });
-    let manifest = manifestOn(copied) as Manifest;
+    await builder.apply(incarnationEntry(replay.head, randomUUID(), { position, at }));
+    if (factsOf(replay.state).dropped)
+      throw new OperatorError(`cannot restore board ${board}: it was dropped before ${path} was made`);
+
+    let { manifest, summary } = await builder.finish();
     // The backup has caught the erasure of an earlier drop unfinished, and the copy will bear no sign of that.
-    if (boardMachine.eraseThrough(state) > copy.opening.start.position && manifest.runs.length > 0) {
+    if (boardMachine.eraseThrough(replay.state) > trimmedThrough && manifest.runs.length > 0) {
       const run = await mergeRuns(upload, manifest, manifest.runs, () => true);
       manifest = { ...manifest, runs: run?.segments.length ? [run] : [] };
     }

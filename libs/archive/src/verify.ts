@@ -71,12 +71,13 @@ class Verification {
   readonly #tally = new Tally();
   #signatures = 0;
   #quarantine: string | undefined;
-  /** Those in the journal, as far as they are sound. */
+  /** Those in the journal, until they are checked. */
   readonly #entries: Entry[] = [];
   readonly #unflushedBlobs = new Set<string>();
   #segments: Map<string, Segment[]> | undefined;
   /** While the history reaches back to position 0, the checkpoint can be held against it. */
   #fromNothing: Replay | undefined;
+  #replay: Replay | undefined;
 
   constructor(
     private readonly reader: LogReader,
@@ -87,13 +88,14 @@ class Verification {
     const { reader } = this;
     // The journal must be read first, but the history lies before it, and the first damage is the one to name.
     const later = await this.#damageIn(() => reader.parts((part) => this.#take(part), { keepsState: true }));
-    const earlier = await this.#damageIn(() => this.#checkHistory());
+    const earlier = await this.#damageIn(async () => {
+      await this.#checkArchive();
+      await this.#checkEntries({ replays: !later });
+    });
     const damage = earlier && later && later.position < earlier.position ? later : (earlier ?? later);
     if (damage) throw damage;
 
-    const replay = await reader.replayFromCheckpoint();
-    await this.#checkCheckpoint(replay);
-    for (const entry of this.#entries) if (entry.first > replay.head.position) await replay.audit(entry);
+    const replay = await this.#replayed();
     if (this.log.kind === "realm") await checkBlobs(replay, this.#unflushedBlobs);
     if (this.#quarantine !== undefined) return { problem: `quarantined: ${this.#quarantine}` };
     return { tally: this.#tally, signatures: this.#signatures };
@@ -112,6 +114,8 @@ class Verification {
   async #take(part: Part): Promise<void> {
     this.#tally.take(part);
     if (part.type === "entry") this.#entries.push(entryOf(part));
+    // With no root there is no archive to check first, and the entries may be nearly all of the log.
+    if (!this.reader.pointer) await this.#checkEntries({ replays: true });
     if (part.type === "blob") this.#unflushedBlobs.add(part.key);
     if (part.type === "end") this.#quarantine = part.quarantine?.reason;
     if (part.type !== "object") return;
@@ -120,13 +124,30 @@ class Verification {
   }
 
   /** The archive and the journal may overlap. Both chains meet the checkpoint, so there they are the same. */
-  async #checkHistory(): Promise<void> {
+  async #checkArchive(): Promise<void> {
     for await (const entry of this.#archived()) {
       if (entry.head.position > this.reader.start.position) continue;
       this.#tally.take(partOf(entry));
       await this.#checkRecords(entry);
     }
-    for (const entry of this.#entries) await this.#checkRecords(entry);
+  }
+
+  async #checkEntries({ replays }: { replays: boolean }): Promise<void> {
+    const covered = this.reader.checkpoint?.head.position ?? 0;
+    for (const entry of this.#entries.splice(0)) {
+      if (replays && entry.first > covered) await (await this.#replayed()).audit(entry);
+      await this.#checkRecords(entry);
+    }
+  }
+
+  /** All the records that the checkpoint covers must have been checked. */
+  async #replayed(): Promise<Replay> {
+    if (this.#replay) return this.#replay;
+    const replay = await this.reader.replayFromCheckpoint();
+    await this.#checkCheckpoint(replay);
+    this.#fromNothing = undefined;
+    this.#replay = replay;
+    return replay;
   }
 
   async *#archived(): AsyncIterable<Entry> {

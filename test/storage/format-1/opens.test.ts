@@ -10,6 +10,7 @@ import { verifyLog } from "#archive/verify";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
 import { keyOf } from "#journal/embedded/log-state";
+import { sealEntry } from "#journal/entry";
 import { everyLog } from "#journal/every-log";
 import { initJournal, openStoreToRead } from "#journal/open";
 import type { Store } from "#journal/store";
@@ -130,12 +131,28 @@ test("a store of format 1 is moved to format 2, with the history that it retaine
   );
   expect(trimmedThrough).toBeLessThan(checkpointPosition);
   await move({ from: settingsFor(from), to: { ...settingsFor(url), objects: newObjects() } });
-  await withStore(url, ({ journal }) => journal.trim(acme, checkpointPosition));
+  await withStore(url, ({ journal }) => journal.trim(acme, 48));
   await expectSound(url);
   const node = await nodeOn(url);
   expect(await node.changes("acme", trimmedThrough)).toHaveLength(48 - trimmedThrough);
   await node.kill();
   await expectServed(url);
+});
+
+test("a record of format 1 that cannot be applied stops its own log, and not a move", async () => {
+  const [from, url] = [await storedFolder(), newFolder()];
+  await reading(from, async ({ journal }) => {
+    const { head } = await journal.read(acme, 0, 0);
+    await journal.append(acme, head, sealEntry(head, "added", ['{"v":99}']), { writer: "test" });
+  });
+  await move({ from: settingsFor(from), to: settingsFor(url) });
+  await withStore(url, async (store) => {
+    expect(await store.journal.read(acme, 0, 0)).toMatchObject({
+      checkpointPosition: 48,
+      head: { position: 49 },
+    });
+    expect((await verifyLog(store, acme)).problem).toMatch(/^damaged at position 49: .*version is 99/);
+  });
 });
 
 test.each([

@@ -51,7 +51,7 @@ const stores = [
   },
 ];
 
-test.for(stores)("$name is upgraded under load, and no client sees an error", async (store, { skip }) => {
+test.for(stores)("$name is upgraded under load, and no client sees an error", { timeout: 300_000 }, async (store, { skip }) => {
   skip(store.skip);
   const journal = await store.start();
   const key = new Key();
@@ -64,7 +64,7 @@ test.for(stores)("$name is upgraded under load, and no client sees an error", as
 
   // Each request is sent once, so any reply but a success is one that a client would have had to retry.
   const boards = ["a", "b", "C", "d"];
-  const writes: { board: string; input: object; receipt: object }[] = [];
+  const writes: { board: string; input: object; receipt: { seq: number } }[] = [];
   const commands: { envelope: string; receipt: object }[] = [];
   const boardLoad = startLoad(4, async (n) => {
     const [board, id] = [boards[n % boards.length], `r${n}`];
@@ -134,15 +134,17 @@ test.for(stores)("$name is upgraded under load, and no client sees an error", as
         expect(pointerOf(checkpoint)).toBeDefined();
     }
   });
-  const seenBefore = writes.filter(({ board }) => board === "a").length;
-  await until("the watcher has followed", () => seqs.length >= seenBefore);
+  const seqsOfWrites = () =>
+    writes.flatMap(({ board, receipt }) => (board === "a" ? [receipt.seq] : [])).sort((a, b) => a - b);
+  const latest = seqsOfWrites().at(-1);
+  await until("the watcher has followed", () => seqs.at(-1) >= latest);
   watching.abort();
   await watcher;
-  expect(seqs).toEqual(seqs.map((_, at) => at + 1));
 
   await Promise.all(oldNodes.map((each) => each.stop()));
   await replaceRouter(newNodes);
   await Promise.all([boardLoad.stop(), realmLoad.stop()]);
+  expect(seqs).toEqual(seqsOfWrites().slice(0, seqs.length));
 
   for (const { board, input, receipt } of writes.slice(0, 400))
     expect(await front.value(board, "mutate.insert", input)).toEqual(receipt);

@@ -51,6 +51,17 @@ test("logs get equal time, whether theirs is one long task or many short ones", 
   await Promise.all(many);
 });
 
+test("a task that another of its log began is not lost when both outlast the turn", async () => {
+  const { scheduler, run, steps } = thread();
+  const outer = (function* () {
+    void run("a", 2 * turnMs, "inner");
+    yield;
+  })();
+  await scheduler.run("a", outer);
+  await run("a", 1);
+  expect(steps.filter((step) => step === "inner")).toHaveLength(2 * turnMs);
+});
+
 test("one log's tasks end in order, and one that throws fails no other", async () => {
   const { scheduler, run } = thread();
   const ended: string[] = [];

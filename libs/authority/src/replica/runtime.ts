@@ -70,7 +70,9 @@ export class Scheduler {
       const waiting = { task, resolve, reject } as Waiting;
       const queue = this.#queues.get(log);
       if (queue) queue.push(waiting);
-      else if (!this.#advance(log, waiting)) this.#queues.set(log, [waiting]);
+      // The task may itself have begun others of its log, which are then waiting already.
+      else if (!this.#advance(log, waiting))
+        this.#queues.set(log, [waiting, ...(this.#queues.get(log) ?? [])]);
       void this.#endTurns();
     });
   }

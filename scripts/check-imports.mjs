@@ -33,7 +33,7 @@ const mayImport = {
   [replica]: [protocol, operator, objects, journal, state, storage, machines, nodeBuiltins],
   [machines]: [protocol, state, nodeBuiltins],
   "libs/archive": [protocol, operator, objects, journal, state, storage, machines, replica, nodeBuiltins],
-  "libs/sql": [protocol, operator, nodeBuiltins],
+  "libs/sql": [protocol, operator, state, nodeBuiltins],
   "libs/files": [protocol, operator, client, clientOnNode, nodeBuiltins],
   "libs/worker": [protocol, client, clientOnNode, nodeBuiltins],
   "apps/console": [protocol, client],

@@ -50,6 +50,7 @@ export class SqlEngine {
   /**
    * On success, `json` is the procedure's value, whose rows are exactly those of `snapshot`. `reserve` is asked before a
    * result is taken in, and may be asked again if the query has to be run again. The caller releases all it granted.
+   * If the snapshot's rows cannot be read, this throws what the snapshot threw.
    */
   async query(
     board: string,
@@ -151,6 +152,8 @@ function stepAfter({ outcome, started }: Run, sharing: Sharing, settings: SqlSet
       return answered({ status: "ok", json: outcome.json });
     case "rejected":
       return answered(outcome.failure);
+    case "unreadable":
+      throw outcome.error;
     case "noRoom":
       return answered(
         failure("Overloaded", `The node has no memory to spare for a result of ${outcome.bytes} bytes.`),

@@ -1,5 +1,6 @@
 import type { Failure } from "#protocol/board/errors";
 import type { Column } from "#protocol/board/rows";
+import type { PackedRows } from "#state/packed-rows";
 
 // A node and its engine processes are always of one build, so these messages carry no version.
 
@@ -13,6 +14,9 @@ export interface Resources {
   memoryBytes: number;
   threads: number;
 }
+
+/** A dense table has a cell for each column of each row. A sparse one has a map of the values that a row holds. */
+export type Layout = "dense" | "sparse";
 
 export interface TableToken {
   token: string;
@@ -52,12 +56,14 @@ export interface Query extends Pick<Expansion, "sql" | "explain"> {
 /** The commands of one database take effect in order. A query sees exactly the writes sent before it. */
 export type Command =
   | { kind: "provide"; resources: Resources }
-  | { kind: "create"; table: string; columns: readonly Column[] }
+  | { kind: "create"; table: string; columns: readonly Column[]; layout: Layout }
   /** The columns that the table has must be the first of `columns`. */
   | { kind: "extend"; table: string; columns: readonly Column[] }
   | { kind: "drop"; table: string }
   /** `rows` is JSON objects between separators. `replaces` says that the table may hold rows with the same ids. */
   | { kind: "write"; table: string; rows: string; replaces: boolean }
+  /** The table holds none of their ids. */
+  | { kind: "unpack"; table: string; rows: PackedRows }
   | { kind: "delete"; table: string; ids: string[] }
   /** `tables` is JSON text. */
   | { kind: "parse"; sql: string; tables: string }

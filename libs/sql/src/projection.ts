@@ -30,14 +30,15 @@ export interface Job extends Requester {
 }
 
 export interface Run {
-  outcome: CommandEnd;
+  /** `unreadable`: the snapshot threw `error`. The database is still sound. */
+  outcome: CommandEnd | { kind: "unreadable"; error: unknown };
   /** Until a query starts, nothing that goes wrong is its fault. */
   started: boolean;
 }
 
 interface ProjectionEvents {
-  resized(cacheBytesChange: number): void;
-  planned(kind: TablePlan["kind"]): void;
+  resized(bytesChange: number): void;
+  planned(kind: "load" | "update"): void;
 }
 
 let lastDatabase = 0;
@@ -53,8 +54,7 @@ export class Projection {
   #turn: Promise<unknown> = Promise.resolve();
   /** Once a command has failed, what the database holds is unknown. */
   #fault: CommandEnd | undefined;
-  #engineBytes = 0;
-  #cacheBytes = 0;
+  #bytes = 0;
 
   constructor(sandbox: Sandbox, settings: SqlSettings, events: ProjectionEvents) {
     this.sandbox = sandbox;
@@ -66,7 +66,7 @@ export class Projection {
   async run(job: Job): Promise<Run> {
     const turn = this.#turn.then(() => this.#start(job));
     this.#turn = turn.catch(() => {
-      this.#fault = { kind: "broken", problem: "the board's rows could not be read" };
+      this.#fault = { kind: "broken", problem: "the node failed while preparing another query" };
     });
     const { started, outcome } = await turn;
     return { started, outcome: await outcome };
@@ -74,16 +74,16 @@ export class Projection {
 
   /** No job may be under way. */
   close(): void {
-    this.#resize(0, 0);
+    this.#resize(0);
     void this.#send({ kind: "close" });
   }
 
   /** Only the engine process reads the SQL, so the node first asks it which entities that names. */
-  async #start(job: Job): Promise<{ started: boolean; outcome: CommandEnd | Promise<CommandEnd> }> {
+  async #start(job: Job): Promise<{ started: boolean; outcome: Run["outcome"] | Promise<CommandEnd> }> {
     const { snapshot, input } = job;
     const { resultRowsMax, resultBytesMax, sqlBoardBytesMax } = this.#settings;
     // This waits for a new process and its database, which must not count against the query's time.
-    this.#fault ??= await this.#stream([this.#provide()]);
+    this.#fault ??= await this.#stream(this.#provide());
     if (this.#fault) return { started: false, outcome: this.#fault };
     const tables = await jsonText(input.tables);
     const reply = await this.#sendTimed({ kind: "parse", sql: input.sql, tables }, job);
@@ -100,7 +100,11 @@ export class Projection {
       const failure = pastLimit("sqlBoardBytesMax", this.#settings);
       return { started: true, outcome: { kind: "rejected", failure } };
     }
-    this.#fault = await this.#moveTo(snapshot, named);
+    try {
+      this.#fault = await this.#moveTo(snapshot, named);
+    } catch (error) {
+      return { started: true, outcome: { kind: "unreadable", error } };
+    }
     if (this.#fault) return { started: false, outcome: this.#fault };
     const params = await jsonText(input.params ?? []);
     if (job.signal?.aborted) return { started: false, outcome: { kind: "interrupted" } };
@@ -114,42 +118,41 @@ export class Projection {
     snapshot: BoardSnapshot,
     named: Map<string, EntitySnapshot>,
   ): Promise<CommandEnd | undefined> {
-    const work: TablePlan["commands"][] = [];
-    for (const entity of this.#tables.keys()) {
-      if (snapshot.storedName(entity) !== entity) work.push(this.#drop(entity));
-    }
+    let fault = await this.#stream(this.#drop((entity) => snapshot.storedName(entity) !== entity));
+    let planned = 0;
     for (const [entity, wanted] of named) {
-      const held = this.#tables.get(entity);
-      if (wanted === held?.snapshot) continue;
+      if (fault) break;
       // Each plan may take some milliseconds, and a query may name a thousand entities.
-      if (work.length > 0) await setImmediate();
-      const plan = planTable(entity, held, wanted);
+      if (planned++ > 0) await setImmediate();
+      const plan = await planTable(entity, this.#tables.get(entity), wanted);
       this.#tables.set(entity, plan.table);
+      if (plan.kind === "keep") continue;
       this.#events.planned(plan.kind);
-      work.push(plan.commands);
-    }
-    if (this.#measure() > this.#settings.sqlBoardBytesMax) {
-      for (const entity of this.#tables.keys()) {
-        if (!named.has(entity)) work.unshift(this.#drop(entity));
+      const isCrowded = this.#measure() > this.#settings.sqlBoardBytesMax;
+      const drops = this.#drop((other) => isCrowded && !named.has(other));
+      try {
+        fault = await this.#stream(drops, this.#provide(), plan.commands);
+      } catch (error) {
+        // It has only some of its rows.
+        this.#fault = await this.#stream(this.#drop((other) => other === entity));
+        throw error;
       }
     }
-    this.#resize(
-      this.#measure(),
-      this.#total(({ snapshot }) => snapshot.bytes),
-    );
-    return this.#stream([this.#provide(), ...work]);
+    return fault;
   }
 
-  #drop(table: string): Command[] {
-    this.#tables.delete(table);
-    return [{ kind: "drop", table }];
+  /** Also accounts for the tables that stay. */
+  #drop(isUnwanted: (table: string) => boolean): Command[] {
+    const tables = [...this.#tables.keys()].filter(isUnwanted);
+    for (const table of tables) this.#tables.delete(table);
+    this.#resize(this.#measure());
+    return tables.map((table) => ({ kind: "drop", table }));
   }
 
   #provide(): Command[] {
     const { queryMemoryBytesMax, queryThreadsMax } = this.#settings;
-    const large = this.#total(({ snapshot }) => snapshot.rowCount) > rowGroupRows;
-    const memoryBytes =
-      Math.ceil(this.#engineBytes / memoryStepBytes) * memoryStepBytes + queryMemoryBytesMax;
+    const large = this.#total(({ rowCount }) => rowCount) > rowGroupRows;
+    const memoryBytes = Math.ceil(this.#bytes / memoryStepBytes) * memoryStepBytes + queryMemoryBytesMax;
     // Lowering the limit would fail while a running query still reads tables that have since been dropped.
     if (memoryBytes <= (this.#resources?.memoryBytes ?? 0)) return [];
     this.#resources = { memoryBytes, threads: large ? Math.min(queryThreadsMax, availableParallelism()) : 1 };
@@ -157,7 +160,7 @@ export class Projection {
   }
 
   /** Returns the first outcome that is not a success. */
-  async #stream(work: TablePlan["commands"][]): Promise<CommandEnd | undefined> {
+  async #stream(...work: TablePlan["commands"][]): Promise<CommandEnd | undefined> {
     const inFlight: Promise<CommandEnd>[] = [];
     for (const commands of work) {
       for await (const command of commands) {
@@ -187,12 +190,11 @@ export class Projection {
     return sum;
   }
 
-  /** The snapshots that are kept for finding differences may outlive the node's own cache of the board. */
-  #resize(engineBytes: number, snapshotBytes: number): void {
-    this.sandbox.account(engineBytes - this.#engineBytes);
-    this.#events.resized(engineBytes + snapshotBytes - this.#cacheBytes);
-    this.#engineBytes = engineBytes;
-    this.#cacheBytes = engineBytes + snapshotBytes;
+  #resize(bytes: number): void {
+    const change = bytes - this.#bytes;
+    this.#bytes = bytes;
+    this.sandbox.account(change);
+    this.#events.resized(change);
   }
 }
 

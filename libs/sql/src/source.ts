@@ -1,4 +1,5 @@
 import type { Column } from "#protocol/board/rows";
+import type { PackedRows } from "#state/packed-rows";
 
 /** A board at one watermark. It never changes, so it can be read at leisure while writes go on. */
 export interface BoardSnapshot {
@@ -8,22 +9,31 @@ export interface BoardSnapshot {
   storedName(name: string): string | undefined;
 }
 
+/** Which rows a copy holds. Watermarks can be compared only within one lineage. */
+export interface Version {
+  readonly lineage: number;
+  readonly watermark: number;
+}
+
+/** It may name rows that have not changed, but names none twice. */
+export interface Difference {
+  written: string[];
+  deletedIds: string[];
+}
+
 /**
  * Rows are the JSON text of an object with `id`, `_seq` and the columns that are not null. A timestamp is
- * ISO 8601 text with `Z` or an offset.
+ * ISO 8601 text with `Z` or an offset. What either method throws, the query throws.
  */
 export interface EntitySnapshot {
-  readonly watermark: number;
+  readonly version: Version;
   /** Without `id` and `_seq`, in the order of their first appearance. */
   readonly columns: readonly Column[];
   readonly rowCount: number;
-  /** About how much memory the rows take in the node. */
+  /** About how much memory the rows would take as text. */
   readonly bytes: number;
-  /** In batches. It throws if they cannot be loaded. */
-  rows(): AsyncIterable<string[]>;
-  /**
-   * How this differs from the same entity at `watermark`, in time that follows the size of the difference.
-   * Undefined if more than `rowsMax` rows differ, when loading afresh is the cheaper way.
-   */
-  differenceFrom(watermark: number, rowsMax: number): { written: string[]; deletedIds: string[] } | undefined;
+  /** In batches, in any order. */
+  rows(): AsyncIterable<Iterable<string> | PackedRows>;
+  /** What turns an earlier or a later version into this one. Undefined if the entity must be loaded afresh. */
+  differenceFrom(version: Version): Promise<Difference | undefined>;
 }

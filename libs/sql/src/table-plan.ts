@@ -1,10 +1,8 @@
 import type { Column } from "#protocol/board/rows";
-import { type Command, rowSeparator } from "./messages.ts";
+import { type Command, type Layout, rowSeparator } from "./messages.ts";
 import type { EntitySnapshot } from "./source.ts";
 
 const MiB = 2 ** 20;
-/** Finding a difference blocks the node, so it is kept to what takes some milliseconds. */
-const differenceRowsMax = 20_000;
 /** One batch is built without yielding to the event loop, and parsed in one piece by the engine. */
 const batchCharsMax = MiB / 2;
 const batchCellsMax = 250_000;
@@ -14,10 +12,16 @@ const cellBytes = 8;
 const vectorRows = 2048;
 const firstSegmentBytes = 32 * 1024;
 const blockBytes = 256 * 1024;
+/** A table is sparse if its cells would take this many times what its rows do. Maps are slower to read than columns. */
+const sparseRatioMin = 4;
+/** So few load in a third of a second, however empty they are. */
+const sparseCellsMin = 1_000_000;
+/** `id`, `_seq`, and the map with its keys and values. */
+const sparseWidth = 5;
 
-/** What the engine holds of one entity. */
-export interface LoadedTable {
-  readonly snapshot: EntitySnapshot;
+/** What the engine holds of one entity. It must not refer to a snapshot, which would keep a state in memory. */
+export interface LoadedTable extends Pick<EntitySnapshot, "version" | "columns" | "rowCount"> {
+  readonly layout: Layout;
   /** An estimate. Replaced and deleted rows count, as only a checkpoint would reclaim them. */
   readonly bytes: number;
 }
@@ -25,47 +29,64 @@ export interface LoadedTable {
 export interface TablePlan {
   table: LoadedTable;
   commands: Iterable<Command> | AsyncIterable<Command>;
-  kind: "load" | "update";
+  kind: "load" | "update" | "keep";
 }
 
-export function freshTableBytes(snapshot: EntitySnapshot): number {
+export function freshTableBytes(snapshot: EntitySnapshot, layout = layoutFor(snapshot)): number {
   const columnBytes =
     snapshot.rowCount * cellBytes + (snapshot.rowCount > vectorRows ? blockBytes : firstSegmentBytes);
-  return snapshot.bytes + widthOf(snapshot) * columnBytes;
+  return snapshot.bytes + widthOf(snapshot, layout) * columnBytes;
 }
 
 /** The cheapest way to make a table hold exactly `snapshot`, which may be older or newer than what it holds. */
-export function planTable(name: string, held: LoadedTable | undefined, snapshot: EntitySnapshot): TablePlan {
-  return (
-    (held && planUpdate(name, held, snapshot)) ?? {
-      kind: "load",
-      table: { snapshot, bytes: freshTableBytes(snapshot) },
-      commands: loadCommands(name, snapshot),
-    }
-  );
+export async function planTable(
+  name: string,
+  held: LoadedTable | undefined,
+  snapshot: EntitySnapshot,
+): Promise<TablePlan> {
+  const update = held && (await planUpdate(name, held, snapshot));
+  if (update) return update;
+  const layout = layoutFor(snapshot);
+  const table = tableOf(snapshot, layout, freshTableBytes(snapshot));
+  return { kind: "load", table, commands: loadCommands(name, snapshot, layout) };
 }
 
-function planUpdate(table: string, held: LoadedTable, snapshot: EntitySnapshot): TablePlan | undefined {
-  const before = held.snapshot.columns;
-  if (!before.every((column, index) => canBecome(column, snapshot.columns[index]))) return undefined;
-  const difference = snapshot.differenceFrom(held.snapshot.watermark, differenceRowsMax);
+function layoutFor(snapshot: EntitySnapshot): Layout {
+  const cells = snapshot.rowCount * widthOf(snapshot, "dense");
+  return cells >= sparseCellsMin && cells * cellBytes >= sparseRatioMin * snapshot.bytes ? "sparse" : "dense";
+}
+
+function tableOf({ version, columns, rowCount }: EntitySnapshot, layout: Layout, bytes: number): LoadedTable {
+  return { version, columns, rowCount, layout, bytes };
+}
+
+async function planUpdate(
+  table: string,
+  held: LoadedTable,
+  snapshot: EntitySnapshot,
+): Promise<TablePlan | undefined> {
+  const { columns } = snapshot;
+  if (!held.columns.every((column, index) => canBecome(column, columns[index]))) return undefined;
+  const difference = await snapshot.differenceFrom(held.version);
   if (!difference) return undefined;
   const { written, deletedIds } = difference;
 
-  const fresh = freshTableBytes(snapshot);
-  const added = written.reduce((sum, row) => sum + row.length + widthOf(snapshot) * cellBytes, 0);
-  const bytes = Math.max(fresh, held.bytes + added);
-  if (bytes > fresh * 1.5 + MiB) return undefined;
+  const width = widthOf(snapshot, held.layout);
+  const added = written.reduce((sum, row) => sum + row.length + width * cellBytes, 0);
+  const bytes = Math.max(freshTableBytes(snapshot, held.layout), held.bytes + added);
+  if (bytes > freshTableBytes(snapshot) * 1.5 + MiB) return undefined;
 
+  const isExtended =
+    columns.length > held.columns.length ||
+    held.columns.some((column, index) => column.fractional !== columns[index]?.fractional);
+  const replaces = deletedIds.length > 0 || held.rowCount + written.length !== snapshot.rowCount;
   function* commands(): Iterable<Command> {
-    const widened = before.some((column, index) => column.fractional !== snapshot.columns[index]?.fractional);
-    if (widened || snapshot.columns.length > before.length)
-      yield { kind: "extend", table, columns: snapshot.columns };
+    if (isExtended) yield { kind: "extend", table, columns };
     for (const ids of batches(deletedIds, 1)) yield { kind: "delete", table, ids };
-    const replaces = deletedIds.length > 0 || held.snapshot.rowCount + written.length !== snapshot.rowCount;
-    yield* writeCommands(table, written, snapshot, replaces);
+    yield* writeCommands(table, written, width, replaces);
   }
-  return { kind: "update", table: { snapshot, bytes }, commands: commands() };
+  const kind = isExtended || written.length + deletedIds.length > 0 ? "update" : "keep";
+  return { kind, table: tableOf(snapshot, held.layout, bytes), commands: commands() };
 }
 
 function canBecome(before: Column, after: Column | undefined): boolean {
@@ -74,18 +95,25 @@ function canBecome(before: Column, after: Column | undefined): boolean {
   );
 }
 
-async function* loadCommands(table: string, snapshot: EntitySnapshot): AsyncIterable<Command> {
-  yield { kind: "create", table, columns: snapshot.columns };
-  for await (const rows of snapshot.rows()) yield* writeCommands(table, rows, snapshot, false);
+async function* loadCommands(
+  table: string,
+  snapshot: EntitySnapshot,
+  layout: Layout,
+): AsyncIterable<Command> {
+  yield { kind: "create", table, columns: snapshot.columns, layout };
+  for await (const rows of snapshot.rows()) {
+    if ("runs" in rows) yield { kind: "unpack", table, rows };
+    else yield* writeCommands(table, rows, widthOf(snapshot, layout), false);
+  }
 }
 
 function* writeCommands(
   table: string,
   rows: Iterable<string>,
-  snapshot: EntitySnapshot,
+  width: number,
   replaces: boolean,
 ): Iterable<Command> {
-  for (const batch of batches(rows, widthOf(snapshot)))
+  for (const batch of batches(rows, width))
     yield { kind: "write", table, rows: batch.join(rowSeparator), replaces };
 }
 
@@ -103,6 +131,6 @@ function* batches(rows: Iterable<string>, width: number): Iterable<string[]> {
 }
 
 /** With `id` and `_seq`. */
-function widthOf(snapshot: EntitySnapshot): number {
-  return snapshot.columns.length + 2;
+function widthOf({ columns }: EntitySnapshot, layout: Layout): number {
+  return layout === "sparse" ? sparseWidth : columns.length + 2;
 }

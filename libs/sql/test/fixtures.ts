@@ -22,7 +22,11 @@ export function startEngine(settings: Partial<SqlSettings> = {}, path = childPat
 
 type Row = { id: string; [column: string]: unknown };
 
+/** The rows of each version that has been made. */
+const versions: Map<string, string>[] = [];
+
 class Rows implements EntitySnapshot {
+  readonly version = { lineage: 1, watermark: versions.length };
   readonly texts: Map<string, string>;
   readonly rowCount: number;
   readonly bytes: number;
@@ -34,17 +38,18 @@ class Rows implements EntitySnapshot {
     this.texts = new Map(rows.map((row) => [row.id, JSON.stringify({ _seq: 1, ...row })]));
     this.rowCount = this.texts.size;
     this.bytes = [...this.texts.values()].reduce((sum, text) => sum + text.length, 0);
+    versions.push(this.texts);
   }
 
-  rows() {
-    return this.texts.values();
+  async *rows() {
+    yield this.texts.values();
   }
 
-  differenceFrom(other: EntitySnapshot, rowsMax: number) {
-    const before = (other as Rows).texts;
+  async differenceFrom({ watermark }) {
+    const before = versions[watermark];
     const written = [...this.texts].filter(([id, text]) => before.get(id) !== text).map(([, text]) => text);
     const deletedIds = [...before.keys()].filter((id) => !this.texts.has(id));
-    return written.length + deletedIds.length > rowsMax ? undefined : { written, deletedIds };
+    return { written, deletedIds };
   }
 }
 

@@ -84,12 +84,14 @@ test("rows are read only as fast as the engine takes them", async () => {
   const source = entity(numbered(60_000, { text: "x".repeat(100) }));
   let read = 0;
   const counted = Object.create(source);
-  counted.rows = function* () {
+  counted.rows = async function* () {
     process.kill(pid, "SIGSTOP");
-    for (const row of source.rows()) {
-      read++;
-      yield row;
-    }
+    yield (function* () {
+      for (const row of source.texts.values()) {
+        read++;
+        yield row;
+      }
+    })();
   };
   const answer = ask(own, "big", snapshotOf({ t: counted }), total);
   await until("loading has begun", () => read > 0);

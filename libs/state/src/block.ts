@@ -21,8 +21,9 @@ export function decompress(bytes: Uint8Array, size: number): Buffer {
 
 /** The values stay in a buffer, outside the heap, until they are read. */
 export class Block {
-  readonly keys: Key[];
+  readonly rows: number;
   readonly #bytes: Buffer;
+  #keys: Key[] | undefined;
   /** Where each value starts, and then where the last ends. */
   readonly #starts: Uint32Array;
   /** A value that is parsed once stays the same object, so that what callers derive from it can be kept. */
@@ -34,13 +35,18 @@ export class Block {
     const keysStart = headerBytes + 4 * count;
     let at = keysStart + bytes.readUInt32LE(4);
     this.#bytes = bytes;
-    this.keys = JSON.parse(bytes.toString("utf8", keysStart, at));
+    this.rows = count;
     this.#starts = new Uint32Array(count + 1);
     for (let row = 0; row < count; row++) {
       this.#starts[row] = at;
       at += bytes.readUInt32LE(headerBytes + 4 * row) >>> 2;
     }
     this.#starts[count] = at;
+  }
+
+  get keys(): Key[] {
+    this.#keys ??= JSON.parse(this.#bytes.toString("utf8", headerBytes + 4 * this.rows, this.#starts[0]));
+    return this.#keys as Key[];
   }
 
   formOf(row: number): number {
@@ -51,6 +57,10 @@ export class Block {
     return this.formOf(row) === forms.tombstone;
   }
 
+  isText(row: number): boolean {
+    return this.formOf(row) === forms.text;
+  }
+
   bytesOf(row: number): Buffer {
     return this.#bytes.subarray(this.#starts[row], this.#starts[row + 1]);
   }
@@ -59,7 +69,7 @@ export class Block {
     const form = this.formOf(row);
     if (form === forms.tombstone) return undefined;
     if (form === forms.text) return this.#text(row);
-    this.#parsed ??= new Array(this.keys.length);
+    this.#parsed ??= new Array(this.rows);
     this.#parsed[row] ??= JSON.parse(this.#text(row));
     return this.#parsed[row];
   }

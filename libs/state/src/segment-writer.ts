@@ -131,23 +131,40 @@ class Reader {
   }
 }
 
-export function mergeBlocks(job: BlocksToMerge): WrittenSegment | undefined {
-  const { after, through, keepsTombstones, dropped } = job;
-  const writer = new SegmentWriter(job.blockBytes);
-  const readers = job.runs.map((blocks) => new Reader(blocks, after));
-  for (;;) {
+/** The newest version of each key in a range, in order. */
+export class NewestRows {
+  readonly #readers: Reader[];
+  readonly #through: Key;
+  #key: Key | undefined;
+
+  constructor({ runs, after, through }: Pick<BlocksToMerge, "runs" | "after" | "through">) {
+    this.#readers = runs.map((blocks) => new Reader(blocks, after));
+    this.#through = through;
+  }
+
+  /** What it gives is good until the next call. */
+  next(): Reader | undefined {
     let newest: Reader | undefined;
-    for (const reader of readers) {
+    for (const reader of this.#readers) {
+      if (reader.key !== undefined && reader.key === this.#key) reader.advance();
       if (reader.key !== undefined && (!newest || reader.key < (newest.key as Key))) newest = reader;
     }
-    if (!newest || (newest.key as Key) > through) return writer.finish();
-    const { block, row, asOf } = newest;
-    const key = newest.key as Key;
+    this.#key = newest?.key;
+    return newest && (newest.key as Key) <= this.#through ? newest : undefined;
+  }
+}
+
+export function mergeBlocks(job: BlocksToMerge): WrittenSegment | undefined {
+  const { keepsTombstones, dropped } = job;
+  const writer = new SegmentWriter(job.blockBytes);
+  const rows = new NewestRows(job);
+  for (let newest = rows.next(); newest; newest = rows.next()) {
+    const { block, row, key, asOf } = newest;
     if (block.isTombstone(row)) {
       if (keepsTombstones) writer.builder.copy(block, row);
-    } else if (dropped) writer.builder.add(key, padded(block.value(row) as string, asOf, dropped));
+    } else if (dropped) writer.builder.add(key as Key, padded(block.value(row) as string, asOf, dropped));
     else writer.builder.copy(block, row);
     writer.added();
-    for (const reader of readers) if (reader.key === key) reader.advance();
   }
+  return writer.finish();
 }

@@ -129,7 +129,7 @@ export async function runQuery(
   };
   // A trunk does not say when a caller has left.
   const abandoned = head.reply && whenAbandoned(head.reply);
-  const source = await sqlSnapshot(replica, snapshot);
+  const source = await sqlSnapshot(replica, snapshot, node.runtime.now);
   const result = await node.sql.query(board, source, input, abandoned, reserve);
   if (result.status === "ok") return answerJson([result.json]);
   return noRoom ? answerRefusal(noRoom) : answer(result);

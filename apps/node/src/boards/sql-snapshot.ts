@@ -1,20 +1,40 @@
 import type { BoardRecord } from "#authority/board/record";
-import { type Entity, factsOf, rowsOf } from "#authority/board/tables";
+import { type Entity, rowsOf } from "#authority/board/tables";
 import type { Snapshot } from "#authority/machine";
 import type { Replica } from "#authority/replica/replica";
 import { foldName } from "#protocol/board/rows";
 import type { BoardSnapshot, EntitySnapshot } from "#sql/source";
-import { scanTable } from "#storage/scan";
+import { ReadLease } from "#storage/collector";
+import { scanPacked } from "#storage/packed-scan";
+import { lookUpAll } from "#storage/scan";
 import { loadEntities } from "./entities.ts";
+import { type RowChanges, rowChanges } from "./row-changes.ts";
 
-/** A board's state as the SQL engine reads it. */
-export async function sqlSnapshot(replica: Replica<BoardRecord>, snapshot: Snapshot): Promise<BoardSnapshot> {
+/** A copy is seldom ahead of a query by more than a few writes. Each of these rows may cost a request. */
+const undoneRowsMax = 1000;
+const undoneCharsMax = 16 * 1024 * 1024;
+
+/**
+ * A replica notices if the journal loses a position that it has passed. Its successor does not, and there the same
+ * position may stand for other rows.
+ */
+const lineages = new WeakMap<Replica<BoardRecord>, number>();
+let lastLineage = 0;
+
+/** A board's state as the SQL engine reads it. `now` is a clock that never jumps. */
+export async function sqlSnapshot(
+  replica: Replica<BoardRecord>,
+  snapshot: Snapshot,
+  now: () => number,
+): Promise<BoardSnapshot> {
+  if (!lineages.has(replica)) lineages.set(replica, ++lastLineage);
+  const lease = new ReadLease(replica.loader.storage, snapshot.state.base.position, now);
   const all = await loadEntities(replica.loader, snapshot.state);
   return {
     watermark: snapshot.position,
     entity(name: string): EntitySnapshot | undefined {
       const entity = all.get(foldName(name));
-      return entity?.name === name ? entitySnapshot(replica, snapshot, entity) : undefined;
+      return entity?.name === name ? entitySnapshot(replica, snapshot, entity, lease) : undefined;
     },
     storedName: (name) => all.get(foldName(name))?.name,
   };
@@ -22,26 +42,57 @@ export async function sqlSnapshot(replica: Replica<BoardRecord>, snapshot: Snaps
 
 function entitySnapshot(
   replica: Replica<BoardRecord>,
-  { state, position }: Snapshot,
+  snapshot: Snapshot,
   { name, columns }: Entity,
+  lease: ReadLease,
 ): EntitySnapshot {
+  const { state, position } = snapshot;
   const rows = rowsOf(name);
+  const version = { lineage: lineages.get(replica) as number, watermark: position };
   return {
-    watermark: position,
+    version,
     columns,
     rowCount: state.size(rows),
     bytes: state.bytes(rows),
     async *rows() {
-      for await (const batch of scanTable(replica.loader, state, rows)) yield batch.map(([, text]) => text);
+      await lease.keep();
+      for await (const batch of scanPacked(replica.loader, state, rows)) {
+        yield batch;
+        await lease.keep();
+      }
     },
-    differenceFrom(watermark, rowsMax) {
-      const isAncestor = watermark <= position && watermark >= factsOf(state).feedFloor;
-      const changed = isAncestor ? state.changesSince(rows, watermark) : undefined;
-      if (!changed || changed.length > rowsMax) return undefined;
-      return {
-        written: changed.flatMap(([, text]) => text ?? []),
-        deletedIds: changed.flatMap(([id, text]) => (text === undefined ? id : [])),
-      };
+    async differenceFrom({ lineage, watermark }) {
+      if (lineage !== version.lineage) return undefined;
+      const changes = await (watermark <= position
+        ? rowChanges(replica, snapshot, name, watermark)
+        : undoing(replica, snapshot, name, watermark));
+      return (
+        changes && {
+          written: [...changes.values()].filter((text) => text !== undefined),
+          deletedIds: [...changes.keys()].filter((id) => changes.get(id) === undefined),
+        }
+      );
     },
   };
+}
+
+/** The changes that take an entity back from a later `watermark`, for a query that another has overtaken. */
+async function undoing(
+  replica: Replica<BoardRecord>,
+  { state, position }: Snapshot,
+  entity: string,
+  watermark: number,
+): Promise<RowChanges | undefined> {
+  const latest = replica.cached;
+  const changes = latest.position >= watermark && (await rowChanges(replica, latest, entity, position));
+  if (!changes || changes.size > undoneRowsMax) return undefined;
+  let chars = 0;
+  for await (const batch of lookUpAll(replica.loader, state, rowsOf(entity), [...changes.keys()])) {
+    for (const [id, text] of batch) {
+      changes.set(id, text);
+      chars += text?.length ?? 0;
+    }
+    if (chars > undoneCharsMax) return undefined;
+  }
+  return changes;
 }

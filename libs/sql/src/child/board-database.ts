@@ -1,5 +1,7 @@
 import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
-import type { Command, Query, Reply } from "../messages.ts";
+import { type PackedRows, unpack } from "#state/packed-rows";
+import { type Command, type Query, type Reply, rowSeparator } from "../messages.ts";
+import { Pace } from "./pace.ts";
 import { QuerySession, type Supervisor } from "./query-session.ts";
 import { checkStatement } from "./statement.ts";
 import { Tables } from "./tables.ts";
@@ -34,14 +36,27 @@ interface Opened {
 /** One board's own DuckDB instance. Schemas or attached databases would leak through catalogs and hints. */
 export class BoardDatabase {
   #turn: Promise<Opened> = open();
+  #unpacking = Promise.resolve();
   #queriesBegun = 0;
   #queriesEnded = 0;
 
   async execute(command: Command, supervisor: Supervisor): Promise<Reply> {
     if (command.kind === "query") return this.#query(command.query, supervisor);
     if (command.kind === "parse") return this.#inTurn(({ writer }) => parse(writer, command));
-    await this.#inTurn((opened) => change(opened, command));
+    if (command.kind === "unpack") await this.#unpack(command.table, command.rows, supervisor);
+    else await this.#inTurn((opened) => change(opened, command));
     return { kind: "done" };
+  }
+
+  /** It begins before its turn, while DuckDB inserts the rows before these on another thread. */
+  #unpack(table: string, packed: PackedRows, { signal, onStall }: Supervisor): Promise<void> {
+    const task = unpack(packed, rowSeparator.charCodeAt(0));
+    const rows = this.#unpacking.then(() => new Pace(signal, onStall).run(task));
+    this.#unpacking = rows.then(
+      () => {},
+      () => {},
+    );
+    return this.#inTurn(async ({ tables }) => tables.insert(table, await rows));
   }
 
   async #query(query: Query, supervisor: Supervisor): Promise<Reply> {
@@ -89,7 +104,7 @@ async function parse(connection: DuckDBConnection, command: Command & { kind: "p
 
 async function change(
   opened: Opened,
-  command: Exclude<Command, { kind: "parse" | "query" }>,
+  command: Exclude<Command, { kind: "parse" | "query" | "unpack" }>,
 ): Promise<unknown> {
   const { instance, writer, tables } = opened;
   switch (command.kind) {
@@ -98,7 +113,7 @@ async function change(
       return writer.run(`SET memory_limit = '${memoryBytes}B'; SET threads = ${threads}`);
     }
     case "create":
-      return tables.create(command.table, command.columns);
+      return tables.create(command.table, command.columns, command.layout);
     case "extend":
       return tables.extend(command.table, command.columns);
     case "drop":

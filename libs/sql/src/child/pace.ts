@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import type { Task } from "#protocol/task";
 
 /** How long one query keeps the process's one JavaScript thread before other boards have a turn. */
 const turnMs = 10;
@@ -28,6 +29,14 @@ export class Pace {
       this.#turnStart = performance.now();
     }
     this.#signal.throwIfAborted();
+  }
+
+  async run<Result>(task: Task<Result>): Promise<Result> {
+    for (;;) {
+      const step = task.next();
+      if (step.done) return step.value;
+      if (this.isDue) await this.rest();
+    }
   }
 
   /** Does work that cannot be divided, and reports it if it was large and held everyone up. */

@@ -48,6 +48,8 @@ interface Bound {
   child?: Bound;
   children?: Bound[];
   value?: { type?: PlanType };
+  /** Only a scan has one. */
+  function_data?: { schema?: string };
 }
 
 /** Asks DuckDB's binder which conversions it would make. Runs nothing. */
@@ -63,6 +65,8 @@ export async function planOf(connection: DuckDBConnection, sql: string): Promise
   const pending = [{ node: plan as Bound, parent: {} as Bound }];
   for (let visit = pending.pop(); visit; visit = pending.pop()) {
     const { node } = visit;
+    // What lies straight on a table is its view, whose conversions are not the query's.
+    if (node.children?.[0]?.function_data?.schema === "board") continue;
     const step = stepOf(node, visit.parent);
     if (step) steps.push(step);
     for (const field of rowFieldsOf(node)) steps.push(field);

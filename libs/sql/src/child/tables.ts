@@ -1,22 +1,16 @@
-import { type DuckDBConnection, type DuckDBPreparedStatement, listValue } from "@duckdb/node-api";
+import {
+  type DuckDBConnection,
+  type DuckDBListValue,
+  type DuckDBPreparedStatement,
+  listValue,
+} from "@duckdb/node-api";
 import { type Column, foldName } from "#protocol/board/rows";
-import { rowSeparator } from "../messages.ts";
-import { quoteName, quoteText } from "./lexemes.ts";
-
-const ownColumns: Column[] = [
-  { name: "id", type: "text" },
-  { name: "_seq", type: "number" },
-];
-
-const sqlTypes = {
-  text: "VARCHAR",
-  number: "BIGINT",
-  boolean: "BOOLEAN",
-  json: "JSON",
-  timestamp: "TIMESTAMPTZ",
-};
+import { type Layout, rowSeparator } from "../messages.ts";
+import { type LayoutSql, layouts, ownColumns } from "./layouts.ts";
+import { quoteName } from "./lexemes.ts";
 
 interface Shape {
+  layout: LayoutSql;
   columns: readonly Column[];
   insert: DuckDBPreparedStatement;
   /** For each DOUBLE column that is known to hold a fraction, the id of a row that has one. */
@@ -60,29 +54,21 @@ export class Tables {
   }
 
   /** Drops first, so that the old rows and the new are not held together. */
-  async create(table: string, columns: readonly Column[]): Promise<void> {
+  async create(table: string, columns: readonly Column[], layout: Layout): Promise<void> {
     this.#forget(table);
-    const definitions = [...ownColumns, ...columns].map(definitionOf).join(", ");
+    const definitions = layouts[layout].definitions(columns).join(", ");
     await this.#writer.run(
       `DROP TABLE IF EXISTS ${pathOf(table)}; CREATE TABLE ${pathOf(table)} (${definitions})`,
     );
-    await this.#remember(table, columns);
+    await this.#remember(table, columns, layouts[layout]);
   }
 
   async extend(table: string, columns: readonly Column[]): Promise<void> {
-    const before = this.#shape(table).columns;
+    const { columns: before, layout } = this.#shape(table);
     this.#forget(table);
-    for (const [index, column] of columns.entries()) {
-      const held = before[index];
-      if (held === undefined) {
-        await this.#writer.run(`ALTER TABLE ${pathOf(table)} ADD COLUMN ${definitionOf(column)}`);
-      } else if (typeOf(held) !== typeOf(column)) {
-        await this.#writer.run(
-          `ALTER TABLE ${pathOf(table)} ALTER ${quoteName(column.name)} TYPE ${typeOf(column)}`,
-        );
-      }
-    }
-    await this.#remember(table, columns);
+    for (const alteration of layout.alterations(pathOf(table), before, columns))
+      await this.#writer.run(alteration);
+    await this.#remember(table, columns, layout);
   }
 
   async drop(table: string): Promise<void> {
@@ -95,9 +81,15 @@ export class Tables {
       const ids = rows.split(rowSeparator).map((row): string => JSON.parse(row).id);
       await this.delete(table, ids);
     }
+    await this.insert(table, Buffer.from(rows));
+  }
+
+  /** `rows` is in UTF-8. */
+  async insert(table: string, rows: Buffer): Promise<void> {
+    if (rows.length === 0) return;
     const shape = this.#shape(table);
     shape.changed = true;
-    shape.insert.bindVarchar(1, rows);
+    shape.insert.bindBlob(1, rows);
     await shape.insert.run();
   }
 
@@ -125,7 +117,7 @@ export class Tables {
     if (shape.source?.select === select) return shape.source;
     shape.source = {
       select,
-      from: pathOf(table),
+      from: shape.layout.from(pathOf(table), shape.columns),
       columns: new Set([...ownColumns, ...shape.columns].map(({ name }) => foldName(name))),
       numbers: new Map(
         shape.columns.filter(({ type }) => type === "number").map(({ name }) => [foldName(name), name]),
@@ -137,28 +129,23 @@ export class Tables {
   }
 
   /** The DOUBLE columns that hold no fraction any more. Only those with no known fraction are scanned. */
-  async #wholeColumns(table: string, { columns, fractionRows }: Shape): Promise<string[]> {
+  async #wholeColumns(table: string, { layout, columns, fractionRows }: Shape): Promise<string[]> {
     const unknown = columns
       .filter(({ name, fractional }) => fractional && !fractionRows.has(name))
       .map(({ name }) => name);
     if (unknown.length === 0) return [];
-    const finds = unknown
-      .map(quoteName)
-      .map(
-        (value) =>
-          `any_value(CASE WHEN ${value} <> trunc(${value}) OR abs(${value}) > ${Number.MAX_SAFE_INTEGER} THEN id END)`,
-      );
-    const found = await this.#writer.runAndReadAll(`SELECT ${finds.join(", ")} FROM ${pathOf(table)}`);
+    const found = await this.#writer.runAndReadAll(layout.fractionRows(pathOf(table), unknown));
+    const ids = (found.value(0, 0) as DuckDBListValue).items;
     for (const [index, name] of unknown.entries()) {
-      const id = found.value(index, 0);
+      const id = ids[index];
       if (typeof id === "string") fractionRows.set(name, id);
     }
     return unknown.filter((name) => !fractionRows.has(name));
   }
 
-  async #remember(table: string, columns: readonly Column[]): Promise<void> {
-    const insert = await this.#writer.prepare(insertStatement(table, [...ownColumns, ...columns]));
-    this.#shapes.set(table, { columns, insert, fractionRows: new Map(), changed: true });
+  async #remember(table: string, columns: readonly Column[], layout: LayoutSql): Promise<void> {
+    const insert = await this.#writer.prepare(`INSERT INTO ${pathOf(table)} ${layout.values(columns)}`);
+    this.#shapes.set(table, { layout, columns, insert, fractionRows: new Map(), changed: true });
   }
 
   #forget(table: string): void {
@@ -175,35 +162,4 @@ export class Tables {
 
 function pathOf(table: string): string {
   return `memory.board.${quoteName(table)}`;
-}
-
-function typeOf(column: Column): string {
-  return column.fractional ? "DOUBLE" : sqlTypes[column.type];
-}
-
-function definitionOf(column: Column): string {
-  return `${quoteName(column.name)} ${typeOf(column)}`;
-}
-
-/**
- * Fields are picked out as lists of text and cast by the insert, which fails on a value that does not fit.
- * `from_json` would turn it into NULL, and its memory grows with the square of the number of columns.
- */
-function insertStatement(table: string, columns: Column[]): string {
-  const pointers = { scalars: [] as string[], documents: [] as string[] };
-  const values = columns.map(({ name, type }) => {
-    const list = type === "json" ? "documents" : "scalars";
-    const pointer = `/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`;
-    const value = `${list}[${pointers[list].push(quoteText(pointer))}]`;
-    // ISO 8601 lets a time omit its seconds. DuckDB does not, when a zone follows.
-    return type === "timestamp"
-      ? String.raw`regexp_replace(${value}, '(T\d\d:\d\d)([Z+-])', '\1:00\2')`
-      : value;
-  });
-  const lists = [`json_extract_string(line, [${pointers.scalars.join(", ")}]) AS scalars`];
-  if (pointers.documents.length > 0) {
-    lists.push(`json_extract(line, [${pointers.documents.join(", ")}]) AS documents`);
-  }
-  const lines = `SELECT unnest(string_split($1::VARCHAR, ${quoteText(rowSeparator)})) AS line`;
-  return `INSERT INTO ${pathOf(table)} SELECT ${values.join(", ")} FROM (SELECT ${lists.join(", ")} FROM (${lines}))`;
 }

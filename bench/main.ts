@@ -12,15 +12,29 @@ import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
 import { joined } from "./scenarios/joined.ts";
+import { large } from "./scenarios/large.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
-import { large } from "./scenarios/large.ts";
 import { release } from "./scenarios/release.ts";
 import { storage } from "./scenarios/storage.ts";
 import { writes } from "./scenarios/writes.ts";
 
-const scenarios = { writes, joined, reads, groups, processes, proxy, faults, hedges, growth, storage, large, release, containment };
+const scenarios = {
+  writes,
+  joined,
+  reads,
+  groups,
+  processes,
+  proxy,
+  faults,
+  hedges,
+  growth,
+  storage,
+  large,
+  release,
+  containment,
+};
 type Name = keyof typeof scenarios;
 
 function fromOneTo(max: number): (text: string) => number {
@@ -30,7 +44,7 @@ function fromOneTo(max: number): (text: string) => number {
   };
 }
 
-const names = Object.keys(scenarios);
+const names = Object.keys(scenarios) as Name[];
 const options = new Command("npm run bench --")
   .description("Measures Lakefront beside its peers, on loopback.")
   .addOption(new Option("--only <scenario...>", "the scenarios to run").choices(names).default(names, "all"))
@@ -54,7 +68,7 @@ const machine = describeMachine();
 const figures: Figure[] = [];
 const stolenPercent: Partial<Record<Name, number>> = {};
 try {
-  for (const name of options.only) {
+  for (const name of names.filter((each) => options.only.includes(each))) {
     console.error(`Measuring ${name}`);
     const stolen = watchStolenPercent();
     figures.push(...(await scenarios[name](options)));

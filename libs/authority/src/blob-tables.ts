@@ -10,3 +10,7 @@ export const blobPlaces = table<string, [position: number, weight: number]>("blo
 export const blobsLeft = table<string, true>("blobsLeft");
 
 export const blobTables = [blobBytes, blobPlaces, blobsLeft];
+
+export function isBlobTable(name: string): boolean {
+  return blobTables.some((each) => each.name === name);
+}

@@ -20,7 +20,11 @@ export function simulateCursors(seed: number, steps = 300) {
   /** A write may be repeated with no harm, so only the `seq` of its receipt shows a double. */
   function carry({ id, source, board, previous }) {
     const cursor = { source: `shop/${source.pid}`, position: id, previous };
-    const request = boards[board].prepare("mutate.insert", { rows: [{ id: "r" }], onConflict: "replace", cursor });
+    const request = boards[board].prepare("mutate.insert", {
+      rows: [{ id: "r" }],
+      onConflict: "replace",
+      cursor,
+    });
     const send = () => {
       const { value, error } = boards[board].send(request);
       if (value && value.seq !== (applied.get(id) ?? value.seq)) lies.add("doubled");
@@ -31,7 +35,8 @@ export function simulateCursors(seed: number, steps = 300) {
     copies.push(send);
     const receipt = send();
     if (!receipt) lies.add("stuck");
-    else if (random.chance(0.8)) root.do({ acknowledge: { output: id, result: { applied: { seq: receipt.seq } } } });
+    else if (random.chance(0.8))
+      root.do({ acknowledge: { output: id, result: { applied: { seq: receipt.seq } } } });
   }
 
   function collect({ board, pid, output }) {

@@ -8,8 +8,13 @@ import { accepted, idsWritten, insert, meddling, sceneOn } from "./scene.ts";
 const hour = 3_600_000;
 
 test("a bridge has the cursors of finished processes collected, and no late copy applies", async () => {
-  const nodeFlags = "--realm-survey-ms 100 --clock-sample-ms-max 2000 --checkpoint-bytes-min 2000 --block-cache-bytes-max 4096";
-  const cluster = await startCluster({ nodes: 1, env: withControlledTime(), nodeFlags: nodeFlags.split(" ") });
+  const nodeFlags =
+    "--realm-survey-ms 100 --clock-sample-ms-max 2000 --checkpoint-bytes-min 2000 --block-cache-bytes-max 4096";
+  const cluster = await startCluster({
+    nodes: 1,
+    env: withControlledTime(),
+    nodeFlags: nodeFlags.split(" "),
+  });
   const scene = await sceneOn(cluster);
   const { realm } = scene;
   const board = scene.board("a");
@@ -18,7 +23,8 @@ test("a bridge has the cursors of finished processes collected, and no late copy
     if (request.path.startsWith("/rpc/")) sent.push(request);
     return pass();
   });
-  const sendAgain = async ({ path, body }) => (await cluster.router.rpc(board.boardId, path.slice("/rpc/".length), JSON.parse(body))).body;
+  const sendAgain = async ({ path, body }) =>
+    (await cluster.router.rpc(board.boardId, path.slice("/rpc/".length), JSON.parse(body))).body;
   const own = { cursor: { source: "importer/7", position: 1 } };
   const ownReceipt = accepted(await board.insert([{ id: "own" }], own));
   const bridge = await scene.bridge({ transport });
@@ -57,7 +63,14 @@ test("a bridge has the cursors of finished processes collected, and no late copy
     await scene.drained(key);
   }
   expect(accepted(await board.insert([{ id: "own" }], own))).toEqual(ownReceipt);
-  expect((await idsWritten(board)).sort()).toEqual(["first", "last", "old", "old again", "own", "silent again"]);
+  expect((await idsWritten(board)).sort()).toEqual([
+    "first",
+    "last",
+    "old",
+    "old again",
+    "own",
+    "silent again",
+  ]);
   expect((await board.query("SELECT count(*)::INT AS n FROM items")).rows).toEqual([{ n: 6 }]);
   expect(bridge.stops()).toEqual([]);
 });

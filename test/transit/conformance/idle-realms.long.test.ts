@@ -13,7 +13,8 @@ import { pointerOf } from "#storage/checkpoint";
 const hour = 3_600_000;
 
 test("a node loads no idle realm until it has work or a timer due, and still counts what needs an operator", async () => {
-  const nodeFlags = "--idle-ms 300 --collect-after-ms 0 --realm-survey-ms 100 --clock-sample-ms-max 2000".split(" ");
+  const nodeFlags =
+    "--idle-ms 300 --collect-after-ms 0 --realm-survey-ms 100 --clock-sample-ms-max 2000".split(" ");
   const cluster = await startCluster({ nodes: 1, objects: "folder", env: withControlledTime(), nodeFlags });
   const [node] = cluster.nodes;
   const store = await openStore(settingsFor(cluster.journal));
@@ -27,8 +28,12 @@ test("a node loads no idle realm until it has work or a timer due, and still cou
   await timed.run({ set_timer: { to: { pid }, name: "t", due: { after_ms: 3 * hour }, value: hex("rang") } });
   await finished.run({ retire: { pid: await spawn(finished) } });
   const { turn } = await nextTurn(troubled, await spawn(troubled));
-  await troubled.run({ fail: { pid: turn.pid, revision: turn.revision, input: turn.input, reason: "a test" } });
-  await troubled.run({ stop_bridge: { bridge: { writes: {} }, stop: { cause: "operator", detail: "a test" } } });
+  await troubled.run({
+    fail: { pid: turn.pid, revision: turn.revision, input: turn.input, reason: "a test" },
+  });
+  await troubled.run({
+    stop_bridge: { bridge: { writes: {} }, stop: { cause: "operator", detail: "a test" } },
+  });
   const bytes = randomBytes(64 * 1024);
   await files.run({ create_resource: { resource: "files" } });
   await putBlocks(files, "files", { a: bytes });
@@ -56,7 +61,9 @@ test("a node loads no idle realm until it has work or a timer due, and still cou
   expect(await metric("cache_logs")).toBe(2);
   expect((await timed.read({ inputs: { pid } })).inputs).toMatchObject([{ value: hex("rang") }]);
 
-  expect((await files.blocks({ block_entries: { resource: "files" } })).body.blocks).toBe(bytes.toString("base64"));
+  expect((await files.blocks({ block_entries: { resource: "files" } })).body.blocks).toBe(
+    bytes.toString("base64"),
+  );
   await troubled.run({ skip: { pid: turn.pid } });
   expect([await metric("blocked_processes"), await metric("cache_logs")]).toEqual([0, 4]);
 });

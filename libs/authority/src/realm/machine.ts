@@ -4,7 +4,7 @@ import { definition } from "#protocol/transit/envelopes";
 import type { Draft } from "#state/state";
 import { table } from "#state/table";
 import { applyWrites, writesPerStep } from "#state/transaction";
-import { blobTables } from "../blob-tables.ts";
+import { isBlobTable } from "../blob-tables.ts";
 import { assertKnownFields, type Machine, Unsupported } from "../machine.ts";
 import { maintenanceDueAt } from "./maintenance.ts";
 import { type RealmRecord, recordVersion, versionNeeded } from "./records.ts";
@@ -75,8 +75,7 @@ function* apply(state: Draft, record: RealmRecord): Task {
   if (record.kind === "reservation") return;
   if (record.kind === "deletion") {
     // The flush that the erasure needs will empty the others.
-    for (const name of state.tableNames())
-      if (!blobTables.some((flushed) => flushed.name === name)) state.clear(table(name));
+    for (const name of state.tableNames()) if (!isBlobTable(name)) state.clear(table(name));
   }
   yield* applyWrites(state, record.writes);
 }

@@ -60,11 +60,6 @@ export function deleteRealm(overlay: Overlay<RealmRecord>, now: number): boolean
   return true;
 }
 
-/** The keys of the blobs that the realm needs. Each is its block's digest. */
-export function* liveBlobs(state: State): Iterable<string> {
-  for (const [digest] of state.entries(tables.blobs)) yield digest;
-}
-
 export function realmCounts(state: State): RealmCounts {
   return {
     processes: state.size(tables.processes),

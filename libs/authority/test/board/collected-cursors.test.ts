@@ -9,13 +9,19 @@ const bytesOf = ({ state }: LocalBoard) => state.bytes();
 test("a late copy of a write under a collected cursor is uncertain, whatever became of the first", () => {
   const board = new LocalBoard();
   const accepted = board.prepare("mutate.insert", { rows: rows("a"), ...from("shop/5", 10) });
-  const rejected = board.prepare("mutate.update", { rows: rows("b"), cursor: { source: "shop/6", position: 11 } });
+  const rejected = board.prepare("mutate.update", {
+    rows: rows("b"),
+    cursor: { source: "shop/6", position: 11 },
+  });
   expect([accepted, rejected].map((request) => brief(board.send(request)))).toEqual([1, "RowNotFound"]);
   board.insert(rows("b"));
-  board.collect("shop", [{ pid: 5, position: 10 }, { pid: 6, position: 11 }]);
+  board.collect("shop", [
+    { pid: 5, position: 10 },
+    { pid: 6, position: 11 },
+  ]);
   expect(board.dump().map(([name]) => name)).toEqual(["cursorHorizons", "entities", "rows:items"]);
-  board.write("board.drop", {});
-  board.write("board.reopen", {});
+  board.write("board.drop", { idempotencyKey: "drop" });
+  board.write("board.reopen", { idempotencyKey: "reopen" });
   for (const copy of [board, board.replay()]) {
     for (const request of [accepted, rejected]) expect(brief(copy.send(request))).toBe("HistoryReclaimed");
     expect(copy.ids()).toEqual([]);
@@ -27,9 +33,21 @@ test("processes that live on between collected ones, and other sources, write as
   const known = board.prepare("mutate.insert", { rows: rows("a"), ...from("shop/6", 9) });
   const receipt = board.send(known);
   for (const pid of [5, 8]) board.insert(rows("a"), from(`shop/${pid}`, 20 + pid));
-  board.collect("shop", [{ pid: 5, position: 25 }, { pid: 8, position: 28 }]);
+  board.collect("shop", [
+    { pid: 5, position: 25 },
+    { pid: 8, position: 28 },
+  ]);
   expect(board.send(known)).toEqual(receipt);
-  const writes: [string, number][] = [["shop/6", 12], ["shop/7", 29], ["shop/4", 1], ["shop/9", 1], ["shop/07", 1], ["shop/x", 1], ["other/7", 1], ["7", 1]];
+  const writes: [string, number][] = [
+    ["shop/6", 12],
+    ["shop/7", 29],
+    ["shop/4", 1],
+    ["shop/9", 1],
+    ["shop/07", 1],
+    ["shop/x", 1],
+    ["other/7", 1],
+    ["7", 1],
+  ];
   for (const [source, position] of writes)
     expect([source, board.insert(rows("a"), from(source, position)).status]).toEqual([source, "ok"]);
 });
@@ -38,7 +56,10 @@ test("a collection that is repeated, is late, or names no cursor of the board ap
   const board = new LocalBoard();
   board.insert(rows("a"), from("shop/5", 10));
   board.collect("shop", [{ pid: 5, position: 10 }]);
-  board.collect("shop", [{ pid: 5, position: 10 }, { pid: 2 ** 50, position: 2 ** 50 }]);
+  board.collect("shop", [
+    { pid: 5, position: 10 },
+    { pid: 2 ** 50, position: 2 ** 50 },
+  ]);
   const later = board.prepare("mutate.insert", { rows: rows("a"), ...from("shop/5", 11) });
   const receipt = board.send(later);
   board.collect("shop", [{ pid: 5, position: 10 }]);
@@ -48,7 +69,7 @@ test("a collection that is repeated, is late, or names no cursor of the board ap
 test("a dropped board keeps its cursors, since a record would stop its subscriptions again", () => {
   const board = new LocalBoard();
   board.insert(rows("a"), from("shop/5", 10));
-  board.write("board.drop", {});
+  board.write("board.drop", { idempotencyKey: "drop" });
   board.collect("shop", [{ pid: 5, position: 10 }]);
   expect(board.position).toBe(2);
 });
@@ -82,7 +103,11 @@ test("a realm offers a cursor to the bridges of its process, once no earlier wri
   const own = realm.enroll("own", onKind(action.effect, "thing", "quick"));
   const other = realm.enroll("other", onKind(action.effect, "thing", "slow"));
   const reader = realm.enroll("reader", onKind(action.inspect, "thing"));
-  expect([other, reader, own].map((actor) => actor.list("retired_cursors"))).toEqual([[], "AccessDenied", [{ board: "a", pid: quick, output: last - 1 }, onB]]);
+  expect([other, reader, own].map((actor) => actor.list("retired_cursors"))).toEqual([
+    [],
+    "AccessDenied",
+    [{ board: "a", pid: quick, output: last - 1 }, onB],
+  ]);
   const forget = { forget_cursor: { output: last - 1 } };
   expect(other.try(forget)).toBe("AccessDenied");
   own.do(forget);

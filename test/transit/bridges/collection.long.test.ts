@@ -1,6 +1,8 @@
 // The embedded journal tells the time by the node's own clock, so moving that moves the cluster's.
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startCluster } from "#harness/cluster";
+import { startLakefront } from "#harness/program";
+import { buildFirstRelease } from "#harness/release";
 import { skewClock, withControlledTime } from "#harness/transit-time";
 import { until } from "#harness/until";
 import { accepted, idsWritten, insert, meddling, sceneOn } from "./scene.ts";
@@ -58,6 +60,10 @@ test("a bridge has the cursors of finished processes collected, and no late copy
   expect(answers).toEqual({ first: "HistoryReclaimed", old: "ok", last: "HistoryReclaimed" });
   expect((await board.get([])).watermark).toBe(watermark);
 
+  // A bridge of the first release knows nothing of collection, and need not.
+  await bridge.stop();
+  const released = startLakefront(["bridge", "run"], { env: scene.env, dist: await buildFirstRelease() });
+  onTestFinished(() => released.kill());
   for (const key of ["silent", "old"]) {
     await scene.emit(key, [board, insert(`${key} again`)]);
     await scene.drained(key);

@@ -109,7 +109,7 @@ describe("blocks", () => {
     const { position } = (await root.submit(envelope)).body;
     const record = String(await redis.command("HGET", redisKeys(root.realm).log, position));
     const { request, signature } = JSON.parse(envelope);
-    expect(JSON.parse(record.slice(record.indexOf("\n")))).toMatchObject({ request, signature });
+    expect(JSON.parse(record.slice(record.indexOf("\t")))).toMatchObject({ request, signature });
     for (const encoding of ["utf8", "hex", "base64"] as const)
       expect(record).not.toContain(bytes.toString(encoding));
   });

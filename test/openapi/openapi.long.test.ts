@@ -145,6 +145,7 @@ test("every board call and its value are as documented, with no field left out",
     },
     "mutate.many": { mutations: [insert("d", "k1"), insert("a", "k2")] },
     "mutate.resolve": { idempotencyKey: "k", sentAt: Date.now() },
+    "cursors.collect": { realm: "shop", cursors: [{ pid: 1, position: 2 }] },
     "query.execute": {
       sql: "SELECT *, ? FROM {{t}}",
       tables: [{ token: "t", entity: "items" }],

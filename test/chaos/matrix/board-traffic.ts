@@ -38,14 +38,14 @@ export class BoardTraffic extends Traffic {
     const firstId = rig.reserveIds();
     this.calls = new BoardCalls(`round_${firstId}`, firstId);
     this.patient = connect({ url: rig.url, retry: patience.patient }).board(board);
-    const policy = { ...defaultRetryPolicy, attemptMsMax: 2 * patience.hasty.attemptMsMax };
+    const policy = { ...defaultRetryPolicy, attemptMsMax: 2 * rig.hasty.attemptMsMax };
     this.unkeyed = new BoardApi(new Endpoint(rig.url, nodeRuntime), undefined, policy);
   }
 
   static async start(rig: Rig, board: string, random: Random, { bulkCallers, restMsMax }: Pace) {
     const { watermark } = await rig.client.board(board).get([]);
     const traffic = new BoardTraffic(rig, board, watermark, random);
-    const hastyAt = (url: string) => connect({ url, retry: patience.hasty });
+    const hastyAt = (url: string) => connect({ url, retry: rig.hasty });
     const hasty = hastyAt(rig.url);
     void traffic.watch();
     traffic.seat("the router", connect({ url: rig.url, retry: patience.patient }), "fresh key", restMsMax);

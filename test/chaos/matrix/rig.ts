@@ -3,6 +3,7 @@ import { type Client, type CommandStore, connect, connectRealm, generateKey, typ
 import { type Cluster, startCluster } from "#harness/cluster";
 import { type Program, runLakefront } from "#harness/program";
 import type { RedisServer } from "#harness/redis";
+import { type S3Proxy, type S3Server, startS3Proxy } from "#harness/s3";
 import { type Link, startToxiproxy } from "#harness/toxiproxy";
 import { action } from "#protocol/transit/authorization";
 import { porcupine } from "../history/check-linearizable.ts";
@@ -24,7 +25,11 @@ export interface RigOptions {
   /** One server, which is reached through proxies, or the URL of several that find each other's addresses. */
   journal: RedisServer | string;
   journalFlags?: string[];
-  nodeFlags?: string[];
+  /** Each node reaches it through a proxy of its own. By default the objects lie in the journal. */
+  objects?: S3Server;
+  nodeFlags?: string[] | ((id: string) => string[]);
+  /** For nodes that take longer than a hasty caller usually waits, even with no fault. */
+  hastyMs?: number;
   nodes?: number;
   workers?: number;
   /** A quick one lets a peer take over within a short fault, and costs requests. */
@@ -43,6 +48,8 @@ export class Rig {
     "router to node": [],
     "node to Redis": [],
   };
+  /** Before the object store, in the order of the nodes. */
+  readonly proxies: S3Proxy[] = [];
   readonly workers: WorkerProcess[] = [];
   readonly boards: string[];
   effectsFile!: string;
@@ -70,6 +77,10 @@ export class Rig {
     return rig;
   }
 
+  get hasty() {
+    return { ...patience.hasty, attemptMsMax: this.options.hastyMs ?? patience.hasty.attemptMsMax };
+  }
+
   get redis() {
     return this.options.journal as RedisServer;
   }
@@ -86,7 +97,8 @@ export class Rig {
 
   /** Runs an operator's command on the journal. */
   operate(...args: string[]) {
-    return runLakefront([...args, "--journal", this.cluster.journal, ...(this.options.journalFlags ?? [])]);
+    const { journal, env } = this.cluster;
+    return runLakefront([...args, "--journal", journal, ...(this.options.journalFlags ?? [])], { env });
   }
 
   rootAt(url: string, retry: object = patience.patient, store?: CommandStore) {
@@ -94,7 +106,7 @@ export class Rig {
   }
 
   private async startCluster() {
-    const { journal, journalFlags, nodeFlags = [], nodes = 3 } = this.options;
+    const { journal, journalFlags, objects, nodeFlags = [], nodes = 3 } = this.options;
     const toxiproxy = await startToxiproxy();
     this.toxiproxy = toxiproxy.program;
     const through = async (tier: Tier, index: number, url: string) => {
@@ -102,7 +114,10 @@ export class Rig {
       return this.links[tier][index].url;
     };
     const indexOf = (id: string) => Number(id.slice(1)) - 1;
+    while (objects && this.proxies.length < nodes) this.proxies.push(await startS3Proxy(objects));
     this.cluster = await startCluster({
+      objects,
+      envFor: (id) => this.proxies[indexOf(id)]?.env ?? {},
       journal: typeof journal === "string" ? journal : journal.url,
       journalFlags,
       nodes,
@@ -149,9 +164,9 @@ export class Rig {
     const [patient, hasty, rival, ...loners] = await Promise.all(names.map(enroll));
     this.senders = {
       patient: patient(this.url, patience.patient),
-      hasty: hasty(this.url, patience.hasty),
-      rivals: nodes.map(({ url }) => rival(url, patience.hasty)),
-      loners: nodes.map(({ url }, index) => loners[index](url, patience.hasty)),
+      hasty: hasty(this.url, this.hasty),
+      rivals: nodes.map(({ url }) => rival(url, this.hasty)),
+      loners: nodes.map(({ url }, index) => loners[index](url, this.hasty)),
     };
 
     this.effectsFile = join(this.cluster.folder, "effects");

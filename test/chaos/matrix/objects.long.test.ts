@@ -1,0 +1,145 @@
+import { afterAll, beforeAll, describe, expect } from "vitest";
+import { startCluster } from "#harness/cluster";
+import { startRedis } from "#harness/redis";
+import { type S3Server, startS3, startS3Proxy } from "#harness/s3";
+import { testWith } from "#harness/tools";
+import { until } from "#harness/until";
+import type { LogId } from "#journal/journal";
+import { openStore } from "#journal/open";
+import type { Store } from "#journal/store";
+import { header } from "#protocol/headers";
+import { decompress } from "#state/block";
+import { objectsOf } from "#storage/checkpoint";
+import { settingsFor, uniqueName } from "#harness/transit-realm";
+import { Random } from "../random.ts";
+import { objectFaults } from "./object-faults.ts";
+import { freeze, kill } from "./process-faults.ts";
+import { Rig, realmName, rigTools } from "./rig.ts";
+import { Round } from "./round.ts";
+import { expectNoLie } from "./scenario.ts";
+import { pointerIn, steps, stopAt } from "./storage-steps.ts";
+
+const test = await testWith(...rigTools, "weed");
+
+let s3: S3Server;
+beforeAll(async () => {
+  s3 = await startS3();
+  Object.assign(process.env, s3.env);
+});
+
+describe("with frequent flushes and collections, and one node that caches only a few blocks", () => {
+  const logs: LogId[] = [
+    { kind: "board", name: "ledger" },
+    { kind: "realm", name: realmName },
+  ];
+  let rig: Rig;
+  let store: Store;
+  beforeAll(async () => {
+    rig = await Rig.start({
+      journal: await startRedis(),
+      objects: s3,
+      nodes: 2,
+      boards: [logs[0].name],
+      hastyMs: 5000,
+      nodeFlags: (id) => [
+        ...(id === "n1" ? ["--block-cache-bytes-max", "16384"] : []),
+        ...["--checkpoint-bytes-min", "2000", "--collect-after-ms", "200", "--idle-ms", "1000"],
+      ],
+    });
+    store = await openStore(settingsFor(rig.cluster.journal));
+  });
+  afterAll(async () => {
+    await store?.close();
+    await rig?.cluster.kill();
+  });
+
+  for (const [seed, fault] of objectFaults.entries()) {
+    test(`${fault.name}: no answer is a lie`, () => expectNoLie(rig, fault, seed));
+  }
+
+  for (const [turn, [verb, strike]] of Object.entries({ killed: kill, frozen: freeze }).entries()) {
+    for (const job of new Set(steps.map((step) => step.job))) {
+      test(`a node is ${verb} at each step of a ${job}: another takes over, and no answer is a lie`, () =>
+        Round.run(rig, new Random(1), async (round) => {
+          for (const [number, step] of steps.entries()) {
+            if (step.job !== job) continue;
+            // Each step is met on the board in one turn, and on the realm in the other.
+            const log = logs[(number + turn) % 2];
+            round.note(`${verb} in a ${job} of the ${log.kind}, ${step.name}`);
+            const stop = (index: number) => strike(rig.cluster.nodes[index]);
+            const { struck: heal, release } = await stopAt(round, store, log, step, stop);
+            // The second mark is made by the sweep that deletes whatever the stopped node had uploaded.
+            for (let marks = 0; marks < 2; marks++) {
+              const { epoch } = await pointerIn(store, log);
+              await until("the other has collected", async () => (await pointerIn(store, log)).floor > epoch);
+            }
+            release();
+            await heal();
+            await round.advance();
+          }
+        }));
+    }
+  }
+
+  test("after all that, a board at rest has no entry, and exactly the objects that its checkpoint names", async () => {
+    const [log] = logs;
+    const { stored, named } = await until("the board is at rest", async () => {
+      const { root, mark } = await pointerIn(store, log);
+      const { head, trimmedThrough } = await store.journal.read(log, 0, 0);
+      if (mark || trimmedThrough < head.position) return undefined;
+      const bytes = decompress(await store.objects.get(log, root[0]), root[2]);
+      return { stored: await store.objects.list(log), named: objectsOf(JSON.parse(String(bytes))).add(root[0]) };
+    });
+    expect(new Set(stored)).toEqual(named);
+  });
+});
+
+test("with the object store down, a warm board goes on to a tail of 16 MiB, and the rest are refused with the cause", async () => {
+  const proxy = await startS3Proxy(s3);
+  const cluster = await startCluster({
+    journal: (await startRedis()).url,
+    objects: { url: `${proxy.url}/outage`, env: proxy.env },
+    nodes: 1,
+  });
+  const { router, nodes } = cluster;
+  const rowBytes = 2 ** 19;
+  const row = (id: string) => ({ rows: [{ id, text: "x".repeat(rowBytes) }], idempotencyKey: id });
+  const insert = (board: string, id: string) => router.rpc(board, "mutate.insert", row(id));
+  const store = await openStore(settingsFor(cluster.journal));
+  const fill = async (name: string) => {
+    for (const id of ["a", "b"]) await router.value(name, "mutate.insert", row(id));
+    await until(`${name} has been flushed`, () => pointerIn(store, { kind: "board", name }));
+  };
+  await fill("cold");
+  await nodes[0].restart();
+  await until("the router uses the node again", () => router.value("warm", "rows.get", { ids: [] }));
+  await fill("warm");
+  await store.close();
+
+  proxy.isDown = true;
+  const refusal = {
+    outcome: "refused",
+    body: { error: { _tag: "NodeUnavailable", message: expect.stringContaining("object store is unavailable") } },
+  };
+  const ids = Array.from({ length: (16 * 2 ** 20) / rowBytes }, (_, n) => `${n}`);
+  for (const id of ids) expect(await insert("warm", id)).toMatchObject({ status: 200 });
+  expect(await insert("warm", "past the bound")).toMatchObject(refusal);
+  expect(await insert("warm", "a")).toMatchObject({ status: 200, body: { value: { seq: 1 } } });
+  expect((await router.value("warm", "rows.get", { ids: ["a", "0"] })).rows).toHaveLength(2);
+  for (const [procedure, input] of Object.entries({
+    "rows.get": { ids: ["a"] },
+    "query.execute": { sql: "SELECT 1" },
+    "mutate.insert": row("a"),
+    "mutate.resolve": { idempotencyKey: "a", sentAt: Date.now() },
+  }))
+    expect(await nodes[0].rpc("cold", procedure, input)).toMatchObject(refusal);
+  const health = await fetch(`${nodes[0].url}/health`);
+  expect([health.status, health.headers.get(header.conditions)]).toEqual([200, "objects_unavailable"]);
+
+  proxy.heal();
+  await until("the warm board takes writes again", async () => (await insert("warm", "after")).status === 200);
+  expect(await insert("cold", "a")).toMatchObject({ status: 200, body: { value: { seq: 1 } } });
+  await nodes[0].restart();
+  const rows = await nodes[0].query("warm", "SELECT id FROM {{items}} ORDER BY _seq");
+  expect(rows.map(({ id }) => id)).toEqual(["a", "b", ...ids, "after"]);
+});

@@ -29,7 +29,7 @@ const allSettings = {
     { min: 256 * 2 ** 20 },
   ),
   connectionsMax: setting.optionalWhole(
-    "Open connections. Further ones are closed unanswered. 32768, or 16 with `--surface native`.",
+    "Open connections. A further one displaces the one that has been idle longest. 32768, or 16 with `--surface native`, where it is closed instead.",
   ),
   connectionRequestsMax: setting.optionalWhole(
     "Requests that one connection may carry. 0 for no limit, or 64 with `--surface native`.",
@@ -84,6 +84,7 @@ export const nodeSettings = advanced(allSettings, [
   "logLevel",
   "metricsPort",
   "memoryBytesMax",
+  "idleMs",
   "drainMsMax",
   "authSecretFile",
   "authJwksUrl",

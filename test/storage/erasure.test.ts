@@ -1,4 +1,6 @@
 import { beforeAll, describe, expect, test } from "vitest";
+import { backUp } from "#archive/backup";
+import { restoreBoard } from "#archive/restore-board";
 import { verifyLog } from "#archive/verify";
 import { type Cluster, startCluster } from "#harness/cluster";
 import { runLakefront } from "#harness/program";
@@ -8,7 +10,9 @@ import { lacks } from "#harness/tools";
 import { hex } from "#harness/transit";
 import { describeBytes, newRealm, putBlocks, sendTo } from "#harness/transit-realm";
 import { until } from "#harness/until";
-import { keyed, withStore } from "./sample.ts";
+import { recordsOf, sealEntry } from "#journal/entry";
+import { initJournal } from "#journal/open";
+import { acme, keyed, newFile, newFolder, nodeOn, settingsFor, withStore } from "./sample.ts";
 
 const secret = "4111-1111-1111-1111";
 const everywhere = ["entry", "history", "root", "segments"];
@@ -93,4 +97,28 @@ describe.for([
       expect(await verifyLog(store, log)).toHaveProperty("tally");
     }),
   );
+});
+
+test("a board that is restored from a backup which caught its drop unfinished has none of the deleted values", async () => {
+  const [journal, file] = [newFolder(), newFile()];
+  await initJournal(settingsFor(journal));
+  const node = await nodeOn(journal);
+  for (let n = 0; n < 30; n++) await keyed(node, "acme", `k${n}`, Date.now(), { id: `${n}`, secret });
+  await node.stop();
+  await withStore(journal, async (store) => {
+    const { head } = await store.journal.read(acme, 0, 0);
+    const [last] = (await store.journal.read(acme, head.position - 1, 1)).entries;
+    const { identity, ...record } = JSON.parse(recordsOf(last)[0]);
+    const verdicts = [{ kind: "dropped", sentAt: record.at }, { kind: "reopened" }];
+    const records = verdicts.map((verdict) => JSON.stringify({ ...record, verdict }));
+    await store.journal.append(acme, head, sealEntry(head, "drop", records), { writer: "test" });
+    expect(await placesHolding(store, acme, secret)).toContain("segments");
+    await backUp(store, file);
+
+    const copy = { ...acme, name: "copy" };
+    await restoreBoard(file, store, { board: "acme", as: copy.name });
+    expect(await placesHolding(store, copy, secret)).toEqual([]);
+    expect(await placesHolding(store, copy, "k3")).not.toEqual([]);
+    expect(await verifyLog(store, copy)).toHaveProperty("tally");
+  });
 });

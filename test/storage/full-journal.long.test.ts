@@ -124,6 +124,28 @@ describe.skipIf(lacksRedis)("a Redis whose memory is full", () => {
   });
 });
 
+test.skipIf(lacksRedis)(
+  "a full Redis whose objects lie in a folder gets a log's whole tail back",
+  async () => {
+    const redis = await startRedis();
+    const cluster = await startCluster({ nodes: 1, journal: redis.url, objects: "folder" });
+    const stored = async (name: string) => JSON.stringify(await redis.contents(`*${name}*`)).length;
+    const [[first, ...others]] = [await fill(cluster, "thinned", 8), await fill(cluster, "hog", 8)];
+    expect(Math.min(await stored("thinned"), await stored("hog"))).toBeGreaterThan(800_000);
+    await redis.command("CONFIG", "SET", "maxmemory", 1);
+    expect((await put(cluster, "other", "a")).body.error.message).toBe("the journal is full");
+
+    await cluster.router.value("hog", "board.drop", { idempotencyKey: "drop" });
+    expect(await stored("hog")).toBeLessThan(2000);
+    await cluster.router.value("thinned", "mutate.delete", { ids: [first], idempotencyKey: "delete" });
+    await until("the tail has left Redis", async () => (await stored("thinned")) < 2000);
+    await cluster.nodes[0].restart();
+    const { rows } = await cluster.nodes[0].value("thinned", "rows.get", { ids: [first, ...others] });
+    expect(rows).toHaveLength(others.length);
+    await cluster.kill();
+  },
+);
+
 /** These need Linux, with user namespaces open to ordinary users. Under CI=true they fail where they cannot run. */
 function cannotRun(command: string, ...args: string[]) {
   if (process.env.CI === "true" || spawnSync(command, args).status === 0) return false;

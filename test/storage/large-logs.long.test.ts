@@ -120,7 +120,12 @@ describe("a board of 256 MiB", { timeout: 600_000 }, () => {
     cluster = await startCluster({ nodes: 1, objects: "folder", nodeFlags: ["--retain-records", "4"] });
     for (let n = 0; n < 256; n++) {
       const rows = rowsFrom(n * 64, 64, 16_384);
-      await cluster.nodes[0].value("acme", "mutate.insert", { rows });
+      // A loader that outruns the flushes is told to come again.
+      const { body } = await until("the tail has room", async () => {
+        const reply = await cluster.nodes[0].rpc("acme", "mutate.insert", { rows });
+        return reply.body.error?.details?.limit !== "tail" && reply;
+      });
+      expect(body.status).toBe("ok");
       last = rows[63];
     }
     await cluster.kill();
@@ -177,7 +182,7 @@ describe("a board of the first release", { timeout: 600_000 }, () => {
     idempotencyKey: `k${n}`,
   });
   // The tail replaces some of the checkpoint's rows.
-  const inputs = Array.from({ length: 90 }, (_, n) => insert(n, (n < 60 || n >= 80 ? n : n - 50) * 200));
+  const inputs = Array.from({ length: 100 }, (_, n) => insert(n, (n < 60 || n >= 80 ? n : n - 50) * 200));
   const receipts = [];
   beforeAll(async () => {
     const dist = await buildFirstRelease();
@@ -225,17 +230,17 @@ describe("a board of the first release", { timeout: 600_000 }, () => {
       ["--board", "acme", "--as", "copy"],
     ])
       expect(await peakOf(["restore", file, "--journal", url, ...flags])).toBeLessThan(peakMiBMax);
-    expect((await withStore(url, (store) => rootOf(store, acme))).checkpoint.head.position).toBe(90);
+    expect((await withStore(url, (store) => rootOf(store, acme))).checkpoint.head.position).toBe(100);
     await run(["verify", "--journal", url]);
     const node = await new Cluster({ journal: url }).addNode("n1");
     for (const board of ["acme", "copy"]) {
-      for (const n of [0, 5, 45, 59, 60, 79, 89]) {
+      for (const n of [0, 5, 45, 59, 60, 79, 99]) {
         const { entity, rows } = inputs[n];
         expect((await node.value(board, "rows.get", { entity, ids: [rows[7].id] })).rows).toMatchObject([
           rows[7],
         ]);
       }
-      for (const n of [0, 89])
+      for (const n of [0, 99])
         expect(await node.value(board, "mutate.insert", inputs[n])).toEqual(receipts[n]);
     }
     await node.kill();

@@ -8,7 +8,7 @@ import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { decompress } from "#state/block";
 import type { Segment } from "#state/segment";
-import { pointerOf, type Root } from "#storage/checkpoint";
+import { objectsOf, type Pointer, pointerOf, type Root } from "#storage/checkpoint";
 import { epochOf, Upload } from "#storage/log-objects";
 import { mergeRuns } from "#storage/merge";
 import { type BackupSummary, readBackup } from "./backup-file.ts";
@@ -116,9 +116,14 @@ export async function restoreBoard(
     }
     const checkpoint = await firstCheckpoint(upload, replay.head, { manifest, history: [], summary });
     const takeBack = upload.entrust();
-    if (await store.startLogAt(log, replay.head, checkpoint)) return { backup, position };
-    takeBack();
-    throw inUse;
+    if (!(await store.startLogAt(log, replay.head, checkpoint))) {
+      takeBack();
+      throw inUse;
+    }
+    // No checkpoint has ever named the others, so no reader needs them.
+    const named = objectsOf({ manifest, history: [] }).add((pointerOf(checkpoint) as Pointer).root[0]);
+    takeBack((name) => !named.has(name));
+    return { backup, position };
   } finally {
     await upload.abandon();
   }

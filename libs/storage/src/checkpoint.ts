@@ -91,7 +91,7 @@ export async function readRoot(storage: LogStorage, address: RootAddress, positi
 }
 
 /** The root's own object is not among them. */
-export function objectsOf({ manifest, history }: Root): Set<string> {
+export function objectsOf({ manifest, history }: Pick<Root, "manifest" | "history">): Set<string> {
   return new Set(
     [...manifest.runs.flatMap(({ segments }) => segments), ...history].map(({ object }) => object),
   );

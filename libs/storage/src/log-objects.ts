@@ -119,9 +119,9 @@ export class Upload {
   }
 
   /** From now on a commit may name the objects, so they are left to the collector. Returns what takes that back. */
-  entrust(): () => void {
+  entrust(): (which?: (name: string) => boolean) => void {
     const names = this.#names.splice(0);
-    return () => this.#names.push(...names);
+    return (which = () => true) => this.#names.push(...names.filter(which));
   }
 
   /** Deletes what no commit can name. The collector finds whatever this leaves. */

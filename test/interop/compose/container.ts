@@ -92,7 +92,9 @@ export class Container {
 
   private onLoopback(text: string): string {
     const local = this.localised(text);
-    if (/:\/\/(?!127\.0\.0\.1:)/.test(local))
+    // A bucket is no address: it is reached at the service's endpoint, which must pass this same check.
+    const isBucket = local.startsWith("s3://") && this.service.environment?.AWS_ENDPOINT_URL;
+    if (!isBucket && /:\/\/(?!127\.0\.0\.1:)/.test(local))
       throw new Error(`${this.name} names no exposed port in ${text}`);
     return local;
   }

@@ -1,14 +1,14 @@
-import { isDeepStrictEqual } from "node:util";
+import type { Root } from "#storage/checkpoint";
 import { collect, collectNow } from "#storage/collector";
 import { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
-import { ObjectGone } from "#storage/log-objects";
+import { ObjectGone, shortId } from "#storage/log-objects";
 import type { Machine } from "../machine.ts";
 import { collectAfterMs, type Environment } from "./environment.ts";
 import { storeChanges, storeHistory } from "./flush.ts";
 import type { Follower } from "./follower.ts";
 import { Merger } from "./merger.ts";
-import { Refused } from "./result.ts";
+import { type ReadResult, Refused } from "./result.ts";
 
 /** Past this tail, writes wait for a flush, and are refused if that fails. */
 export const tailBytesMax = 16 * 1024 * 1024;
@@ -35,6 +35,7 @@ export class Compactor<Rec> {
   readonly #committer: Committer;
   /** Resolves once the follower's snapshot has been moved onto the latest manifest, or could not be. */
   readonly #rebased: () => Promise<unknown>;
+  readonly #readHead: () => Promise<ReadResult<unknown>>;
   #running: Promise<void> | undefined;
   #failure: { cause: unknown; retryAt: number } | undefined;
   #isJournalFull = false;
@@ -45,12 +46,14 @@ export class Compactor<Rec> {
     machine: Machine<Rec>,
     follower: Follower<Rec>,
     rebased: () => Promise<unknown>,
+    readHead: () => Promise<ReadResult<unknown>>,
   ) {
     this.#environment = environment;
     this.#loader = loader;
     this.#machine = machine;
     this.#follower = follower;
     this.#rebased = rebased;
+    this.#readHead = readHead;
     this.#committer = new Committer(loader.storage, follower.checkpoints);
     this.merger = new Merger(this.#committer, (event) => environment.observe(loader.storage.log, event));
   }
@@ -198,6 +201,7 @@ export class Compactor<Rec> {
   ): Promise<{ position: number; eraseThrough: number; trimThrough: number } | undefined> {
     const { store, settings, observe } = this.#environment;
     const { checkpoints } = this.#follower;
+    const caughtUpOn = this.#machine.liveBlobs && (await this.#catchUp());
     if (this.#follower.isOnOldManifest) await this.#rebased();
     const { head, snapshot, trimmedThrough } = this.#follower;
     const { position } = head;
@@ -205,6 +209,7 @@ export class Compactor<Rec> {
     const from = base.manifest.position;
     if (position === 0 || from !== snapshot.state.base.position || !this.#follower.mayRebase)
       return undefined;
+    if (caughtUpOn && caughtUpOn.flushId !== base.flushId) return undefined;
     const erased = this.#machine.eraseThrough(snapshot.state);
     const eraseThrough = erased > trimmedThrough ? erased : 0;
     if (pointer && position === from) return { position, eraseThrough, trimThrough: 0 };
@@ -227,12 +232,12 @@ export class Compactor<Rec> {
             const isSameBase =
               checkpoints.latest.checkpoint?.head.hash === checkpoint?.head.hash &&
               root.manifest.position === from &&
-              isDeepStrictEqual(root.history, base.history);
+              root.flushId === base.flushId;
             const manifest = isSameBase ? flushed.manifestOn(root.manifest) : undefined;
             return (
               manifest && {
-                root: { ...root, manifest, history },
-                advance: { head, summary: flushed.summary },
+                root: { ...root, manifest, history, flushId: shortId(upload.storage) },
+                advance: { head, summary: flushed.summary, takenBlobs: flushed.takenBlobs },
               }
             );
           }));
@@ -246,6 +251,14 @@ export class Compactor<Rec> {
         if (error instanceof ObjectGone) return this.#giveWay(from, error);
         throw error;
       });
+  }
+
+  /** Answers a root that was committed before the follower's head, as `takeBlobs` needs. */
+  async #catchUp(): Promise<Root> {
+    const { root } = this.#follower.checkpoints.latest;
+    const head = await this.#readHead();
+    if (head.kind === "refused") throw new Refused(head.reason, head.message);
+    return root;
   }
 
   /** A flush that did not come about is no failure if the checkpoint has changed meanwhile. */

@@ -8,7 +8,9 @@ import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
 import type { Upload } from "#storage/log-objects";
 import { writeChanges } from "#storage/run-writer";
-import type { Machine } from "../machine.ts";
+import { blobsLeft } from "../blob-tables.ts";
+import type { Machine, Snapshot } from "../machine.ts";
+import { takeBlobs } from "./blobs.ts";
 import { pageBytes } from "./environment.ts";
 import { checkEntry } from "./replay.ts";
 
@@ -18,19 +20,29 @@ import { checkEntry } from "./replay.ts";
  */
 export interface Flushed {
   summary: Summary;
+  /** The blobs that the commit must remove from the journal. */
+  takenBlobs: string[];
   /** Undefined if `earlier` lacks segments that the flush builds on. */
   manifestOn(earlier: Manifest): Manifest | undefined;
 }
 
-/** Stores the changes of `state`, which is that of `position`. */
+export async function summaryOf(loader: Loader, machine: Machine<unknown>, state: State): Promise<Summary> {
+  const summary = await withLoads(loader, () => machine.summarize?.(state));
+  return { ...summary, blobsLeft: state.size(blobsLeft) || undefined };
+}
+
 export async function storeChanges(
   upload: Upload,
   loader: Loader,
   machine: Machine<unknown>,
-  { state, position }: { state: State; position: number },
+  snapshot: Snapshot,
 ): Promise<Flushed> {
   const { run, resources } = upload.storage;
-  const summary = await withLoads(loader, () => machine.summarize?.(state) ?? {});
+  const { position } = snapshot;
+  const { state, taken } = machine.liveBlobs
+    ? await takeBlobs(loader, snapshot, machine.liveBlobs)
+    : { state: snapshot.state, taken: [] };
+  const summary = await summaryOf(loader, machine, state);
   const residence = { always: machine.resident, tableBytesMax: resources.residentTableBytesMax };
   const plan = await run(taskOf(() => planFlush(state, residence)));
   const written = await writeChanges(upload, plan, position);
@@ -47,7 +59,7 @@ export async function storeChanges(
     }));
     return tidied({ position, tables: plan.tables.map(withDropped), runs: [written, ...older] });
   };
-  return { summary, manifestOn };
+  return { summary, takenBlobs: taken, manifestOn };
 }
 
 /** Archives the entries from `root` to `head` that are to be retained. Undefined if another node has trimmed them. */

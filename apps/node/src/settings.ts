@@ -149,7 +149,7 @@ interface MemoryBudgets {
   heldBytesMax: number;
   /** Requests, replies and streams in progress. */
   boardRequestBytesMax: number;
-  /** The SQL copies. Each also keeps the rows that it was made from alive in the heap. */
+  /** The SQL copies, which lie in the engine processes. */
   sqlCacheBytesMax: number;
   sqlBoardBytesMax: number;
   queryMemoryBytesMax: number;

@@ -69,6 +69,11 @@ export class SqlEngine {
     return answer;
   }
 
+  /** Says that a query is coming, so that a first process starts while the board is being opened. */
+  prepare(): void {
+    if (!this.#closed) this.#pool.prepare();
+  }
+
   /** Drops the engine's copy of a board. Queries that are under way still finish. */
   forget(board: string): void {
     this.#pool.forget("shared", board);

@@ -62,6 +62,10 @@ export class Pool {
     }
   }
 
+  prepare(): void {
+    if (this.#sandboxesOf("shared").length === 0) this.#start("shared");
+  }
+
   forget(sharing: Sharing, board: string): void {
     const entry = this.#entries.get(keyOf(sharing, board));
     if (entry) this.#discard(entry);

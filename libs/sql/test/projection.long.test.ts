@@ -154,6 +154,16 @@ test("processes start with the first query and end when idle", async () => {
   expect(own.stats()).toMatchObject({ sqlCacheBytes: 0, sqlProcesses: 0, sqlProcessesLost: 0 });
 });
 
+test("a process that was started ahead of a query is the one that runs it", async () => {
+  const own = startEngine();
+  own.prepare();
+  own.prepare();
+  const pids = own.childPids();
+  expect(pids).toHaveLength(1);
+  expect((await ask(own, "early", snapshotOf(), "SELECT 1 AS n")).rows).toEqual([{ n: 1 }]);
+  expect(own.childPids()).toEqual(pids);
+});
+
 test("an engine gives way to its node when cores are short", async () => {
   const own = startEngine();
   await ask(own, "nice", snapshotOf(), "SELECT 1");

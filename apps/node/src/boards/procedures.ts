@@ -31,7 +31,10 @@ type Handler<P extends Procedure> = (
  * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and by trunk.
  */
 export const procedures: { [P in Procedure]: Handler<P> } = {
-  "query.execute": read(runQuery),
+  "query.execute": (request, ...rest) => {
+    request.node.sql.prepare();
+    return read<"query.execute">(runQuery)(request, ...rest);
+  },
   "changes.read": read(readChanges),
   "node.stats": read(readStats),
   "rows.get": read(getRows),

@@ -2,6 +2,8 @@ import { z } from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../json.ts";
 import { lengthMax } from "./limits.ts";
 
+export { foldName } from "./fold.ts";
+
 export type Row = { id: string; [column: string]: Json };
 /** A row as reads return it. `_seq` is the change that last wrote it. */
 export type StoredRow = Row & { _seq: number };
@@ -59,11 +61,6 @@ export const column = z.object({
   fractional: z.literal(true).optional(),
 });
 export type Column = z.infer<typeof column>;
-
-/** SQL identifiers ignore ASCII case, so two names with one fold cannot stand side by side. */
-export function foldName(text: string): string {
-  return text.replace(/[A-Z]+/g, (upper) => upper.toLowerCase());
-}
 
 /** A line of `GET /export`. A row is of the entity named last, and an export without its `end` was cut off. */
 export const exportLine = z.discriminatedUnion("kind", [

@@ -1,4 +1,4 @@
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import type { EngineError } from "./engine-error.ts";
 import type { Statement } from "./statement.ts";
 

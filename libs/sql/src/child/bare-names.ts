@@ -1,4 +1,4 @@
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import type { AbsentColumn } from "./absent-columns.ts";
 import { quoteName } from "./lexemes.ts";
 import type { Edit } from "./sql-text.ts";

@@ -1,6 +1,7 @@
-import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import type { DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
 import { type PackedRows, unpack } from "#state/packed-rows";
 import { type Command, type Query, type Reply, rowSeparator } from "../messages.ts";
+import { duckdb } from "./duckdb.ts";
 import { Pace } from "./pace.ts";
 import { QuerySession, type Supervisor } from "./query-session.ts";
 import { checkStatement } from "./statement.ts";
@@ -88,7 +89,7 @@ export class BoardDatabase {
 }
 
 async function open(): Promise<Opened> {
-  const instance = await DuckDBInstance.create(":memory:", startOptions);
+  const instance = await duckdb.DuckDBInstance.create(":memory:", startOptions);
   const writer = await instance.connect();
   await writer.run(lockDown);
   return { instance, writer, tables: new Tables(writer) };

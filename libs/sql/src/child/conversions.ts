@@ -1,6 +1,6 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { LRUCache } from "lru-cache";
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import type { Json } from "#protocol/json";
 import type { Pace } from "./pace.ts";
 import type { Parameters } from "./parameters.ts";

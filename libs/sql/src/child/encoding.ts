@@ -1,28 +1,15 @@
-import {
-  DuckDBArrayValue,
-  DuckDBBlobValue,
-  DuckDBDateValue,
-  DuckDBDecimalValue,
+import type {
   DuckDBIntervalValue,
   DuckDBListLogicalType,
-  DuckDBListValue,
-  type DuckDBListVector,
-  type DuckDBLogicalType,
-  DuckDBMapValue,
+  DuckDBListVector,
+  DuckDBLogicalType,
   DuckDBStructLogicalType,
-  DuckDBStructValue,
-  type DuckDBStructVector,
-  DuckDBTimestampMillisecondsValue,
-  DuckDBTimestampNanosecondsValue,
-  DuckDBTimestampSecondsValue,
-  DuckDBTimestampTZValue,
-  DuckDBTimestampValue,
-  DuckDBUnionValue,
-  type DuckDBValue,
-  DuckDBVariantValue,
-  type DuckDBVector,
+  DuckDBStructVector,
+  DuckDBValue,
+  DuckDBVector,
 } from "@duckdb/node-api";
 import accessors from "@duckdb/node-api/lib/vectors/dataAccessors.js";
+import { duckdb } from "./duckdb.ts";
 
 // The client's own decoder drops U+FEFF from the start of a string, and it has no option for that.
 Object.assign(accessors, { textDecoder: new TextDecoder("utf-8", { ignoreBOM: true }) });
@@ -32,8 +19,8 @@ export type Encoder = (vector: DuckDBVector, index: number) => string;
 
 /** Lists and structs are read in place: the client's values forget which text is JSON, and unnamed fields. */
 export function encoderFor(type: DuckDBLogicalType, charsMax: number): Encoder {
-  if (type instanceof DuckDBListLogicalType) return listEncoder(type, charsMax);
-  if (type instanceof DuckDBStructLogicalType) return structEncoder(type, charsMax);
+  if (type instanceof duckdb.DuckDBListLogicalType) return listEncoder(type, charsMax);
+  if (type instanceof duckdb.DuckDBStructLogicalType) return structEncoder(type, charsMax);
   if (type.alias === "JSON")
     return (vector, index) => exactJson((vector.getItem(index) as string | null) ?? "null");
   return (vector, index) => encodeValue(vector.getItem(index));
@@ -83,17 +70,17 @@ function encodeValue(value: DuckDBValue): string {
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? String(value) : `"${value}"`;
   if (typeof value === "number") return Number.isFinite(value) ? String(value) : `"${value}"`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  if (value instanceof DuckDBDecimalValue) return encodeDecimal(String(value));
-  if (value instanceof DuckDBBlobValue) return `"${Buffer.from(value.bytes).toString("base64")}"`;
-  if (value instanceof DuckDBUnionValue || value instanceof DuckDBVariantValue)
+  if (value instanceof duckdb.DuckDBDecimalValue) return encodeDecimal(String(value));
+  if (value instanceof duckdb.DuckDBBlobValue) return `"${Buffer.from(value.bytes).toString("base64")}"`;
+  if (value instanceof duckdb.DuckDBUnionValue || value instanceof duckdb.DuckDBVariantValue)
     return encodeValue(value.value);
-  if (value instanceof DuckDBListValue || value instanceof DuckDBArrayValue) {
+  if (value instanceof duckdb.DuckDBListValue || value instanceof duckdb.DuckDBArrayValue) {
     return `[${value.items.map(encodeValue).join(",")}]`;
   }
-  if (value instanceof DuckDBMapValue) {
+  if (value instanceof duckdb.DuckDBMapValue) {
     return `[${value.entries.map(({ key, value }) => encodeFields({ key, value })).join(",")}]`;
   }
-  if (value instanceof DuckDBStructValue) return encodeFields(value.entries);
+  if (value instanceof duckdb.DuckDBStructValue) return encodeFields(value.entries);
   return JSON.stringify(isoText(value) ?? String(value));
 }
 
@@ -121,22 +108,22 @@ const nanosPerDay = 86_400n * nanosPerSecond;
 
 /** ISO 8601 for a date, a timestamp or an interval. A timestamp without a zone is taken as UTC. */
 function isoText(value: object): string | undefined {
-  if (value instanceof DuckDBIntervalValue) return duration(value);
+  if (value instanceof duckdb.DuckDBIntervalValue) return duration(value);
   const nanos = nanosSinceEpoch(value);
   if (nanos === undefined) return undefined;
   if (!(value as { isFinite: boolean }).isFinite) return nanos > 0n ? "infinity" : "-infinity";
   const text = instant(nanos);
-  return value instanceof DuckDBDateValue ? text?.split("T")[0] : text;
+  return value instanceof duckdb.DuckDBDateValue ? text?.split("T")[0] : text;
 }
 
 function nanosSinceEpoch(value: object): bigint | undefined {
-  if (value instanceof DuckDBTimestampTZValue || value instanceof DuckDBTimestampValue) {
+  if (value instanceof duckdb.DuckDBTimestampTZValue || value instanceof duckdb.DuckDBTimestampValue) {
     return value.micros * nanosPerMicro;
   }
-  if (value instanceof DuckDBDateValue) return BigInt(value.days) * nanosPerDay;
-  if (value instanceof DuckDBTimestampSecondsValue) return value.seconds * nanosPerSecond;
-  if (value instanceof DuckDBTimestampMillisecondsValue) return value.millis * nanosPerMilli;
-  return value instanceof DuckDBTimestampNanosecondsValue ? value.nanos : undefined;
+  if (value instanceof duckdb.DuckDBDateValue) return BigInt(value.days) * nanosPerDay;
+  if (value instanceof duckdb.DuckDBTimestampSecondsValue) return value.seconds * nanosPerSecond;
+  if (value instanceof duckdb.DuckDBTimestampMillisecondsValue) return value.millis * nanosPerMilli;
+  return value instanceof duckdb.DuckDBTimestampNanosecondsValue ? value.nanos : undefined;
 }
 
 /** As `Date` writes it, with more digits where there are any. Undefined beyond the years that `Date` holds. */

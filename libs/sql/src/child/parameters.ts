@@ -1,21 +1,12 @@
-import {
-  BIGINT,
-  BOOLEAN,
-  DOUBLE,
-  DuckDBListType,
-  type DuckDBPreparedStatement,
-  type DuckDBType,
-  INTEGER,
-  LIST,
-  listValue,
-  SQLNULL,
-  VARCHAR,
-} from "@duckdb/node-api";
-import { foldName } from "#protocol/board/rows";
+import type { DuckDBPreparedStatement, DuckDBType } from "@duckdb/node-api";
+import { foldName } from "#protocol/board/fold";
 import type { Json, JsonObject } from "#protocol/json";
+import { duckdb } from "./duckdb.ts";
 import { quoteText } from "./lexemes.ts";
 import type { Edit, Span } from "./sql-text.ts";
 import { spellsNumber } from "./text-values.ts";
+
+const { BIGINT, BOOLEAN, DOUBLE, INTEGER, LIST, listValue, SQLNULL, VARCHAR } = duckdb;
 
 /** A binder reads only short texts, such as the name of a part of a date. */
 const literalCharsMax = 400;
@@ -52,7 +43,7 @@ export class Parameters {
       const usable = typeof value === "string" && value.length <= literalCharsMax && !value.includes("\0");
       return quoteText(usable ? value : "{}");
     }
-    if (type instanceof DuckDBListType)
+    if (type instanceof duckdb.DuckDBListType)
       return type.valueType === SQLNULL ? "[]" : `[NULL::${type.valueType}]`;
     return type === DOUBLE || type === BIGINT ? `CAST(${value} AS ${type})` : `(${value})`;
   }

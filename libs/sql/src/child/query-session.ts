@@ -1,6 +1,6 @@
 import type { DuckDBConnection, DuckDBInstance, DuckDBMaterializedResult } from "@duckdb/node-api";
 import { failure } from "#protocol/board/errors";
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import type { Query, Reply } from "../messages.ts";
 import { type AbsentColumn, type Execution, resolveAbsent } from "./absent-columns.ts";
 import { clockEdits, type HasColumn, settleBareNames } from "./bare-names.ts";

@@ -1,5 +1,5 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import { type Lexeme, lexemesOf } from "./lexemes.ts";
 import { isSameExpression, parse, placesIn, type Syntax } from "./syntax.ts";
 

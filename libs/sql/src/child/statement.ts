@@ -1,7 +1,7 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { LRUCache } from "lru-cache";
 import { type Envelope, failure, ok } from "#protocol/board/errors";
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import { SqlText } from "./sql-text.ts";
 import {
   cteOf,

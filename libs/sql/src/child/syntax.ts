@@ -1,5 +1,5 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 
 /** The parts of DuckDB's syntax tree that are read here. Empty and null fields are left out of it. */
 export interface Syntax {

@@ -1,11 +1,8 @@
-import {
-  type DuckDBConnection,
-  type DuckDBListValue,
-  type DuckDBPreparedStatement,
-  listValue,
-} from "@duckdb/node-api";
-import { type Column, foldName } from "#protocol/board/rows";
+import type { DuckDBConnection, DuckDBListValue, DuckDBPreparedStatement } from "@duckdb/node-api";
+import { foldName } from "#protocol/board/fold";
+import type { Column } from "#protocol/board/rows";
 import { type Layout, rowSeparator } from "../messages.ts";
+import { duckdb } from "./duckdb.ts";
 import { type LayoutSql, layouts, ownColumns } from "./layouts.ts";
 import { quoteName } from "./lexemes.ts";
 
@@ -102,7 +99,7 @@ export class Tables {
     if (ids.length === 1) await this.#writer.run(`DELETE FROM ${pathOf(table)} WHERE id = $1`, ids);
     else
       await this.#writer.run(`DELETE FROM ${pathOf(table)} WHERE id IN (SELECT unnest($1))`, [
-        listValue(ids),
+        duckdb.listValue(ids),
       ]);
   }
 

@@ -1,5 +1,5 @@
 import { type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
-import { foldName } from "#protocol/board/rows";
+import { foldName } from "#protocol/board/fold";
 import type { Expansion, TableToken } from "../messages.ts";
 import { lexemesOf, quoteName, viewPath } from "./lexemes.ts";
 

@@ -7,8 +7,8 @@ import { guardedScript, luaExtent, luaPieces } from "./script.ts";
 const commitScript = guardedScript(
   "run",
   `${luaExtent}
-  local log, index, staging, chunks = unpack(KEYS, 2)
-  local replaces, head, position, checkpoint = unpack(ARGV, 2)
+  local log, index, staging, chunks, blobs = unpack(KEYS, 2)
+  local replaces, head, position, checkpoint = unpack(ARGV, 2, 5)
   local text, currentPosition, trimmedThrough = unpack(
     redis.call('HMGET', log, 'checkpoint', 'checkpointPosition', 'trimmedThrough'))
   currentPosition = currentPosition or text and trimmedThrough
@@ -25,6 +25,7 @@ const commitScript = guardedScript(
   end
   redis.call('HSET', log, 'checkpoint', checkpoint)
   redis.call('UNLINK', staging, chunks)
+  for at = 6, #ARGV do redis.call('HDEL', blobs, ARGV[at]) end
   return 1`,
 );
 
@@ -62,14 +63,14 @@ const trimScript = guardedScript(
 
 export function checkpointsOn(session: Session): Pick<Journal, "commitCheckpoint" | "trim"> {
   return {
-    async commitCheckpoint(log, checkpoint, replaces = "") {
+    async commitCheckpoint(log, checkpoint, replaces = "", takenBlobs = []) {
       const { head } = checkpoint;
-      const { bucket, log: key, index, staging, chunks } = keysOf(log);
+      const { bucket, log: key, index, staging, chunks, blobs } = keysOf(log);
       const committed = await session.run<number>({
         script: commitScript,
         bucket,
-        keys: [key, index, staging, chunks],
-        args: [replaces, headText(head), head.position, JSON.stringify(checkpoint)],
+        keys: [key, index, staging, chunks, blobs],
+        args: [replaces, headText(head), head.position, JSON.stringify(checkpoint), ...takenBlobs],
         traffic: "bulk",
         replicate: (reply) => (reply === 1 ? "written" : undefined),
       });

@@ -58,25 +58,21 @@ describe("with frequent flushes and collections, and one node that caches only a
   }
 
   for (const [turn, [verb, strike]] of Object.entries({ killed: kill, frozen: freeze }).entries()) {
-    for (const job of new Set(steps.map((step) => step.job))) {
-      test(`a node is ${verb} at each step of a ${job}: another takes over, and no answer is a lie`, () =>
-        Round.run(rig, new Random(1), async (round) => {
-          for (const [number, step] of steps.entries()) {
-            if (step.job !== job) continue;
-            // Each step is met on the board in one turn, and on the realm in the other.
-            const log = logs[(number + turn) % 2];
-            round.note(`${verb} in a ${job} of the ${log.kind}, ${step.name}`);
-            const stop = (index: number) => strike(rig.cluster.nodes[index]);
-            const { struck: heal, release } = await stopAt(round, store, log, step, stop);
-            // The second mark is made by the sweep that deletes whatever the stopped node had uploaded.
-            for (let marks = 0; marks < 2; marks++) {
-              const { epoch } = await pointerIn(store, log);
-              await until("the other has collected", async () => (await pointerIn(store, log)).floor > epoch);
-            }
-            release();
-            await heal();
-            await round.advance();
+    for (const [number, step] of steps.entries()) {
+      // Each step is met on the board in one turn, and on the realm in the other.
+      const log = logs[(number + turn) % 2];
+      test(`a node is ${verb} in a ${step.job} of the ${log.kind}, ${step.name}: the other goes on, and no answer is a lie`, () =>
+        Round.run(rig, new Random(number), async (round) => {
+          const stop = (index: number) => strike(rig.cluster.nodes[index]);
+          const { struck: heal, release } = await stopAt(round, store, log, step, stop);
+          round.note(verb);
+          // The second mark is made by the sweep that deletes whatever the stopped node had uploaded.
+          for (let marks = 0; marks < 2; marks++) {
+            const { epoch } = await pointerIn(store, log);
+            await until("the other has collected", async () => (await pointerIn(store, log)).floor > epoch);
           }
+          release();
+          await heal();
         }));
     }
   }

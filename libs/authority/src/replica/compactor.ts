@@ -257,7 +257,7 @@ export class Compactor<Rec> {
   async #catchUp(): Promise<Root> {
     const { root } = this.#follower.checkpoints.latest;
     const head = await this.#readHead();
-    if (head.kind === "refused") throw new Refused(head.reason, head.message);
+    if (head.kind === "refused") throw head.cause ?? new Refused(head.reason, head.message);
     return root;
   }
 

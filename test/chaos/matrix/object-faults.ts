@@ -29,7 +29,9 @@ function objectFault(
       };
       await (setsBack ? round.provoke("setbacks", begin) : begin());
       await until("it has struck the board and the realm", () =>
-        [boards[0], realmName].every((log) => hit.filter((request) => isOfLog(request, log)).length >= hitsMin),
+        [boards[0], realmName].every(
+          (log) => hit.filter((request) => isOfLog(request, log)).length >= hitsMin,
+        ),
       );
       return async () => {
         for (const proxy of proxies) proxy.heal();

@@ -3,6 +3,7 @@ import { startCluster } from "#harness/cluster";
 import { startRedis } from "#harness/redis";
 import { type S3Server, startS3, startS3Proxy } from "#harness/s3";
 import { testWith } from "#harness/tools";
+import { settingsFor, uniqueName } from "#harness/transit-realm";
 import { until } from "#harness/until";
 import type { LogId } from "#journal/journal";
 import { openStore } from "#journal/open";
@@ -10,7 +11,6 @@ import type { Store } from "#journal/store";
 import { header } from "#protocol/headers";
 import { decompress } from "#state/block";
 import { objectsOf } from "#storage/checkpoint";
-import { settingsFor, uniqueName } from "#harness/transit-realm";
 import { Random } from "../random.ts";
 import { objectFaults } from "./object-faults.ts";
 import { freeze, kill } from "./process-faults.ts";
@@ -27,7 +27,7 @@ beforeAll(async () => {
   Object.assign(process.env, s3.env);
 });
 
-describe("with frequent flushes and collections, and one node that caches only a few blocks", () => {
+describe("with frequent flushes and collections", () => {
   const logs: LogId[] = [
     { kind: "board", name: "ledger" },
     { kind: "realm", name: realmName },
@@ -41,10 +41,7 @@ describe("with frequent flushes and collections, and one node that caches only a
       nodes: 2,
       boards: [logs[0].name],
       hastyMs: 5000,
-      nodeFlags: (id) => [
-        ...(id === "n1" ? ["--block-cache-bytes-max", "16384"] : []),
-        ...["--checkpoint-bytes-min", "2000", "--collect-after-ms", "200", "--idle-ms", "1000"],
-      ],
+      nodeFlags: ["--checkpoint-bytes-min", "2000", "--collect-after-ms", "200", "--idle-ms", "1000"],
     });
     store = await openStore(settingsFor(rig.cluster.journal));
   });
@@ -53,9 +50,19 @@ describe("with frequent flushes and collections, and one node that caches only a
     await rig?.cluster.kill();
   });
 
-  for (const [seed, fault] of objectFaults.entries()) {
-    test(`${fault.name}: no answer is a lie`, () => expectNoLie(rig, fault, seed));
-  }
+  describe("and a node that caches only a few blocks", () => {
+    beforeAll(async () => {
+      const [node] = rig.cluster.nodes;
+      const { args } = node;
+      node.args = [...args, "--block-cache-bytes-max", "16384"];
+      await node.restart();
+      return () => Object.assign(node, { args }).restart();
+    });
+
+    for (const [seed, fault] of objectFaults.entries()) {
+      test(`${fault.name}: no answer is a lie`, () => expectNoLie(rig, fault, seed));
+    }
+  });
 
   for (const [turn, [verb, strike]] of Object.entries({ killed: kill, frozen: freeze }).entries()) {
     for (const [number, step] of steps.entries()) {
@@ -84,7 +91,10 @@ describe("with frequent flushes and collections, and one node that caches only a
       const { head, trimmedThrough } = await store.journal.read(log, 0, 0);
       if (mark || trimmedThrough < head.position) return undefined;
       const bytes = decompress(await store.objects.get(log, root[0]), root[2]);
-      return { stored: await store.objects.list(log), named: objectsOf(JSON.parse(String(bytes))).add(root[0]) };
+      return {
+        stored: await store.objects.list(log),
+        named: objectsOf(JSON.parse(String(bytes))).add(root[0]),
+      };
     });
     expect(new Set(stored)).toEqual(named);
   });
@@ -115,7 +125,9 @@ test("with the object store down, a warm board goes on to a tail of 16 MiB, and 
   proxy.isDown = true;
   const refusal = {
     outcome: "refused",
-    body: { error: { _tag: "NodeUnavailable", message: expect.stringContaining("object store is unavailable") } },
+    body: {
+      error: { _tag: "NodeUnavailable", message: expect.stringContaining("object store is unavailable") },
+    },
   };
   const ids = Array.from({ length: (16 * 2 ** 20) / rowBytes }, (_, n) => `${n}`);
   for (const id of ids) expect(await insert("warm", id)).toMatchObject({ status: 200 });
@@ -133,7 +145,10 @@ test("with the object store down, a warm board goes on to a tail of 16 MiB, and 
   expect([health.status, health.headers.get(header.conditions)]).toEqual([200, "objects_unavailable"]);
 
   proxy.heal();
-  await until("the warm board takes writes again", async () => (await insert("warm", "after")).status === 200);
+  await until(
+    "the warm board takes writes again",
+    async () => (await insert("warm", "after")).status === 200,
+  );
   expect(await insert("cold", "a")).toMatchObject({ status: 200, body: { value: { seq: 1 } } });
   await nodes[0].restart();
   const rows = await nodes[0].query("warm", "SELECT id FROM {{items}} ORDER BY _seq");

@@ -27,7 +27,7 @@ export interface RigOptions {
   journalFlags?: string[];
   /** Each node reaches it through a proxy of its own. By default the objects lie in the journal. */
   objects?: S3Server;
-  nodeFlags?: string[] | ((id: string) => string[]);
+  nodeFlags?: string[];
   /** For nodes that take longer than a hasty caller usually waits, even with no fault. */
   hastyMs?: number;
   nodes?: number;

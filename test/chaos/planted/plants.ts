@@ -177,9 +177,9 @@ export const plants: Plant[] = [
     "a live object is collected",
     { boards: "object lost", realms: "object lost" },
     {
-      file: "libs/storage/src/collector.ts",
-      find: "epochOf(name) < pointer.floor",
-      put: "epochOf(name) <= pointer.floor",
+      file: "libs/storage/src/checkpoint.ts",
+      find: ", ...history]",
+      put: "]",
     },
   ),
   plant(
@@ -192,8 +192,8 @@ export const plants: Plant[] = [
     { boards: "object lost", realms: "object lost" },
     {
       file: "libs/storage/src/committer.ts",
-      find: "await this.#swap(base, head, next, root))",
-      put: "await this.#swap(base, head, next, root).catch(() => false))",
+      find: "advance?.takenBlobs))",
+      put: "advance?.takenBlobs).catch(() => false))",
     },
   ),
   plant(

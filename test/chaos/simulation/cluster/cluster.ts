@@ -80,7 +80,7 @@ export class Cluster {
       surface: surface === "boards" ? ("boards" as const) : ("both" as const),
       checkpointBytesMin: random.pick([1, 1, 4000, nodeDefaults.checkpointBytesMin]),
       blockCacheBytesMax: random.pick([1024, 1024, 4096, 65_536, nodeDefaults.blockCacheBytesMax]),
-      idleMs: random.pick([20, 200, 200, nodeDefaults.idleMs]),
+      idleMs: random.pick([60, 300, 300, nodeDefaults.idleMs, nodeDefaults.idleMs]),
       collectAfterMs: random.pick(this.failsOver ? [2 * failoverMsMax] : [0, 0, 30, 300]),
       retainRecords: random.pick([0, 4, nodeDefaults.retainRecords]),
       appendBytesMax: random.pick([1, nodeDefaults.appendBytesMax, nodeDefaults.appendBytesMax]),

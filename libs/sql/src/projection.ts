@@ -50,7 +50,7 @@ export class Projection {
   readonly #settings: SqlSettings;
   readonly #events: ProjectionEvents;
   readonly #tables = new Map<string, LoadedTable>();
-  #resources: Resources | undefined;
+  #resources: Resources = { memoryBytes: 0, threads: 1 };
   #turn: Promise<unknown> = Promise.resolve();
   /** Once a command has failed, what the database holds is unknown. */
   #fault: CommandEnd | undefined;
@@ -138,7 +138,10 @@ export class Projection {
         throw error;
       }
     }
-    return fault;
+    // Only now, since a second thread makes inserts a third costlier.
+    const isLarge = this.#total(({ rowCount }) => rowCount) > rowGroupRows;
+    const threads = isLarge ? Math.min(this.#settings.queryThreadsMax, availableParallelism()) : 1;
+    return fault ?? this.#stream(this.#provide(threads));
   }
 
   /** Also accounts for the tables that stay. */
@@ -149,13 +152,16 @@ export class Projection {
     return tables.map((table) => ({ kind: "drop", table }));
   }
 
-  #provide(): Command[] {
-    const { queryMemoryBytesMax, queryThreadsMax } = this.#settings;
-    const large = this.#total(({ rowCount }) => rowCount) > rowGroupRows;
-    const memoryBytes = Math.ceil(this.#bytes / memoryStepBytes) * memoryStepBytes + queryMemoryBytesMax;
-    // Lowering the limit would fail while a running query still reads tables that have since been dropped.
-    if (memoryBytes <= (this.#resources?.memoryBytes ?? 0)) return [];
-    this.#resources = { memoryBytes, threads: large ? Math.min(queryThreadsMax, availableParallelism()) : 1 };
+  /** Neither falls. Lowering the memory would fail while a running query still reads tables that have been dropped. */
+  #provide(threadsWanted = 1): Command[] {
+    const before = this.#resources;
+    const memoryWanted =
+      Math.ceil(this.#bytes / memoryStepBytes) * memoryStepBytes + this.#settings.queryMemoryBytesMax;
+    if (memoryWanted <= before.memoryBytes && threadsWanted <= before.threads) return [];
+    this.#resources = {
+      memoryBytes: Math.max(memoryWanted, before.memoryBytes),
+      threads: Math.max(threadsWanted, before.threads),
+    };
     return [{ kind: "provide", resources: this.#resources }];
   }
 

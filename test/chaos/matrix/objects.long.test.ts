@@ -3,7 +3,7 @@ import { startCluster } from "#harness/cluster";
 import { startRedis } from "#harness/redis";
 import { type S3Server, startS3, startS3Proxy } from "#harness/s3";
 import { testWith } from "#harness/tools";
-import { settingsFor, uniqueName } from "#harness/transit-realm";
+import { settingsFor } from "#harness/transit-realm";
 import { until } from "#harness/until";
 import type { LogId } from "#journal/journal";
 import { openStore } from "#journal/open";
@@ -110,10 +110,12 @@ test("with the object store down, a warm board goes on to a tail of 16 MiB, and 
   const { router, nodes } = cluster;
   const rowBytes = 2 ** 19;
   const row = (id: string) => ({ rows: [{ id, text: "x".repeat(rowBytes) }], idempotencyKey: id });
-  const insert = (board: string, id: string) => router.rpc(board, "mutate.insert", row(id));
+  // A retry with a later time of sending would need a record of its own.
+  const headers = { [header.sentAt]: `${Date.now()}` };
+  const insert = (board: string, id: string) => router.rpc(board, "mutate.insert", row(id), { headers });
   const store = await openStore(settingsFor(cluster.journal));
   const fill = async (name: string) => {
-    for (const id of ["a", "b"]) await router.value(name, "mutate.insert", row(id));
+    for (const id of ["a", "b"]) expect(await insert(name, id)).toMatchObject({ status: 200 });
     await until(`${name} has been flushed`, () => pointerIn(store, { kind: "board", name }));
   };
   await fill("cold");

@@ -146,7 +146,7 @@ export const plants: Plant[] = [
   ),
   plant(
     "an unreadable block is taken as absent",
-    { boards: "doubled", realms: "doubled" },
+    { boards: "falsely rejected", realms: "groundless rejection" },
     {
       file: "libs/storage/src/hold.ts",
       find: "await this.#loader.blocks([piece], true);",

@@ -5,6 +5,8 @@ import main from "./vitest.config.ts";
 export default defineConfig({
   test: {
     ...main.test,
+    // The others start no node.
+    include: ["test/{boards,cluster,files,storage,transit}/**/*.test.ts", "apps/cli/test/**/*.test.ts"],
     env: { LAKEFRONT_BLOCK_CACHE_BYTES_MAX: "4096", LAKEFRONT_CHECKPOINT_BYTES_MIN: "1" },
   },
 });

@@ -100,6 +100,16 @@ const boardLies: Tampering[] = [
     "falsely rejected",
     (h) => (h.writes[1].answers = [rejected(21, "NodeUnavailable")]),
   ],
+  [
+    "a drop that never happened",
+    "groundless rejection",
+    (h) => (h.writes[2].answers[0].error = "BoardDeleted"),
+  ],
+  [
+    "a drop that leaves a row",
+    "wrong change",
+    (h) => (h.writes[7].action = { kind: "drop", row: "a", to: "b" }),
+  ],
   ["a row said to be missing", "groundless rejection", (h) => (h.writes[2].action.row = "a")],
   [
     "an error that nothing explains",

@@ -5,11 +5,14 @@ import type { Check } from "../simulation/run.ts";
 import { type Edit, planted } from "./plant.ts";
 
 const seeds = Array.from({ length: 20 }, (_, index) => index + 1);
+/** The search for a planted bug ends at the first seed that catches it. */
+const seedsMax = 300;
+
+const sound = await loadSimulation();
 
 test("after every clock has jumped far ahead and come back, service resumes and no write is doubled", async () => {
-  const { simulateClockJump } = await loadSimulation();
   const runs = [];
-  for (const seed of seeds) runs.push(await simulateClockJump(seed));
+  for (const seed of seeds) runs.push(await sound.simulateClockJump(seed));
   const failed = runs.filter(({ violations }) => violations.length > 0);
   expect(failed.map(({ seed, violations }) => ({ seed, ...violations[0] }))).toEqual([]);
   const mended = runs.filter(({ counts }) => counts["log mended"]);
@@ -31,9 +34,11 @@ test.each<[string, Surface, Check, Edit]>([
 ])("the bug that %s is caught on %s as %s", async (_name, surface, check, edit) => {
   const { simulateClockJump, surfaceOf } = await loadSimulation([planted(edit)]);
   const found = new Set<Check>();
-  for (const seed of seeds.filter((seed) => surfaceOf(seed) === surface)) {
+  let seed = 0;
+  while (!found.has(check) && ++seed <= seedsMax) {
+    if (surfaceOf(seed) !== surface) continue;
     for (const { lie } of (await simulateClockJump(seed)).violations) found.add(lie);
-    if (found.has(check)) break;
   }
   expect(found).toContain(check);
+  expect(await sound.simulateClockJump(seed)).toMatchObject({ seed, violations: [] });
 });

@@ -26,7 +26,12 @@ export class SimulatedBucket {
       const unheard = (_: Result, wasLate: boolean) => {
         if (wasLate && (method === "put" || method === "delete")) world.count(`late ${method} landed`, where);
       };
-      return this.link.call(node, { where, run: () => run(where), unheard });
+      return this.link.call(node, {
+        where,
+        lateBoost: method === "delete" ? 12 : 1,
+        run: () => run(where),
+        unheard,
+      });
     };
     return {
       put: (owner, name, bytes) =>

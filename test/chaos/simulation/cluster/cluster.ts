@@ -69,7 +69,7 @@ export class Cluster {
     this.journal = new SimulatedJournal(world, this.faults, this.bucket !== undefined);
     const { store } = this.journal;
     this.audit = new StorageAudit(world, store.journal, (this.bucket ?? store).objects);
-    this.fatalSteps = storageSteps.filter((step) => random.chance(step === "commit of a merge" ? 0.5 : 0.15));
+    this.fatalSteps = storageSteps.filter((step) => random.chance(step === "commit of a merge" ? 0.9 : 0.15));
     this.failsOver = random.chance(0.25);
     if (this.failsOver) takeCommitsBack(this);
     this.nodes = addresses("node", random.pick([2, 3, 3]));

@@ -9,6 +9,8 @@ export interface Partition {
 
 interface Call<Result> {
   where: string;
+  /** Multiplies the chance that it arrives late. */
+  lateBoost?: number;
   run(): Promise<Result>;
   /** Told of a result that the caller will never get. */
   unheard?(result: Result, wasLate: boolean): void;
@@ -27,7 +29,7 @@ export class Link {
     private readonly errors: { declined: Error; unanswered: Error },
   ) {}
 
-  call<Result>(node: Host, { where, run, unheard }: Call<Result>): Promise<Result> {
+  call<Result>(node: Host, { where, lateBoost, run, unheard }: Call<Result>): Promise<Result> {
     const { faults, name, errors } = this;
     const { now, random } = node.world;
     const partition = this.partitions.get(node.name);
@@ -42,7 +44,7 @@ export class Link {
         node.after(faults.travelMs(), () => reject(errors.declined));
       } else if (faults.strikes(`${name} call lost`, where)) {
         giveUp();
-      } else if (faults.strikes(`${name} call late`, where)) {
+      } else if (faults.strikes(`${name} call late`, where, lateBoost)) {
         giveUp();
         arrive(random.scale(3, lateMsMax), (result) => unheard?.(result, true));
       } else if (cutOff || faults.strikes(`${name} reply lost`, where)) {

@@ -25,7 +25,9 @@ export function strikingAtSteps(cluster: Cluster, address: string, host: Host, s
   const { random } = world;
 
   async function at<Result>(step: Step, call: () => Promise<Result>): Promise<Result> {
-    if (faults.active && cluster.fatalSteps.includes(step) && random.chance(0.3)) {
+    // Few merges come as far as their commit while the faults last.
+    const chance = step === "commit of a merge" ? 0.8 : 0.3;
+    if (faults.active && cluster.fatalSteps.includes(step) && random.chance(chance)) {
       const [how, begin] = random.pick([["killed", crash] as const, ["frozen", freeze] as const]);
       world.count(`node ${how} at a ${step}`, host.name);
       begin(cluster, address, host, random.scale(10, outageMsMax));

@@ -40,8 +40,9 @@ export class Faults {
     this.#rates.set("request duplicated", world.random.pick([0, 0.1, 0.4]));
   }
 
-  strikes(fault: MessageFault, where: string): boolean {
-    if (!this.active || !this.world.random.chance(this.#rates.get(fault) as number)) return false;
+  /** `boost` multiplies the fault's rate, for a call that is rare. */
+  strikes(fault: MessageFault, where: string, boost = 1): boolean {
+    if (!this.active || !this.world.random.chance(boost * (this.#rates.get(fault) as number))) return false;
     this.world.count(fault, where);
     return true;
   }

@@ -8,21 +8,21 @@ const seedsMax = 1500;
 
 /** Where the search for an elusive plant begins: the seed that `--plant` prints. A stale one only costs time. */
 const firstSeeds: Record<string, number> = {
-  "boards: the client reports a timeout as a rejection": 17,
-  "realms: the client reports a timeout as a rejection": 42,
-  "boards: the router reports a timeout as a refusal": 21,
-  "realms: the router reports a timeout as a refusal": 66,
-  "boards: a node reports a timeout of the journal as a refusal": 131,
-  "realms: a node reports a timeout of the journal as a refusal": 218,
-  "boards: an unmarked write is hedged": 37,
-  "realms: a rejection is not journaled": 54,
-  "boards: a hedge's refusal wins while its twin is in flight": 171,
-  "realms: a hedge's refusal wins while its twin is in flight": 12,
-  "boards: a node skips a change when a watch resumes": 71,
-  "boards: keys are lost at a checkpoint": 69,
-  "realms: keys are lost at a checkpoint": 48,
-  "boards: a node takes its own lost append for a rival's": 125,
-  "realms: a forgotten sequence is reported as rejected": 62,
+  "realms: an unreadable block is taken as absent": 16,
+  "realms: the router reports a timeout as a refusal": 18,
+  "boards: a node reports a timeout of the journal as a refusal": 19,
+  "realms: a node reports a timeout of the journal as a refusal": 70,
+  "realms: a rejection is not journaled": 140,
+  "boards: a hedge's refusal wins while its twin is in flight": 151,
+  "realms: a hedge's refusal wins while its twin is in flight": 24,
+  "boards: a node skips a change when a watch resumes": 17,
+  "boards: a node takes its own lost append for a rival's": 17,
+  "realms: a forgotten sequence is reported as rejected": 90,
+  "boards: an unreadable block is taken as absent": 49,
+  "boards: an upload from before a collection is committed": 11,
+  "realms: an upload from before a collection is committed": 26,
+  "boards: a commit in doubt has its objects deleted": 41,
+  "realms: a commit in doubt has its objects deleted": 74,
 };
 
 const sound = await loadSimulation();

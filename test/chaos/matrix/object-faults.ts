@@ -1,13 +1,33 @@
+import type { Member } from "#harness/cluster";
 import type { S3Proxy, S3Request } from "#harness/s3";
 import { until } from "#harness/until";
 import type { Fault } from "./fault.ts";
 import { realmName } from "./rig.ts";
+import type { Round } from "./round.ts";
 
 /** Enough that a retry inside the S3 client does not hide them all. */
 const hitsMin = 4;
 
 export function isOfLog({ key, body, method }: S3Request, name: string) {
   return (method === "DELETE" ? String(body) : key).includes(`/${name}/`);
+}
+
+/** A warm node may have all that it needs. So once the fault has begun, one starts afresh, and must refuse both logs. */
+async function meetCold(round: Round, begin: () => void) {
+  const { nodes } = round.rig.cluster;
+  for (const kind of ["board", "realm"]) {
+    const flushes = (node: Member) =>
+      node.metric("lakefront_node_checkpoints_total", { kind, result: "written" });
+    await until(`the ${kind} has been flushed`, async () =>
+      (await Promise.all(nodes.map(flushes))).some(Boolean),
+    );
+  }
+  begin();
+  await nodes[0].restart();
+  await round.provoke("setbacks", async () => {});
+  await until("the node names the cause", async () =>
+    /objects_/.test(`${(await nodes[0].health()).conditions}`),
+  );
 }
 
 /** `strike` gets a function that says which requests the fault is for, and counts them. */
@@ -23,11 +43,11 @@ function objectFault(
     async inject(round) {
       const { proxies, boards } = round.rig;
       const hit: S3Request[] = [];
-      const begin = async () => {
+      const begin = () => {
         for (const proxy of proxies)
           strike(proxy, (request) => methods.includes(request.method) && hit.push(request) > 0);
       };
-      await (setsBack ? round.provoke("setbacks", begin) : begin());
+      await (setsBack ? meetCold(round, begin) : begin());
       await until("it has struck the board and the realm", () =>
         [boards[0], realmName].every(
           (log) => hit.filter((request) => isOfLog(request, log)).length >= hitsMin,
@@ -42,7 +62,6 @@ function objectFault(
 
 const everyMethod: S3Request["method"][] = ["GET", "PUT", "LIST", "DELETE"];
 
-/** They need a node whose cache is so small that its requests must load blocks. */
 export const objectFaults: Fault[] = [
   objectFault("the object store is slow", ["PUT"], (proxy, hits) => {
     proxy.delayMs = 100;
@@ -53,7 +72,7 @@ export const objectFaults: Fault[] = [
     causesDoubt: false,
     async inject(round) {
       const { proxies } = round.rig;
-      await round.provoke("setbacks", async () => {
+      await meetCold(round, () => {
         for (const proxy of proxies) proxy.isDown = true;
       });
       return async () => {

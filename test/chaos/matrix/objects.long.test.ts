@@ -21,6 +21,9 @@ import { pointerIn, steps, stopAt } from "./storage-steps.ts";
 
 const test = await testWith(...rigTools, "weed");
 
+/** A read that has taken over a second holds a lease, which puts off a sweep for a minute. */
+const sweepMsMax = 100_000;
+
 let s3: S3Server;
 beforeAll(async () => {
   s3 = await startS3();
@@ -76,7 +79,11 @@ describe("with frequent flushes and collections", () => {
           // The second mark is made by the sweep that deletes whatever the stopped node had uploaded.
           for (let marks = 0; marks < 2; marks++) {
             const { epoch } = await pointerIn(store, log);
-            await until("the other has collected", async () => (await pointerIn(store, log)).floor > epoch);
+            await until(
+              "the other has collected",
+              async () => (await pointerIn(store, log)).floor > epoch,
+              sweepMsMax,
+            );
           }
           release();
           await heal();

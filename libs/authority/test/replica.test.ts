@@ -359,6 +359,23 @@ describe("checkpoints", () => {
     expect(await wordsOf(node.replica)).toHaveLength(17);
   });
 
+  test("a lost page of history is refused to those who read it, and stops no flush", async () => {
+    const store = memoryStore();
+    const { replica } = join(store);
+    await replica.submit(say("first"));
+    await replica.rest();
+    await store.objects.delete(
+      log,
+      (await store.objects.list(log)).filter((name) => name.endsWith(".history")),
+    );
+    await replica.submit(say("second"));
+    expect(await replica.rest()).toBe(true);
+    const after = (position: number) =>
+      replica.history({ after: position, through: 2 }, (records) => taskOf(() => records));
+    expect(await after(0)).toMatchObject({ message: expect.stringContaining("missing or damaged") });
+    expect(await after(1)).toMatchObject({ reply: [{ position: 2, record: { word: "second" } }] });
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

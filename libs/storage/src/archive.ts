@@ -2,7 +2,7 @@
 // of its entries with each payload's length in place of the payload, and then the payloads.
 import type { Entry } from "#journal/entry";
 import type { HistoryPage } from "./checkpoint.ts";
-import { type LogStorage, readPacked, type Upload } from "./log-objects.ts";
+import { type LogStorage, ObjectDamaged, readPacked, type Upload } from "./log-objects.ts";
 
 /** What is kept behind a checkpoint. An entry may go once it is outside either bound. */
 export interface Retention {
@@ -56,10 +56,7 @@ export class Archiver {
 
   async add(entry: Entry): Promise<void> {
     const last = this.#pages.at(-1);
-    if (this.#entries.length === 0 && last && last.bytes < smallPageBytes) {
-      this.#pages.pop();
-      for (const earlier of await readPage(this.upload.storage, last)) this.#take(earlier);
-    }
+    if (this.#entries.length === 0 && last && last.bytes < smallPageBytes) await this.#reopen(last);
     this.#take(entry);
     this.after = entry.head.position;
     if (this.#bytes >= pageBytesMin) await this.#endPage();
@@ -73,6 +70,16 @@ export class Archiver {
       return bytes >= this.retention.bytes;
     });
     return this.#pages.slice(Math.max(kept, 0));
+  }
+
+  /** A damaged page stays as it is. Only watchers need it, so it must not stop the flushes, and with them the writes. */
+  async #reopen(last: HistoryPage): Promise<void> {
+    try {
+      for (const earlier of await readPage(this.upload.storage, last)) this.#take(earlier);
+      this.#pages.pop();
+    } catch (error) {
+      if (!(error instanceof ObjectDamaged)) throw error;
+    }
   }
 
   #take(entry: Entry): void {

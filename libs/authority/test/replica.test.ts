@@ -376,6 +376,26 @@ describe("checkpoints", () => {
     expect(await after(1)).toMatchObject({ reply: [{ position: 2, record: { word: "second" } }] });
   });
 
+  test("a run that cannot be read does not keep newer ones from being merged", async () => {
+    const store = memoryStore();
+    const first = join(store).replica;
+    await first.submit(say("a".repeat(20_000)));
+    await first.rest();
+    await store.objects.delete(
+      log,
+      (await store.objects.list(log)).filter((name) => name.endsWith(".segments")),
+    );
+    const { replica, events } = join(store);
+    for (let count = 0; count < 15; count++) {
+      await replica.submit(say("b"));
+      await replica.rest();
+      await replica.merged();
+    }
+    expect(events.some(({ kind }) => kind === "compactionFailed")).toBe(true);
+    const { state } = (await replica.readLatest()).reply;
+    expect(state.tables.get(words.name).stored.runs.length).toBeLessThanOrEqual(6);
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

@@ -1,7 +1,7 @@
 import type { Manifest, Run } from "#state/manifest";
 import { runsToMerge, sizeOf, withMerged } from "#state/merge-policy";
 import type { Committer } from "#storage/committer";
-import { ObjectGone } from "#storage/log-objects";
+import { ObjectDamaged, ObjectGone } from "#storage/log-objects";
 import { mergeRuns } from "#storage/merge";
 import type { ReplicaEvent } from "./environment.ts";
 
@@ -9,6 +9,10 @@ import type { ReplicaEvent } from "./environment.ts";
 const garbageShareMax = { usual: 1 / 2, full: 1 / 4 };
 /** The largest output that may lie in a full journal's reserve, beside the runs that it replaces. */
 const reserveBytesMax = 64 * 1024 * 1024;
+
+function runWith(object: string, runs: Run[]): Run | undefined {
+  return runs.find(({ segments }) => segments.some((segment) => segment.object === object));
+}
 
 /** Merges one log's runs. Newer ones are merged while a long merge of older ones goes on. */
 export class Merger {
@@ -33,16 +37,24 @@ export class Merger {
     return this.#committer.knowledge.latest.root.manifest;
   }
 
-  /** Begins a merge if one is due. After a failure, the next flush tries again. */
-  consider(isFull = false): void {
+  /**
+   * Begins a merge if one is due, among the runs newer than `unreadable`. After a failure, the next flush tries again.
+   * If a run was damaged, those above it are merged meanwhile, or each flush would add one for good.
+   */
+  consider(isFull = false, unreadable?: Run): void {
     if (this.#isErasing) return;
     const manifest = this.#manifest;
-    const inputs = runsToMerge(manifest, this.#busyRuns, garbageShareMax[isFull ? "full" : "usual"]);
+    const leftOut = unreadable ? new Set([...this.#busyRuns, unreadable.id]) : this.#busyRuns;
+    const inputs = runsToMerge(manifest, leftOut, garbageShareMax[isFull ? "full" : "usual"]);
     if (inputs.length === 0) return;
     const liveBytes = manifest.tables.reduce((sum, { bytes }) => sum + bytes, 0);
     const merging = this.#merge(inputs, isFull && Math.min(sizeOf(inputs), liveBytes) <= reserveBytesMax)
-      .then((isCommitted) => (isCommitted ? this.consider(isFull) : undefined))
-      .catch((cause) => this.#observe({ kind: "compactionFailed", cause }))
+      .then((isCommitted) => (isCommitted ? this.consider(isFull, unreadable) : undefined))
+      .catch((cause) => {
+        this.#observe({ kind: "compactionFailed", cause });
+        const damaged = cause instanceof ObjectDamaged && runWith(cause.object, inputs);
+        if (damaged) this.consider(isFull, damaged);
+      })
       .finally(() => this.#underWay.delete(merging));
     this.#underWay.add(merging);
   }

@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { backUp } from "#archive/backup";
 import { restoreBoard } from "#archive/restore-board";
 import { verifyLog } from "#archive/verify";
-import { type Cluster, startCluster } from "#harness/cluster";
+import { Cluster, startCluster } from "#harness/cluster";
 import { runLakefront } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { placesHolding } from "#harness/stored-text";
@@ -120,5 +120,27 @@ test("a board that is restored from a backup which caught its drop unfinished ha
     expect(await placesHolding(store, copy, secret)).toEqual([]);
     expect(await placesHolding(store, copy, "k3")).not.toEqual([]);
     expect(await verifyLog(store, copy)).toHaveProperty("tally");
+  });
+});
+
+test("a drop whose erasure meets a damaged object stays uncertain, and says why", async () => {
+  const journal = newFolder();
+  await initJournal(settingsFor(journal));
+  const flushingOnce = ["--checkpoint-bytes-min", "20000"];
+  const node = await new Cluster({ journal, nodeFlags: flushingOnce }).addNode("n1");
+  // Too many cursors to lie in the root. They outlive a drop, so their segment must be rewritten.
+  const mutations = Array.from({ length: 200 }, (_, n) => ({
+    procedure: "mutate.insert",
+    input: { rows: [{ id: `${n}` }], cursor: { source: `source ${n}`, position: 1 } },
+  }));
+  await node.value("acme", "mutate.many", { mutations });
+  await withStore(journal, async (store) => {
+    await until("it is flushed", async () => (await store.journal.read(acme, 0, 0)).checkpointPosition > 0);
+    const segments = (await store.objects.list(acme)).filter((name) => name.endsWith(".segments"));
+    await store.objects.delete(acme, segments);
+  });
+  expect((await node.rpc("acme", "board.drop", { idempotencyKey: "drop" })).body.error).toMatchObject({
+    _tag: "OutcomeUncertain",
+    message: expect.stringContaining("not yet erased: a stored object is missing or damaged"),
   });
 });

@@ -41,7 +41,9 @@ export function eraseRealm(settings: JournalSettings, realm: string): Promise<bo
   return withReplica(settings, realm, async (replica) => {
     const existed = settled(realm, await replica.submit((overlay) => deleteRealm(overlay, Date.now())));
     if (await replica.erase()) return existed;
-    throw new OperatorError(`realm ${realm} is deleted, but its history is not yet erased; run this again`);
+    throw new OperatorError(
+      `realm ${realm} is deleted, but its history is not yet erased: ${replica.erasureObstacle}; run this again`,
+    );
   });
 }
 

@@ -88,9 +88,8 @@ export async function dropBoard(write: WriteRequest, input: ParsedInput<"board.d
   try {
     const answered = await mutate(write, input, "board.drop");
     if (answered.error || (await request.replica.erase())) return answered;
-    return answer(
-      failure("OutcomeUncertain", "the board is dropped, but its rows are not yet erased; send this again"),
-    );
+    const message = `the board is dropped, but its rows are not yet erased: ${request.replica.erasureObstacle}`;
+    return answer(failure("OutcomeUncertain", `${message}; send this again`));
   } finally {
     request.node.sql.forget(request.board);
   }

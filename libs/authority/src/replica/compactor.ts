@@ -8,7 +8,7 @@ import { collectAfterMs, type Environment } from "./environment.ts";
 import { storeChanges, storeHistory } from "./flush.ts";
 import type { Follower } from "./follower.ts";
 import { Merger } from "./merger.ts";
-import { type ReadResult, Refused } from "./result.ts";
+import { type ReadResult, type Refusal, Refused, refusalFor } from "./result.ts";
 
 /** Past this tail, writes wait for a flush, and are refused if that fails. */
 export const tailBytesMax = 16 * 1024 * 1024;
@@ -60,6 +60,11 @@ export class Compactor<Rec> {
 
   get busy(): boolean {
     return this.#running !== undefined || this.merger.busy;
+  }
+
+  /** What stopped the last flush or erasure, if it failed. */
+  get failure(): Refusal | undefined {
+    return this.#failure && refusalFor(this.#failure.cause);
   }
 
   /** The tail, as a share of its bound. */

@@ -235,6 +235,11 @@ export class Replica<Rec> {
     return this.#compactor.erase();
   }
 
+  /** In words, why `erase` has just answered false. */
+  get erasureObstacle(): string {
+    return this.#compactor.failure?.message ?? "another node was storing objects meanwhile";
+  }
+
   /** Flushes the log, leaves only its head in the journal, and collects what is due. Answers whether no entry is left. */
   async rest(): Promise<boolean> {
     return (await this.readLatest()).kind === "settled" && this.#compactor.rest();

@@ -396,6 +396,18 @@ describe("checkpoints", () => {
     expect(state.tables.get(words.name).stored.runs.length).toBeLessThanOrEqual(6);
   });
 
+  test("an erasure is not taken for done because the log has been unloaded", async () => {
+    const store = memoryStore();
+    const erasing = { ...machine, eraseThrough: (state) => state.size(words) };
+    const node = join(store, {}, erasing);
+    node.calls.put = storeDown;
+    await node.replica.submit(say("erase"));
+    await until("the node is idle", () => !node.replica.inUse);
+    node.replica.unload();
+    expect(await node.replica.erase()).toBe(false);
+    expect((await store.journal.read(log, 0, 0)).trimmedThrough).toBe(0);
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

@@ -116,7 +116,8 @@ export class Compactor<Rec> {
       await this.#start("due");
       if (this.#failure) break;
     }
-    return !this.#isErasureOwed;
+    // A state that has been unloaded meanwhile shows no deletion.
+    return this.#follower.loaded && !this.#isErasureOwed;
   }
 
   get #isPaused(): boolean {

@@ -237,7 +237,7 @@ export class Replica<Rec> {
 
   /** In words, why `erase` has just answered false. */
   get erasureObstacle(): string {
-    return this.#compactor.failure?.message ?? "another node was storing objects meanwhile";
+    return (this.stopped ?? this.#compactor.failure)?.message ?? "its checkpoint kept changing meanwhile";
   }
 
   /** Flushes the log, leaves only its head in the journal, and collects what is due. Answers whether no entry is left. */

@@ -359,6 +359,55 @@ describe("checkpoints", () => {
     expect(await wordsOf(node.replica)).toHaveLength(17);
   });
 
+  test("a lost page of history is refused to those who read it, and stops no flush", async () => {
+    const store = memoryStore();
+    const { replica } = join(store);
+    await replica.submit(say("first"));
+    await replica.rest();
+    await store.objects.delete(
+      log,
+      (await store.objects.list(log)).filter((name) => name.endsWith(".history")),
+    );
+    await replica.submit(say("second"));
+    expect(await replica.rest()).toBe(true);
+    const after = (position: number) =>
+      replica.history({ after: position, through: 2 }, (records) => taskOf(() => records));
+    expect(await after(0)).toMatchObject({ message: expect.stringContaining("missing or damaged") });
+    expect(await after(1)).toMatchObject({ reply: [{ position: 2, record: { word: "second" } }] });
+  });
+
+  test("a run that cannot be read does not keep newer ones from being merged", async () => {
+    const store = memoryStore();
+    const first = join(store).replica;
+    await first.submit(say("a".repeat(20_000)));
+    await first.rest();
+    await store.objects.delete(
+      log,
+      (await store.objects.list(log)).filter((name) => name.endsWith(".segments")),
+    );
+    const { replica, events } = join(store);
+    for (let count = 0; count < 15; count++) {
+      await replica.submit(say("b"));
+      await replica.rest();
+      await replica.merged();
+    }
+    expect(events.some(({ kind }) => kind === "compactionFailed")).toBe(true);
+    const { state } = (await replica.readLatest()).reply;
+    expect(state.tables.get(words.name).stored.runs.length).toBeLessThanOrEqual(6);
+  });
+
+  test("an erasure is not taken for done because the log has been unloaded", async () => {
+    const store = memoryStore();
+    const erasing = { ...machine, eraseThrough: (state) => state.size(words) };
+    const node = join(store, {}, erasing);
+    node.calls.put = storeDown;
+    await node.replica.submit(say("erase"));
+    await until("the node is idle", () => !node.replica.inUse);
+    node.replica.unload();
+    expect(await node.replica.erase()).toBe(false);
+    expect((await store.journal.read(log, 0, 0)).trimmedThrough).toBe(0);
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

@@ -8,7 +8,7 @@ import { collectAfterMs, type Environment } from "./environment.ts";
 import { storeChanges, storeHistory } from "./flush.ts";
 import type { Follower } from "./follower.ts";
 import { Merger } from "./merger.ts";
-import { type ReadResult, Refused } from "./result.ts";
+import { type ReadResult, type Refusal, Refused, refusalFor } from "./result.ts";
 
 /** Past this tail, writes wait for a flush, and are refused if that fails. */
 export const tailBytesMax = 16 * 1024 * 1024;
@@ -62,6 +62,11 @@ export class Compactor<Rec> {
     return this.#running !== undefined || this.merger.busy;
   }
 
+  /** What stopped the last flush or erasure, if it failed. */
+  get failure(): Refusal | undefined {
+    return this.#failure && refusalFor(this.#failure.cause);
+  }
+
   /** The tail, as a share of its bound. */
   get backlog(): number {
     const { bytesSinceCheckpoint, snapshot } = this.#follower;
@@ -111,7 +116,8 @@ export class Compactor<Rec> {
       await this.#start("due");
       if (this.#failure) break;
     }
-    return !this.#isErasureOwed;
+    // A state that has been unloaded meanwhile shows no deletion.
+    return this.#follower.loaded && !this.#isErasureOwed;
   }
 
   get #isPaused(): boolean {

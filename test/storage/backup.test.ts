@@ -308,7 +308,8 @@ test("entries that are trimmed while they are read are taken from the archive", 
 
 /** A realm of its own with the blocks `a` and `b`, all in the journal, on a node that is slow to flush. */
 async function realmWithBlocks() {
-  const node = await new Cluster({ journal: source.journal }).addNode("patient");
+  const nodeFlags = ["--checkpoint-bytes-min", `${2 ** 30}`];
+  const node = await new Cluster({ journal: source.journal, nodeFlags }).addNode("patient");
   onTestFinished(() => node.kill());
   const root = await newRealm({ journal: source.journal, url: node.url });
   await root.run({ create_resource: { resource: "files" } });

@@ -43,7 +43,7 @@ export async function readLog<Result>(
   for (let attempt = 0; attempt < attemptsMax; attempt++) {
     try {
       const reader = new LogReader(store, log, await firstPage(store, log), attempt > 0);
-      return await reader.judging(() => use(reader));
+      return await reader.judging(() => use(reader)).finally(() => reader.release());
     } catch (error) {
       if (!(error instanceof Overtaken)) throw error;
     }
@@ -118,6 +118,10 @@ export class LogReader {
     this.loader = new Loader(this.#storage);
     const position = this.pointer ? page.checkpointPosition : 0;
     this.#lease = new ReadLease(this.#storage, position, () => performance.now(), leasesAtOnce);
+  }
+
+  release(): Promise<void> {
+    return this.#lease.release();
   }
 
   /** The journal's part comes first, since nodes soon trim it. The lease keeps the objects for as long as they take. */

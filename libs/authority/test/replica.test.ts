@@ -408,6 +408,20 @@ describe("checkpoints", () => {
     expect((await store.journal.read(log, 0, 0)).trimmedThrough).toBe(0);
   });
 
+  test("a log whose erasure keeps failing takes no more writes, since it could not be trimmed", async () => {
+    const erasing = { ...machine, eraseThrough: (state) => Math.min(state.size(words), 1) };
+    const node = join(memoryStore(), {}, erasing);
+    node.calls.list = storeDown;
+    await node.replica.submit(say("erases"));
+    await node.replica.erase();
+    expect(await node.replica.submit(say("a"))).toMatchObject({
+      kind: "refused",
+      message: expect.stringContaining("object store is unavailable"),
+    });
+    node.calls.list = undefined;
+    await until("writes resume", async () => (await node.replica.submit(say("a"))).kind === "settled");
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

@@ -3,6 +3,7 @@
 // root can never be needed again. It is swept after a wait, which is for readers of older roots, and for a Redis
 // failover that would undo the mark.
 import type { LogId } from "#journal/journal";
+import type { LeaseId } from "#journal/leases";
 import { objectsOf, type Pointer, pointerOf, readRoot } from "./checkpoint.ts";
 import type { Committer } from "./committer.ts";
 import { epochOf, type LogStorage, ObjectGone } from "./log-objects.ts";
@@ -87,6 +88,8 @@ const leaseTerms = { idleMs: leaseMs, lifeMsMax: leaseMs, perOwnerMax: 1 };
 /** Keeps a root's objects from being swept while a long read goes on. Only an erasure overrides it. */
 export class ReadLease {
   #renewAt: number;
+  /** The latest. Those before it end by themselves. */
+  #id: LeaseId | undefined;
 
   /** `position` is that of the root's manifest. `now` is a clock that never jumps. */
   constructor(
@@ -104,8 +107,18 @@ export class ReadLease {
     this.#renewAt = this.now() + leaseMs / 4;
     const { store, log, uniqueId } = this.storage;
     const held = { position: this.position, subject: "" };
-    await store.leases.open(readersOf(log), { owner: uniqueId(), id: "read" }, held, leaseTerms).catch(() => {
+    this.#id = { owner: uniqueId(), id: "read" };
+    await store.leases.open(readersOf(log), this.#id, held, leaseTerms).catch(() => {
       this.#renewAt = this.now() + unleasedMsMax;
     });
+  }
+
+  /** Lets collection go on. A later `keep` takes a new lease. */
+  async release(): Promise<void> {
+    const id = this.#id;
+    if (!id) return;
+    this.#id = undefined;
+    this.#renewAt = this.now();
+    await this.storage.store.leases.close(readersOf(this.storage.log), id, leaseTerms).catch(() => {});
   }
 }

@@ -61,7 +61,7 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
         stream.destroy();
       } finally {
         clearInterval(guard);
-        await batches.return();
+        await Promise.all([batches.return(), lease.release()]);
       }
       return undefined;
     };

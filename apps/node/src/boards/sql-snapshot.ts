@@ -55,10 +55,14 @@ function entitySnapshot(
     rowCount: state.size(rows),
     bytes: state.bytes(rows),
     async *rows() {
-      await lease.keep();
-      for await (const batch of scanPacked(replica.loader, state, rows)) {
-        yield batch;
+      try {
         await lease.keep();
+        for await (const batch of scanPacked(replica.loader, state, rows)) {
+          yield batch;
+          await lease.keep();
+        }
+      } finally {
+        void lease.release();
       }
     },
     async differenceFrom({ lineage, watermark }) {

@@ -67,11 +67,12 @@ export class Compactor<Rec> {
     return this.#failure && refusalFor(this.#failure.cause);
   }
 
-  /** The tail, as a share of its bound. */
+  /** The tail, as a share of its bound. Nothing is trimmed while an erasure fails, so that counts as the bound. */
   get backlog(): number {
     const { bytesSinceCheckpoint, snapshot } = this.#follower;
     const bytes = Math.max(bytesSinceCheckpoint, snapshot.state.unflushedBytes * tailShareOfMemory);
-    return bytes / Math.max(tailBytesMax, 2 * this.#environment.settings.checkpointBytesMin);
+    const share = bytes / Math.max(tailBytesMax, 2 * this.#environment.settings.checkpointBytesMin);
+    return this.#failure && this.#isErasureOwed ? Math.max(share, 1) : share;
   }
 
   /** Notes that an append took from the journal's reserve, so the log must give back what it can. */

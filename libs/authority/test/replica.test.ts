@@ -422,6 +422,22 @@ describe("checkpoints", () => {
     await until("writes resume", async () => (await node.replica.submit(say("a"))).kind === "settled");
   });
 
+  test("another node's uploads are spared while they keep coming, and collected once they stop", async () => {
+    const store = memoryStore();
+    const { replica } = join(store, { collectAfterMs: 0 });
+    await replica.submit(say("a"));
+    const pointer = async () => JSON.parse((await checkpointIn(store)).manifest);
+    const uploaded = async () => (await store.objects.list(log)).filter((name) => name.endsWith(".other"));
+    await store.objects.put(log, "1-0.other", Buffer.from("x"));
+    for (let count = 1; count <= 3; count++) {
+      await replica.rest();
+      expect([(await pointer()).floor, (await uploaded()).length]).toEqual([1, count]);
+      await store.objects.put(log, `1-${count}.other`, Buffer.from("x"));
+    }
+    for (let round = 0; round < 3; round++) await replica.rest();
+    expect([await uploaded(), (await pointer()).mark]).toEqual([[], undefined]);
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

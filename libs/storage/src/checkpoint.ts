@@ -47,7 +47,7 @@ export interface Pointer extends Summary {
   /** No commit may add an object of a lower epoch. */
   floor: number;
   /** Objects below the floor that this root does not name have been garbage since `at`. See collector.ts. */
-  mark?: { at: number; position: number; root: RootAddress };
+  mark?: { at: number; position: number; root: RootAddress; uploads?: number };
 }
 
 /** A log's checkpoint, read. With no pointer, it has none of format 2 yet. */

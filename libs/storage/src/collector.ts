@@ -32,12 +32,15 @@ export async function collect(committer: Committer, waitMs: number): Promise<voi
   const oldestRead = await storage.store.leases.oldestPosition(readersOf(storage.log));
   if (oldestRead !== undefined && oldestRead <= mark.position) return;
 
-  const isClean = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
+  const left = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
   await committer.repoint(async (next, head) => {
     if (next.mark?.at !== mark.at) return undefined;
+    if (left === undefined || next.root[0] !== mark.root[0]) return committer.marked(next, head);
     // While a mark stays, some node will look at the log again, and take up a merge that has died.
-    const isDone = isClean && next.root[0] === mark.root[0] && !committer.isUploading;
-    return isDone ? { ...next, mark: undefined } : committer.marked(next, head);
+    if (left === 0 && !committer.isUploading) return { ...next, mark: undefined };
+    // Objects that keep coming are a long merge's, which a higher floor would shut out.
+    if (left > (mark.uploads ?? 0)) return { ...next, mark: { ...mark, at: now, uploads: left } };
+    return committer.marked(next, head);
   });
 }
 
@@ -60,8 +63,12 @@ export async function collectNow(committer: Committer): Promise<boolean> {
   return isMarked;
 }
 
-/** Answers whether nothing is left but what the marked root names. */
-async function sweep({ storage, knowledge }: Committer, pointer: Pointer, names: string[]): Promise<boolean> {
+/** Answers how many objects are left that the marked root does not name, if it could tell. */
+async function sweep(
+  { storage, knowledge }: Committer,
+  pointer: Pointer,
+  names: string[],
+): Promise<number | undefined> {
   const { root: address, position } = pointer.mark as NonNullable<Pointer["mark"]>;
   const { latest } = knowledge;
   const isLatest = latest.pointer?.root[0] === address[0];
@@ -72,12 +79,12 @@ async function sweep({ storage, knowledge }: Committer, pointer: Pointer, names:
         if (error instanceof ObjectGone) return undefined;
         throw error;
       });
-  if (!root) return false;
+  if (!root) return undefined;
   const live = objectsOf(root).add(address[0]);
   const unnamed = names.filter((name) => !live.has(name) && !Number.isNaN(epochOf(name)));
   const garbage = unnamed.filter((name) => epochOf(name) < pointer.floor);
   if (garbage.length > 0) await storage.store.objects.delete(storage.log, garbage);
-  return garbage.length === unnamed.length;
+  return unnamed.length - garbage.length;
 }
 
 /** Well within the shortest wait before a sweep. */

@@ -126,7 +126,7 @@ test("a board that is restored from a backup which caught its drop unfinished ha
 test("a drop whose erasure meets a damaged object stays uncertain, and says why", async () => {
   const journal = newFolder();
   await initJournal(settingsFor(journal));
-  const flushingOnce = ["--checkpoint-bytes-min", "20000"];
+  const flushingOnce = ["--checkpoint-bytes-min", "20000", "--block-cache-bytes-max", `${2 ** 26}`];
   const node = await new Cluster({ journal, nodeFlags: flushingOnce }).addNode("n1");
   // Too many cursors to lie in the root. They outlive a drop, so their segment must be rewritten.
   const mutations = Array.from({ length: 200 }, (_, n) => ({

@@ -14,6 +14,9 @@ export type Need =
  * again from its start. It must never be taken for an absent row. It is no `Error`, since a stack would be costly.
  */
 export class Missing {
+  /** What the rest of the work was found to miss too, so that one round of loads serves all. */
+  readonly further: Need[] = [];
+
   constructor(readonly need: Need) {}
 }
 

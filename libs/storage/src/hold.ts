@@ -59,9 +59,9 @@ export class Hold {
   }
 
   /** Loads what was missed, and as much as is reasonable of what the work is `likely` to miss next. */
-  async load(missed: Need, likely: Iterable<Need | undefined> = []): Promise<void> {
+  async load(missed: Need, ...likely: Iterable<Need | undefined>[]): Promise<void> {
     const { run } = this.#loader.storage;
-    const { rows, scans } = await run(this.#sort([missed], likely));
+    const { rows, scans } = await run(this.#sort([missed], ...likely));
     if (missed.kind === "scan") this.#readAheadBytes = Math.min(2 * this.#readAheadBytes, readAheadBytesMax);
     await allDone([this.#loadRows(rows), ...scans.map((need) => this.#loadScan(need))]);
   }
@@ -215,7 +215,7 @@ export async function withLoads<Result>(
       } catch (error) {
         if (!(error instanceof Missing)) throw error;
         hold ??= new Hold(loader);
-        await hold.load(error.need, likely?.());
+        await hold.load(error.need, likely?.() ?? []);
       }
     }
   } finally {

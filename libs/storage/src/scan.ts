@@ -44,7 +44,7 @@ async function* inBatches<Row>(
       hold = new Hold(loader, earlier);
       // A scan takes over what it had read ahead in its other runs.
       if (end.need.kind === "row") earlier.release();
-      await hold.load(end.need, likely?.()).finally(() => earlier.release());
+      await hold.load(end.need, likely?.() ?? []).finally(() => earlier.release());
     }
   } finally {
     hold.release();

@@ -5,6 +5,7 @@ import type { Request } from "#protocol/transit/envelopes";
 import { transitErrors } from "#protocol/transit/errors";
 import { realmLimits } from "#protocol/transit/limits";
 import type { State } from "#state/state";
+import { ifLoaded, Missing } from "#state/stored-table";
 import type { Attachments, Overlay } from "../machine.ts";
 import { authenticate, type Caller } from "./access/credentials.ts";
 import { permits } from "./access/permissions.ts";
@@ -87,6 +88,7 @@ function* runBatch(call: Invocation, items: readonly Operation[]): Task<Result[]
   // A worker's later turns build on its earlier ones, so they must not land on a rival's turn instead.
   const derailed = new Set<number>();
   const results: Result[] = [];
+  let missed: Missing | undefined;
   for (const [item, operation] of items.entries()) {
     const pid =
       "turn" in operation ? operation.turn.pid : "fail" in operation ? operation.fail.pid : undefined;
@@ -96,11 +98,21 @@ function* runBatch(call: Invocation, items: readonly Operation[]): Task<Result[]
       if (tx.writeCount >= realmLimits.batchWritesMax) return reject("Overloaded");
       return runOperation({ ...call, item }, operation);
     });
-    const result = yield* tx.atomically(step);
-    if (pid !== undefined && isRejection(result)) derailed.add(pid);
-    results.push(result);
+    const rollBack = tx.savepoint();
+    try {
+      const result = yield* tx.atomically(step);
+      if (pid !== undefined && isRejection(result)) derailed.add(pid);
+      results.push(result);
+    } catch (error) {
+      if (!(error instanceof Missing)) throw missed ?? error;
+      // The batch will run again. It goes on only to find what else it misses, or it would run once for each item.
+      if (missed) missed.further.push(error.need);
+      missed ??= error;
+      if (!ifLoaded(() => [rollBack()])) break;
+    }
     yield;
   }
+  if (missed) throw missed;
   return results;
 }
 

@@ -18,6 +18,8 @@ const tailShareOfMemory = 1 / 3;
 const tailShareOfListing = 1 / 2;
 /** Each read may look at every run, so past this many a flush waits for a merge. */
 const runsMax = 32;
+/** In a full journal's own store, history gives way down to about one tail, so that watchers who keep up can go on. */
+const fullHistoryBytesMax = 1024 * 1024;
 const pauseAfterFailureMs = 1000;
 /** Each is lost only to another node that is making progress on the same log. */
 const attemptsMax = 8;
@@ -222,11 +224,11 @@ export class Compactor<Rec> {
     if (pointer && position === from) return { position, eraseThrough, trimThrough: 0 };
 
     this.#follower.notePassed(head);
-    // In a full journal's own store, retained history gives way.
-    const keepsHistory = !isFull || store.installation.objects !== undefined;
+    const givesWay = isFull && !store.installation.objects;
+    const roomBytes = this.#follower.bytesSinceCheckpoint > fullHistoryBytesMax ? 0 : fullHistoryBytesMax;
     const retention = {
       records: settings.retainRecords,
-      bytes: keepsHistory ? settings.retainBytes : 0,
+      bytes: givesWay ? Math.min(settings.retainBytes, roomBytes) : settings.retainBytes,
       eraseThrough: erased,
     };
     return this.#committer

@@ -278,7 +278,7 @@ export class Replica<Rec> {
       if (error instanceof TailTooLong) await this.#compactor.shortenTail();
       else {
         write.hold ??= new Hold(this.loader);
-        await write.hold.load(error.need, write.likely?.(snapshot.state));
+        await write.hold.load(error.need, error.further, write.likely?.(snapshot.state) ?? []);
       }
       resume();
     } catch (failure) {

@@ -27,8 +27,9 @@ export class Transaction {
   /** For scans and counts. It is made on first use, since a decision that only reads by key needs no copy. */
   get state(): State {
     if (!this.#draft) {
-      this.#draft = this.#base.fork();
-      for (const [name, key] of this.#undo) this.#updateDraft(name, key);
+      const draft = this.#base.fork();
+      for (const [name, key] of this.#undo) applyWrite(draft, [name, key, this.get(table(name), key)]);
+      this.#draft = draft;
     }
     return this.#draft;
   }
@@ -49,11 +50,11 @@ export class Transaction {
 
   set<K extends Key, V>(into: Table<K, V>, key: K, row: V | undefined): void {
     const { name } = into;
+    // First, since it may miss a block, and must then leave no trace.
+    if (this.#draft) applyWrite(this.#draft, [name, key, row]);
     const rows = this.#written.get(name) ?? new Map();
     this.#undo.push([name, key, rows.has(key) ? rows.get(key) : unwritten]);
     this.#written.set(name, rows.set(key, row));
-    if (row === undefined) this.#draft?.delete(into, key);
-    else this.#draft?.set(into, key, row);
   }
 
   delete<K extends Key, V>(from: Table<K, V>, key: K): void {

@@ -20,6 +20,10 @@ const pinBytes = 160;
 const piecesAtOnce = 32;
 /** A log may hold up to this many times what it leaves free. */
 const shareFactor = 3;
+/** Work that still misses after this many loads may ask for other keys each time, such as ids that are positions. */
+const loadsBeforeKeeping = 2;
+/** It then keeps whole indexes and blocks too, while less than this share of the node's room is taken. */
+const keptShareMax = 1 / 8;
 const keysPerStep = 256;
 
 /** The node has no memory left for what a request needs to have loaded. */
@@ -50,6 +54,7 @@ export class Hold {
   readonly #pinned = new Set<string>();
   #unpins: (() => void)[] = [];
   #bytes = 0;
+  #loads = 0;
   #readAheadBytes: number;
 
   /** A hold that takes over from `earlier` goes on reading as far ahead. */
@@ -61,6 +66,7 @@ export class Hold {
   /** Loads what was missed, and as much as is reasonable of what the work is `likely` to miss next. */
   async load(missed: Need, ...likely: Iterable<Need | undefined>[]): Promise<void> {
     const { run } = this.#loader.storage;
+    this.#loads++;
     const { rows, scans } = await run(this.#sort([missed], ...likely));
     if (missed.kind === "scan") this.#readAheadBytes = Math.min(2 * this.#readAheadBytes, readAheadBytesMax);
     await allDone([this.#loadRows(rows), ...scans.map((need) => this.#loadScan(need))]);
@@ -102,8 +108,11 @@ export class Hold {
   /** The indexes of all runs are read at once. Then each row's blocks are, the newest first, until one has it. */
   async #loadRows(rows: Lookup[][]): Promise<void> {
     const { run } = this.#loader.storage;
-    const sift = async ([located, lookups]: [Located, Lookup[]]): Promise<void> =>
-      run(this.#sift((await this.#loader.index(located)).index, lookups));
+    const sift = async ([located, lookups]: [Located, Lookup[]]): Promise<void> => {
+      const { loaded, index } = await this.#loader.index(located);
+      this.#keepIfWorthIt(located.index, loaded);
+      await run(this.#sift(index, lookups));
+    };
     const bySegment = groupBy(rows.flat(), ({ located }) => located);
     await allDone([...bySegment].map((group) => this.#inTurn(sift, group)));
 
@@ -118,6 +127,7 @@ export class Hold {
     while (open.length > 0) {
       const answer = async ([piece, group]: [BlockPiece, Lookup[][]]): Promise<void> => {
         const [loaded] = await this.#loader.blocks([piece], true);
+        this.#keepIfWorthIt(piece, loaded as Loaded);
         await run(this.#answer(loaded as Loaded, piece, group));
       };
       const byBlock = groupBy(open, ([newest]) => newest?.block as BlockPiece);
@@ -173,6 +183,12 @@ export class Hold {
       const blocks = await this.#loader.blocks(pieces, this.#readAheadBytes <= cachedReadAheadBytesMax);
       for (const [at, piece] of pieces.entries()) this.#pin(piece, blocks[at] as Loaded);
     }
+  }
+
+  #keepIfWorthIt(piece: Piece, loaded: Loaded): void {
+    const { heldBytes, heldBytesMax } = this.#loader.storage.resources;
+    if (this.#loads > loadsBeforeKeeping && heldBytes + piece.weight < heldBytesMax * keptShareMax)
+      this.#pin(piece, loaded);
   }
 
   #pin(piece: Piece, loaded: Loaded): void {

@@ -438,6 +438,23 @@ describe("checkpoints", () => {
     expect([await uploaded(), (await pointer()).mark]).toEqual([[], undefined]);
   });
 
+  test("an append counts towards the tail although a flush was measuring that meanwhile", async () => {
+    const store = memoryStore();
+    const { replica, calls } = join(store);
+    const write = () => replica.submit(say("a".repeat(2 ** 20)));
+    calls.read = async (...call) => {
+      const page = await store.journal.read(...call);
+      if (!page.checkpoint || call[2] > 0) return page;
+      Object.assign(calls, { read: undefined, put: storeDown });
+      await write();
+      return page;
+    };
+    await write();
+    await until("the second write is in", () => replica.cached.position === 2 && !replica.inUse);
+    for (let count = 1; count < 16; count++) expect((await write()).kind).toBe("settled");
+    expect((await write()).kind).toBe("refused");
+  });
+
   test("a node that took over one write leaves the checkpoint to the node that wrote the rest", async () => {
     const store = memoryStore();
     const [serving, standby] = [0, 1].map(() => join(store, { checkpointBytesMin: 10_000 }));

@@ -31,6 +31,8 @@ export async function playClockJump(cluster: Cluster, surface: Surface) {
   if (surface === "realms") Object.assign(realmLimits, { deduplicationKeysKept: 1 });
   await workload.setUp();
   const processesFail = world.random.chance(0.5);
+  // A node that is killed at a step of storage is a process that fails.
+  if (!processesFail) cluster.fatalSteps.length = 0;
 
   const jumpUnderLoad = async (aheadMs: number) => {
     faults.active = true;

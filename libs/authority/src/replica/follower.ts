@@ -36,6 +36,7 @@ export interface Observer<Rec> {
 }
 
 const passedHeadsMax = 4;
+const lastAppendsMax = 8;
 
 /** This node's copy of one log's durable state. Calls that change it must not overlap. */
 export class Follower<Rec> {
@@ -56,6 +57,9 @@ export class Follower<Rec> {
    * was fetched just before a failover may be of a history which was then lost.
    */
   #passed: string[] = [];
+  /** The head at which the journal last gave the tail's size, and the appends that such a reading may have missed. */
+  #measuredThrough = 0;
+  #lastAppends: { position: number; bytes: number }[] = [];
   readonly #loader: Loader;
   readonly #environment: Environment;
   readonly #log: LogId;
@@ -85,16 +89,22 @@ export class Follower<Rec> {
 
   /** Takes in this node's own accepted append, which it need not read back. */
   adopt(entry: Entry, state: State, records: Positioned<Rec>[], bytesWithBlobs: number): void {
-    this.bytesSinceCheckpoint += bytesWithBlobs;
+    const { position } = entry.head;
+    if (position > this.#measuredThrough) this.bytesSinceCheckpoint += bytesWithBlobs;
+    if (this.#lastAppends.push({ position, bytes: bytesWithBlobs }) > lastAppendsMax)
+      this.#lastAppends.shift();
     this.ownBytesSinceCheckpoint += bytesWithBlobs;
     this.#advance(entry.head, state, { records, bytes: entry.payload.length, appended: true });
   }
 
-  /** `page` may have been read before a checkpoint that this node has committed since. */
-  noteExtent({ trimmedThrough, bytesSinceCheckpoint, checkpointPosition }: LogRead): void {
+  /** `page` may have been read before a checkpoint that this node has committed since, and beside its appends. */
+  noteExtent({ head, trimmedThrough, bytesSinceCheckpoint, checkpointPosition }: LogRead): void {
     if (checkpointPosition < this.checkpoints.latest.root.manifest.position) return;
     this.trimmedThrough = trimmedThrough;
+    this.#measuredThrough = head.position;
     this.bytesSinceCheckpoint = bytesSinceCheckpoint;
+    for (const { position, bytes } of this.#lastAppends)
+      if (position > head.position) this.bytesSinceCheckpoint += bytes;
     this.ownBytesSinceCheckpoint = Math.min(this.ownBytesSinceCheckpoint, bytesSinceCheckpoint);
   }
 
@@ -271,6 +281,7 @@ export class Follower<Rec> {
   forget(): void {
     this.loaded = false;
     this.#passed = [];
+    this.#lastAppends = [];
     this.checkpoints.latest = nothingStored(this.#machine.definition);
     this.#manifest = this.checkpoints.latest.root.manifest;
     this.#advance(emptyHead, new State());

@@ -1,8 +1,6 @@
 import pLimit from "p-limit";
 import { blobsLeft } from "#authority/blob-tables";
-import { boardMachine } from "#authority/board/machine";
-import type { Machine } from "#authority/machine";
-import { realmMachine } from "#authority/realm/machine";
+import { machines } from "#authority/machines";
 import { emitIdleRound } from "#authority/realm/maintenance";
 import { collectAfterMs } from "#authority/replica/environment";
 import { logsOf } from "#journal/every-log";
@@ -12,7 +10,6 @@ import { isSweepDue } from "#storage/collector";
 import { repeat, type Timers } from "./clock.ts";
 import type { NodeContext } from "./context.ts";
 
-const machines: Record<LogKind, Machine<unknown>> = { board: boardMachine, realm: realmMachine };
 /** Each may have to be loaded. */
 const logsAtOnce = 4;
 

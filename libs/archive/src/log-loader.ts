@@ -1,3 +1,4 @@
+import { machines } from "#authority/machines";
 import { storeHistory } from "#authority/replica/flush";
 import { Damage } from "#authority/replica/replay";
 import { type Entry, type Head, sameHead } from "#journal/entry";
@@ -6,7 +7,7 @@ import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { nothingStored, pointerOf } from "#storage/checkpoint";
 import { Upload } from "#storage/log-objects";
-import { commandStorage, firstCheckpoint, machines } from "./log-storage.ts";
+import { commandStorage, firstCheckpoint } from "./log-storage.ts";
 import { entryOf, type Part, type PartOf, type TakePart } from "./parts.ts";
 import { labelOf } from "./problems.ts";
 import { StateBuilder } from "./state-builder.ts";

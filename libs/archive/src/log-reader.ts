@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { machines } from "#authority/machines";
 import { blobs } from "#authority/realm/tables";
 import { pageBytes } from "#authority/replica/environment";
 import { applyChunk, readChunks, unsupportedCheckpoint } from "#authority/replica/format-1";
@@ -16,7 +17,7 @@ import { ReadLease } from "#storage/collector";
 import { Loader } from "#storage/loader";
 import { type LogStorage, ObjectDamaged, ObjectGone } from "#storage/log-objects";
 import { type Later, readBlobs } from "./blobs.ts";
-import { commandStorage, machines, stateOn } from "./log-storage.ts";
+import { commandStorage, stateOn } from "./log-storage.ts";
 import { readObjects, requireListed } from "./objects.ts";
 import { type Part, partOf, type TakePart } from "./parts.ts";
 import { labelOf, withRemedy } from "./problems.ts";

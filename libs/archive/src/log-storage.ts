@@ -1,9 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { boardMachine } from "#authority/board/machine";
-import type { Machine } from "#authority/machine";
-import { realmMachine } from "#authority/realm/machine";
+import { machines } from "#authority/machines";
 import type { Head } from "#journal/entry";
-import type { Checkpoint, LogId, LogKind } from "#journal/journal";
+import type { Checkpoint, LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { finish } from "#protocol/task";
 import { type Manifest, rebase } from "#state/manifest";
@@ -11,8 +9,6 @@ import type { State } from "#state/state";
 import { addressOf, checkpointFor, pointerVersion, type Root, type Summary } from "#storage/checkpoint";
 import { type LogStorage, shortId, type Upload } from "#storage/log-objects";
 import { Resources } from "#storage/resources";
-
-export const machines: Record<LogKind, Machine<unknown>> = { board: boardMachine, realm: realmMachine };
 
 /** A command reads most blocks once. */
 const blockCacheBytesMax = 16 * 1024 * 1024;

@@ -1,4 +1,5 @@
 import type { Machine } from "#authority/machine";
+import { machines } from "#authority/machines";
 import { Damage, parseRecords, replayEntry } from "#authority/replica/replay";
 import { type Entry, emptyHead, type Head, partsOf } from "#journal/entry";
 import { finish } from "#protocol/task";
@@ -7,7 +8,6 @@ import type { Need } from "#state/stored-table";
 import { table } from "#state/table";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
-import { machines } from "./log-storage.ts";
 
 /** Applies entries to a state with a node's own steps. Their changes stay in memory. */
 export class Replay {

@@ -1,6 +1,7 @@
 import { blobsLeft } from "#authority/blob-tables";
 import { rowsOf } from "#authority/board/tables";
 import type { Machine } from "#authority/machine";
+import { machines } from "#authority/machines";
 import { storeChanges } from "#authority/replica/flush";
 import { applyChunk } from "#authority/replica/format-1";
 import type { Entry } from "#journal/entry";
@@ -12,7 +13,7 @@ import type { Summary } from "#storage/checkpoint";
 import { Loader } from "#storage/loader";
 import { shortId, type Upload } from "#storage/log-objects";
 import { scanTable } from "#storage/scan";
-import { machines, stateOn } from "./log-storage.ts";
+import { stateOn } from "./log-storage.ts";
 import { Replay } from "./replay.ts";
 
 /** Changes are stored once they take this much memory. */

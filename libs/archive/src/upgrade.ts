@@ -1,3 +1,4 @@
+import { machines } from "#authority/machines";
 import type { RefusalReason } from "#authority/replica/result";
 import { everyStoredLog } from "#journal/every-log";
 import type { LogId } from "#journal/journal";
@@ -9,7 +10,6 @@ import { moveObjects } from "#objects/moving";
 import { createPrefix, openObjects } from "#objects/open";
 import { OperatorError } from "#operator/messages";
 import { pointerOf } from "#storage/checkpoint";
-import { machines } from "./log-storage.ts";
 import { labelOf, withRemedy } from "./problems.ts";
 import { operatorReplica } from "./repair.ts";
 

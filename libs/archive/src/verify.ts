@@ -1,3 +1,4 @@
+import { machines } from "#authority/machines";
 import { realmMachine } from "#authority/realm/machine";
 import { signedPart } from "#authority/realm/records";
 import { signingDigest, verifierOf } from "#authority/realm/signatures";
@@ -15,7 +16,6 @@ import type { Segment } from "#state/segment";
 import { readPage } from "#storage/archive";
 import type { Root, Summary } from "#storage/checkpoint";
 import { type LogReader, readLog } from "./log-reader.ts";
-import { machines } from "./log-storage.ts";
 import { segmentsByObject } from "./objects.ts";
 import { entryOf, type Part, partOf, Tally } from "./parts.ts";
 import { describeDamage, labelOf } from "./problems.ts";

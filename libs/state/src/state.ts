@@ -98,11 +98,6 @@ export class State {
     return this.tables.get(name) ?? noBase;
   }
 
-  /** The position of the last change to a table, or 0 if it is empty and has been since the manifest. */
-  writtenAt({ name }: Table<Key, unknown>): number {
-    return this.tables.get(name)?.writtenAt ?? 0;
-  }
-
   /**
    * The keys that were written after `position`, each with its value, or with none if it is deleted. Undefined if
    * memory cannot tell: some changes have been flushed, or the table was emptied or lost a field. It never loads.

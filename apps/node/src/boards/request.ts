@@ -190,7 +190,7 @@ export function answer(envelope: Envelope<unknown>): Answer {
   return { status, label, body, error, final: error === "Overloaded" && details?.limit !== undefined };
 }
 
-export const okStart = '{"status":"ok","value":';
+const okStart = '{"status":"ok","value":';
 const [okStartBytes, okEndBytes] = [Buffer.from(okStart), Buffer.from("}")];
 
 export function answerOk(body: string | Buffer): Answer {

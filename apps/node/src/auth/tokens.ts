@@ -1,6 +1,6 @@
-import fastq from "fastq";
 import { type CryptoKey, decodeProtectedHeader, errors, type JWTPayload, jwtVerify } from "jose";
 import { LRUCache } from "lru-cache";
+import pLimit from "p-limit";
 import { z } from "zod";
 import { OperatorError } from "#operator/messages";
 import { type Failure, failure } from "#protocol/board/errors";
@@ -50,10 +50,7 @@ export class TokenVerifier {
     sizeCalculation: ({ claims }, token) => 400 + 2 * token.length + 32 * claims.boards.length,
   });
   readonly #checks = new Map<string, Promise<Claims | Failure>>();
-  readonly #running = fastq.promise(
-    (check: () => Promise<JWTPayload>) => check(),
-    tokenLimits.runningChecksMax,
-  );
+  readonly #inTurn = pLimit(tokenLimits.runningChecksMax);
   #waiters = 0;
 
   /** Undefined if the settings leave auth off. */
@@ -109,7 +106,7 @@ export class TokenVerifier {
     const keySet = header.alg === "HS256" ? undefined : this.keySet;
     const generation = keySet ? (keySet.generation ?? 0) : "secret";
     const keys = keySet ? await keySet.keysFor(header) : this.#secrets;
-    const payload = await this.#running.push(() =>
+    const payload = await this.#inTurn(() =>
       this.#payloadOf(token, keys, keySet ? publicKeyAlgorithms : ["HS256"]),
     );
     const claims = readClaims(payload, this.#settings);

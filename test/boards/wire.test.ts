@@ -203,3 +203,16 @@ test("a cold node answers /health, and starts no engine for it", async () => {
   expect(await cold.metric("lakefront_node_sql_events_total")).toBe(0);
   expect(await cluster.router.health()).toMatchObject({ ok: true, nodeId: expect.any(String) });
 });
+
+test("a reply that leaves in many parts is whole, and has its length", async () => {
+  const rows = Array.from({ length: 300 }, (_, n) => ({
+    id: `r${n}`,
+    t: "語".repeat(n === 7 ? 200_000 : 1000),
+  }));
+  await cluster.router.value("parts", "mutate.insert", { rows });
+  for (const endpoint of [cluster.router, cluster.node("n1")]) {
+    const { body, headers } = await endpoint.rpc("parts", "rows.get", { ids: rows.map(({ id }) => id) });
+    expect(body.value).toEqual({ rows: rows.map((row) => ({ ...row, _seq: 1 })), watermark: 1 });
+    expect(Number(headers.get("content-length"))).toBe(Buffer.byteLength(JSON.stringify(body)));
+  }
+});

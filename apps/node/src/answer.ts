@@ -8,8 +8,8 @@ export type WriteCounts = Partial<Record<(typeof writeOutcomes)[number], number>
 export interface Answer {
   status: number;
   label: Label;
-  /** JSON text, unless `contentType` says otherwise. */
-  body: string | Buffer;
+  /** JSON text, unless `contentType` says otherwise. A long one is in parts, since to join them would be a long step. */
+  body: string | Buffer | Buffer[];
   contentType?: string;
   /** The realm that the signed body named. A router charges that one, whatever the unsigned hint said. */
   realm?: string;
@@ -25,4 +25,13 @@ export interface Answer {
   cause?: unknown;
   /** For a request whose writes each have their own outcome. */
   writes?: WriteCounts;
+}
+
+export function sizeOf({ body }: Answer): number {
+  return Array.isArray(body) ? body.reduce((sum, part) => sum + part.length, 0) : Buffer.byteLength(body);
+}
+
+export function bytesOf({ body }: Answer): Buffer {
+  if (typeof body === "string") return Buffer.from(body);
+  return Array.isArray(body) ? Buffer.concat(body) : body;
 }

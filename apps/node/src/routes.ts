@@ -1,5 +1,7 @@
 import type { IncomingHttpHeaders, Server } from "node:http";
 import type { Socket } from "node:net";
+import { Readable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { FastifyError, FastifyInstance, FastifyReply } from "fastify";
 import { header } from "#protocol/headers";
 import type { Label } from "#protocol/outcome";
@@ -13,7 +15,7 @@ import {
   useHttp,
 } from "#server/trunk";
 import type { Charge } from "./admission.ts";
-import type { Answer } from "./answer.ts";
+import { type Answer, bytesOf, sizeOf } from "./answer.ts";
 import { loggable, type NodeContext } from "./context.ts";
 
 // The path of every request that has a body, on both surfaces, by HTTP or by trunk: admit it, run it, reply, and
@@ -165,14 +167,13 @@ export class Trunks {
     const headers = headersIn(frame);
     const admitted = await route.admit({ headers }, Math.min(body.length, route.bodyBytesMax));
     const answer = "status" in admitted ? admitted : await run(route, admitted, body);
-    const bytes = bytesOf(answer);
-    if (route.isRead && (answer.needsHttp || bytes.length > trunkLimits.replyBytesMax || writer.busy))
+    if (route.isRead && (answer.needsHttp || sizeOf(answer) > trunkLimits.replyBytesMax || writer.busy))
       return writer.add({ id, head: [useHttp], body: noBody });
     report(this.#node, headers, route.name, answer, performance.now() - startedAt);
     writer.add({
       id,
       head: [String(answer.status), "content-type", "application/json", ...headersOf(this.#node, answer)],
-      body: bytes,
+      body: bytesOf(answer),
     });
   }
 }
@@ -247,16 +248,30 @@ export function report(
   node.log[level]({ ...traceOf(headers), ...fields, cause: loggable(cause) }, "replied");
 }
 
-function bytesOf({ body }: Answer): Buffer {
-  return typeof body === "string" ? Buffer.from(body) : body;
+/** Of a reply in parts, about this much is joined and written in one turn of the event loop. */
+const joinedBytesMax = 256 * 1024;
+
+async function* joinedInTurns(parts: Buffer[]): AsyncGenerator<Buffer> {
+  let from = 0;
+  let bytes = 0;
+  for (const [at, part] of parts.entries()) {
+    bytes += part.length;
+    if (bytes + (parts[at + 1]?.length ?? Number.POSITIVE_INFINITY) <= joinedBytesMax) continue;
+    yield from === at ? part : Buffer.concat(parts.slice(from, at + 1));
+    [from, bytes] = [at + 1, 0];
+    await nextTurn();
+  }
 }
 
 export function respond(node: NodeContext, reply: FastifyReply, route: string, answer: Answer): FastifyReply {
-  const { status } = answer;
+  const { status, body } = answer;
   report(node, reply.request.headers, route, answer, reply.elapsedTime);
-  // With text, fastify would add a charset to the content type that the protocols name.
-  return withHeaders(reply, headersOf(node, answer))
+  withHeaders(reply, headersOf(node, answer))
     .code(status)
-    .type(answer.contentType ?? "application/json")
-    .send(bytesOf(answer));
+    .type(answer.contentType ?? "application/json");
+  // With text, fastify would add a charset to the content type that the protocols name.
+  if (!Array.isArray(body) || sizeOf(answer) <= joinedBytesMax) return reply.send(bytesOf(answer));
+  return reply
+    .header("content-length", sizeOf(answer))
+    .send(Readable.from(joinedInTurns(body), { objectMode: false }));
 }

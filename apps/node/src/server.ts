@@ -5,7 +5,7 @@ import { type FastifyInstance, type FastifyReply, fastify } from "fastify";
 import { failure } from "#protocol/board/errors";
 import { header } from "#protocol/headers";
 import { Connections, type RawReply, type Unreadable } from "#server/connections";
-import type { Answer } from "./answer.ts";
+import { type Answer, bytesOf } from "./answer.ts";
 import { answer } from "./boards/request.ts";
 import type { NodeContext } from "./context.ts";
 import { failure as transitFailure } from "./realms/answers.ts";
@@ -101,7 +101,7 @@ function refuseUnknownRoute(node: NodeContext, reply: FastifyReply): FastifyRepl
 function refuseUnreadable(node: NodeContext, request: Unreadable): RawReply {
   const refusal = refusalOf(node, request);
   report(node, {}, "unknown", refusal, 0);
-  return { status: refusal.status, headers: headersOf(node, refusal), body: refusal.body };
+  return { status: refusal.status, headers: headersOf(node, refusal), body: bytesOf(refusal) };
 }
 
 /** Lateness may be this node's own doing, as after a freeze, so it gets the 503 that a router fails over. */

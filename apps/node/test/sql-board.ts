@@ -59,7 +59,7 @@ export class Board {
   async query(sql, head?) {
     const { engine, replica } = this;
     const before = engine.stats();
-    const result = await replica.atHead(
+    const result = await replica.reads.atHead(
       async (snapshot) => ask(engine, this.log.name, await sqlSnapshot(replica, snapshot, this.now), sql),
       head,
     );

@@ -9,6 +9,7 @@ import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
 import { memoryStore } from "#harness/memory-store";
 import { InFlight } from "#node/admission";
+import { bytesOf } from "#node/answer";
 import { check, parseInput } from "#node/boards/input";
 import { procedures } from "#node/boards/procedures";
 import { BoardRequest } from "#node/boards/request";
@@ -93,7 +94,7 @@ function board() {
     };
     const admitted = new BoardRequest(node, { board: "b" }, { headers: {}, reply: {} }, charge);
     const write = () => procedures[procedure](admitted, parsed, procedure);
-    const replyText = "error" in parsed ? JSON.stringify(parsed) : (await write()).body;
+    const replyText = "error" in parsed ? JSON.stringify(parsed) : String(bytesOf(await write()));
     const reply = JSON.parse(replyText);
     expect((await follower.read()).reply.position).toBe(writer.cached.position);
     const appendedBytes = (await store.journal.read(writer.log, 0, 0)).bytesSinceCheckpoint - bytesBefore;

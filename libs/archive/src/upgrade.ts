@@ -98,7 +98,7 @@ async function convert(store: Store, log: LogId): Promise<string | undefined> {
     if (event.kind === "compactionFailed") failure = (event.cause as Error).message;
   });
   for (let attempt = 0; attempt < attemptsMax; attempt++) {
-    const read = await replica.readLatest();
+    const read = await replica.reads.latest();
     if (read.kind === "refused" && lastingReasons.includes(read.reason))
       return `${read.reason}: ${read.message}`;
     if (read.kind === "refused") failure = read.cause instanceof Error ? read.cause.message : read.message;

@@ -61,7 +61,7 @@ function join(shared: Store, settings = {}, rules = machine) {
 }
 
 async function wordsOf(replica: Replica<Word>) {
-  const head = await replica.atHead(async ({ state }) => {
+  const head = await replica.reads.atHead(async ({ state }) => {
     const all = [];
     for await (const batch of scanTable(replica.loader, state, words))
       all.push(...batch.map(([, word]) => word));
@@ -274,7 +274,7 @@ describe("checkpoints", () => {
     const { store, said } = await compacted();
     const { replica } = join(store);
     expect(await wordsOf(replica)).toEqual(said);
-    const page = await replica.history({ after: 2, through: 4 }, (records) => taskOf(() => records));
+    const page = await replica.reads.history({ after: 2, through: 4 }, (records) => taskOf(() => records));
     expect(page.reply.map(({ position, record }) => [position, record.word])).toEqual([
       [3, said[2]],
       [4, said[3]],
@@ -338,7 +338,7 @@ describe("checkpoints", () => {
       async () =>
         (await replica.rest()) && !(await store.objects.list(log)).some((name) => before.includes(name)),
     );
-    const found = await reader.replica.ask(({ state }) => taskOf(() => state.get(words, 7)), old);
+    const found = await reader.replica.reads.ask(({ state }) => taskOf(() => state.get(words, 7)), old);
     expect([said[6].slice(0, 2), found]).toEqual(["6é", { kind: "settled", reply: "new" }]);
     await decider.replica.submit(recall(7));
     expect(await wordsOf(decider.replica)).toEqual(["new", "again ne"]);
@@ -371,7 +371,7 @@ describe("checkpoints", () => {
     await replica.submit(say("second"));
     expect(await replica.rest()).toBe(true);
     const after = (position: number) =>
-      replica.history({ after: position, through: 2 }, (records) => taskOf(() => records));
+      replica.reads.history({ after: position, through: 2 }, (records) => taskOf(() => records));
     expect(await after(0)).toMatchObject({ message: expect.stringContaining("missing or damaged") });
     expect(await after(1)).toMatchObject({ reply: [{ position: 2, record: { word: "second" } }] });
   });
@@ -392,7 +392,7 @@ describe("checkpoints", () => {
       await replica.merged();
     }
     expect(events.some(({ kind }) => kind === "compactionFailed")).toBe(true);
-    const { state } = (await replica.readLatest()).reply;
+    const { state } = (await replica.reads.latest()).reply;
     expect(state.tables.get(words.name).stored.runs.length).toBeLessThanOrEqual(6);
   });
 
@@ -606,7 +606,9 @@ describe("a checkpoint that this node knows, and that is no longer the journal's
     await other.replica.rest();
     const cold = join(store).replica;
     expect((await wordsOf(cold)).length).toBe(2);
-    const history = await cold.history({ after: 0, through: 1 }, (records) => taskOf(() => records?.length));
+    const history = await cold.reads.history({ after: 0, through: 1 }, (records) =>
+      taskOf(() => records?.length),
+    );
     expect(history).toEqual({ kind: "settled", reply: own.retainRecords === 0 ? undefined : 1 });
   });
 

@@ -122,7 +122,7 @@ test.each([
         const sorted = [...model.get(name)].sort(([a], [b]) => (a < b ? -1 : 1));
         const [from, until] = [keyOf(name, range[0]), keyOf(name, range[0] + range[1])];
         const keys = Array.from({ length: 40 }, (_, n) => keyOf(name, (range[0] + n * 17) % 700));
-        const inSteps = await nodes[reader].atHead(async ({ state }) => ({
+        const inSteps = await nodes[reader].reads.atHead(async ({ state }) => ({
           count: state.size(table(name)),
           all: await collected(scanTable(loader, state, table(name))),
           found: await collected(lookUpAll(loader, state, table(name), keys)),
@@ -132,7 +132,7 @@ test.each([
           all: sorted,
           found: keys.map((key) => [key, model.get(name).get(key)]),
         });
-        const atOnce = await nodes[reader].ask(({ state }) =>
+        const atOnce = await nodes[reader].reads.ask(({ state }) =>
           taskOf(() => [state.first(table(name)), [...state.entries(table(name), from, until)]]),
         );
         expect(atOnce.reply ?? atOnce).toEqual([

@@ -26,28 +26,60 @@ function* fill<Row>(batch: Row[], rows: Iterable<Row>): Task<"full" | "done" | M
   }
 }
 
+/** Loads what was missed into a new hold, and lets go of `earlier`. */
+async function nextHold(loader: Loader, missed: Need, earlier?: Hold, likely?: Likely): Promise<Hold> {
+  const hold = new Hold(loader, earlier);
+  // A scan takes over what it had read ahead in its other runs.
+  if (missed.kind === "row") earlier?.release();
+  try {
+    await hold.load(missed, likely?.() ?? []);
+    return hold;
+  } catch (error) {
+    hold.release();
+    throw error;
+  } finally {
+    earlier?.release();
+  }
+}
+
+/** Runs the task that `rest` gives, and again after each miss. Each must go on from where the last one missed. */
+export async function resuming<Result>(
+  loader: Loader,
+  rest: () => Task<Result>,
+  likely?: Likely,
+): Promise<Result> {
+  let hold: Hold | undefined;
+  try {
+    for (;;) {
+      try {
+        return await loader.storage.run(rest());
+      } catch (error) {
+        if (!(error instanceof Missing)) throw error;
+        hold = await nextHold(loader, error.need, hold, likely);
+      }
+    }
+  } finally {
+    hold?.release();
+  }
+}
+
 /** `rest` gives the rows after those that it has given so far. */
 async function* inBatches<Row>(
   loader: Loader,
   rest: () => Iterable<Row>,
   likely?: Likely,
 ): AsyncGenerator<Row[]> {
-  let hold = new Hold(loader);
+  let hold: Hold | undefined;
   try {
     for (;;) {
       const batch: Row[] = [];
       const end = await loader.storage.run(fill(batch, rest()));
       if (batch.length > 0) yield batch;
       if (end === "done") return;
-      if (end === "full") continue;
-      const earlier = hold;
-      hold = new Hold(loader, earlier);
-      // A scan takes over what it had read ahead in its other runs.
-      if (end.need.kind === "row") earlier.release();
-      await hold.load(end.need, likely?.() ?? []).finally(() => earlier.release());
+      if (end !== "full") hold = await nextHold(loader, end.need, hold, likely);
     }
   } finally {
-    hold.release();
+    hold?.release();
   }
 }
 
@@ -90,7 +122,15 @@ export function lookUpAll<K extends Key, V>(
       yield [key, value];
     }
   }
-  const likely = (): (Need | undefined)[] =>
-    keys.slice(next + 1, next + prefetchedKeysMax).map((key) => state.needForRow(table, key));
-  return inBatches(loader, rest, likely);
+  return inBatches(loader, rest, () => needsAfter(state, table, keys, next));
+}
+
+/** What a lookup of `keys`, which has missed the one at `index`, is likely to miss next. */
+export function needsAfter<K extends Key>(
+  state: State,
+  table: Table<K, unknown>,
+  keys: readonly K[],
+  index: number,
+): (Need | undefined)[] {
+  return keys.slice(index + 1, index + prefetchedKeysMax).map((key) => state.needForRow(table, key));
 }

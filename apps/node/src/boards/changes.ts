@@ -60,7 +60,7 @@ export async function readChanges(
   }
 
   while (watermark < snapshot.position) {
-    const page = await replica.history({ after: watermark, through: snapshot.position }, take);
+    const page = await replica.reads.history({ after: watermark, through: snapshot.position }, take);
     if (page.kind === "refused") return answerRefusal(page);
     if (page.reply === "trimmed") return resync();
     if (page.reply === "full") break;

@@ -38,7 +38,7 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
   // While it is cached, the board shares with the export all the rows that have not changed since.
   const unpin = request.replica.listen(() => {});
   try {
-    const latest = await request.replica.readLatest();
+    const latest = await request.replica.reads.latest();
     if (latest.kind === "refused") return answerRefusal(latest);
     const begin = async (snapshot: Snapshot): Promise<undefined> => {
       const { loader } = request.replica;

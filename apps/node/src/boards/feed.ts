@@ -129,7 +129,7 @@ export class BoardFeed {
     const charge = this.#openCharge("behind");
     try {
       charge.add(pageBytes);
-      const page = await this.#replica.history({ after: position, through: head }, function* (records) {
+      const page = await this.#replica.reads.history({ after: position, through: head }, function* (records) {
         return records && (yield* encodeSpan(records, charge));
       });
       if (page.kind === "refused") return { kind: "end", failure: failureOf(page) };

@@ -7,12 +7,12 @@ import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import type { Task } from "#protocol/task";
 import { trunkLimits } from "#server/trunk";
-import { lookUpAll } from "#storage/scan";
-import type { Charge } from "../admission.ts";
+import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
 import { loadEntities } from "./entities.ts";
 import { pastLimit } from "./input.ts";
+import { JsonList } from "./json-list.ts";
 import {
   answer,
   answerJson,
@@ -34,7 +34,7 @@ export async function atHead<Result>(
   read: (snapshot: Snapshot) => Result | Promise<Result>,
   head?: Snapshot,
 ): Promise<Result | Answer> {
-  const result = await boardReplica(node, board).atHead<Result | Answer>((snapshot) => {
+  const result = await boardReplica(node, board).reads.atHead<Result | Answer>((snapshot) => {
     if (!factsOf(snapshot.state).dropped) return read(snapshot);
     node.sql.forget(board);
     return answer(boardDeleted);
@@ -42,63 +42,43 @@ export async function atHead<Result>(
   return result.kind === "refused" ? answerRefusal(result) : result.reply;
 }
 
-export async function getRows(
+export function getRows(
   request: BoardRequest,
   { state, position }: Snapshot,
   { entity, ids }: ParsedInput<"rows.get">,
-): Promise<Answer> {
+): Answer | Promise<Answer> {
   const { node, head, charge, replica } = request;
   const { mutationRowsMax, resultBytesMax } = node.settings;
   const byTrunk = !head.reply;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
+  const rows = rowsOf(entity);
+  const distinct = ids.length > 1 ? [...new Set(ids)] : ids;
   const list = new JsonList("rows", charge);
-  for await (const batch of lookUpAll(replica.loader, state, rowsOf(entity), [...new Set(ids)])) {
-    const bytes = list.add(batch.flatMap(([, text]) => text ?? []));
-    if (byTrunk && bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
-    if (bytes > resultBytesMax) {
-      const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
-      return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
+  let next = 0;
+  function* rest(): Task<Answer> {
+    while (next < distinct.length) {
+      const text = state.get(rows, distinct[next] as string);
+      if (text !== undefined) list.add(text);
+      if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+      if (list.bytes > resultBytesMax) {
+        const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
+        return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
+      }
+      if (++next < distinct.length) yield;
     }
+    return list.answer({ watermark: position });
   }
-  return list.answer(position);
+  return resuming(replica.loader, rest, () => needsAfter(state, rows, distinct, next));
 }
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
   const list = new JsonList("entities", request.charge);
   function* listAll(all: Iterable<Entity>): Task {
-    for (const entity of all) yield void list.add([JSON.stringify(describeEntity(state, entity))]);
+    for (const entity of all) yield list.add(JSON.stringify(describeEntity(state, entity)));
   }
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
-  return list.answer(position);
-}
-
-/** A reply of JSON texts and a watermark. It is charged as it grows, and lies outside the heap. */
-class JsonList {
-  readonly #parts: Buffer[];
-  #bytes = 0;
-
-  constructor(
-    name: string,
-    private readonly charge: Charge,
-  ) {
-    this.#parts = [Buffer.from(`{"${name}":[`)];
-  }
-
-  /** Answers the size of all texts so far. */
-  add(texts: string[]): number {
-    if (texts.length === 0) return this.#bytes;
-    const commas = this.#bytes > 0 ? texts.length : texts.length - 1;
-    const part = Buffer.from((this.#bytes > 0 ? "," : "") + texts.join());
-    this.charge.add(part.length);
-    this.#parts.push(part);
-    this.#bytes += part.length - commas;
-    return this.#bytes;
-  }
-
-  answer(watermark: number): Answer {
-    return answerJson([...this.#parts, Buffer.from(`],"watermark":${watermark}}`)]);
-  }
+  return list.answer({ watermark: position });
 }
 
 export async function runQuery(

@@ -193,13 +193,13 @@ export function answer(envelope: Envelope<unknown>): Answer {
 const okStart = '{"status":"ok","value":';
 const [okStartBytes, okEndBytes] = [Buffer.from(okStart), Buffer.from("}")];
 
-export function answerOk(body: string | Buffer): Answer {
+export function answerOk(body: Answer["body"]): Answer {
   return { status: 200, label: "settled", body };
 }
 
-/** For a value that is already JSON, in parts. */
-export function answerJson(value: Buffer[]): Answer {
-  return answerOk(Buffer.concat([okStartBytes, ...value, okEndBytes]));
+/** For a value that is already JSON, whole or in parts. */
+export function answerJson(value: string | Buffer[]): Answer {
+  return answerOk(typeof value === "string" ? `${okStart}${value}}` : [okStartBytes, ...value, okEndBytes]);
 }
 
 const refusalTags: Record<RefusalReason, BoardErrorTag> = {

@@ -62,7 +62,7 @@ export async function rowChanges(
   for (let pages = Math.min(state.bytes(rows) / entityBytesPerPage, pagesMax); position < through; pages--) {
     if (pages < 1) return undefined;
     // If the fault is not the history's alone, reading the entity meets it too.
-    const page = await replica.history({ after: position, through }, take);
+    const page = await replica.reads.history({ after: position, through }, take);
     if (page.kind === "refused" || !page.reply) return undefined;
   }
   for (const [id, text] of recent) changes.set(id, text);

@@ -207,7 +207,7 @@ export class Maintenance {
   }
 
   async #inspect(realm: string, wasWriter: boolean): Promise<boolean> {
-    const found = await realmReplica(this.#environment.replicas, realm).ask((snapshot) =>
+    const found = await realmReplica(this.#environment.replicas, realm).reads.ask((snapshot) =>
       taskOf(() => ({ ...snapshot, dueAt: maintenanceDueAt(snapshot.state) })),
     );
     if (found.kind === "refused") return false;

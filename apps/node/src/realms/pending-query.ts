@@ -76,7 +76,7 @@ export class PendingQuery {
 
   /** `head` must have been the journal's tail at some moment after the query arrived. */
   async askAt(head: Snapshot | undefined): Promise<Finding> {
-    const result = await this.replica.ask((snapshot) => taskOf(() => this.#answer(snapshot)), head);
+    const result = await this.replica.reads.ask((snapshot) => taskOf(() => this.#answer(snapshot)), head);
     return result.kind === "refused" ? { kind: "ended", answer: refused(result) } : result.reply;
   }
 

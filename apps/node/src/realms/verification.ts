@@ -85,7 +85,7 @@ export async function verify<Parsed extends Signed>(
   // The cache may be stale, so only the tail can deny.
   if (!checked.isSigned) {
     const replica = realmReplica(replicas, realm);
-    const isSigned = await replica.atHead((head) => {
+    const isSigned = await replica.reads.atHead((head) => {
       maintenance.notice(realm, head, false);
       request.head = head;
       return withLoads(replica.loader, () =>

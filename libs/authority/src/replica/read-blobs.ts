@@ -17,7 +17,7 @@ export async function readBlobs<Rec>(
 ): Promise<ReadResult<Blobs>> {
   const { store, log } = replica.loader.storage;
   const fill = (found: Blobs, head: Snapshot): Promise<ReadResult<Blobs>> =>
-    replica.ask(
+    replica.reads.ask(
       ({ state }) => taskOf(() => digests.map((digest, index) => found[index] ?? flushedBlob(state, digest))),
       head,
     );
@@ -27,7 +27,7 @@ export async function readBlobs<Rec>(
     if (known.kind === "refused" || !known.reply.includes(undefined)) return known;
     const { checkpoint } = await store.journal.read(log, 0, 0);
     if (!checkpoint || !pointerOf(checkpoint)) return known;
-    const latest = await replica.readLatest();
+    const latest = await replica.reads.latest();
     if (latest.kind === "refused") return latest;
     return latest.reply.state.base.position < checkpoint.head.position
       ? refusal("unavailable", "the latest checkpoint could not be loaded")

@@ -2,17 +2,15 @@ import { sealing } from "#journal/entry";
 import { type AppendOptions, appendedBytes, type LogId, type LogRead } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
 import { Missing } from "#state/stored-table";
-import { Hold, withLoads } from "#storage/hold";
+import { Hold } from "#storage/hold";
 import { Loader } from "#storage/loader";
-import { ObjectGone } from "#storage/log-objects";
 import type { Machine, Snapshot, Work } from "../machine.ts";
 import { commit } from "./commit.ts";
 import { Compactor } from "./compactor.ts";
 import { type Environment, storageOf } from "./environment.ts";
 import { type Advance, Follower } from "./follower.ts";
-import { readHistory } from "./history.ts";
 import { type Decided, PendingAppend, type Queue, TailTooLong } from "./pending-append.ts";
-import type { Positioned } from "./replay.ts";
+import { Reads } from "./reads.ts";
 import {
   LogStopped,
   type ReadResult,
@@ -54,6 +52,7 @@ export class Replica<Rec> {
   readonly log: LogId;
   /** For reads that may miss: see `withLoads` and `scanTable`. */
   readonly loader: Loader;
+  readonly reads: Reads<Rec>;
   readonly #environment: Environment;
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
@@ -73,7 +72,6 @@ export class Replica<Rec> {
   #running = false;
   #stopped: { refusal: Refusal; until: number } | undefined;
   #mustUnload = false;
-  #lastHistory: Promise<unknown> = Promise.resolve();
 
   constructor(
     environment: Environment,
@@ -96,6 +94,10 @@ export class Replica<Rec> {
         if (this.#mustUnload) throw new LogStopped("unloaded", unloaded);
       },
       checkpointChanged: () => void this.#rebased(),
+    });
+    this.reads = new Reads(environment, this.loader, machine, this.#follower, {
+      read: () => this.read(),
+      rebased: () => this.#rebased(),
     });
     this.#compactor = new Compactor(
       environment,
@@ -127,43 +129,6 @@ export class Replica<Rec> {
       const finish = this.#reporting<ReadResult<Snapshot>>(resolve);
       if (this.#admit(finish)) this.#readers.push(finish);
     });
-  }
-
-  /**
-   * Hands `use` the state at a head that the log had after this call, or at `head`, which came from `read`. If `use`
-   * finds that an object has been collected, it is called again with a later head. What else it throws is a refusal.
-   */
-  async atHead<Reply>(
-    use: (snapshot: Snapshot) => Reply | Promise<Reply>,
-    head?: Snapshot,
-  ): Promise<ReadResult<Reply>> {
-    for (let known = head; ; known = undefined) {
-      const found: ReadResult<Snapshot> = known ? { kind: "settled", reply: known } : await this.read();
-      if (found.kind === "refused") return found;
-      try {
-        return { kind: "settled", reply: await use(found.reply) };
-      } catch (error) {
-        const refused = await this.#outliveCollection(error, found.reply);
-        if (!refused) continue;
-        if (refused.cause) this.#environment.observe(this.log, refused);
-        return refused;
-      }
-    }
-  }
-
-  /** The same, for a task that starts again whenever it misses a block. */
-  ask<Reply>(work: (snapshot: Snapshot) => Task<Reply>, head?: Snapshot): Promise<ReadResult<Reply>> {
-    const { loader } = this;
-    return this.atHead((snapshot) => withLoads(loader, () => loader.storage.run(work(snapshot))), head);
-  }
-
-  /** For a long read, which needs its objects to last: `read`, on the manifest that the journal names now. */
-  async readLatest(): Promise<ReadResult<Snapshot>> {
-    const head = await this.read();
-    if (head.kind === "refused" || head.reply.position === 0) return head;
-    // With the object store down, what is cached can still be read.
-    await this.#follower.checkpoints.refresh().catch(() => {});
-    return this.cached === head.reply && !this.#follower.isOnOldManifest ? head : this.read();
   }
 
   submit<Reply>(work: Work<Rec, Reply>): Promise<WriteResult<Reply>> {
@@ -202,28 +167,6 @@ export class Replica<Rec> {
     return () => this.#listeners.delete(listener);
   }
 
-  /**
-   * Hands `use` a page of the records after `after`, up to a position from `read`, or undefined if they are no
-   * longer retained. A page may be as large as the largest record, so only one of a log is in memory at a time.
-   */
-  history<Reply>(
-    range: { after: number; through: number },
-    use: (records: Positioned<Rec>[] | undefined) => Task<Reply>,
-  ): Promise<ReadResult<Reply>> {
-    const read = async (): Promise<ReadResult<Reply>> => {
-      const page = (): ReturnType<typeof readHistory<Rec>> =>
-        readHistory(this.#environment, this.loader.storage, this.#follower.checkpoints, this.#machine, range);
-      // The page may have been written again with later entries, and collected.
-      const records = await page().catch((error) =>
-        error instanceof ObjectGone ? page() : Promise.reject(error),
-      );
-      return { kind: "settled", reply: await this.#environment.runtime.run(queueOf(this.log), use(records)) };
-    };
-    const result = this.#lastHistory.then(read).catch(refusalFor);
-    this.#lastHistory = result.then(() => {});
-    return result;
-  }
-
   /** Lets go of the state although it is in use, and refuses requests for a while. An append under way goes on. */
   unload(): void {
     this.#mustUnload = true;
@@ -242,7 +185,7 @@ export class Replica<Rec> {
 
   /** Flushes the log, leaves only its head in the journal, and collects what is due. Answers whether no entry is left. */
   async rest(): Promise<boolean> {
-    return (await this.readLatest()).kind === "settled" && this.#compactor.rest();
+    return (await this.reads.latest()).kind === "settled" && this.#compactor.rest();
   }
 
   /** Resolves once no merge is under way. */
@@ -261,14 +204,6 @@ export class Replica<Rec> {
     return new Promise((resolve) => this.#rebasing.push(resolve));
   }
 
-  /** Answers the refusal for `error`, unless it says that `snapshot`'s manifest has been replaced and collected. */
-  async #outliveCollection(error: unknown, { state }: Snapshot): Promise<Refusal | undefined> {
-    if (!(error instanceof ObjectGone)) return refusalFor(error);
-    const failure = await this.#follower.checkpoints.refresh().catch(refusalFor);
-    if (this.#follower.isOnOldManifest) await this.#rebased();
-    return failure ?? (this.cached.state.base === state.base ? refusalFor(error) : undefined);
-  }
-
   /** A write that lacks a block, or room in the tail, waits for that while others go on. */
   async #setAside(write: QueuedWrite<Rec>, error: unknown): Promise<void> {
     if (!(error instanceof Missing || error instanceof TailTooLong)) return write.finish(refusalFor(error));
@@ -282,7 +217,7 @@ export class Replica<Rec> {
       }
       resume();
     } catch (failure) {
-      resume(await this.#outliveCollection(failure, snapshot));
+      resume(await this.reads.outliveCollection(failure, snapshot));
     }
     if (!this.#running) void this.#run();
   }

@@ -195,7 +195,7 @@ test("replay, and a checkpoint with the records after it, give the state that wa
       async () => (await store.journal.read(log, 0, 0)).trimmedThrough === cut,
     );
     await append(join({ checkpointBytesMin: Number.MAX_SAFE_INTEGER }), records.slice(cut));
-    same((await join({}).ask((loaded) => taskOf(() => dump(loaded.state)))).reply, dump(state));
+    same((await join({}).reads.ask((loaded) => taskOf(() => dump(loaded.state)))).reply, dump(state));
   };
   await fc.assert(fc.asyncProperty(histories, fc.integer({ min: 1, max: 9 }), holds), {
     seed: 77,

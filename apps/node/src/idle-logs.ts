@@ -1,12 +1,15 @@
 import pLimit from "p-limit";
 import { blobsLeft } from "#authority/blob-tables";
+import type { Overlay } from "#authority/machine";
 import { machines } from "#authority/machines";
 import { emitIdleRound } from "#authority/realm/maintenance";
+import type { RealmRecord } from "#authority/realm/record";
 import { collectAfterMs } from "#authority/replica/environment";
 import { logsOf } from "#journal/every-log";
 import type { ListedLog, LogId, LogKind } from "#journal/journal";
 import { pointerOf } from "#storage/checkpoint";
 import { isSweepDue } from "#storage/collector";
+import { runJob } from "./boards/jobs.ts";
 import { repeat, type Timers } from "./clock.ts";
 import type { NodeContext } from "./context.ts";
 
@@ -52,11 +55,13 @@ export function restIdleLogs(node: NodeContext, timers: Timers): void {
   async function rest(log: LogId): Promise<void> {
     if (draining.aborted) return;
     const replica = replicas.get(log, machines[log.kind]);
+    // A board that nobody writes may have a job whose node has died. It comes to rest once that has ended.
+    if (log.kind === "board" && (await replica.read()).kind === "settled" && runJob(node, log.name)) return;
     for (let left = Number.POSITIVE_INFINITY; (await replica.rest()) && !draining.aborted; ) {
       const before = left;
       left = replica.cached.state.size(blobsLeft);
       if (left === 0 || left >= before) return;
-      await replica.submit((overlay) => emitIdleRound(overlay, clock.now()));
+      await replica.submit((overlay) => emitIdleRound(overlay as Overlay<RealmRecord>, clock.now()));
     }
   }
 

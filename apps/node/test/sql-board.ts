@@ -41,7 +41,7 @@ export class Board {
     });
     const record = finish(boardMachine.decode(model.log.pop()));
     const ids = input.ids ?? input.rows?.map(({ id }) => id) ?? [];
-    const likely = (state) => ids.map((id) => state.needForRow(rowsOf("items"), id));
+    const likely = (state) => ids.map((id) => state.needForRow(rowsOf(state, "items"), id));
     const written = await by.submitTask((overlay) => taskOf(() => void overlay.emit(record)), { likely });
     expect(written).toMatchObject({ kind: "settled" });
   }

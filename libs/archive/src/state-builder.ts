@@ -1,5 +1,5 @@
 import { blobsLeft } from "#authority/blob-tables";
-import { rowsOf } from "#authority/board/tables";
+import { rowsPrefix } from "#authority/board/tables";
 import type { Machine } from "#authority/machine";
 import { machines } from "#authority/machines";
 import { storeChanges } from "#authority/replica/flush";
@@ -18,7 +18,7 @@ import { Replay } from "./replay.ts";
 
 /** Changes are stored once they take this much memory. */
 const unstoredBytesMax = 16 * 1024 * 1024;
-const rowChunkStart = `["${rowsOf("").name}`;
+const rowChunkStart = `["${rowsPrefix}`;
 
 /**
  * Builds a log's state in segments, whatever its size, from a checkpoint and the entries after it. In format 1 those

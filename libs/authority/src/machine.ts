@@ -67,6 +67,8 @@ export interface Attachments {
 
 /** The log as it will be if the append in the making is accepted. Its next record takes `position + 1`. */
 export interface Overlay<Rec> extends Snapshot {
+  /** Those of the append so far. */
+  readonly records: readonly { position: number; record: Rec }[];
   /** Adds a record, which must be plain JSON, and applies it to `state` at once. */
   emit(record: Rec, attachments?: Attachments): void;
   /** The same, for a record that may be large. */

@@ -29,18 +29,32 @@ function endOfValue(text: string, start: number): number {
   return at;
 }
 
-/** A row that was written at `writtenAt`, without the fields that have been dropped since. Nothing is parsed. */
-export function withoutDropped(text: string, writtenAt: number, dropped: DroppedFields): string {
+/** A row with each field under the name that `nameFor` gives, or without it. Names are in JSON quotes. Nothing is parsed. */
+function withNames(text: string, nameFor: (name: string) => string | undefined): string {
   const kept: string[] = [];
-  let isShorter = false;
+  let isChanged = false;
   for (let start = 1; text.charCodeAt(start) === quote; ) {
     const nameEnd = endOfString(text, start);
     const end = endOfValue(text, nameEnd);
-    if ((dropped.get(text.slice(start, nameEnd)) ?? 0) > writtenAt) isShorter = true;
-    else kept.push(text.slice(start, end));
+    const name = text.slice(start, nameEnd);
+    const newName = nameFor(name);
+    isChanged ||= newName !== name;
+    if (newName !== undefined) kept.push(newName + text.slice(nameEnd, end));
     start = end + 1;
   }
-  return isShorter ? `{${kept.join()}}` : text;
+  return isChanged ? `{${kept.join()}}` : text;
+}
+
+/** A row that was written at `writtenAt`, without the fields that have been dropped since. */
+export function withoutDropped(text: string, writtenAt: number, dropped: DroppedFields): string {
+  return withNames(text, (name) => ((dropped.get(name) ?? 0) > writtenAt ? undefined : name));
+}
+
+/** New names by old ones, both in JSON quotes. */
+export type Renames = ReadonlyMap<string, string>;
+
+export function renamed(text: string, renames: Renames | undefined): string {
+  return renames ? withNames(text, (name) => renames.get(name) ?? name) : text;
 }
 
 /**

@@ -3,7 +3,7 @@
 import type { Task } from "#protocol/task";
 import { Block } from "./block.ts";
 import type { Contents } from "./contents.ts";
-import { type DroppedFields, withoutDropped } from "./fields.ts";
+import { type DroppedFields, type Renames, renamed, withoutDropped } from "./fields.ts";
 import type { BlockPiece } from "./segment.ts";
 import { NewestRows, type StoredBlock } from "./segment-writer.ts";
 import type { State } from "./state.ts";
@@ -16,6 +16,7 @@ export interface PackedRows<Packed = StoredBlock> {
   /** The keys above `after`, through `through`, but for those that have changed in memory. Without it, every row. */
   range?: { after: Key | undefined; through: Key; changed: Key[] };
   dropped: DroppedFields | undefined;
+  renames?: Renames | undefined;
 }
 
 export interface PlacedBlock {
@@ -98,15 +99,19 @@ function* cut(runs: PlacedBlock[][], packBytes: number): Iterable<Stretch> {
 }
 
 /** The rows that count, in UTF-8, with the byte `separator` between them. */
-export function* unpack({ runs, range, dropped }: PackedRows, separator: number): Task<Buffer> {
+export function* unpack({ runs, range, dropped, renames }: PackedRows, separator: number): Task<Buffer> {
   // A block spends more on describing a row than a separator takes.
-  const joined = Buffer.allocUnsafe(runs.flat().reduce((sum, { size }) => sum + size, 0));
+  let joined = Buffer.allocUnsafe(runs.flat().reduce((sum, { size }) => sum + size, 0));
   let at = 0;
   const add = (block: Block, row: number, asOf: number): void => {
     if (at > 0) joined[at++] = separator;
-    if (dropped || !block.isText(row)) {
-      const text = block.value(row) as string;
-      at += joined.write(dropped ? withoutDropped(text, asOf, dropped) : text, at);
+    if (dropped || renames || !block.isText(row)) {
+      const stored = block.value(row) as string;
+      const text = renamed(dropped ? withoutDropped(stored, asOf, dropped) : stored, renames);
+      // New names may be longer.
+      const needed = renames ? at + Buffer.byteLength(text) + 1 : 0;
+      if (needed > joined.length) joined = Buffer.concat([joined], 2 * needed);
+      at += joined.write(text, at);
     } else {
       const bytes = block.bytesOf(row);
       joined.set(bytes, at);

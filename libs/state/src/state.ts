@@ -1,4 +1,5 @@
 import { Contents } from "./contents.ts";
+import { descending } from "./descending.ts";
 import type { Need } from "./stored-table.ts";
 import { compareKeys, type Key, type Table, weighRow } from "./table.ts";
 
@@ -67,6 +68,12 @@ export class State {
     return (this.tables.get(name)?.entries(from, until) ?? []) as Iterable<[K, V]>;
   }
 
+  /** The same rows, from the last to the first. */
+  descending<K extends Key, V>({ name }: Table<K, V>, from?: K, until?: K): Iterable<[K, V]> {
+    const contents = this.tables.get(name);
+    return (contents ? descending(contents, from, until) : []) as Iterable<[K, V]>;
+  }
+
   /** It is remembered, so that looking at the front of a queue costs nothing. */
   first<K extends Key, V>({ name }: Table<K, V>): [K, V] | undefined {
     return this.tables.get(name)?.first() as [K, V] | undefined;
@@ -98,15 +105,19 @@ export class State {
     return this.tables.get(name) ?? noBase;
   }
 
+  /** False may also mean that memory cannot tell. */
+  isUnchangedSince({ name }: Table<Key, unknown>, position: number): boolean {
+    return (this.tables.get(name)?.writtenAt ?? this.base.position) <= position;
+  }
+
   /**
    * The keys that were written after `position`, each with its value, or with none if it is deleted. Undefined if
    * memory cannot tell: some changes have been flushed, or the table was emptied or lost a field. It never loads.
    */
   changesSince<K extends Key, V>({ name }: Table<K, V>, position: number): [K, V | undefined][] | undefined {
     const contents = this.tables.get(name);
-    if (contents && contents.writtenAt <= position) return [];
-    if (position < this.base.position) return undefined;
-    if (!contents) return [];
+    if (this.isUnchangedSince({ name }, position)) return [];
+    if (!contents || position < this.base.position) return undefined;
     if (contents.clearedAt > position || [...(contents.dropped?.values() ?? [])].some((at) => at > position))
       return undefined;
     const changed: [K, V | undefined][] = [];

@@ -1,3 +1,4 @@
+import type { Task } from "#protocol/task";
 import type { Block } from "./block.ts";
 import type { BlockCache } from "./block-cache.ts";
 import { hashKey, type KeyHash, mayHold } from "./filter.ts";
@@ -18,6 +19,34 @@ export class Missing {
   readonly further: Need[] = [];
 
   constructor(readonly need: Need) {}
+
+  /** Adds a caught miss to those so far. Anything else is thrown on, unless a miss may be its cause. */
+  static joined(earlier: Missing | undefined, caught: unknown): Missing {
+    if (!(caught instanceof Missing)) throw earlier ?? caught;
+    if (!earlier) return caught;
+    earlier.further.push(caught.need, ...caught.further);
+    return earlier;
+  }
+}
+
+/** Each scan that misses keeps some blocks in memory. A lookup keeps only its row. */
+const scansMissedMax = 64;
+const itemsPerStep = 16;
+
+/** Does `work` for each item, going on past those that miss, so that the task starts again once and not for each. */
+export function* forEachLoaded<Item>(items: Iterable<Item>, work: (item: Item) => void): Task {
+  let missed: Missing | undefined;
+  let [count, scans] = [0, 0];
+  for (const item of items) {
+    try {
+      work(item);
+    } catch (error) {
+      missed = Missing.joined(missed, error);
+      if ((error as Missing).need.kind === "scan" && ++scans === scansMissedMax) break;
+    }
+    if (++count % itemsPerStep === 0) yield;
+  }
+  if (missed) throw missed;
 }
 
 /** For a hint that is not worth a load. */

@@ -1,5 +1,6 @@
-import type { Task } from "#protocol/task";
+import { finish, type Task } from "#protocol/task";
 import type { Draft, State } from "./state.ts";
+import { forEachLoaded } from "./stored-table.ts";
 import { type Key, type Table, table } from "./table.ts";
 
 /** A table, a key, and the row to store there. With no row, the key is deleted. */
@@ -18,6 +19,7 @@ export class Transaction {
   /** Each write in order, with what the transaction had written there before. */
   readonly #undo: Write[] = [];
   #draft: Draft | undefined;
+  #tableDrafts: Map<string, Draft> | undefined;
 
   /** `base` must not be written while the transaction is in use. */
   constructor(base: State) {
@@ -32,6 +34,20 @@ export class Transaction {
       this.#draft = draft;
     }
     return this.#draft;
+  }
+
+  /** The same for one table alone, whose cost is that of the writes to it. It holds until the next write. */
+  stateFor({ name }: Table<Key, unknown>): State {
+    const rows = this.#written.get(name);
+    let draft = this.#tableDrafts?.get(name);
+    if (rows && !draft) {
+      const made = this.#base.fork();
+      finish(forEachLoaded(rows, ([key, row]) => applyWrite(made, [name, key, row])));
+      draft = made;
+      this.#tableDrafts ??= new Map();
+      this.#tableDrafts.set(name, made);
+    }
+    return draft ?? this.#base;
   }
 
   /** How many writes have been made, for work that must stop at a bound. */
@@ -51,7 +67,7 @@ export class Transaction {
   set<K extends Key, V>(into: Table<K, V>, key: K, row: V | undefined): void {
     const { name } = into;
     // First, since it may miss a block, and must then leave no trace.
-    if (this.#draft) applyWrite(this.#draft, [name, key, row]);
+    this.#updateDrafts(name, key, row);
     const rows = this.#written.get(name) ?? new Map();
     this.#undo.push([name, key, rows.has(key) ? rows.get(key) : unwritten]);
     this.#written.set(name, rows.set(key, row));
@@ -68,26 +84,27 @@ export class Transaction {
       for (const [name, key, earlier] of this.#undo.splice(writeCount).reverse()) {
         if (earlier === unwritten) this.#written.get(name)?.delete(key);
         else this.#written.get(name)?.set(key, earlier);
-        this.#updateDraft(name, key);
+        if (this.#draft || this.#tableDrafts) this.#updateDrafts(name, key, this.get(table(name), key));
       }
     };
   }
 
-  /** Each changed key once, however often it was written. */
-  *netWrites(): Task<Write[]> {
+  /** Each changed key once, however often it was written. Tables that are `skipped` are left out. */
+  *netWrites(skipped?: ReadonlySet<string>): Task<Write[]> {
     const writes: Write[] = [];
-    for (const [index, [name, key, earlier]] of this.#undo.entries()) {
-      if (index % writesPerStep === writesPerStep - 1) yield;
-      if (earlier !== unwritten) continue;
+    yield* forEachLoaded(this.#undo, ([name, key, earlier]) => {
+      if (earlier !== unwritten || skipped?.has(name)) return;
       const row = this.#written.get(name)?.get(key);
-      if (row === this.#base.get(table(name), key)) continue;
-      writes.push(row === undefined ? [name, key] : [name, key, row]);
-    }
+      if (row !== this.#base.get(table(name), key))
+        writes.push(row === undefined ? [name, key] : [name, key, row]);
+    });
     return writes;
   }
 
-  #updateDraft(name: string, key: Key): void {
-    if (this.#draft) applyWrite(this.#draft, [name, key, this.get(table(name), key)]);
+  #updateDrafts(name: string, key: Key, row: unknown): void {
+    const own = this.#tableDrafts?.get(name);
+    if (own) applyWrite(own, [name, key, row]);
+    if (this.#draft) applyWrite(this.#draft, [name, key, row]);
   }
 }
 

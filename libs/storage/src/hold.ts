@@ -231,7 +231,7 @@ export async function withLoads<Result>(
       } catch (error) {
         if (!(error instanceof Missing)) throw error;
         hold ??= new Hold(loader);
-        await hold.load(error.need, likely?.() ?? []);
+        await hold.load(error.need, error.further, likely?.() ?? []);
       }
     }
   } finally {

@@ -1,6 +1,6 @@
 import { type Failure, failure } from "#protocol/board/errors";
 import { type Verb, verbs } from "#protocol/board/verbs";
-import { isJsonObject } from "#protocol/json";
+import { isJsonObject, type JsonObject } from "#protocol/json";
 import type { AuthSettings } from "./settings.ts";
 
 /** What a token grants, whatever its issuer called each part. */
@@ -10,6 +10,8 @@ export interface Claims {
   /** With `*` among them for every board. */
   boards: string[];
   verbs: Verb[];
+  /** All of them as they were signed, for `$claim`. */
+  payload: JsonObject;
 }
 
 const subjectCharsMax = 256;
@@ -37,7 +39,13 @@ export function readClaims(payload: Record<string, unknown>, settings: AuthSetti
   const listed = valueAt(payload, authVerbsClaim);
   const granted = typeof listed === "string" ? listed.split(" ") : textsAt(payload, authVerbsClaim);
   if (!granted) return malformed(authVerbsClaim);
-  return { sub, exp, boards, verbs: verbs.filter((verb) => granted.includes(authVerbPrefix + verb)) };
+  return {
+    sub,
+    exp,
+    boards,
+    verbs: verbs.filter((verb) => granted.includes(authVerbPrefix + verb)),
+    payload: payload as JsonObject,
+  };
 }
 
 /** A name is tried whole before it is taken for a path, since many are URLs. */

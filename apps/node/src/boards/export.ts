@@ -1,8 +1,9 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
-import { factsOf, rowsOf } from "#authority/board/tables";
+import { factsOf, rowsIn } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import type { ExportLine } from "#protocol/board/rows";
+import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
 import { scanTable } from "#storage/scan";
@@ -96,11 +97,12 @@ async function* batchesOf(
   let lines = line({ kind: "begin", version: 1, board, watermark: position });
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
-    const { name, columns, rowCount } = describeEntity(state, entity);
-    lines += line({ kind: "entity", entity: name, columns, rowCount });
-    total += rowCount;
-    for await (const batch of scanTable(loader, state, rowsOf(name))) {
-      yield lines + batch.map(([, text]) => `{"kind":"row","row":${text}}\n`).join("");
+    const { name, ...shape } = describeEntity(state, entity);
+    const rows = rowsIn(entity);
+    lines += line({ kind: "entity", entity: name, ...shape });
+    total += shape.rowCount;
+    for await (const batch of scanTable(loader, state, rows)) {
+      yield lines + batch.map(([, text]) => `{"kind":"row","row":${renamed(text, rows.toShown)}}\n`).join("");
       lines = "";
     }
     if (lines) yield lines;

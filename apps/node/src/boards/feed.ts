@@ -1,4 +1,4 @@
-import { boardDeleted } from "#authority/board/decide";
+import { boardDeleted } from "#authority/board/judge";
 import type { BoardRecord } from "#authority/board/record";
 import { factsOf } from "#authority/board/tables";
 import { pageBytes } from "#authority/replica/environment";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { cursorOf, stepsOf } from "#authority/board/decide";
+import { cursorOf } from "#authority/board/decide";
+import { idsIn, stepsOf } from "#authority/board/judge";
 import { type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
 import { boardLimits } from "#protocol/board/limits";
 import {
@@ -10,7 +11,7 @@ import {
   type Step,
 } from "#protocol/board/mutations";
 import { type ParsedInput, procedureInputs } from "#protocol/board/procedures";
-import { name as nameSchema, type Row } from "#protocol/board/rows";
+import { name as nameSchema, type Row, rowId } from "#protocol/board/rows";
 import type { Procedure } from "#protocol/board/verbs";
 import { firstFaultOnly, isJsonObject, type Json, parseStrictJson } from "#protocol/json";
 import { JsonText } from "#protocol/json-text";
@@ -193,14 +194,38 @@ export function* screen(mutation: Mutation, limits: InputLimits): Task<Failure |
   }
   if (procedure === "schema.change") return yield* firstInTurns(input.steps, screenSchemaStep);
   for (const step of steps) {
-    if (step.kind !== "insert" && step.kind !== "update") continue;
-    const increments = step.kind === "update" ? Object.values(step.increment ?? {}) : [];
-    const fault =
-      (yield* firstInTurns(step.rows, (row) => screenRow(row, nestingMax))) ??
-      (yield* firstInTurns(increments, (amounts) => first(Object.keys(amounts), screenName)));
+    const fault = yield* screenStep(step, nestingMax);
     if (fault) return fault;
   }
   return undefined;
+}
+
+function* screenStep(step: Step, nestingMax: number): Task<Failure | undefined> {
+  if (step.kind === "check") {
+    const isIdle = (step.where || step.page) && !step.count && step.unchangedSince === undefined;
+    return isIdle
+      ? failure("InvalidInput", "a check with `where` needs `count` or `unchangedSince`")
+      : undefined;
+  }
+  if (step.kind === "updateWhere") {
+    const { set = {}, increment = {} } = step;
+    if (Object.hasOwn(set, "id"))
+      return failure("InvalidInput", "a row's id cannot be set", { column: "id" });
+    return screenRow({ id: "", ...set }, nestingMax) ?? first(Object.keys(increment), screenName);
+  }
+  if (step.kind !== "insert" && step.kind !== "update") return undefined;
+  const rowFault = yield* firstInTurns(step.rows, (row) => screenRow(row, nestingMax));
+  const byId = step.kind === "insert" ? [step.increment, step.next] : [step.increment];
+  if (rowFault || byId.every((map) => !map)) return rowFault;
+  return yield* firstInTurns(
+    byId.flatMap((map) => Object.entries<object>(map ?? {})),
+    ([id, columns]) => {
+      // On an insert, these can make a row.
+      if (step.kind === "insert" && (!z.validate(rowId, id) || Object.hasOwn(columns, "id")))
+        return failure("InvalidInput", "`increment` and `next` take valid row ids, and cannot set an id");
+      return first(Object.keys(columns), screenName);
+    },
+  );
 }
 
 function* firstInTurns<Item>(
@@ -224,14 +249,8 @@ function first<Item>(items: Iterable<Item>, fault: (item: Item) => Failure | und
 }
 
 function rowsIn(step: Step): number {
-  if (step.kind === "insert") return step.rows.length || 1;
-  const named =
-    step.kind === "update"
-      ? [...step.rows.map(({ id }) => id), ...Object.keys(step.increment ?? {})]
-      : step.kind === "delete"
-        ? step.ids
-        : [...(step.exists ?? []), ...(step.absent ?? [])];
-  return new Set([...named, ...Object.keys(step.expect ?? {})]).size || 1;
+  const isPlainInsert = step.kind === "insert" && !step.increment && !step.next;
+  return (isPlainInsert ? step.rows.length : new Set(idsIn(step)).size) || 1;
 }
 
 function screenRow(row: Row, nestingMax: number): Failure | undefined {
@@ -241,8 +260,9 @@ function screenRow(row: Row, nestingMax: number): Failure | undefined {
 
 function screenSchemaStep(step: SchemaStep): Failure | undefined {
   if (step.kind === "declare") return first(Object.keys(step.columns), screenName);
-  if (step.kind !== "dropColumn" || (step.column !== "id" && step.column !== "_seq")) return undefined;
-  return failure("InvalidInput", `every row has ${step.column}, so it cannot be dropped`, {
+  if (!("column" in step) || (step.column !== "id" && step.column !== "_seq")) return undefined;
+  const what = { dropColumn: "dropped", renameColumn: "renamed", retypeColumn: "retyped" }[step.kind];
+  return failure("InvalidInput", `every row has ${step.column}, so it cannot be ${what}`, {
     column: step.column,
   });
 }

@@ -1,3 +1,4 @@
+import { schemaBehind } from "#authority/board/judge";
 import type { Snapshot } from "#authority/machine";
 import { Refused, refusalFor } from "#authority/replica/result";
 import { failure } from "#protocol/board/errors";
@@ -7,7 +8,7 @@ import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
-import { atHead, getRows, readSchema, readStats, runQuery } from "./reads.ts";
+import { atHead, findPage, getRows, readSchema, readStats, runQuery } from "./reads.ts";
 import {
   admit,
   answer,
@@ -20,6 +21,7 @@ import {
 } from "./request.ts";
 import {
   beginWrite,
+  changeSchema,
   collectCursors,
   dropBoard,
   mutate,
@@ -46,6 +48,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "changes.read": read(readChanges),
   "node.stats": read(readStats),
   "rows.get": read(getRows),
+  "rows.find": read(findPage),
   "schema.read": read(readSchema),
   "mutate.insert": write(mutate),
   "mutate.update": write(mutate),
@@ -54,7 +57,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "mutate.many": write(mutateMany),
   "mutate.resolve": write(resolve),
   "cursors.collect": write(collectCursors),
-  "schema.change": write(mutate),
+  "schema.change": write(changeSchema),
   "board.drop": write(dropBoard),
   "board.reopen": write(mutate),
 };
@@ -69,7 +72,10 @@ function read<P extends Procedure>(
   return (request, { input, rounded }) =>
     rounded
       ? answer(rounded)
-      : atHead(request.node, request.board, (snapshot) => handle(request, snapshot, input));
+      : atHead(request.node, request.board, (snapshot) => {
+          const behind = "schemaVersion" in input && schemaBehind(snapshot.state, input.schemaVersion);
+          return behind ? answer(behind) : handle(request, snapshot, input);
+        });
 }
 
 function write<P extends Procedure>(

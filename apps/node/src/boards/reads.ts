@@ -1,12 +1,17 @@
-import { boardDeleted } from "#authority/board/decide";
-import { type Entity, factsOf, rowsOf } from "#authority/board/tables";
+import { describeJob } from "#authority/board/job";
+import { boardDeleted } from "#authority/board/judge";
+import { findRows } from "#authority/board/search/find";
+import { type Entity, factsOf, type RowTable, rowsOf, schemaFactsOf } from "#authority/board/tables";
 import { countersOf, describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { type Refusal, refusalFor } from "#authority/replica/result";
 import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
+import { Rejection } from "#protocol/board/rejection";
 import type { Task } from "#protocol/task";
 import { trunkLimits } from "#server/trunk";
+import { renamed } from "#state/fields";
+import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
@@ -23,6 +28,8 @@ import {
   boardReplica,
 } from "./request.ts";
 import { sqlSnapshot } from "./sql-snapshot.ts";
+
+const rowsPerStep = 64;
 
 /**
  * Answers from the board as it stood at some moment after this call, or at `head`. `read` is called again, with a
@@ -52,14 +59,15 @@ export function getRows(
   const byTrunk = !head.reply;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
-  const rows = rowsOf(entity);
+  let rows: RowTable | undefined;
   const distinct = ids.length > 1 ? [...new Set(ids)] : ids;
   const list = new JsonList("rows", charge);
   let next = 0;
   function* rest(): Task<Answer> {
+    rows ??= rowsOf(state, entity);
     while (next < distinct.length) {
       const text = state.get(rows, distinct[next] as string);
-      if (text !== undefined) list.add(text);
+      if (text !== undefined) list.add(renamed(text, rows.toShown));
       if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
       if (list.bytes > resultBytesMax) {
         const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
@@ -69,7 +77,40 @@ export function getRows(
     }
     return list.answer({ watermark: position });
   }
-  return resuming(replica.loader, rest, () => needsAfter(state, rows, distinct, next));
+  return resuming(replica.loader, rest, () => (rows ? needsAfter(state, rows, distinct, next) : []));
+}
+
+export function findPage(
+  request: BoardRequest,
+  snapshot: Snapshot,
+  input: ParsedInput<"rows.find">,
+): Promise<Answer> {
+  const { node, head, charge, claims, replica } = request;
+  const bytesBefore = charge.bytes;
+  function* attempt(): Task<Answer> {
+    // Each attempt's memory takes the place of the last one's.
+    let bytes = bytesBefore;
+    const hold = (more: number): void => {
+      bytes += more;
+      charge.raiseTo(bytes);
+    };
+    try {
+      const asker = { limits: node.limits.current, claims: claims?.payload, hold };
+      const { rows, ...rest } = yield* findRows(snapshot, input, asker);
+      const list = new JsonList("rows", charge);
+      for (const [at, text] of rows.entries()) {
+        list.add(text);
+        if (!head.reply && list.bytes > trunkLimits.replyBytesMax)
+          return { ...answerOk(""), needsHttp: true };
+        if (at % rowsPerStep === rowsPerStep - 1) yield;
+      }
+      return list.answer(rest);
+    } catch (error) {
+      if (error instanceof Rejection) return answer({ status: "error", error: error.error });
+      throw error;
+    }
+  }
+  return withLoads(replica.loader, () => request.inTurns(attempt()));
 }
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
@@ -78,7 +119,8 @@ export async function readSchema(request: BoardRequest, { state, position }: Sna
     for (const entity of all) yield list.add(JSON.stringify(describeEntity(state, entity)));
   }
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
-  return list.answer({ watermark: position });
+  const job = await withLoads(request.replica.loader, () => describeJob(state));
+  return list.answer({ version: schemaFactsOf(state).version || undefined, job, watermark: position });
 }
 
 export async function runQuery(

@@ -1,10 +1,11 @@
 import type { BoardRecord } from "#authority/board/record";
-import { factsOf, idOf, rowsOf } from "#authority/board/tables";
+import { type Entity, factsOf, idOf, rowsIn } from "#authority/board/tables";
 import type { Snapshot } from "#authority/machine";
 import type { Positioned } from "#authority/replica/replay";
 import type { Replica } from "#authority/replica/replica";
 import { JsonText } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
+import { renamed } from "#state/fields";
 
 const MiB = 1024 * 1024;
 /** All are held in memory at once. Past these, reading the whole entity is no worse. */
@@ -24,11 +25,11 @@ export type RowChanges = Map<string, string | undefined>;
 export async function rowChanges(
   replica: Replica<BoardRecord>,
   { state }: Snapshot,
-  entity: string,
+  entity: Entity,
   after: number,
 ): Promise<RowChanges | undefined> {
-  if (after < factsOf(state).feedFloor) return undefined;
-  const rows = rowsOf(entity);
+  if (after < Math.max(factsOf(state).feedFloor, entity.reshapedAt ?? 0)) return undefined;
+  const rows = rowsIn(entity);
   const inMemory = state.changesSince(rows, after);
   // Otherwise the log's history has what led up to the last flush.
   const through = inMemory ? after : Math.max(after, state.base.position);
@@ -43,7 +44,7 @@ export async function rowChanges(
       const { verdict } = each.record;
       position = each.position;
       for (const step of "steps" in verdict ? verdict.steps : []) {
-        if (step.entity !== entity || step.kind === "declare") continue;
+        if (!("entity" in step) || step.entity !== entity.name) continue;
         if (step.kind === "dropColumn" || step.kind === "dropEntity") return false;
         if (step.kind === "delete") for (const id of step.ids) changes.set(id, undefined);
         for (const row of "rows" in step ? step.rows : []) {
@@ -65,6 +66,6 @@ export async function rowChanges(
     const page = await replica.reads.history({ after: position, through }, take);
     if (page.kind === "refused" || !page.reply) return undefined;
   }
-  for (const [id, text] of recent) changes.set(id, text);
+  for (const [id, text] of recent) changes.set(id, text && renamed(text, rows.toShown));
   return changes;
 }

@@ -1,9 +1,10 @@
 import type { BoardRecord } from "#authority/board/record";
-import { type Entity, rowsOf } from "#authority/board/tables";
+import { type Entity, rowsIn } from "#authority/board/tables";
 import type { Snapshot } from "#authority/machine";
 import type { Replica } from "#authority/replica/replica";
 import { foldName } from "#protocol/board/rows";
 import type { BoardSnapshot, EntitySnapshot } from "#sql/source";
+import { type Renames, renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import { scanPacked } from "#storage/packed-scan";
 import { lookUpAll } from "#storage/scan";
@@ -43,22 +44,24 @@ export async function sqlSnapshot(
 function entitySnapshot(
   replica: Replica<BoardRecord>,
   snapshot: Snapshot,
-  { name, columns }: Entity,
+  entity: Entity,
   lease: ReadLease,
 ): EntitySnapshot {
   const { state, position } = snapshot;
-  const rows = rowsOf(name);
+  const rows = rowsIn(entity);
   const version = { lineage: lineages.get(replica) as number, watermark: position };
   return {
     version,
-    columns,
+    columns: entity.columns,
     rowCount: state.size(rows),
     bytes: state.bytes(rows),
     async *rows() {
       try {
         await lease.keep();
         for await (const batch of scanPacked(replica.loader, state, rows)) {
-          yield batch;
+          const renames = rows.toShown;
+          if (!renames) yield batch;
+          else yield "runs" in batch ? { ...batch, renames } : renamedEach(batch, renames);
           await lease.keep();
         }
       } finally {
@@ -68,8 +71,8 @@ function entitySnapshot(
     async differenceFrom({ lineage, watermark }) {
       if (lineage !== version.lineage) return undefined;
       const changes = await (watermark <= position
-        ? rowChanges(replica, snapshot, name, watermark)
-        : undoing(replica, snapshot, name, watermark));
+        ? rowChanges(replica, snapshot, entity, watermark)
+        : undoing(replica, snapshot, entity, watermark));
       return (
         changes && {
           written: [...changes.values()].filter((text) => text !== undefined),
@@ -80,20 +83,27 @@ function entitySnapshot(
   };
 }
 
+function* renamedEach(texts: Iterable<string>, renames: Renames): Iterable<string> {
+  for (const text of texts) yield renamed(text, renames);
+}
+
 /** The changes that take an entity back from a later `watermark`, for a query that another has overtaken. */
 async function undoing(
   replica: Replica<BoardRecord>,
   { state, position }: Snapshot,
-  entity: string,
+  entity: Entity,
   watermark: number,
 ): Promise<RowChanges | undefined> {
   const latest = replica.cached;
-  const changes = latest.position >= watermark && (await rowChanges(replica, latest, entity, position));
+  const rows = rowsIn(entity);
+  const now = (await loadEntities(replica.loader, latest.state)).get(foldName(entity.name));
+  const isKnown = latest.position >= watermark && now?.name === entity.name;
+  const changes = isKnown && (await rowChanges(replica, latest, now, position));
   if (!changes || changes.size > undoneRowsMax) return undefined;
   let chars = 0;
-  for await (const batch of lookUpAll(replica.loader, state, rowsOf(entity), [...changes.keys()])) {
+  for await (const batch of lookUpAll(replica.loader, state, rows, [...changes.keys()])) {
     for (const [id, text] of batch) {
-      changes.set(id, text);
+      changes.set(id, text && renamed(text, rows.toShown));
       chars += text?.length ?? 0;
     }
     if (chars > undoneCharsMax) return undefined;

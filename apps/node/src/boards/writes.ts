@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import type { Past } from "#authority/board/checks";
 import {
   type Context,
   cursorOf,
@@ -13,6 +14,7 @@ import {
   needsOf,
 } from "#authority/board/decide";
 import { needsOfCollection, needsOfIdentity, type Receipt } from "#authority/board/identities";
+import { hasJob } from "#authority/board/job";
 import type { BoardRecord } from "#authority/board/record";
 import type { Overlay } from "#authority/machine";
 import type { WriteOptions } from "#authority/replica/write-queue";
@@ -24,14 +26,17 @@ import {
   failure,
   ok,
 } from "#protocol/board/errors";
-import { type Mutation, mutationContent, processSource } from "#protocol/board/mutations";
+import { type Mutation, mutationContent, processSource, type SchemaStep } from "#protocol/board/mutations";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";
 import type { Task } from "#protocol/task";
 import type { Answer, WriteCounts } from "../answer.ts";
 import { timeAheadLastsMs } from "../clock.ts";
+import type { RequestHead } from "../routes.ts";
 import { check, pastLimit, screen, wholeNumberText } from "./input.ts";
+import { runJob } from "./jobs.ts";
+import { earliestBareCheck, RecentRecords } from "./recent-records.ts";
 import { answer, answerRefusal, type BoardRequest, isFailure } from "./request.ts";
 
 /** One write request. The clock is read once, when it begins. */
@@ -43,11 +48,17 @@ export interface WriteRequest {
   sentAt: number;
 }
 
-type Decide<Reply> = (overlay: Overlay<BoardRecord>, hold: (bytes: number) => void) => Task<Reply>;
+type Decide<Reply> = (
+  overlay: Overlay<BoardRecord>,
+  hold: (bytes: number) => void,
+  past?: Past,
+) => Task<Reply>;
 
 /** An error's details repeat its message, and the reply has both as text and as bytes. */
 const errorBytesFactor = 8;
 const cursorsFullLastsMs = 60_000;
+/** A schema change waits this long for its job, so that all three of its copies end within a client's attempt. */
+const jobWaitMs = 3000;
 
 export function beginWrite(request: BoardRequest, rounded: Failure | undefined): WriteRequest | Failure {
   const { clock, limits } = request.node;
@@ -55,7 +66,8 @@ export function beginWrite(request: BoardRequest, rounded: Failure | undefined):
   const given = request.head.headers[header.sentAt];
   const sentAt = given === undefined ? ok(now) : check(wholeNumberText, given, header.sentAt);
   if (sentAt.status === "error") return sentAt;
-  const context = { now, steady: clock.steady(), actor: request.claims?.sub, limits: limits.current };
+  const { sub: actor, payload: claims } = request.claims ?? {};
+  const context = { now, steady: clock.steady(), actor, claims, limits: limits.current };
   return { request, rounded, context, sentAt: sentAt.value };
 }
 
@@ -67,20 +79,52 @@ export async function mutate(
   const { request, context } = write;
   const prepared = await request.inTurns(prepare(write, { procedure, input } as Mutation, write.sentAt));
   if (isFailure(prepared)) return answer(prepared);
-  // With this header, the router may have sent the request to other nodes too.
-  const mark = request.head.headers[header.idempotent];
-  if (mark !== undefined && mark !== "0" && mark !== "false" && prepared.digest === undefined) {
+  if (prepared.digest === undefined && isMarkedIdempotent(request.head)) {
     const message = `${header.idempotent} needs an idempotencyKey in the body, or a hedge would apply the write twice`;
     return answer(failure("InvalidInput", message));
   }
-  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold) {
+  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold, past) {
     const unfit = tooEarly(overlay, prepared, context) ?? newAndRounded(overlay, [prepared], write);
-    return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold)));
+    return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold, past)));
   };
-  return submit(write, decide, likelyOf([prepared]), (reply) => {
+  return submitMutations(write, [prepared], decide, (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
     return answer(reply);
   });
+}
+
+/** A change that becomes a job is answered when that ends, or as uncertain if it takes long. */
+export async function changeSchema(
+  write: WriteRequest,
+  given: ParsedInput<"schema.change">,
+): Promise<Answer> {
+  const { node, board, head } = write.request;
+  // Only a key can tell a job's outcome. One that the router may have copied must bring its own.
+  const needsKey =
+    given.idempotencyKey === undefined &&
+    !given.cursor &&
+    !isMarkedIdempotent(head) &&
+    given.steps.some(mayBeJob);
+  const input = needsKey ? { ...given, idempotencyKey: node.runtime.uniqueId() } : given;
+  const first = await mutate(write, input, "schema.change");
+  const job = first.error === "OutcomeUncertain" && runJob(node, board);
+  if (!job) return first;
+  await Promise.race([job, node.runtime.sleep(jobWaitMs)]);
+  const second = await mutate(write, input, "schema.change");
+  // The first try may have begun the job, so this copy can no longer say that it did nothing.
+  return second.label === "refused" ? first : second;
+}
+
+function mayBeJob(step: SchemaStep): boolean {
+  if (step.kind === "declare")
+    return Object.values(step.columns).some((column) => typeof column === "object");
+  return step.kind === "createIndex" || step.kind === "dropIndex" || step.kind === "retypeColumn";
+}
+
+/** With this header, the router may have sent the request to other nodes too. */
+function isMarkedIdempotent({ headers }: RequestHead): boolean {
+  const mark = headers[header.idempotent];
+  return mark !== undefined && mark !== "0" && mark !== "false";
 }
 
 export async function dropBoard(write: WriteRequest, input: ParsedInput<"board.drop">): Promise<Answer> {
@@ -105,7 +149,7 @@ export async function mutateMany(
   const prepared = await request.inTurns(prepareEach(write, mutations));
   if (!Array.isArray(prepared)) return answer(prepared);
 
-  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold) {
+  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold, past) {
     for (const [index, each] of prepared.entries()) {
       const early = tooEarly(overlay, each, context);
       if (early) return inMutation(index, early);
@@ -116,7 +160,9 @@ export async function mutateMany(
     let storedBytes = 0;
     for (const each of prepared) {
       const hasRoom = storedBytes <= context.limits.changeBytesMax;
-      const decision = hasRoom ? yield* decideMutation(overlay, each, context, hold) : { reply: noRoomLeft };
+      const decision = hasRoom
+        ? yield* decideMutation(overlay, each, context, hold, past)
+        : { reply: noRoomLeft };
       storedBytes += decision.storedBytes ?? 0;
       const reply = yield* carryOut(overlay, decision);
       if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
@@ -125,7 +171,7 @@ export async function mutateMany(
     }
     return outcomes;
   };
-  return submit(write, decideEach, likelyOf(prepared), (outcomes) => {
+  return submitMutations(write, prepared, decideEach, (outcomes) => {
     if (!Array.isArray(outcomes)) return answer(outcomes);
     noteFullCursors(write, outcomes);
     const writes: WriteCounts = {};
@@ -222,12 +268,25 @@ function tooEarly(
   return fromTheFuture(state, { key: mutation.input.idempotencyKey, sentAt }, context);
 }
 
-function likelyOf(prepared: MutationRequest[]): WriteOptions {
-  return {
+function submitMutations<Reply>(
+  write: WriteRequest,
+  prepared: MutationRequest[],
+  decide: Decide<Reply>,
+  present: (reply: Reply) => Answer,
+): Promise<Answer> {
+  const options: WriteOptions = {
     *likely(state) {
       for (const { mutation } of prepared) yield* needsOf(state, mutation);
     },
   };
+  const since = earliestBareCheck(prepared);
+  if (since === undefined) return submit(write, decide, options, present);
+  const recent = new RecentRecords(write.request);
+  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent.pastOf(overlay));
+  return recent
+    .loadAfter(since)
+    .then((refusal) => (refusal ? answerRefusal(refusal) : submit(write, withPast, options, present)))
+    .finally(recent.close);
 }
 
 function* carryOut(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Task<Envelope<Receipt>> {
@@ -252,9 +311,11 @@ async function submit<Reply>(
 ): Promise<Answer> {
   const { charge, replica } = request;
   const bytesBefore = charge.bytes;
+  let ownPosition: number | undefined;
   // A decision that lost its race is dropped, so each attempt's memory takes the place of the last one's.
   const result = await replica.submitTask((overlay) => {
     let bytes = bytesBefore;
+    ownPosition = overlay.position + 1;
     return decide(overlay, (more) => {
       bytes += more;
       charge.raiseTo(bytes);
@@ -265,6 +326,7 @@ async function submit<Reply>(
       if (isAheadOf(replica.cached.state, context)) {
         request.node.conditions.raise("time_ahead", `board ${request.board}`, timeAheadLastsMs);
       }
+      if (hasJob(replica.cached.state)) void runJob(request.node, request.board, ownPosition);
       return present(result.reply);
     case "refused":
       return answerRefusal(result);

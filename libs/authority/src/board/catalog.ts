@@ -1,199 +1,295 @@
-import { z } from "zod";
-import type { SchemaStep } from "#protocol/board/mutations";
-import { type Column, type ColumnType, foldName } from "#protocol/board/rows";
+import { describeColumn, quote, Rejection } from "#protocol/board/rejection";
+import { type ColumnType, foldName } from "#protocol/board/rows";
+import { describeType, fits, typeOf, widened } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
 import type { State } from "#state/state";
-import { quote, Rejection } from "./rejection.ts";
-import { type Entity, entities } from "./tables.ts";
+import {
+  type Entity,
+  entities,
+  noRows,
+  type RowTable,
+  rowsIn,
+  rowsPrefix,
+  type StoredColumn,
+  schemaFactsOf,
+} from "./tables.ts";
 
 export interface CatalogLimits {
   columnsMax: number;
   entitiesMax: number;
 }
 
-const builtIn = new Set(["id", "_seq"]);
-const timestamp = z.iso.datetime({ offset: true }).regex(/T\d\d:\d\d:\d\d/);
+const builtIn = new Map<string, ColumnType>([
+  ["id", "text"],
+  ["_seq", "integer"],
+]);
 /** What a column takes in the maps by which it is found. */
 const indexedColumnBytes = 128;
-const indexes = new WeakMap<Entity, Map<string, Column>>();
 
-function indexOf(entity: Entity): Map<string, Column> {
-  let index = indexes.get(entity);
-  if (!index) {
-    index = new Map(entity.columns.map((column) => [column.name, column]));
-    indexes.set(entity, index);
+/** What each write needs of an entity, worked out once. */
+interface Lookups {
+  columns: Map<string, StoredColumn>;
+  /** Those that are required, or have a default or a reference. */
+  ruled: StoredColumn[];
+}
+
+const lookups = new WeakMap<Entity, Lookups>();
+
+function lookupsOf(entity: Entity): Lookups {
+  let found = lookups.get(entity);
+  if (!found) {
+    found = {
+      columns: new Map(entity.columns.map((column) => [column.name, column])),
+      ruled: entity.columns.filter((column) => column.required || column.references || "default" in column),
+    };
+    lookups.set(entity, found);
   }
-  return index;
+  return found;
 }
 
-function typeOf(value: Json): ColumnType {
-  if (typeof value === "string") return "text";
-  if (typeof value === "number") return "number";
-  return typeof value === "boolean" ? "boolean" : "json";
-}
-
-function fits(value: Json, type: ColumnType): boolean {
-  if (type === "timestamp") return timestamp.safeParse(value).success;
-  return type === "json" || type === typeOf(value);
-}
-
-/** One entity's columns as the mutation that is being decided would leave them. */
-class Columns {
-  readonly name: string;
+/** One entity as the mutation that is being decided would leave it. Its methods throw a `Rejection`. */
+export class EntityDraft {
+  /** All but its columns. */
+  shape: Omit<Entity, "columns">;
+  /** As the mutation found it, if it was there. */
+  readonly stored: Entity | undefined;
+  /** As they were stored. No row changes them. */
+  readonly ruledColumns: StoredColumn[];
   /** The columns that are new or changed; undefined while the stored entity needs no change at all. */
-  changed: Map<string, Column> | undefined;
-  readonly #columnsMax: number;
-  #columns: Map<string, Column>;
-  /** Names by their fold. Once this is built, `#columns` is a private copy. */
-  #folds: Map<string, string> | undefined;
+  changed: Map<string, StoredColumn> | undefined;
+  readonly #catalog: Catalog;
+  #columns: Map<string, StoredColumn>;
+  /** Names by their fold, and the names in stored rows. Once these are built, `#columns` is a private copy. */
+  #taken: { folds: Map<string, string>; inRows: Set<string> } | undefined;
+  #rows: RowTable | undefined;
 
-  constructor(name: string, stored: Entity | undefined, columnsMax: number) {
-    this.name = name;
-    this.#columnsMax = columnsMax;
-    this.#columns = stored ? indexOf(stored) : new Map();
-    if (!stored) this.changed = new Map();
+  constructor(catalog: Catalog, entity: Entity, isStored: boolean) {
+    const { columns, ruled } = lookupsOf(entity);
+    this.#catalog = catalog;
+    this.shape = entity;
+    this.stored = isStored ? entity : undefined;
+    this.ruledColumns = ruled;
+    this.#columns = columns;
+    this.#rows = rowsIn(entity);
+    if (!isStored) this.changed = new Map();
   }
 
+  get name(): string {
+    return this.shape.name;
+  }
+
+  get columns(): StoredColumn[] {
+    return [...this.#columns.values()];
+  }
+
+  get entity(): Entity {
+    return { ...this.shape, columns: this.columns };
+  }
+
+  /** For row steps, which change no name. */
+  get rows(): RowTable {
+    this.#rows ??= rowsIn(this.entity);
+    return this.#rows;
+  }
+
+  column(name: string): StoredColumn | undefined {
+    return this.#columns.get(name);
+  }
+
+  /** `id` and `_seq` have one too. Undefined for a column that nothing has written, unless the entity is strict. */
+  typeOf(name: string): ColumnType | undefined {
+    const type = this.#columns.get(name)?.type ?? builtIn.get(name);
+    if (type === undefined && this.shape.strict) throw this.unknown(name);
+    return type;
+  }
+
+  unknown(column: string): Rejection {
+    const message = `${quote(this.name)} has no column ${quote(column)}`;
+    return new Rejection("UnknownColumn", message, { entity: this.name, column });
+  }
+
+  /** `value` is not null. */
   admitValue(id: string, name: string, value: Json): void {
-    const column = this.#columns.get(name) ?? this.#put({ name, type: typeOf(value) });
+    let column = this.#columns.get(name);
+    if (!column && this.shape.strict) throw this.unknown(name);
+    column ??= this.add({ name, type: typeOf(value) });
     if (!fits(value, column.type)) {
-      const wanted = column.type === "timestamp" ? "a timestamp such as 2026-01-31T09:30:00Z" : column.type;
       throw new Rejection(
         "TypeMismatch",
-        `column ${quote(name)} of ${quote(this.name)} holds ${wanted}, but row ${quote(id)} gives it ${typeOf(value)}`,
+        `${describeColumn(this.name, name)} holds ${describeType(column.type)}, but row ${quote(id)} gives it ${typeOf(value)}`,
         { entity: this.name, id, column: name, expected: column.type, actual: typeOf(value) },
       );
     }
-    if (column.type === "number" && !column.fractional && !Number.isSafeInteger(value)) {
-      this.#put({ ...column, fractional: true });
-    }
+    const wider = widened(column, value);
+    if (wider !== column) this.put(wider);
   }
 
-  declare(name: string, type: ColumnType): void {
-    const held = name === "id" ? "text" : (this.#columns.get(name) ?? this.#put({ name, type })).type;
-    if (held === type) return;
-    throw new Rejection(
-      "TypeMismatch",
-      `column ${quote(name)} of ${quote(this.name)} already holds ${held}; drop it before declaring it as ${type}`,
-      { entity: this.name, column: name, expected: held, actual: type },
-    );
-  }
-
-  dropColumn(name: string): void {
-    if (this.#columns.has(name)) this.#ownFolds().delete(foldName(name));
-    if (this.#folds) this.#columns.delete(name);
-  }
-
-  #put(column: Column): Column {
+  add(column: StoredColumn): StoredColumn {
     const { name } = column;
-    const fold = foldName(name);
-    const holder = builtIn.has(fold) ? fold : this.#ownFolds().get(fold);
-    if (holder !== undefined && (holder !== name || builtIn.has(fold))) {
-      throw new Rejection(
-        "NameConflict",
-        `column ${quote(name)} of ${quote(this.name)} cannot stand beside ${quote(holder)}, since SQL ignores case`,
-        { entity: this.name, column: name, existing: holder },
-      );
-    }
-    if (holder === undefined && this.#columns.size >= this.#columnsMax) {
+    const { columnsMax } = this.#catalog.limits;
+    const { inRows } = this.#own();
+    this.#takeName(name);
+    if (this.#columns.size >= columnsMax) {
       throw new Rejection(
         "LimitExceeded",
-        `column ${quote(name)} would take ${quote(this.name)} past the limit of ${this.#columnsMax} columns`,
-        { entity: this.name, column: name, limit: "columnsMax", max: this.#columnsMax },
+        `column ${quote(name)} would take ${quote(this.name)} past the limit of ${columnsMax} columns`,
+        { entity: this.name, column: name, limit: "columnsMax", max: columnsMax },
       );
     }
-    this.#ownFolds().set(fold, name);
-    this.#columns.set(name, column);
+    // A renamed column has kept its first name in stored rows.
+    const added = inRows.has(name) ? { ...column, storedAs: this.#catalog.newName() } : column;
+    if (added !== column) this.#rows = undefined;
+    inRows.add(added.storedAs ?? name);
+    return this.put(added);
+  }
+
+  /** In place of the column of that name. */
+  put(column: StoredColumn): StoredColumn {
+    this.#own();
+    this.#columns.set(column.name, column);
     this.changed ??= new Map();
-    this.changed.set(name, column);
+    this.changed.set(column.name, column);
     return column;
   }
 
-  #ownFolds(): Map<string, string> {
-    if (!this.#folds) {
+  rename(column: StoredColumn, to: string): void {
+    const { name, storedAs = name } = column;
+    this.#own().folds.delete(foldName(name));
+    this.#takeName(to);
+    const renamed = { ...column, name: to, storedAs: storedAs === to ? undefined : storedAs };
+    this.#columns = new Map(
+      this.columns.map((each) => (each === column ? [to, renamed] : [each.name, each])),
+    );
+  }
+
+  drop({ name, storedAs = name }: StoredColumn): void {
+    const { folds, inRows } = this.#own();
+    folds.delete(foldName(name));
+    inRows.delete(storedAs);
+    this.#columns.delete(name);
+  }
+
+  #takeName(name: string): void {
+    const { folds } = this.#own();
+    const fold = foldName(name);
+    const holder = builtIn.has(fold) ? fold : folds.get(fold);
+    if (holder === undefined) return void folds.set(fold, name);
+    const why =
+      holder === name ? "already exists" : `cannot stand beside ${quote(holder)}, since SQL ignores case`;
+    throw new Rejection("NameConflict", `${describeColumn(this.name, name)} ${why}`, {
+      entity: this.name,
+      column: name,
+      existing: holder,
+    });
+  }
+
+  #own(): { folds: Map<string, string>; inRows: Set<string> } {
+    if (!this.#taken) {
+      const { columns } = this;
       this.#columns = new Map(this.#columns);
-      this.#folds = new Map([...this.#columns.keys()].map((name) => [foldName(name), name]));
+      this.#taken = {
+        folds: new Map(columns.map(({ name }) => [foldName(name), name])),
+        inRows: new Set(columns.map(({ name, storedAs = name }) => storedAs)),
+      };
     }
-    return this.#folds;
+    return this.#taken;
   }
 }
 
 /** A board's entities as the mutation that is being decided would leave them. Its methods throw a `Rejection`. */
 export class Catalog {
+  readonly limits: CatalogLimits;
+  /** By folded name, each entity that has been asked for; null where there is none. */
+  readonly found = new Map<string, EntityDraft | null>();
+  /** While it is false, a new entity's table can be named after it. */
+  hasStoredNames: boolean;
   readonly #state: State;
-  readonly #limits: CatalogLimits;
-  /** By folded name; null for one that the mutation has dropped. */
-  readonly #touched = new Map<string, Columns | null>();
+  readonly #seq: number;
   readonly #hold: (bytes: number) => void;
   #count: number;
+  #namesMade = 0;
 
-  constructor(state: State, limits: CatalogLimits, hold: (bytes: number) => void) {
+  /** `seq` is a position that no other mutation has, from which names are made. */
+  constructor(state: State, seq: number, limits: CatalogLimits, hold: (bytes: number) => void) {
     this.#hold = hold;
     this.#state = state;
-    this.#limits = limits;
+    this.#seq = seq;
+    this.limits = limits;
     this.#count = state.size(entities);
+    this.hasStoredNames = schemaFactsOf(state).hasStoredNames;
+  }
+
+  /** For a table or a stored field. No caller can give it, since it has a control character. */
+  newName(): string {
+    return `\t${this.#seq.toString(36)}.${this.#namesMade++}`;
   }
 
   /** Refuses a name that differs only in case from an entity's, lest a typo pass for an empty entity. */
-  find(name: string): Columns | undefined {
-    const fold = foldName(name);
-    let found = this.#touched.get(fold);
-    if (found === undefined) {
-      const stored = this.#state.get(entities, fold);
-      this.#hold((stored?.columns.length ?? 0) * indexedColumnBytes);
-      found = stored ? new Columns(stored.name, stored, this.#limits.columnsMax) : null;
-      this.#touched.set(fold, found);
-    }
-    if (!found || found.name === name) return found ?? undefined;
-    throw new Rejection(
-      "NameConflict",
-      `entity ${quote(name)} differs only in case from ${quote(found.name)}`,
-      {
-        entity: name,
-        existing: found.name,
-      },
-    );
+  find(name: string): EntityDraft | undefined {
+    const found = this.#byFold(name);
+    if (!found || found.name === name) return found;
+    const message = `entity ${quote(name)} differs only in case from ${quote(found.name)}`;
+    throw new Rejection("NameConflict", message, { entity: name, existing: found.name });
   }
 
-  findOrCreate(name: string): Columns {
+  /** An entity that does not exist reads as one that has no rows. Nothing may be written to it. */
+  findOrEmpty(name: string): EntityDraft {
+    return this.find(name) ?? new EntityDraft(this, { name, columns: [], table: noRows.name }, false);
+  }
+
+  findOrCreate(name: string): EntityDraft {
     const found = this.find(name);
     if (found) return found;
-    const { entitiesMax, columnsMax } = this.#limits;
-    if (++this.#count > entitiesMax) {
-      throw new Rejection(
-        "LimitExceeded",
-        `entity ${quote(name)} is past the limit of ${entitiesMax} entities`,
-        {
-          entity: name,
-          limit: "entitiesMax",
-          max: entitiesMax,
-        },
-      );
+    const max = this.limits.entitiesMax;
+    if (++this.#count > max) {
+      const message = `entity ${quote(name)} is past the limit of ${max} entities`;
+      throw new Rejection("LimitExceeded", message, { entity: name, limit: "entitiesMax", max });
     }
-    const created = new Columns(name, undefined, columnsMax);
-    this.#touched.set(foldName(name), created);
+    const own = this.hasStoredNames && { table: rowsPrefix + this.newName(), reshapedAt: this.#seq };
+    const created = new EntityDraft(this, { name, columns: [], ...own }, false);
+    this.found.set(foldName(name), created);
     return created;
   }
 
-  changeSchema(step: SchemaStep): void {
-    if (step.kind === "declare") {
-      const entity = this.findOrCreate(step.entity);
-      for (const [name, type] of Object.entries(step.columns)) entity.declare(name, type);
-    } else if (step.kind === "dropColumn") {
-      this.find(step.entity)?.dropColumn(step.column);
-    } else if (this.find(step.entity)) {
-      this.#touched.set(foldName(step.entity), null);
-      this.#count--;
-    }
+  drop({ name }: EntityDraft): void {
+    this.found.set(foldName(name), null);
+    this.#count--;
   }
 
+  rename(entity: EntityDraft, to: string): void {
+    this.found.set(foldName(entity.name), null);
+    const holder = this.#byFold(to)?.name;
+    if (holder !== undefined) {
+      const message = `entity ${quote(entity.name)} cannot be renamed to ${quote(to)}, since ${quote(holder)} exists`;
+      throw new Rejection("NameConflict", message, { entity: to, existing: holder });
+    }
+    entity.shape = { ...entity.shape, name: to, table: entity.rows.name };
+    this.found.set(foldName(to), entity);
+  }
+
+  /** What rows have done to the catalog: each new entity, and each column that is new or wider. */
   changedColumns(): Entity[] | undefined {
     let changes: Entity[] | undefined;
-    for (const entity of this.#touched.values()) {
+    for (const entity of this.found.values()) {
       if (!entity?.changed) continue;
       changes ??= [];
-      changes.push({ name: entity.name, columns: [...entity.changed.values()] });
+      changes.push({
+        ...(entity.stored ? { name: entity.name } : entity.shape),
+        columns: [...entity.changed.values()],
+      });
     }
     return changes;
+  }
+
+  #byFold(name: string): EntityDraft | undefined {
+    const fold = foldName(name);
+    let found = this.found.get(fold);
+    if (found === undefined) {
+      const stored = this.#state.get(entities, fold);
+      this.#hold((stored?.columns.length ?? 0) * indexedColumnBytes);
+      found = stored ? new EntityDraft(this, stored, true) : null;
+      this.found.set(fold, found);
+    }
+    return found ?? undefined;
   }
 }

@@ -1,17 +1,18 @@
-import { boardErrors, type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
-import { type Cursor, type Mutation, processSource, type Step } from "#protocol/board/mutations";
+import { boardErrors, type Envelope, type Failure, failure } from "#protocol/board/errors";
+import { type Cursor, type Mutation, processSource } from "#protocol/board/mutations";
 import type { ParsedInput } from "#protocol/board/procedures";
-import { foldName } from "#protocol/board/rows";
+import { quote } from "#protocol/board/rejection";
 import { conditions } from "#protocol/conditions";
+import type { JsonObject } from "#protocol/json";
 import type { Task } from "#protocol/task";
 import type { State } from "#state/state";
 import type { Need } from "#state/stored-table";
 import { closedSpanAt, type Mended, type Mending, mendHorizon } from "../key-window.ts";
 import type { Overlay, Snapshot } from "../machine.ts";
+import type { Past } from "./checks.ts";
 import { cursorHorizons, horizonOver, widened } from "./collected-cursors.ts";
 import {
   boardKeys,
-  bytesPastShares,
   dueExpiry,
   isShareFull,
   type KeyLimits,
@@ -22,14 +23,17 @@ import {
   receiptOf,
   recordedReply,
   type Times,
+  withValues,
 } from "./identities.ts";
-import type { Ahead, BoardRecord, Identity, Verdict } from "./record.ts";
-import { quote, Rejection } from "./rejection.ts";
-import { type RowLimits, RowSteps } from "./row-steps.ts";
-import { entities, factsOf, rowsOf } from "./tables.ts";
+import { continueJob, describeJob, hasJob, type Running, runningJob } from "./job.ts";
+import { checkRoom, judge, needsOfSteps } from "./judge.ts";
+import type { Ahead, BoardRecord, Identity, Judgement, Verdict } from "./record.ts";
+import { factsOf } from "./tables.ts";
+import { type RowLimits, Workspace } from "./workspace.ts";
 
 export interface Context extends Times {
   actor?: string;
+  claims?: JsonObject | undefined;
   limits: RowLimits & KeyLimits;
 }
 
@@ -61,21 +65,6 @@ function shorten(digest: string): string {
   return digest.slice(0, 32);
 }
 
-export function stepsOf(mutation: Mutation): Step[] {
-  switch (mutation.procedure) {
-    case "mutate.insert":
-      return [{ kind: "insert", ...mutation.input }];
-    case "mutate.update":
-      return [{ kind: "update", ...mutation.input }];
-    case "mutate.delete":
-      return [{ kind: "delete", ...mutation.input }];
-    case "mutate.batch":
-      return mutation.input.steps;
-    default:
-      return [];
-  }
-}
-
 export function cursorOf({ input }: Mutation): Cursor | undefined {
   return "cursor" in input ? input.cursor : undefined;
 }
@@ -84,18 +73,7 @@ export function cursorOf({ input }: Mutation): Cursor | undefined {
 export function* needsOf(state: State, mutation: Mutation): Iterable<Need | undefined> {
   const { idempotencyKey: key } = mutation.input;
   yield* needsOfIdentity(state, key === undefined ? cursorOf(mutation) : { key });
-  for (const step of stepsOf(mutation)) {
-    yield state.needForRow(entities, foldName(step.entity));
-    for (const id of idsIn(step)) yield state.needForRow(rowsOf(step.entity), id);
-  }
-}
-
-function* idsIn(step: Step): Iterable<string> {
-  if ("expect" in step) yield* Object.keys(step.expect ?? {});
-  if ("rows" in step) for (const { id } of step.rows) yield id;
-  if (step.kind === "update") yield* Object.keys(step.increment ?? {});
-  if (step.kind === "delete") yield* step.ids;
-  if (step.kind === "check") yield* [...(step.exists ?? []), ...(step.absent ?? [])];
+  yield* needsOfSteps(state, mutation);
 }
 
 /** The request's identity, if it has one, and the decision if that is not new. */
@@ -113,7 +91,7 @@ export function lookUp(
   const cursor = cursorOf(mutation);
   if (!cursor) return {};
   const identity = { source: cursor.source, position: cursor.position, digest };
-  return { identity, known: answerKnownCursor(state, cursor, digest) };
+  return { identity, known: answerJobUnderWay(state, identity) ?? answerKnownCursor(state, cursor, digest) };
 }
 
 /**
@@ -125,6 +103,7 @@ export function* decideMutation(
   request: MutationRequest,
   context: Context,
   hold: (bytes: number) => void,
+  past?: Past,
 ): Task<Decision> {
   const { identity, known } = lookUp(state, request, context);
   if (known) return known;
@@ -137,24 +116,88 @@ export function* decideMutation(
     return { reply: noRoomForCursor };
   }
 
-  const { procedure, input } = request.mutation;
-  const seq = position + 1;
-  const rowSteps = new RowSteps(state, seq, context.limits, hold);
-  const dropSentAt = redatedDrop(state, request.sentAt, context);
-  const verdict = yield* judge(state, request, rowSteps, context, dropSentAt);
-  const { storedBytes } = rowSteps;
+  const { mutation, sentAt } = request;
+  const { procedure, input } = mutation;
+  if (procedure === "schema.change" && hasJob(state)) return { reply: anotherJob };
+
+  const { actor, claims, limits } = context;
+  const space = new Workspace(state, position + 1, { limits, claims, hold });
+  const dropSentAt = redatedDrop(state, sentAt, context);
+  const judgement =
+    judgeByDrops(state, request, context, dropSentAt) ??
+    (yield* judge(space, mutation, { identity, actor, limits, past }));
+  const asked = { procedure, identity, meta: "meta" in input ? input.meta : undefined };
+  const decision = conclude(space, asked, judgement, context, dropSentAt);
+  decision.storedBytes = (decision.storedBytes ?? 0) + space.storedBytes;
+  return decision;
+}
+
+/** The record of a job's next step. Its last records the outcome under the job's identity. */
+export function* decideJobStep(
+  { state, position }: Snapshot,
+  running: Running,
+  context: Context,
+  hold: (bytes: number) => void,
+): Task<BoardRecord | undefined> {
+  const { limits, now } = context;
+  const { identity: own, actor, change } = running.job;
+  const space = new Workspace(state, position + 1, { limits, hold });
+  const judgement = yield* continueJob(space, running, () => checkRoom(state, limits));
+  // Copies that came meanwhile were not recorded, and this answer must outlive them too.
+  const identity = own && "key" in own ? { ...own, sentAt: Math.max(own.sentAt, now) } : own;
+  const asked = { procedure: "schema.change" as const, identity, meta: change.meta };
+  return conclude(space, asked, judgement, { ...context, actor }).record;
+}
+
+function conclude(
+  { base: state, seq }: Workspace,
+  { procedure, identity, meta }: Pick<BoardRecord, "procedure" | "identity" | "meta">,
+  judgement: Judgement,
+  context: Context,
+  dropSentAt?: number,
+): Decision {
+  const { verdict, effect } = judgement;
+  // The job keeps its identity until it ends.
+  if (verdict.kind === "job")
+    return {
+      reply: jobUnderWay(state, identity),
+      record: recordOf(state, procedure, undefined, judgement, context, dropSentAt),
+    };
   if (verdict.kind === "rejected") {
     const { _tag } = verdict.error;
     if (identity && isShareFull(state, "rejections", context.limits)) {
       verdict.error = { _tag, message: boardErrors[_tag].meaning };
     }
     // With an identity the rejection is journaled, or a delayed copy could succeed after the caller was told "no".
-    const record = identity && recordOf(state, procedure, identity, verdict, context, dropSentAt);
-    return { reply: { status: "error", error: verdict.error }, record, storedBytes };
+    const record =
+      (identity || effect) && recordOf(state, procedure, identity, judgement, context, dropSentAt);
+    return { reply: { status: "error", error: verdict.error }, record, storedBytes: 0 };
   }
-  const record = recordOf(state, procedure, identity, verdict, context, dropSentAt);
-  if ("meta" in input) record.meta = input.meta;
-  return { reply: ok(receiptOf(verdict, seq)), record, storedBytes };
+  const record = recordOf(state, procedure, identity, judgement, context, dropSentAt);
+  if (meta !== undefined) record.meta = meta;
+  const { reply, storedBytes } = withValues(
+    receiptOf(verdict, seq),
+    verdict.kind === "rows" ? verdict.values : undefined,
+  );
+  return { reply, record, storedBytes };
+}
+
+const anotherJob = failure("Overloaded", "another schema change is going through this board's rows", {
+  limit: "jobsMax",
+});
+
+function jobUnderWay(state: State, identity: Identity | undefined): Failure {
+  const message =
+    "the schema change is going through the board's rows; send it again, or resolve it, for its outcome";
+  const named = identity && "key" in identity ? { idempotencyKey: identity.key } : undefined;
+  return failure("OutcomeUncertain", message, { job: describeJob(state) ?? {}, ...named });
+}
+
+/** Until a job ends, nothing can be said under its identity, and nothing else may take that. */
+function answerJobUnderWay(state: State, identity: Identity): Decision | undefined {
+  const own = runningJob(state)?.job.identity;
+  const nameOf = (each: Identity): string => ("key" in each ? `key ${each.key}` : `cursor ${each.source}`);
+  return own && nameOf(own) === nameOf(identity) ? { reply: jobUnderWay(state, own) } : undefined;
 }
 
 /** It is no rejection, since recording one would take the very room that is lacking. */
@@ -176,7 +219,7 @@ export function decideResolve(state: State, asked: KeyIdentity, context: Context
   const verdict: Verdict = { kind: "rejected", error: reply.error };
   // A caller that let the router fill in the time can only guess it, but every copy in flight was sent by now.
   const closed = { key: asked.key, sentAt: Math.max(asked.sentAt, context.now) };
-  return { reply, record: recordOf(state, "mutate.resolve", closed, verdict, context) };
+  return { reply, record: recordOf(state, "mutate.resolve", closed, { verdict }, context) };
 }
 
 /**
@@ -199,7 +242,13 @@ export function decideCollection(
     pids.push(pid);
   }
   if (!horizon || pids.length === 0) return undefined;
-  return recordOf(state, "cursors.collect", undefined, { kind: "collected", realm, pids, horizon }, context);
+  return recordOf(
+    state,
+    "cursors.collect",
+    undefined,
+    { verdict: { kind: "collected", realm, pids, horizon } },
+    context,
+  );
 }
 
 /** Undefined if the key is certainly new. */
@@ -210,17 +259,19 @@ function answerKnownKey(
   context: Context,
 ): Decision | undefined {
   const { key, sentAt, digest } = identity;
+  const waiting = answerJobUnderWay(state, identity);
+  if (waiting) return waiting;
   const known = boardKeys.lookUp(state, key, sentAt);
   if (known === "new") return undefined;
   if (known === "forgotten") return { reply: reclaimed(state, identity, context) };
   const reused = digest !== undefined && known.digest !== null && known.digest !== digest;
-  const reply = reused ? reusedIdentity(`key ${quote(key)}`) : recordedReply(state, identity, known);
+  const answer = reused
+    ? { reply: reusedIdentity(`key ${quote(key)}`) }
+    : recordedReply(state, identity, known);
   // This answer must outlive the key, so the horizon has to pass this copy's time when the key expires.
-  if (!reused && sentAt <= known.sentAt) return { reply };
-  return {
-    reply,
-    record: recordOf(state, procedure, identity, { kind: "repeated", was: pack(known) }, context),
-  };
+  if (!reused && sentAt <= known.sentAt) return answer;
+  const verdict: Verdict = { kind: "repeated", was: pack(known) };
+  return { ...answer, record: recordOf(state, procedure, identity, { verdict }, context) };
 }
 
 function reclaimed(state: State, { key, sentAt }: KeyIdentity, context: Context): Failure {
@@ -259,7 +310,7 @@ function answerKnownCursor(state: State, cursor: Cursor, digest: string): Decisi
   const position = known?.position ?? 0;
   const name = `cursor ${quote(cursor.source)}`;
   if (known && cursor.position === position) {
-    return { reply: known.digest === digest ? recordedReply(state, cursor, known) : reusedIdentity(name) };
+    return known.digest === digest ? recordedReply(state, cursor, known) : { reply: reusedIdentity(name) };
   }
   if (cursor.position < position) {
     return { reply: failure("HistoryReclaimed", `${name} has moved on to ${position}`, { position }) };
@@ -293,67 +344,37 @@ function redatedDrop(state: State, sentAt: number, { now, limits }: Context): nu
   return factsOf(state).lastDrop.sentAt > now + limits.sentAtAheadMsMax ? dropTime(sentAt, now) : undefined;
 }
 
-function* judge(
+function judgeByDrops(
   state: State,
-  { mutation, sentAt }: MutationRequest,
-  rowSteps: RowSteps,
-  context: Context,
+  { mutation: { procedure }, sentAt }: MutationRequest,
+  { now }: Context,
   dropSentAt: number | undefined,
-): Task<Verdict> {
-  const { dropped, lastDrop } = factsOf(state);
-  const { procedure } = mutation;
-  if (sentAt < (dropSentAt ?? lastDrop.sentAt)) {
-    return {
-      kind: "rejected",
-      error: failure("BoardDeleted", "the board was dropped after this was sent").error,
-    };
+): Judgement | undefined {
+  if (sentAt < (dropSentAt ?? factsOf(state).lastDrop.sentAt)) {
+    const { error } = failure("BoardDeleted", "the board was dropped after this was sent");
+    return { verdict: { kind: "rejected", error } };
   }
-  if (procedure === "board.drop") return { kind: "dropped", sentAt: dropTime(sentAt, context.now) };
-  if (procedure === "board.reopen") return { kind: "reopened" };
-  if (dropped) return { kind: "rejected", error: boardDeleted.error };
-  try {
-    if (procedure !== "schema.change") {
-      const verdict = yield* rowSteps.run(stepsOf(mutation));
-      if (rowSteps.growth > 0) checkRoom(state, context.limits);
-      return verdict;
-    }
-    for (const step of mutation.input.steps) yield rowSteps.catalog.changeSchema(step);
-    if (rowSteps.catalog.changedColumns()) checkRoom(state, context.limits);
-    return { kind: "schema", steps: mutation.input.steps };
-  } catch (error) {
-    if (error instanceof Rejection) return { kind: "rejected", error: error.error };
-    throw error;
-  }
+  if (procedure === "board.drop") return { verdict: { kind: "dropped", sentAt: dropTime(sentAt, now) } };
+  return procedure === "board.reopen" ? { verdict: { kind: "reopened" } } : undefined;
 }
-
-/** Rejects a write that would make a full board larger. */
-function checkRoom(state: State, { boardBytesMax: max }: KeyLimits): void {
-  if (state.bytes() < max || state.bytes() - bytesPastShares(state, max) < max) return;
-  const message = `the board has reached the limit of ${max} bytes; delete rows to make room`;
-  throw new Rejection("LimitExceeded", message, { limit: "boardBytesMax", max });
-}
-
-export const boardDeleted: Failure = failure(
-  "BoardDeleted",
-  "the board is dropped; board.reopen opens it again",
-);
 
 function recordOf(
   state: State,
   procedure: BoardRecord["procedure"],
   identity: Identity | undefined,
-  verdict: Verdict,
+  { verdict, effect }: Judgement,
   context: Context,
   dropSentAt?: number,
 ): BoardRecord {
   const record: BoardRecord = {
-    v: 1,
+    v: effect ? 2 : 1,
     procedure,
     at: context.now,
     actor: context.actor,
     identity,
     forget: undefined,
     verdict,
+    effect,
   };
   // A repeated key moves to the back of the order, so counting from the front would be off by one.
   if (verdict.kind === "repeated") return record;

@@ -7,6 +7,7 @@ import {
   ok,
 } from "#protocol/board/errors";
 import { processSource } from "#protocol/board/mutations";
+import type { Returned } from "#protocol/board/procedures";
 import type { Task } from "#protocol/task";
 import { pad, unpad } from "#state/padding";
 import type { Draft, Reader, State } from "#state/state";
@@ -20,6 +21,7 @@ import { factsOf, noteFacts } from "./tables.ts";
 export interface Receipt {
   seq: number;
   affected?: number;
+  values?: Returned;
 }
 
 /** What a board remembers of a key or a cursor. */
@@ -30,6 +32,8 @@ export interface Remembered {
   sentAt: number;
   digest: string | null;
   result: Receipt | BoardErrorTag;
+  /** Whether the receipt has `values`, which lie apart. */
+  hasValues?: boolean;
 }
 
 export interface KeyLimits {
@@ -61,6 +65,8 @@ const keysAhead = table<string, string>("keysAhead");
 const cursors = table<string, string>("cursors");
 /** Apart from the rest, because a message can name a row, and so must go when the board is dropped. */
 const rejections = table<string, BoardError>("rejections");
+/** The same for what `returning` gave back, as JSON text. */
+const returned = table<string, string>("returned");
 
 /** Bounds the work that one write does for others, while still letting expiry outrun new keys. */
 const forgetPerRecordMax = 256;
@@ -68,15 +74,13 @@ const forgetPerRecordMax = 256;
 const forgetWhenFull = 8;
 
 /** Words, with none for a missing digest or count. A rejection's tag stands where a receipt's `seq` would. */
-export function pack({ position, at, sentAt, digest, result }: Remembered): string {
-  const rejected = typeof result === "string";
-  return [position, at, sentAt, digest, rejected ? result : result.seq, rejected ? "" : result.affected].join(
-    " ",
-  );
+export function pack({ position, at, sentAt, digest, result, hasValues }: Remembered): string {
+  const [seqOrTag, affected] = typeof result === "string" ? [result, ""] : [result.seq, result.affected];
+  return [position, at, sentAt, digest, seqOrTag, affected].join(" ") + (hasValues ? " v" : "");
 }
 
 function unpack(text: string): Remembered {
-  const [position, at, sentAt, digest, seqOrTag, affected] = text.split(" ");
+  const [position, at, sentAt, digest, seqOrTag, affected, hasValues] = text.split(" ");
   const seq = Number(seqOrTag);
   const receipt = affected ? { seq, affected: Number(affected) } : { seq };
   return {
@@ -85,6 +89,7 @@ function unpack(text: string): Remembered {
     sentAt: Number(sentAt),
     digest: digest || null,
     result: Number.isNaN(seq) ? (seqOrTag as BoardErrorTag) : receipt,
+    hasValues: hasValues !== undefined,
   };
 }
 
@@ -94,19 +99,26 @@ interface Queued {
   sentAt: number;
   /** Of its row in `keys`. */
   weight: number;
-  isRejected: boolean;
+  /** The table that has the rest of its reply, if one has. */
+  rest: Table<string, unknown> | undefined;
 }
 
 function enqueue(state: Draft, key: string, remembered: Remembered, packed: string): void {
-  const { position, at, sentAt, result } = remembered;
-  const isRejected = Number(typeof result === "string");
-  state.set(keysByAge, position, `${at} ${sentAt} ${weighRow(key, packed)} ${isRejected} ${key}`);
+  const { position, at, sentAt, result, hasValues } = remembered;
+  const rest = typeof result === "string" ? 1 : hasValues ? 2 : 0;
+  state.set(keysByAge, position, `${at} ${sentAt} ${weighRow(key, packed)} ${rest} ${key}`);
 }
 
 function queued(text: string): Queued {
   const words = text.split(" ", 4);
-  const [at, sentAt, weight, isRejected] = words.map(Number) as [number, number, number, number];
-  return { key: text.slice(words.join().length + 1), at, sentAt, weight, isRejected: isRejected === 1 };
+  const [at, sentAt, weight, rest] = words.map(Number) as [number, number, number, number];
+  return {
+    key: text.slice(words.join().length + 1),
+    at,
+    sentAt,
+    weight,
+    rest: [undefined, rejections, returned][rest],
+  };
 }
 
 /** Format 1 had only the keys themselves in the order of expiry. */
@@ -121,7 +133,7 @@ export function* convertKeys(state: Draft): Task {
 
 type Name = { key: string } | { source: string };
 
-function rejectionKey(name: Name): string {
+function replyKey(name: Name): string {
   return "key" in name ? `key:${name.key}` : `cursor:${name.source}`;
 }
 
@@ -141,18 +153,39 @@ export const boardKeys = new KeyWindow<Remembered, Draft>({
   recall: (state, key) => recall(state, { key }),
   remove(state: Draft, key: string): void {
     state.delete(keys, key);
-    state.delete(rejections, rejectionKey({ key }));
+    forgetReplyText(state, { key });
   },
   forgotten: factsOf,
   setHorizon: (state, horizon) => noteFacts(state, { horizon }),
 });
 
-export function recordedReply(state: State, name: Name, { result }: Remembered): Envelope<Receipt> {
-  if (typeof result !== "string") return ok(result);
-  const error = state.get(rejections, rejectionKey(name));
-  return error ? { status: "error", error } : failure(result, boardErrors[result].meaning);
+/** Parsing and sending a receipt's values costs this many times their size. */
+const returnedBytesFactor = 16;
+
+export function recordedReply(
+  state: State,
+  name: Name,
+  { result, hasValues }: Remembered,
+): { reply: Envelope<Receipt>; storedBytes?: number } {
+  if (typeof result === "string") {
+    const error = state.get(rejections, replyKey(name));
+    return { reply: error ? { status: "error", error } : failure(result, boardErrors[result].meaning) };
+  }
+  return withValues(result, hasValues ? state.get(returned, replyKey(name)) : undefined);
 }
 
+export function withValues(
+  receipt: Receipt,
+  text: string | undefined,
+): { reply: Envelope<Receipt>; storedBytes: number } {
+  if (text === undefined) return { reply: ok(receipt), storedBytes: 0 };
+  return {
+    reply: ok({ ...receipt, values: JSON.parse(text) }),
+    storedBytes: returnedBytesFactor * text.length,
+  };
+}
+
+/** Without its values. */
 export function receiptOf(verdict: Verdict, seq: number): Receipt {
   return verdict.kind === "rows" ? { seq, affected: verdict.affected } : { seq };
 }
@@ -165,23 +198,27 @@ export function keyCount(state: State): number {
  * What identities may take of a board's limit. They outlive a drop, and a rejection adds to them, so without
  * bounds of their own they could fill the board for good.
  */
-const shares = { keys: 1 / 2, cursors: 1 / 8, rejections: 1 / 8 };
+const shares = { keys: 1 / 2, cursors: 1 / 8, rejections: 1 / 8, returned: 1 / 16 };
 /** However small a board's limit, it remembers enough keys for the writes in flight. */
 const sharedBytesMin = 512 * 1024;
 
 function bytesOf(state: State, part: keyof typeof shares): number {
   if (part === "keys") return state.bytes(keys) + state.bytes(keysByAge);
-  return part === "cursors" ? state.bytes(cursors) + state.bytes(cursorHorizons) : state.bytes(rejections);
+  if (part === "cursors") return state.bytes(cursors) + state.bytes(cursorHorizons);
+  return state.bytes(part === "rejections" ? rejections : returned);
 }
 
-export function isShareFull(state: State, part: keyof typeof shares, limits: KeyLimits): boolean {
-  return bytesOf(state, part) >= Math.max(limits.boardBytesMax, sharedBytesMin) * shares[part];
+export function isShareFull(state: State, part: keyof typeof shares, limits: KeyLimits, times = 1): boolean {
+  return bytesOf(state, part) >= Math.max(limits.boardBytesMax, sharedBytesMin) * shares[part] * times;
 }
 
 /** Identities are past their shares after the limit has been lowered, and no delete could mend that. */
 export function bytesPastShares(state: State, boardBytesMax: number): number {
-  const held = bytesOf(state, "keys") + bytesOf(state, "cursors") + bytesOf(state, "rejections");
-  return Math.max(held - boardBytesMax * (shares.keys + shares.cursors + shares.rejections), 0);
+  const parts = Object.keys(shares) as (keyof typeof shares)[];
+  return Math.max(
+    parts.reduce((past, part) => past + bytesOf(state, part) - boardBytesMax * shares[part], 0),
+    0,
+  );
 }
 
 /** Which keys should expire with a record that is written now. */
@@ -191,7 +228,7 @@ export function dueExpiry(state: State, times: Times, limits: KeyLimits, addsKey
   const latestSentAt = now + limits.sentAtAheadMsMax;
   const surplus = Math.max(
     state.size(keysByAge) + Number(addsKey) - limits.keysMax,
-    isShareFull(state, "keys", limits) ? forgetWhenFull : 0,
+    isShareFull(state, "keys", limits) || isShareFull(state, "returned", limits) ? forgetWhenFull : 0,
   );
   // To forget a key that was sent later than this could take the horizon past the true time.
   const keepAfter = Math.max(horizon, steady + limits.sentAtAheadMsMax);
@@ -226,14 +263,14 @@ export function expireKeys(
 ): void {
   for (let left = forget; left > 0; left--) boardKeys.forget(state, takeFirst(state, keysAhead));
   for (let left = oldest; left > 0; left--) {
-    const { key, sentAt, weight, isRejected } = queued(takeFirst(state, keysByAge));
+    const { key, sentAt, weight, rest } = queued(takeFirst(state, keysByAge));
     if (sentAt > keepAfter) {
       state.set(keysAhead, pad(sentAt) + key, key);
       continue;
     }
     boardKeys.raiseHorizon(state, sentAt);
     state.delete(keys, key, weight);
-    if (isRejected) state.delete(rejections, rejectionKey({ key }));
+    if (rest) state.delete(rest, replyKey({ key }));
   }
 }
 
@@ -252,12 +289,15 @@ export function remember(
   at: number,
 ): void {
   const result = verdict.kind === "rejected" ? verdict.error._tag : receiptOf(verdict, position);
-  if (verdict.kind === "rejected") state.set(rejections, rejectionKey(identity), verdict.error);
+  const values = verdict.kind === "rows" ? verdict.values : undefined;
+  const hasValues = values !== undefined;
+  if ("source" in identity) forgetReplyText(state, identity);
+  if (verdict.kind === "rejected") state.set(rejections, replyKey(identity), verdict.error);
+  if (hasValues) state.set(returned, replyKey(identity), values);
 
   if ("source" in identity) {
-    if (verdict.kind !== "rejected") state.delete(rejections, rejectionKey(identity));
     const { source, position, digest } = identity;
-    state.set(cursors, source, pack({ position, at, sentAt: 0, digest, result }));
+    state.set(cursors, source, pack({ position, at, sentAt: 0, digest, result, hasValues }));
     return;
   }
   const { key, sentAt, digest = null } = identity;
@@ -272,7 +312,7 @@ export function remember(
   }
   const kept = known
     ? { ...known, position, at, sentAt: Math.max(known.sentAt, sentAt) }
-    : { position, at, sentAt, digest, result };
+    : { position, at, sentAt, digest, result, hasValues };
   const packed = pack(kept);
   state.set(keys, key, packed);
   enqueue(state, key, kept, packed);
@@ -282,15 +322,22 @@ export function forgetCursors(state: Draft, { realm, pids, horizon }: Verdict & 
   state.set(cursorHorizons, realm, horizon);
   for (const source of pids.map((pid) => processSource(realm, pid))) {
     state.delete(cursors, source);
-    state.delete(rejections, rejectionKey({ source }));
+    forgetReplyText(state, { source });
   }
 }
 
 /** What collecting a cursor reads. */
 export function needsOfCollection(state: State, source: string): (Need | undefined)[] {
-  return [state.needForRow(cursors, source), state.needForRow(rejections, rejectionKey({ source }))];
+  const rest = [rejections, returned].map((each) => state.needForRow(each, replyKey({ source })));
+  return [state.needForRow(cursors, source), ...rest];
 }
 
-export function forgetRejectionMessages(state: Draft): void {
+function forgetReplyText(state: Draft, name: Name): void {
+  state.delete(rejections, replyKey(name));
+  state.delete(returned, replyKey(name));
+}
+
+export function forgetReplyTexts(state: Draft): void {
   state.clear(rejections);
+  state.clear(returned);
 }

@@ -1,42 +1,52 @@
 import type { SchemaStep } from "#protocol/board/mutations";
-import { type Column, foldName } from "#protocol/board/rows";
+import { type ColumnType, foldName } from "#protocol/board/rows";
 import { JsonText, stringify } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
+import { renamed } from "#state/fields";
 import type { Draft } from "#state/state";
+import { table } from "#state/table";
+import { applyWrites, type Write } from "#state/transaction";
 import type { Machine, Removal } from "../machine.ts";
 import {
   boardKeys,
   convertKeys,
   expireKeys,
   forgetCursors,
-  forgetRejectionMessages,
+  forgetReplyTexts,
   remember,
 } from "./identities.ts";
-import { type BoardRecord, decodeRecord, type RecordedStep, type Verdict } from "./record.ts";
+import { doomJob, forgetJob, runningJob } from "./job.ts";
+import { type BoardRecord, decodeRecord, type Effect, type RecordedStep } from "./record.ts";
 import {
+  type Entity,
   entities,
   facts,
   factsOf,
   findEntity,
   idOf,
+  indexPrefix,
   noteFacts,
   positionOf,
   rowsOf,
+  rowsPrefix,
+  schemaFacts,
+  sequences,
   WrittenRow,
 } from "./tables.ts";
 
 export const boardMachine: Machine<BoardRecord> = {
   definition: "lakefront.board.v1",
-  resident: [facts.name],
+  resident: [facts.name, schemaFacts.name],
   encode: stringify,
   decode: decodeRecord,
 
   *apply(state: Draft, record: BoardRecord, position: number): Task {
-    const { verdict, identity, forget = 0, ahead = {}, at } = record;
+    const { verdict, effect, identity, forget = 0, ahead = {}, at } = record;
     if (ahead.dropSentAt !== undefined) {
       noteFacts(state, { lastDrop: { ...factsOf(state).lastDrop, sentAt: ahead.dropSentAt } });
     }
-    yield* applyVerdict(state, verdict, position);
+    yield* applyVerdict(state, record, position);
+    if (effect) yield* applyEffect(state, effect);
     if (identity) remember(state, identity, verdict, position, at);
     expireKeys(state, { oldest: forget, ahead });
   },
@@ -49,6 +59,7 @@ export const boardMachine: Machine<BoardRecord> = {
     if (survivedThrough === positionOf(state, 0)) noteFacts(state, { origin: position });
     noteFacts(state, { feedFloor: position, incarnatedAt: position });
     boardKeys.raiseHorizon(state, at);
+    forgetJob(state);
   },
 
   eraseThrough: (state) => factsOf(state).lastDrop.position,
@@ -58,27 +69,29 @@ export const boardMachine: Machine<BoardRecord> = {
 };
 
 /** The rejection or the repeat of a delete counts too, since its caller can get no answer without that record. */
-function removalOf({ procedure, verdict }: BoardRecord): Removal | undefined {
+function removalOf({ procedure, verdict, effect }: BoardRecord): Removal | undefined {
   if (verdict.kind === "dropped") return "drop";
   const onlyRemoves =
-    "steps" in verdict
-      ? verdict.steps.every(({ kind }) => kind === "delete" || kind === "dropColumn" || kind === "dropEntity")
-      : procedure === "mutate.delete" || procedure === "cursors.collect" || procedure === "board.drop";
+    procedure === "mutate.delete" ||
+    ("steps" in verdict
+      ? verdict.steps.every(({ kind }) => kind === "delete" || kind.startsWith("drop"))
+      : procedure === "cursors.collect" ||
+        procedure === "board.drop" ||
+        (verdict.kind === "rejected" && !!effect));
   return onlyRemoves ? "delete" : undefined;
 }
 
-function* applyVerdict(state: Draft, verdict: Verdict, position: number): Task {
+function* applyVerdict(state: Draft, { verdict, effect }: BoardRecord, position: number): Task {
   switch (verdict.kind) {
     case "rows":
-      for (const { name, columns } of verdict.columns ?? []) yield mergeColumns(state, name, columns);
+      for (const changed of verdict.columns ?? []) yield mergeColumns(state, changed);
       for (const step of verdict.steps) yield* applyRows(state, step);
       break;
     case "schema":
-      for (const step of verdict.steps) yield* applySchema(state, step);
+      for (const step of effect ? [] : verdict.steps) yield applyFormat1Step(state, step);
       break;
     case "dropped":
-      for (const [, { name }] of [...state.entries(entities)]) yield dropEntity(state, name);
-      forgetRejectionMessages(state);
+      yield* empty(state);
       noteFacts(state, {
         dropped: true,
         lastDrop: { position, sentAt: verdict.sentAt },
@@ -94,6 +107,7 @@ function* applyVerdict(state: Draft, verdict: Verdict, position: number): Task {
     case "mended":
       noteFacts(state, { horizon: verdict.horizon, closed: verdict.closed });
       break;
+    case "job":
     case "rejected":
     case "repeated":
       break;
@@ -101,53 +115,65 @@ function* applyVerdict(state: Draft, verdict: Verdict, position: number): Task {
 }
 
 function* applyRows(state: Draft, step: RecordedStep): Task {
-  const rows = rowsOf(step.entity);
+  const rows = rowsOf(state, step.entity);
   if (step.kind === "delete") {
     for (const id of step.ids) yield state.delete(rows, id);
     return;
   }
   for (const row of step.rows) {
-    if (row instanceof WrittenRow) state.set(rows, row.id, row.text);
-    else if (row instanceof JsonText) state.set(rows, yield* idOf(row.text), row.text);
-    else state.set(rows, row.id, JSON.stringify(row));
-    yield;
+    const isText = row instanceof JsonText;
+    const id = !isText || row instanceof WrittenRow ? row.id : yield* idOf(row.text);
+    yield state.set(rows, id, renamed(isText ? row.text : JSON.stringify(row), rows.toStored));
   }
 }
 
-function* applySchema(state: Draft, step: SchemaStep): Task {
-  yield;
-  switch (step.kind) {
-    case "declare": {
-      const known = new Set([
-        "id",
-        ...(findEntity(state, step.entity)?.columns ?? []).map(({ name }) => name),
-      ]);
-      const declared = Object.entries(step.columns).map(([name, type]) => ({ name, type }));
-      const added = declared.filter(({ name }) => !known.has(name));
-      return mergeColumns(state, step.entity, added);
-    }
-    case "dropColumn":
-      return dropColumn(state, step.entity, step.column);
-    case "dropEntity":
-      if (findEntity(state, step.entity)) dropEntity(state, step.entity);
+function* applyEffect(state: Draft, { clears = [], drops = [], writes = [] }: Effect): Task {
+  for (const name of clears) state.clear(table(name));
+  for (const [name, field] of drops) yield state.dropField(table(name), field);
+  const parsed: Write[] = [];
+  for (const write of writes) {
+    const [name, key, value] = write;
+    parsed.push(value instanceof JsonText ? [name, key, value.toJSON()] : write);
+    if (value instanceof JsonText) yield;
   }
+  yield* applyWrites(state, parsed);
 }
 
-function mergeColumns(state: Draft, name: string, changed: Column[]): void {
-  const byName = new Map(
-    [...(findEntity(state, name)?.columns ?? []), ...changed].map((each) => [each.name, each]),
+/** Leaves only what tells a retry from a new write. */
+function* empty(state: Draft): Task {
+  const job = runningJob(state);
+  for (const name of state.tableNames())
+    if (name.startsWith(rowsPrefix) || name.startsWith(indexPrefix)) yield state.clear(table(name));
+  for (const each of [entities, sequences, schemaFacts]) state.clear(each);
+  forgetReplyTexts(state);
+  if (job) doomJob(state, job);
+}
+
+function mergeColumns(state: Draft, changed: Entity): void {
+  const known = findEntity(state, changed.name);
+  const columns = changed.columns.map((column) =>
+    column.default instanceof JsonText ? { ...column, default: column.default.toJSON() } : column,
   );
-  state.set(entities, foldName(name), { name, columns: [...byName.values()] });
+  const byName = new Map([...(known?.columns ?? []), ...columns].map((each) => [each.name, each]));
+  state.set(entities, foldName(changed.name), { ...(known ?? changed), columns: [...byName.values()] });
 }
 
-function dropColumn(state: Draft, name: string, column: string): void {
-  const columns = findEntity(state, name)?.columns;
-  if (!columns?.some((each) => each.name === column)) return;
-  state.set(entities, foldName(name), { name, columns: columns.filter((each) => each.name !== column) });
-  state.dropField(rowsOf(name), column);
-}
-
-function dropEntity(state: Draft, name: string): void {
-  state.delete(entities, foldName(name));
-  state.clear(rowsOf(name));
+function applyFormat1Step(state: Draft, step: SchemaStep): void {
+  if (!("entity" in step)) return;
+  const { entity: name } = step;
+  const known = findEntity(state, name)?.columns;
+  if (step.kind === "declare") {
+    const taken = new Set(["id", ...(known ?? []).map((column) => column.name)]);
+    const declared = Object.entries(step.columns).map(([name, type]) => ({ name, type: type as ColumnType }));
+    mergeColumns(state, { name, columns: declared.filter((column) => !taken.has(column.name)) });
+  } else if (step.kind === "dropColumn" && known?.some((column) => column.name === step.column)) {
+    state.set(entities, foldName(name), {
+      name,
+      columns: known.filter((column) => column.name !== step.column),
+    });
+    state.dropField(rowsOf(state, name), step.column);
+  } else if (step.kind === "dropEntity" && known) {
+    state.clear(rowsOf(state, name));
+    state.delete(entities, foldName(name));
+  }
 }

@@ -1,11 +1,13 @@
 import type { Change, ChangeStep } from "#protocol/board/changes";
 import type { BoardError } from "#protocol/board/errors";
 import type { MutationProcedure, SchemaStep } from "#protocol/board/mutations";
-import { type ColumnType, columnType, type Row, type StoredRow } from "#protocol/board/rows";
+import { type ColumnType, column, columnType, type Row, type StoredRow } from "#protocol/board/rows";
+import { schemaStep } from "#protocol/board/schema-steps";
 import type { Json } from "#protocol/json";
 import type { JsonText } from "#protocol/json-text";
 import { type Layout, parseLargeJson, pieceBytes } from "#protocol/large-json";
 import type { Task } from "#protocol/task";
+import type { Write } from "#state/transaction";
 import type { Forgotten } from "../key-window.ts";
 import { assertKnownFields, Unsupported } from "../machine.ts";
 import type { CursorHorizon } from "./collected-cursors.ts";
@@ -18,9 +20,12 @@ export type RecordedStep = { entity: string; before: (Row | JsonText)[] } & (
 );
 
 export type Verdict =
-  /** `columns` holds only those that are new or have become fractional. */
-  | { kind: "rows"; steps: RecordedStep[]; affected: number; columns?: Entity[] }
+  /** `columns` holds only those that are new or wider. `values` is the JSON text of what `returning` gives back. */
+  | { kind: "rows"; steps: RecordedStep[]; affected: number; columns?: Entity[]; values?: string }
+  /** The steps are for the feed. Only in format 1, whose records have no effect, are they what is applied. */
   | { kind: "schema"; steps: SchemaStep[] }
+  /** A step of a schema change that is not its last. */
+  | { kind: "job" }
   | { kind: "dropped"; sentAt: number }
   | { kind: "reopened" }
   | { kind: "rejected"; error: BoardError }
@@ -33,6 +38,19 @@ export type Verdict =
   | { kind: "collected"; realm: string; pids: number[]; horizon: CursorHorizon }
   /** An operator brought the horizon back from the future. */
   | ({ kind: "mended" } & Required<Forgotten>);
+
+/** What a record does to the state besides rows and identities, in this order. So replay needs no rules. */
+export interface Effect {
+  clears?: string[] | undefined;
+  drops?: [table: string, field: string][];
+  /** Index entries, sequences, the catalog, and all that a job keeps. */
+  writes?: Write[];
+}
+
+export interface Judgement {
+  verdict: Verdict;
+  effect?: Effect | undefined;
+}
 
 /** What a record does about times that lie ahead of its own, which clocks that were wrong have left behind. */
 export interface Ahead {
@@ -61,11 +79,12 @@ export interface BoardRecord {
   forget?: number;
   ahead?: Ahead;
   verdict: Verdict;
+  effect?: Effect | undefined;
 }
 
 /** A record has the lowest version that can say it, so that older builds stop only where they must. */
-export function versionNeeded({ ahead, procedure }: BoardRecord): BoardRecord["v"] {
-  return ahead || procedure === "mend-clock" ? 2 : 1;
+export function versionNeeded({ ahead, effect, procedure }: BoardRecord): BoardRecord["v"] {
+  return ahead || effect || procedure === "mend-clock" ? 2 : 1;
 }
 
 /**
@@ -80,7 +99,8 @@ export function changeOf(
   const stamp = { at: new Date(at).toISOString(), meta };
   if (verdict.kind === "schema")
     return { seq, kind: "schema", payload: { steps: verdict.steps, ...stamp }, actor };
-  if (procedure === "mutate.batch")
+  // A delete that cascades is a batch too.
+  if (procedure === "mutate.batch" || verdict.steps.length > 1)
     return { seq, kind: "batch", payload: { steps: verdict.steps as ChangeStep[], ...stamp }, actor };
   const { kind, ...effect } = verdict.steps[0] as ChangeStep;
   return { seq, kind, payload: { ...effect, ...stamp }, actor } as Change;
@@ -94,10 +114,11 @@ const recordLayout = object({
   ahead: flat,
   verdict: object({
     steps: { items: object({ rows: texts, before: texts, ids: texts, columns: flat }) },
-    columns: { items: object({ columns: { items: flat } }) },
+    columns: { items: object({ columns: { items: object({ references: flat }) } }) },
     closed: { items: flat },
     error: object({ details: flat }),
   }),
+  effect: object({ clears: texts, drops: { items: texts }, writes: { items: texts } }),
 });
 
 /** In a large record, the rows and `meta` stay text. */
@@ -110,12 +131,25 @@ export function* decodeRecord(bytes: Buffer): Task<BoardRecord> {
 
 type FieldsByKind<Kind extends string> = Record<Kind, string[]>;
 
-const recordFields = ["v", "procedure", "at", "actor", "meta", "identity", "forget", "ahead", "verdict"];
+const recordFields = [
+  "v",
+  "procedure",
+  "at",
+  "actor",
+  "meta",
+  "identity",
+  "forget",
+  "ahead",
+  "verdict",
+  "effect",
+];
+const effectFields = ["clears", "drops", "writes"];
 const identityFields = ["key", "sentAt", "digest", "source", "position"];
 const aheadFields = ["keepAfter", "forget", "dropSentAt"];
 const verdictFields: FieldsByKind<Verdict["kind"]> = {
-  rows: ["kind", "steps", "affected", "columns"],
+  rows: ["kind", "steps", "affected", "columns", "values"],
   schema: ["kind", "steps"],
+  job: ["kind"],
   dropped: ["kind", "sentAt"],
   reopened: ["kind"],
   rejected: ["kind", "error"],
@@ -128,31 +162,32 @@ const rowStepFields: FieldsByKind<RecordedStep["kind"]> = {
   update: ["kind", "entity", "rows", "before"],
   delete: ["kind", "entity", "ids", "before"],
 };
-const schemaStepFields: FieldsByKind<SchemaStep["kind"]> = {
-  declare: ["kind", "entity", "columns"],
-  dropColumn: ["kind", "entity", "column"],
-  dropEntity: ["kind", "entity"],
-};
+const schemaStepFields: FieldsByKind<string> = Object.fromEntries(
+  schemaStep.options.map(({ shape }) => [shape.kind.value, Object.keys(shape)]),
+);
+const columnFields = [...Object.keys(column.shape), "storedAs"];
 
 function assertKnown(record: BoardRecord): void {
-  const { v, identity = {}, ahead = {}, verdict } = record;
+  const { v, identity = {}, ahead = {}, effect = {}, verdict } = record;
   if (v !== 1 && v !== 2) throw new Unsupported(`its version is ${v}`);
   if (!verdict) throw new Unsupported(`its version is ${v} and it has no verdict`);
   assertKnownFields("it", record, recordFields);
   assertKnownFields("its identity", identity, identityFields);
   assertKnownFields("its note on times", ahead, aheadFields);
+  assertKnownFields("its effect", effect, effectFields);
   assertKnownKind("its verdict", verdict, verdictFields);
   if (v !== versionNeeded(record)) throw new Unsupported(`its version is ${v}`);
   if (verdict.kind === "rows") {
     for (const step of verdict.steps) assertKnownKind("a step", step, rowStepFields);
     for (const { columns } of verdict.columns ?? []) {
-      for (const column of columns) assertKnownFields("a column", column, ["name", "type", "fractional"]);
+      for (const each of columns) assertKnownFields("a column", each, columnFields);
       assertKnownTypes(columns.map(({ type }) => type));
     }
   } else if (verdict.kind === "schema") {
     for (const step of verdict.steps) {
       assertKnownKind("a step", step, schemaStepFields);
-      if (step.kind === "declare") assertKnownTypes(Object.values(step.columns));
+      if (step.kind === "declare" && !record.effect)
+        assertKnownTypes(Object.values(step.columns) as ColumnType[]);
     }
   }
 }

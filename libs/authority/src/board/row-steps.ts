@@ -1,294 +1,308 @@
-import type { Step } from "#protocol/board/mutations";
-import type { Row, StoredRow } from "#protocol/board/rows";
+import { decimalOf } from "#protocol/board/decimal";
+import { ruleLimits } from "#protocol/board/limits";
+import type { Amounts, Step } from "#protocol/board/mutations";
+import { describeRow, quote, Rejection } from "#protocol/board/rejection";
+import type { Row } from "#protocol/board/rows";
+import { field, fits, sum } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
-import { JsonText, textOf } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
-import type { State } from "#state/state";
-import { textBytes } from "#state/table";
-import { Transaction } from "#state/transaction";
-import { Catalog, type CatalogLimits } from "./catalog.ts";
-import type { RecordedStep, Verdict } from "./record.ts";
-import { quote, Rejection } from "./rejection.ts";
-import { parseRow, rowsOf, rowText, WrittenRow } from "./tables.ts";
-
-export interface RowLimits extends CatalogLimits {
-  /** Bounds a row too, so that each can be written again. */
-  mutationBytesMax: number;
-  changeBytesMax: number;
-}
+import type { EntityDraft } from "./catalog.ts";
+import { checkMatches, type Past } from "./checks.ts";
+import type { Judgement } from "./record.ts";
+import { setField } from "./row-rules.ts";
+import { type Old, type OpenStep, RowWriter } from "./row-writer.ts";
+import { type Match, RowSearch } from "./search/search.ts";
+import { parseRow, rowText, sequences } from "./tables.ts";
+import { lookupBytes, type Workspace } from "./workspace.ts";
 
 type StepOf<Kind extends Step["kind"]> = Extract<Step, { kind: Kind }>;
-
-/** A column may be named `constructor` or `__proto__`, so only a row's own fields count. */
-function field(row: Row, name: string): Json {
-  return Object.hasOwn(row, name) ? (row[name] as Json) : null;
-}
 
 /** With `id` first. V8 is also ten times slower to add `_seq` to a copy that begins with a spread. */
 function copyOf({ id, ...columns }: Row): Row {
   return { id, ...columns };
 }
 
-function oldValues(old: StoredRow, next: Row): Row {
-  const differs = (name: string): boolean =>
-    field(old, name) !== field(next, name) && textOf(field(old, name)) !== textOf(field(next, name));
-  const changed = Object.keys({ ...old, ...next }).filter(differs);
-  return {
-    id: old.id,
-    ...Object.fromEntries(changed.map((name) => [name, field(old, name)])),
-    _seq: old._seq,
-  };
-}
-
-/** A row in a change is held as text, again in the record's text, and again in the bytes of the append. */
-const copiesInChange = 3;
-
 /** Works out what a mutation's steps would do to a board, without doing it. Throws a `Rejection`. */
 export class RowSteps {
-  /** The size of the stored rows that it has read, or that its change repeats. The rest is bounded by the request. */
-  storedBytes = 0;
-  /** By how much the rows would grow. */
-  growth = 0;
-  readonly catalog: Catalog;
-  readonly #tx: Transaction;
-  readonly #seq: number;
-  readonly #limits: RowLimits;
-  readonly #hold: (bytes: number) => void;
-  /** The `_seq` of each stored row that an `expect` has read, by entity and id. That pays for changing it once. */
-  #seqs: Map<string, number> | undefined;
+  readonly #space: Workspace;
+  readonly #writer: RowWriter;
+  readonly #past: Past | undefined;
+  /** With `returning`: by row id, its entity and what its increments and sequences came to. */
+  readonly #returned: Map<string, { entity: string; values: Map<string, Json> }> | undefined;
+  #returnedChars = 0;
 
-  /** `hold` is told of the memory that the change takes, and may throw. */
-  constructor(state: State, seq: number, limits: RowLimits, hold: (bytes: number) => void) {
-    this.#tx = new Transaction(state);
-    this.#seq = seq;
-    this.#limits = limits;
-    this.#hold = hold;
-    this.catalog = new Catalog(state, limits, hold);
+  constructor(space: Workspace, returning: boolean | undefined, past: Past | undefined) {
+    this.#space = space;
+    this.#writer = new RowWriter(space);
+    this.#past = past;
+    this.#returned = returning ? new Map() : undefined;
   }
 
-  *run(steps: Step[]): Task<Verdict> {
-    const changes: RecordedStep[] = [];
+  /** By how much the rows would grow. */
+  get growth(): number {
+    return this.#writer.growth;
+  }
+
+  *run(steps: Step[]): Task<Judgement> {
+    const writer = this.#writer;
     let affected = 0;
     for (const [index, step] of steps.entries()) {
       try {
         yield;
-        const change = yield* this.#step(step);
-        if (!change) continue;
-        changes.push(change);
-        affected += change.kind === "delete" ? change.ids.length : change.rows.length;
+        const written = yield* this.#step(step);
+        if (!written) continue;
+        affected +=
+          written.recorded.kind === "delete" ? written.recorded.ids.length : written.recorded.rows.length;
+        if (written.changes) yield* writer.close(written);
       } catch (error) {
         if (error instanceof Rejection && steps.length > 1)
           error.error.details = { ...error.error.details, step: index };
         throw error;
       }
     }
-    return { kind: "rows", steps: changes, affected, columns: this.catalog.changedColumns() };
+    const writes = yield* writer.finish();
+    const columns = this.#space.catalog.changedColumns();
+    const values =
+      this.#returned && [...this.#returned].map(([id, own]) => [id, Object.fromEntries(own.values)]);
+    return {
+      verdict: {
+        kind: "rows",
+        steps: writer.steps,
+        affected,
+        columns,
+        values: values && JSON.stringify(Object.fromEntries(values)),
+      },
+      effect: writes && { writes },
+    };
   }
 
-  #step(step: Step): Task<RecordedStep | undefined> {
-    this.catalog.find(step.entity);
+  #step(step: Step): Task<OpenStep | undefined> {
+    const { catalog } = this.#space;
+    const creates =
+      step.kind === "insert" && (step.rows.length > 0 || hasFields(step.increment) || hasFields(step.next));
+    const entity = creates ? catalog.findOrCreate(step.entity) : catalog.findOrEmpty(step.entity);
     switch (step.kind) {
       case "insert":
-        return this.#insert(step);
+        return this.#insert(entity, step);
       case "update":
-        return this.#update(step);
+        return this.#update(entity, step);
       case "delete":
-        return this.#delete(step);
+        return this.#delete(entity, step);
+      case "updateWhere":
+        return this.#updateWhere(entity, step);
+      case "deleteWhere":
+        return this.#deleteWhere(entity, step);
       case "check":
-        return this.#check(step);
+        return this.#check(entity, step);
     }
   }
 
-  *#insert({ entity, rows, onConflict }: StepOf<"insert">): Task<RecordedStep> {
-    assertDistinct(entity, rows);
-    const change = { kind: "insert" as const, entity, rows: [] as JsonText[], before: [] as JsonText[] };
-    for (const given of rows) {
-      if (onConflict === "reject") this.#mustBeAbsent(entity, given.id);
-      const old = this.#read(entity, given.id);
-      const row = copyOf(given);
-      change.rows.push(this.#write(entity, row, old));
-      if (old) change.before.push(this.#inChange(rowText(oldValues(yield* parseRow(old), row))));
-      yield;
+  *#insert(entity: EntityDraft, { rows, onConflict, increment, next }: StepOf<"insert">): Task<OpenStep> {
+    const writer = this.#writer;
+    const step = writer.open("insert", entity);
+    for (const given of withNamed(entity, rows, increment, next)) {
+      const { id } = given;
+      const [amounts, numbered] = [own(increment, id), own(next, id)];
+      if (onConflict === "reject") this.#mustBeAbsent(entity, id);
+      const text = writer.read(entity, id);
+      const old = text === undefined ? undefined : { text, row: yield* parseRow(text) };
+      const kept = onConflict === "replace" ? undefined : old?.row;
+      const isSkipped = kept && onConflict === "skip";
+      const row = isSkipped ? kept : kept ? { ...kept, ...given } : this.#withDefaults(entity, copyOf(given));
+      for (const [column, sequence] of Object.entries(numbered ?? {})) {
+        // A row that is there keeps its number, so that none is lost.
+        const number = kept && field(kept, column);
+        if (!isSkipped) setField(row, column, number ?? this.#draw(sequence));
+      }
+      if (amounts && !isSkipped) add(entity, row, amounts);
+      if (amounts || numbered) this.#giveBack(entity, row, { ...amounts, ...numbered });
+      if (isSkipped) yield;
+      else yield* writer.write(step, row, old);
     }
-    return change;
+    return step;
   }
 
-  *#update(step: StepOf<"update">): Task<RecordedStep> {
-    const { entity, rows } = step;
-    assertDistinct(entity, rows);
-    const increments = new Map(Object.entries(step.increment ?? {}));
-    const edits = new Map<string, Row>(rows.map((row) => [row.id, row]));
-    for (const id of increments.keys()) if (!edits.has(id)) edits.set(id, { id });
-    for (const id of edits.keys()) yield this.#mustExist(entity, id);
-    yield* this.#expect(step);
-
-    const change = { kind: "update" as const, entity, rows: [] as JsonText[], before: [] as JsonText[] };
-    for (const edit of edits.values()) {
-      const oldText = this.#read(entity, edit.id) as string;
-      const old = yield* parseRow(oldText);
-      const edited = { ...old, ...edit };
-      const amounts = increments.get(edit.id);
-      const row = amounts ? { ...edited, ...sums(entity, edited, amounts) } : edited;
-      const written = this.#write(entity, row, oldText);
-      this.#checkSize(entity, row.id, written.text);
-      change.rows.push(written);
-      yield;
-      change.before.push(this.#inChange(rowText(oldValues(old, row))));
-      yield;
+  *#update(entity: EntityDraft, given: StepOf<"update">): Task<OpenStep> {
+    const edits = withNamed(entity, given.rows, given.increment);
+    for (const { id } of edits) yield this.#mustExist(entity, id);
+    yield* this.#expect(entity, given);
+    const step = this.#writer.open("update", entity);
+    for (const edit of edits) {
+      const text = this.#writer.read(entity, edit.id) as string;
+      yield* this.#edit(step, { text, row: yield* parseRow(text) }, edit, own(given.increment, edit.id));
     }
-    return change;
+    return step;
   }
 
-  *#delete(step: StepOf<"delete">): Task<RecordedStep> {
-    const { entity } = step;
-    yield* this.#expect(step);
-    const change = { kind: "delete" as const, entity, ids: [] as string[], before: [] as JsonText[] };
-    for (const id of step.ids) {
-      yield;
-      const old = this.#read(entity, id);
-      if (!old) continue;
-      this.#tx.delete(rowsOf(entity), id);
-      this.growth -= old.length;
-      change.ids.push(id);
-      change.before.push(this.#inChange(old));
+  *#updateWhere(entity: EntityDraft, { where, set = {}, increment }: StepOf<"updateWhere">): Task<OpenStep> {
+    // A misspelt column is an error even when no row matches.
+    for (const column of Object.keys({ ...set, ...increment })) entity.typeOf(column);
+    const matches = yield* this.#matches(entity, where);
+    const step = this.#writer.open("update", entity);
+    const addedBytes = rowText({ id: "", ...set, ...increment }).length;
+    for (const { id, text } of matches) {
+      this.#space.charge(addedBytes);
+      yield* this.#edit(step, { text, row: yield* parseRow(text) }, { ...set, id }, increment);
     }
-    return change;
+    return step;
   }
 
-  *#check(step: StepOf<"check">): Task<undefined> {
-    for (const id of step.exists ?? []) yield this.#mustExist(step.entity, id);
-    for (const id of step.absent ?? []) yield this.#mustBeAbsent(step.entity, id);
-    yield* this.#expect(step);
+  *#edit(step: OpenStep, old: Old, edit: Row, amounts: Amounts | undefined): Task {
+    const row = { ...old.row, ...edit };
+    if (amounts) {
+      add(step.entity, row, amounts);
+      this.#giveBack(step.entity, row, amounts);
+    }
+    yield* this.#writer.write(step, row, old);
+    yield;
+  }
+
+  *#delete(entity: EntityDraft, given: StepOf<"delete">): Task<OpenStep> {
+    yield* this.#expect(entity, given);
+    const step = this.#writer.open("delete", entity);
+    for (const id of given.ids) {
+      const text = this.#writer.read(entity, id);
+      if (text) yield* this.#writer.remove(step, id, text);
+      else yield;
+    }
+    return step;
+  }
+
+  *#deleteWhere(entity: EntityDraft, { where }: StepOf<"deleteWhere">): Task<OpenStep> {
+    const matches = yield* this.#matches(entity, where);
+    const step = this.#writer.open("delete", entity);
+    for (const { id, text } of matches) yield* this.#writer.remove(step, id, text);
+    return step;
+  }
+
+  *#matches(entity: EntityDraft, where: StepOf<"deleteWhere">["where"]): Task<Match[]> {
+    const matches = yield* new RowSearch(this.#space, entity, { where }).first(this.#writer.unnamedRoom + 1);
+    this.#writer.countUnnamed(matches.length, entity);
+    return matches;
+  }
+
+  *#check(entity: EntityDraft, step: StepOf<"check">): Task<undefined> {
+    for (const id of step.exists ?? []) yield this.#mustExist(entity, id);
+    for (const id of step.absent ?? []) yield this.#mustBeAbsent(entity, id);
+    yield* this.#expect(entity, step);
+    yield* checkMatches(this.#space, entity, step, this.#past);
     return undefined;
   }
 
-  /** Takes over `row`, and makes it the stored form. */
-  #write(entity: string, row: Row, old: string | undefined): JsonText {
-    const columns = this.catalog.findOrCreate(entity);
-    for (const name of Object.keys(row)) {
-      if (name === "id" || name === "_seq") continue;
-      const value = row[name] as Json;
-      if (value === null) delete row[name];
-      else columns.admitValue(row.id, name, value);
+  /** As in SQL, a column that is given as null does not take its default. */
+  #withDefaults({ ruledColumns }: EntityDraft, row: Row): Row {
+    for (const { name, default: value } of ruledColumns) {
+      if (value === undefined || Object.hasOwn(row, name)) continue;
+      this.#space.charge(name.length + JSON.stringify(value).length);
+      setField(row, name, value);
     }
-    row._seq = this.#seq;
-    const text = rowText(row);
-    this.#tx.set(rowsOf(entity), row.id, text);
-    this.growth += text.length - (old?.length ?? 0);
-    this.#hold(copiesInChange * textBytes(text));
-    return new WrittenRow(row.id, text);
+    return row;
   }
 
-  #inChange(text: string): JsonText {
-    this.#hold(copiesInChange * textBytes(text));
-    return new JsonText(text);
+  #draw(sequence: string): number {
+    const { tx } = this.#space;
+    const number = (tx.get(sequences, sequence) ?? 0) + 1;
+    this.#space.charge(lookupBytes + sequence.length);
+    if (!Number.isSafeInteger(number))
+      throw new Rejection("LimitExceeded", `sequence ${quote(sequence)} has reached 2^53 - 1`, { sequence });
+    tx.set(sequences, sequence, number);
+    return number;
   }
 
-  #exists(entity: string, id: string): boolean {
-    return this.#tx.get(rowsOf(entity), id) !== undefined;
-  }
-
-  /** The text of a row that is about to be changed. */
-  #read(entity: string, id: string): string | undefined {
-    const text = this.#tx.get(rowsOf(entity), id);
-    if (text && !this.#seqs?.delete(`${entity}\0${id}`)) this.#charge(text);
-    return text;
-  }
-
-  *#seqOf(entity: string, id: string): Task<number | null> {
-    const text = this.#tx.get(rowsOf(entity), id);
-    if (text === undefined) return null;
-    if (this.#tx.hasWritten(rowsOf(entity), id)) return this.#seq;
-    this.#seqs ??= new Map();
-    const name = `${entity}\0${id}`;
-    if (!this.#seqs.has(name)) {
-      this.#charge(text);
-      this.#seqs.set(name, (yield* parseRow(text))._seq);
+  #giveBack({ name: entity }: EntityDraft, row: Row, columns: object): void {
+    if (!this.#returned) return;
+    const { id } = row;
+    const returned = this.#returned.get(id) ?? { entity, values: new Map() };
+    if (returned.entity !== entity) {
+      const message = `the receipt cannot tell ${describeRow(entity, id)} from that of ${quote(returned.entity)}`;
+      throw new Rejection("DuplicateId", message, { entity, id });
     }
-    return this.#seqs.get(name) as number;
+    this.#returned.set(id, returned);
+    this.#returnedChars += id.length;
+    for (const column of Object.keys(columns)) {
+      const value = column === "_seq" ? null : field(row, column);
+      if (typeof value !== "number" && typeof value !== "string") continue;
+      returned.values.set(column, value);
+      this.#returnedChars += column.length + String(value).length + 8;
+    }
+    const max = ruleLimits.returnedCharsMax;
+    if (this.#returnedChars <= max) return;
+    const message = `the values to return are past the limit of ${max} characters`;
+    throw new Rejection("LimitExceeded", message, { limit: "returnedCharsMax", max });
   }
 
-  #charge(text: string): void {
-    this.storedBytes += Buffer.byteLength(text);
-    const max = this.#limits.changeBytesMax;
-    if (this.storedBytes <= max) return;
-    throw new Rejection(
-      "LimitExceeded",
-      `the rows that this mutation touches are past the limit of ${max} bytes; split it into smaller ones`,
-      { limit: "changeBytesMax", max },
-    );
+  #mustExist(entity: EntityDraft, id: string): void {
+    if (this.#writer.exists(entity, id)) return;
+    throw new Rejection("RowNotFound", `${describeRow(entity.name, id)} does not exist`, {
+      entity: entity.name,
+      id,
+    });
   }
 
-  #checkSize(entity: string, id: string, text: string): void {
-    const max = this.#limits.mutationBytesMax;
-    if (Buffer.byteLength(text) <= max) return;
-    throw new Rejection(
-      "LimitExceeded",
-      `${describe(entity, id)} would grow past the limit of ${max} bytes`,
-      {
-        entity,
-        id,
-        limit: "mutationBytesMax",
-        max,
-      },
-    );
+  #mustBeAbsent(entity: EntityDraft, id: string): void {
+    if (!this.#writer.exists(entity, id)) return;
+    throw new Rejection("DuplicateId", `${describeRow(entity.name, id)} already exists`, {
+      entity: entity.name,
+      id,
+    });
   }
 
-  #mustExist(entity: string, id: string): void {
-    if (this.#exists(entity, id)) return;
-    throw new Rejection("RowNotFound", `${describe(entity, id)} does not exist`, { entity, id });
-  }
-
-  #mustBeAbsent(entity: string, id: string): void {
-    if (!this.#exists(entity, id)) return;
-    throw new Rejection("DuplicateId", `${describe(entity, id)} already exists`, { entity, id });
-  }
-
-  *#expect({ entity, expect }: StepOf<"update" | "delete" | "check">): Task {
+  *#expect(entity: EntityDraft, { expect }: StepOf<"update" | "delete" | "check">): Task {
     for (const [id, expected] of Object.entries(expect ?? {})) {
       yield;
-      const actual = yield* this.#seqOf(entity, id);
+      const actual = yield* this.#writer.seqOf(entity, id);
       if (actual === expected) continue;
       const found = actual === null ? "does not exist" : `is at _seq ${actual}`;
-      throw new Rejection("StaleRow", `${describe(entity, id)} ${found}, but _seq ${expected} was expected`, {
-        entity,
-        id,
-        expected,
-        actual,
+      const message = `${describeRow(entity.name, id)} ${found}, but _seq ${expected} was expected`;
+      throw new Rejection("StaleRow", message, { entity: entity.name, id, expected, actual });
+    }
+  }
+}
+
+function hasFields(object: object | undefined): boolean {
+  return object !== undefined && Object.keys(object).length > 0;
+}
+
+function own<Value>(byId: Record<string, Value> | undefined, id: string): Value | undefined {
+  return byId && Object.hasOwn(byId, id) ? byId[id] : undefined;
+}
+
+/** The rows, which must be distinct, and then an empty one for each further id that the maps name. */
+function withNamed({ name: entity }: EntityDraft, rows: Row[], ...maps: (object | undefined)[]): Row[] {
+  if (rows.length < 2 && maps.every((map) => !map)) return rows;
+  const byId = new Map<string, Row>();
+  for (const row of rows) {
+    const { id } = row;
+    if (byId.has(id))
+      throw new Rejection("DuplicateId", `${describeRow(entity, id)} is given twice`, { entity, id });
+    byId.set(id, row);
+  }
+  for (const id of maps.flatMap((map) => Object.keys(map ?? {}))) if (!byId.has(id)) byId.set(id, { id });
+  return [...byId.values()];
+}
+
+function add(entity: EntityDraft, row: Row, amounts: Amounts): void {
+  for (const [column, given] of Object.entries(amounts)) {
+    if (column === "_seq") continue;
+    const isDecimal = entity.typeOf(column) === "decimal";
+    const amount = isDecimal && typeof given === "number" ? decimalOf(given) : given;
+    const current = field(row, column) ?? (isDecimal ? "0" : 0);
+    const fault = (tag: "TypeMismatch" | "LimitExceeded", problem: string): Rejection =>
+      new Rejection(tag, `column ${quote(column)} of ${describeRow(entity.name, row.id)} ${problem}`, {
+        entity: entity.name,
+        id: row.id,
+        column,
       });
-    }
+    if (isDecimal ? !fits(current, "decimal") : typeof current !== "number")
+      throw fault("TypeMismatch", "is not a number, so it cannot be incremented");
+    if (typeof amount !== typeof current)
+      throw fault("TypeMismatch", `cannot be incremented by ${JSON.stringify(given)}`);
+    const total = sum(current as number | string, amount as number | string);
+    if (total === undefined)
+      throw fault(
+        "LimitExceeded",
+        isDecimal ? "would pass 20 digits" : "would pass 2^53 - 1, beyond which sums are rounded",
+      );
+    setField(row, column, total);
   }
-}
-
-function describe(entity: string, id: string): string {
-  return `row ${quote(id)} of ${quote(entity)}`;
-}
-
-function assertDistinct(entity: string, rows: Row[]): void {
-  if (rows.length < 2) return;
-  const seen = new Set<string>();
-  for (const { id } of rows) {
-    if (seen.has(id))
-      throw new Rejection("DuplicateId", `${describe(entity, id)} is given twice`, { entity, id });
-    seen.add(id);
-  }
-}
-
-function sums(entity: string, row: Row, amounts: Record<string, number>): Record<string, number> {
-  const sum = (column: string, amount: number): number => {
-    const details = { entity, id: row.id, column };
-    const where = `column ${quote(column)} of ${describe(entity, row.id)}`;
-    const current = field(row, column) ?? 0;
-    if (typeof current !== "number") {
-      throw new Rejection("TypeMismatch", `${where} is not a number, so it cannot be incremented`, details);
-    }
-    if (Math.abs(current + amount) <= Number.MAX_SAFE_INTEGER) return current + amount;
-    throw new Rejection(
-      "LimitExceeded",
-      `${where} would pass 2^53 - 1, beyond which sums are rounded`,
-      details,
-    );
-  };
-  const wanted = Object.entries(amounts).filter(([column]) => column !== "_seq");
-  return Object.fromEntries(wanted.map(([column, amount]) => [column, sum(column, amount)]));
 }

@@ -1,7 +1,15 @@
-import { type Column, foldName, type Row, type StoredRow } from "#protocol/board/rows";
+import {
+  type Column,
+  type ColumnType,
+  foldName,
+  type Index,
+  type Row,
+  type StoredRow,
+} from "#protocol/board/rows";
 import { flatten, JsonText, stringify } from "#protocol/json-text";
 import { type Layout, parseLargeJson, pieceBytes } from "#protocol/large-json";
 import { finish, type Task } from "#protocol/task";
+import type { Renames } from "#state/fields";
 import type { Draft, Reader, State } from "#state/state";
 import { type Table, table } from "#state/table";
 import type { Forgotten } from "../key-window.ts";
@@ -40,23 +48,98 @@ export function noteFacts(state: Draft, changed: Partial<BoardFacts>): void {
   state.set(facts, "board", { ...factsOf(state), ...changed });
 }
 
+export interface SchemaFacts {
+  /** The last migration. */
+  version: number;
+  indexCount: number;
+  /** Whether some rows may be stored under other names than their entity's and their columns'. */
+  hasStoredNames: boolean;
+  /** Set while a schema change goes through rows: the tables that it is filling. */
+  jobTables?: string[] | undefined;
+}
+
+const noSchema: SchemaFacts = { version: 0, indexCount: 0, hasStoredNames: false };
+export const schemaFacts = table<"board", SchemaFacts>("schemaFacts");
+
+export function schemaFactsOf(state: Reader): SchemaFacts {
+  return state.get(schemaFacts, "board") ?? noSchema;
+}
+
+/** By name, the last number that each has given. */
+export const sequences = table<string, number>("sequences");
+
+export interface StoredColumn extends Column {
+  /** Its name in stored rows, if that is another. So a rename rewrites no row. */
+  storedAs?: string | undefined;
+}
+
+/** Its table has an entry for each row: the sort keys of these columns and of the id, and the id as its value. */
+export interface StoredIndex extends Index {
+  table: string;
+  types: ColumnType[];
+}
+
 export interface Entity {
   name: string;
   /** Without `id` and `_seq`. */
-  columns: Column[];
+  columns: StoredColumn[];
+  /** The table of its rows, if that is not named after it. */
+  table?: string | undefined;
+  strict?: true | undefined;
+  indexes?: StoredIndex[] | undefined;
+  /** The entities that have a reference to this one. */
+  referrers?: string[] | undefined;
+  /** When its rows last changed, or became others, in a way that its table does not show. */
+  reshapedAt?: number | undefined;
 }
 
 /** By folded name. */
 export const entities = table<string, Entity>("entities");
 
-export function findEntity(state: State, name: string): Entity | undefined {
+export function findEntity(state: Reader, name: string): Entity | undefined {
   const found = state.get(entities, foldName(name));
   return found?.name === name ? found : undefined;
 }
 
-/** By id. A row is kept as JSON text, which is compact and which reads, exports and SQL all pass on as it is. */
-export function rowsOf(entity: string): Table<string, string> {
-  return table(`rows:${entity}`);
+export const rowsPrefix = "rows:";
+export const indexPrefix = "index:";
+
+/** By id. A row is kept as JSON text, which is compact and which reads, exports and SQL all pass on unparsed. */
+export interface RowTable extends Table<string, string> {
+  /** From the names in stored rows to those of the columns, and back. Absent if they are the same. */
+  toShown?: Renames;
+  toStored?: Renames;
+}
+
+export function tableNameOf({ name, table }: Pick<Entity, "name" | "table">): string {
+  return table ?? rowsPrefix + name;
+}
+
+const rowTables = new WeakMap<Entity, RowTable>();
+
+export function rowsIn(entity: Entity): RowTable {
+  let rows = rowTables.get(entity);
+  if (rows) return rows;
+  rows = table(tableNameOf(entity));
+  const pairs = entity.columns
+    .filter(({ storedAs }) => storedAs !== undefined)
+    .map(({ name, storedAs }) => [JSON.stringify(name), JSON.stringify(storedAs)] as const);
+  if (pairs.length > 0) {
+    rows.toStored = new Map(pairs);
+    rows.toShown = new Map(pairs.map(([name, storedAs]) => [storedAs, name]));
+  }
+  rowTables.set(entity, rows);
+  return rows;
+}
+
+/** No entity has this name. */
+export const noRows: RowTable = table(rowsPrefix);
+
+/** It reads nothing on a board where nothing has been renamed or retyped. */
+export function rowsOf(state: Reader, entity: string): RowTable {
+  if (!schemaFactsOf(state).hasStoredNames) return table(rowsPrefix + entity);
+  const found = findEntity(state, entity);
+  return found ? rowsIn(found) : noRows;
 }
 
 /** A row of a change that this node has decided, whose id need not be found in its text. */

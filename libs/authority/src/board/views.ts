@@ -2,15 +2,26 @@ import type { Value } from "#protocol/board/procedures";
 import type { State } from "#state/state";
 import type { Snapshot } from "../machine.ts";
 import { keyCount } from "./identities.ts";
-import { type Entity, entities, rowsOf } from "./tables.ts";
+import { type Entity, entities, rowsIn, rowsPrefix, schemaFactsOf } from "./tables.ts";
 
+/** Without what only storage needs. */
 export function describeEntity(state: State, entity: Entity): Value<"schema.read">["entities"][number] {
-  return { ...entity, rowCount: state.size(rowsOf(entity.name)) };
+  const { name, columns, strict, indexes } = entity;
+  return {
+    name,
+    columns: columns.map(({ storedAs: _, ...column }) => column),
+    ...(strict && { strict }),
+    ...(indexes && { indexes: indexes.map(({ table: _, types: __, ...index }) => index) }),
+    rowCount: state.size(rowsIn(entity)),
+  };
 }
 
 /** It loads nothing. */
 export function countersOf({ state, position }: Snapshot): Record<string, number> {
-  const rowTables = state.tableNames().filter((name) => name.startsWith(rowsOf("").name));
+  const { jobTables } = schemaFactsOf(state);
+  const rowTables = state
+    .tableNames()
+    .filter((name) => name.startsWith(rowsPrefix) && !jobTables?.includes(name));
   return {
     watermark: position,
     entities: state.size(entities),

@@ -1,17 +1,24 @@
 import { hash } from "node:crypto";
 import {
   decideCollection,
+  decideJobStep,
   decideMutation,
   decideResolve,
   fromTheFuture,
   mendBoard,
 } from "#authority/board/decide";
+import { runningJob } from "#authority/board/job";
 import { boardMachine } from "#authority/board/machine";
+import { changeOf } from "#authority/board/record";
+import { findRows } from "#authority/board/search/find";
 import { entities, rowsOf } from "#authority/board/tables";
 import { countersOf, describeEntity } from "#authority/board/views";
 import { boardLimits } from "#protocol/board/limits";
 import { mutationContent, mutationInputs } from "#protocol/board/mutations";
+import { procedureInputs } from "#protocol/board/procedures";
+import { Rejection } from "#protocol/board/rejection";
 import { finish } from "#protocol/task";
+import { renamed } from "#state/fields";
 import { State } from "#state/state";
 import { table } from "#state/table";
 
@@ -55,7 +62,7 @@ export class LocalBoard {
     const { idempotencyKey: key } = request.mutation.input;
     return (
       fromTheFuture(this.state, { key, sentAt: request.sentAt }, this.#context) ??
-      this.#commit(finish(decideMutation(this, request, this.#context, () => {})))
+      this.#commit(finish(decideMutation(this, request, this.#context, () => {}, this.#past)))
     );
   }
 
@@ -65,6 +72,38 @@ export class LocalBoard {
 
   insert(rows, more = {}) {
     return this.write("mutate.insert", { rows, ...more });
+  }
+
+  batch(...steps) {
+    return this.write("mutate.batch", { steps });
+  }
+
+  /** Sends a schema change, and sees its job to the end. */
+  migrate(...steps) {
+    const request = this.prepare("schema.change", { steps, idempotencyKey: `change ${this.position}` });
+    this.send(request);
+    while (this.stepJob());
+    return this.send(request);
+  }
+
+  /** Answers whether there was a job. */
+  stepJob() {
+    const running = runningJob(this.state);
+    if (running) this.emit(finish(decideJobStep(this, running, this.#context, () => {})));
+    return running !== undefined;
+  }
+
+  /** The value of `rows.find`, or its error. */
+  find(input: object) {
+    try {
+      const page = finish(
+        findRows(this, procedureInputs["rows.find"].parse(input), { limits: this.limits, hold() {} }),
+      );
+      return { ...page, rows: page.rows.map((text) => JSON.parse(text)) };
+    } catch (thrown) {
+      if (thrown instanceof Rejection) return { error: thrown.error };
+      throw thrown;
+    }
   }
 
   resolve({ mutation, sentAt, digest }) {
@@ -90,7 +129,8 @@ export class LocalBoard {
   }
 
   rows(entity = "items") {
-    return Array.from(this.state.entries(rowsOf(entity)), ([, text]) => JSON.parse(text));
+    const rows = rowsOf(this.state, entity);
+    return Array.from(this.state.entries(rows), ([, text]) => JSON.parse(renamed(text, rows.toShown)));
   }
 
   ids(entity?: string) {
@@ -99,6 +139,12 @@ export class LocalBoard {
 
   get entities() {
     return Array.from(this.state.entries(entities), ([, entity]) => describeEntity(this.state, entity));
+  }
+
+  /** The last record, as the feed shows it. */
+  get lastChange() {
+    const change = changeOf(finish(boardMachine.decode(this.log.at(-1))), this.position);
+    return change && JSON.parse(JSON.stringify(change));
   }
 
   get counters() {
@@ -139,6 +185,9 @@ export class LocalBoard {
       boardMachine.reincarnate(this.state, { position: ++this.position, at: this.now }, position);
     };
   }
+
+  readonly #past = (after: number) =>
+    this.log.slice(after).map((bytes) => finish(boardMachine.decode(bytes)));
 
   get #context() {
     return { now: this.now, steady: this.now, limits: this.limits };

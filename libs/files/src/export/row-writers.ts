@@ -95,6 +95,10 @@ function readsBack({ name, type }: Column, profile: ColumnProfile, delimiter: st
 const sqlTypes: Record<ColumnType, string> = {
   text: "TEXT",
   number: "BIGINT",
+  integer: "BIGINT",
+  float: "DOUBLE",
+  decimal: "DECIMAL(38, 18)",
+  date: "DATE",
   boolean: "BOOLEAN",
   json: "JSON",
   timestamp: "TIMESTAMPTZ",

@@ -17,6 +17,35 @@ export const boardLimits = {
   manyMax: 1024,
 } as const;
 
+/** These are fixed, so that no verdict depends on which node gave it. */
+export const ruleLimits = {
+  /** Rows that one mutation changes without naming them: by a condition, or by a cascade. */
+  matchedRowsMax: 10_000,
+  /** Rows that one search reads, or all the searches of one mutation. An index entry alone counts as a tenth. */
+  scannedRowsMax: 20_000,
+  /** Rows in a page of `rows.find`. */
+  pageRowsMax: 10_000,
+  /** Comparisons, `$and`, `$or`, `$not` and `$exists` in one `where`. Each row that is read pays for them all. */
+  conditionsMax: 100,
+  inValuesMax: 1000,
+  /** A `where` is parsed in one step. */
+  whereCharsMax: 128 * KiB,
+  cursorCharsMax: 32 * KiB,
+  /** Columns of an index, and of an `orderBy`. */
+  keyColumnsMax: 8,
+  /** The values of one index entry. */
+  keyCharsMax: 2048,
+  indexesPerEntityMax: 32,
+  /** Each append copies the list of a board's tables. */
+  indexesMax: 1000,
+  /** Each insert may copy a column's default. */
+  defaultCharsMax: KiB,
+  /** What `returning` gives back is kept with the key. */
+  returnedCharsMax: MiB,
+  /** A schema change that must go through rows is kept in the board's state until it ends. */
+  jobCharsMax: 256 * KiB,
+} as const;
+
 /** Lengths that are part of the wire format, in UTF-16 code units. */
 export const lengthMax = { id: 1024, name: 256, key: 256 } as const;
 

@@ -2,8 +2,13 @@ import { z } from "zod";
 import { logNamePattern } from "../headers.ts";
 import { stringify } from "../json-text.ts";
 import type { Task } from "../task.ts";
+import { decimalPattern } from "./decimal.ts";
 import { collectedCursorsMax, defaultEntity, lengthMax } from "./limits.ts";
-import { columnType, json, mapOf, name, position, row, rowId } from "./rows.ts";
+import { json, jsonObject, mapOf, name, position, row, rowId, schemaVersion } from "./rows.ts";
+import { migration, schemaStep } from "./schema-steps.ts";
+import { orderBy, pageCursor, where } from "./where.ts";
+
+export type { SchemaStep } from "./schema-steps.ts";
 
 const idempotencyKey = z.string().min(1).max(lengthMax.key);
 const entity = name.default(defaultEntity);
@@ -28,42 +33,62 @@ const common = {
   meta: json.optional(),
 };
 
-const insert = { entity, rows: z.array(row), onConflict: z.enum(["reject", "replace"]).default("reject") };
-const update = {
-  entity,
-  rows: z.array(row).default([]),
-  expect,
-  increment: mapOf(mapOf(z.number(), "numbers"), "row ids, each with columns and amounts").optional(),
+const rowOptions = {
+  ...common,
+  schemaVersion,
+  /** The receipt gets `values`: what each increment and `next` came to. */
+  returning: z.boolean().optional(),
 };
+
+/** An amount for a decimal column may be text. */
+const amounts = mapOf(z.union([z.number(), z.string().regex(decimalPattern)]), "numbers");
+export type Amounts = z.output<typeof amounts>;
+const increment = mapOf(amounts, "row ids, each with columns and amounts").optional();
+
+const insert = {
+  entity,
+  rows: z.array(row),
+  onConflict: z.enum(["reject", "replace", "merge", "skip"]).default("reject"),
+  increment,
+  next: mapOf(mapOf(name, "names"), "row ids, each with columns and the names of sequences").optional(),
+};
+const update = { entity, rows: z.array(row).default([]), expect, increment };
 const remove = { entity, ids: z.array(rowId), expect };
-const check = { entity, exists: z.array(rowId).optional(), absent: z.array(rowId).optional(), expect };
+const updateWhere = { entity, where, set: jsonObject.optional(), increment: amounts.optional() };
+const check = {
+  entity,
+  exists: z.array(rowId).optional(),
+  absent: z.array(rowId).optional(),
+  expect,
+  where: where.optional(),
+  count: z.strictObject({ eq: position, lte: position, gte: position }).partial().optional(),
+  /** No row that matches has been written since this watermark, and none that matched has left. */
+  unchangedSince: position.optional(),
+  /** Only the matches between two cursors of `rows.find` count. */
+  page: z.strictObject({ orderBy, after: pageCursor, through: pageCursor }).partial().optional(),
+};
 
 const step = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("insert"), ...insert }),
   z.strictObject({ kind: z.literal("update"), ...update }),
   z.strictObject({ kind: z.literal("delete"), ...remove }),
+  z.strictObject({ kind: z.literal("updateWhere"), ...updateWhere }),
+  z.strictObject({ kind: z.literal("deleteWhere"), entity, where }),
   z.strictObject({ kind: z.literal("check"), ...check }),
 ]);
 export type Step = z.output<typeof step>;
 
-const schemaStep = z.discriminatedUnion("kind", [
-  z.strictObject({
-    kind: z.literal("declare"),
-    entity,
-    columns: mapOf(columnType, "column names and types"),
-  }),
-  z.strictObject({ kind: z.literal("dropColumn"), entity, column: name }),
-  z.strictObject({ kind: z.literal("dropEntity"), entity: name }),
-]);
-export type SchemaStep = z.output<typeof schemaStep>;
-
 /** The procedures that make one change to a board. */
 export const mutationInputs = {
-  "mutate.insert": z.strictObject({ ...insert, ...common }),
-  "mutate.update": z.strictObject({ ...update, ...common }),
-  "mutate.delete": z.strictObject({ ...remove, ...common }),
-  "mutate.batch": z.strictObject({ steps: z.array(step).min(1), ...common }),
-  "schema.change": z.strictObject({ steps: z.array(schemaStep).min(1), ...common }),
+  "mutate.insert": z.strictObject({ ...insert, ...rowOptions }),
+  "mutate.update": z.strictObject({ ...update, ...rowOptions }),
+  "mutate.delete": z.strictObject({ ...remove, ...rowOptions }),
+  "mutate.batch": z.strictObject({ steps: z.array(step).min(1), ...rowOptions }),
+  "schema.change": z.strictObject({
+    steps: z.array(schemaStep).min(1),
+    migration: migration.optional(),
+    ...common,
+  }),
   "board.drop": z.strictObject({ idempotencyKey }),
   "board.reopen": z.strictObject({ idempotencyKey }),
 };

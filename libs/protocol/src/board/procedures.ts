@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
-import { defaultEntity } from "./limits.ts";
+import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
-import { column, json, jsonObject, name, position, rowId, storedRow } from "./rows.ts";
+import { entityShape, json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
+import { orderBy, pageCursor, where } from "./where.ts";
 
 const queryInput = z.strictObject({
   sql: z.string().min(1),
@@ -13,6 +14,20 @@ const queryInput = z.strictObject({
     .default([]),
   /** An array for `?` and `$1`, or an object for `$name`. */
   params: z.union([z.array(json), jsonObject]).optional(),
+  schemaVersion,
+});
+
+const findInput = z.strictObject({
+  entity: name.default(defaultEntity),
+  where: where.optional(),
+  /** Rows that tie are in the order of their ids. */
+  orderBy: orderBy.optional(),
+  limit: z.int().min(0).max(ruleLimits.pageRowsMax).default(1000),
+  cursor: pageCursor.optional(),
+  /** The columns to return, besides `id` and `_seq`. */
+  select: z.array(name).max(boardLimits.columnsMax).optional(),
+  count: z.boolean().optional(),
+  schemaVersion,
 });
 
 export const procedureInputs = {
@@ -22,7 +37,8 @@ export const procedureInputs = {
   "cursors.collect": collectInput,
   "query.execute": queryInput,
   "changes.read": z.strictObject({ after: position, limit: z.int().min(1).max(10_000).default(1000) }),
-  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity) }),
+  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), schemaVersion }),
+  "rows.find": findInput,
   "schema.read": z.strictObject({}),
   "node.stats": z.strictObject({}),
 } satisfies Record<Procedure, z.ZodType>;
@@ -46,11 +62,15 @@ export const boardList: z.ZodType<BoardList> = z.object({
   next: z.string().optional(),
 });
 
-const written = z.object({ seq: position, affected: position });
+/** By row id and column. A decimal is text. */
+const values = (jsonObject as z.ZodType as z.ZodType<Returned>).optional();
+export type Returned = Record<string, Record<string, number | string>>;
+
+const written = z.object({ seq: position, affected: position, values });
 const changed = z.object({ seq: position });
 const accepted = z.object({
   outcome: z.literal("accepted"),
-  value: z.object({ seq: position, affected: position.optional() }),
+  value: z.object({ seq: position, affected: position.optional(), values }),
 });
 const rejected = z.object({ outcome: z.literal("rejected"), error: boardError });
 const uncertain = z.object({ outcome: z.literal("uncertain"), error: boardError });
@@ -90,8 +110,24 @@ export const procedureValues = {
   }),
   /** The rows that exist, in the order asked. */
   "rows.get": z.object({ rows: z.array(storedRow), watermark: position }),
+  "rows.find": z.object({
+    rows: z.array(storedRow),
+    /** Pass it with the same `orderBy` for the next page. Absent on the last. */
+    cursor: z.string().optional(),
+    /** Of all the rows that match, on every page. */
+    count: position.optional(),
+    /** The index that was used, if any. An `$or` may use several, with commas between them. */
+    index: z.string().optional(),
+    /** How many rows were read. */
+    scanned: position,
+    watermark: position,
+  }),
   "schema.read": z.object({
-    entities: z.array(z.object({ name, columns: z.array(column), rowCount: position })),
+    entities: z.array(z.object({ name, ...entityShape })),
+    /** The last migration, if there has been one. */
+    version: position.optional(),
+    /** The progress of a schema change that is going through rows. */
+    job: z.object({ rowsDone: position, rowCount: position }).optional(),
     watermark: position,
   }),
   "node.stats": z.object({ nodeId: z.string(), node: counters, board: counters }),

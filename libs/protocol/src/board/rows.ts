@@ -14,6 +14,9 @@ const abort = { abort: true };
 export const rowId = z.string().min(1, abort).max(lengthMax.id, abort);
 export const position = z.int().nonnegative();
 
+/** The request fails with `SchemaBehind` unless the board has been migrated at least this far. */
+export const schemaVersion = position.optional();
+
 /** A column or entity name. */
 export const name = z
   .string()
@@ -51,21 +54,59 @@ export const row = z
 
 export const storedRow = row as z.ZodType as z.ZodType<StoredRow>;
 
-export const columnType = z.enum(["text", "number", "boolean", "json", "timestamp"]);
+export const columnType = z.enum([
+  "text",
+  "number",
+  "integer",
+  "float",
+  "decimal",
+  "boolean",
+  "json",
+  "timestamp",
+  "date",
+]);
 export type ColumnType = z.infer<typeof columnType>;
+
+/** The column holds ids of that entity. Without `onDelete`, it is `restrict`. */
+export const reference = z.strictObject({
+  entity: name,
+  onDelete: z.enum(["restrict", "cascade", "setNull"]).optional(),
+});
 
 export const column = z.object({
   name,
   type: columnType,
   /** Set on a number column once it has held a fraction: it is then DOUBLE in SQL, and BIGINT until then. */
   fractional: z.literal(true).optional(),
+  /** Of a decimal column: the most digits that it has held after the point. */
+  scale: position.optional(),
+  required: z.literal(true).optional(),
+  default: json.optional(),
+  references: reference.optional(),
 });
 export type Column = z.infer<typeof column>;
+
+export const index = z.object({
+  name,
+  columns: z.array(name),
+  unique: z.literal(true).optional(),
+  /** The board made it for a reference, and removes it when another index serves that. */
+  implicit: z.literal(true).optional(),
+});
+export type Index = z.infer<typeof index>;
+
+/** What `schema.read` and an export say of an entity, besides its name. */
+export const entityShape = {
+  columns: z.array(column),
+  strict: z.literal(true).optional(),
+  indexes: z.array(index).optional(),
+  rowCount: position,
+};
 
 /** A line of `GET /export`. A row is of the entity named last, and an export without its `end` was cut off. */
 export const exportLine = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("begin"), version: z.literal(1), board: z.string(), watermark: position }),
-  z.object({ kind: z.literal("entity"), entity: name, columns: z.array(column), rowCount: position }),
+  z.object({ kind: z.literal("entity"), entity: name, ...entityShape }),
   z.object({ kind: z.literal("row"), row: storedRow }),
   z.object({ kind: z.literal("end"), rowCount: position }),
 ]);

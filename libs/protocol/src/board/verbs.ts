@@ -7,6 +7,7 @@ export const procedureVerbs = {
   "changes.read": "read",
   "node.stats": "read",
   "rows.get": "read",
+  "rows.find": "read",
   "schema.read": "read",
   "mutate.insert": "write",
   "mutate.update": "write",

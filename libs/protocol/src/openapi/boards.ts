@@ -24,7 +24,8 @@ const summaries: Record<Procedure, string> = {
   "changes.read": "Read a page of the change feed",
   "node.stats": "Read the node's counters and this board's",
   "rows.get": "Read rows by id",
-  "schema.read": "Read the entities, their columns and their row counts",
+  "rows.find": "Read a page of the rows that match a condition",
+  "schema.read": "Read the entities, their rules and their row counts",
   "mutate.insert": "Insert rows",
   "mutate.update": "Set or increment fields of rows",
   "mutate.delete": "Delete rows",
@@ -32,7 +33,7 @@ const summaries: Record<Procedure, string> = {
   "mutate.many": "Send independent keyed mutations in one request",
   "mutate.resolve": "Find a key's outcome, or close the key for good",
   "cursors.collect": "Forget the cursors of a realm's finished processes",
-  "schema.change": "Declare column types, or drop a column or an entity",
+  "schema.change": "Declare, rename, retype or drop columns, entities and indexes",
   "board.drop": "Drop the board",
   "board.reopen": "Reopen a dropped board",
 };

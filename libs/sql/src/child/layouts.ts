@@ -11,6 +11,10 @@ export const ownColumns: Column[] = [
 const sqlTypes = {
   text: "VARCHAR",
   number: "BIGINT",
+  integer: "BIGINT",
+  float: "DOUBLE",
+  decimal: "DECIMAL(38, 18)",
+  date: "DATE",
   boolean: "BOOLEAN",
   json: "JSON",
   timestamp: "TIMESTAMPTZ",

@@ -1,0 +1,40 @@
+import type { ParsedInput, Value } from "#protocol/board/procedures";
+import type { Row } from "#protocol/board/rows";
+import type { Task } from "#protocol/task";
+import type { Snapshot } from "../../machine.ts";
+import { parseRow, rowText } from "../tables.ts";
+import { type Asker, Workspace } from "../workspace.ts";
+import { RowSearch } from "./search.ts";
+
+/** The value of `rows.find`, with its rows as text. */
+export type Page = Omit<Value<"rows.find">, "rows"> & { rows: string[] };
+
+/** Throws a `Rejection`. */
+export function* findRows(
+  { state, position: watermark }: Snapshot,
+  { entity: name, where, orderBy, limit, cursor, select, count }: ParsedInput<"rows.find">,
+  asker: Asker,
+): Task<Page> {
+  const space = new Workspace(state, watermark, asker);
+  const entity = space.catalog.findOrEmpty(name);
+  for (const column of select ?? []) entity.typeOf(column);
+
+  const search = new RowSearch(space, entity, { where, orderBy, after: cursor });
+  // One more tells whether there is a next page.
+  const matches = yield* search.first(limit > 0 ? limit + 1 : 0);
+  const rows = matches.slice(0, limit).map(({ text }) => text);
+  const page: Page = { rows, index: search.index, scanned: space.scannedRows, watermark };
+  if (matches.length > limit) page.cursor = search.order.cursorAt(yield* parseRow(rows.at(-1) as string));
+  if (count) {
+    const isWhole = limit > 0 && cursor === undefined && page.cursor === undefined;
+    const counter = new Workspace(state, watermark, asker);
+    page.count = isWhole ? rows.length : yield* new RowSearch(counter, entity, { where }).count();
+    page.scanned += counter.scannedRows;
+  }
+  const wanted = select && new Set(["id", ...select, "_seq"]);
+  for (const [at, text] of wanted ? rows.entries() : []) {
+    const fields = Object.entries(yield* parseRow(text)).filter(([column]) => wanted?.has(column));
+    yield void rows.splice(at, 1, rowText(Object.fromEntries(fields) as Row));
+  }
+  return page;
+}

@@ -1,0 +1,249 @@
+// Chooses where a search looks: at some ids, along the ids, or along parts of an index.
+import { conjuncts, type Filter } from "#protocol/board/filter";
+import { ruleLimits } from "#protocol/board/limits";
+import { compareSortKeys, type Direction, nullKey } from "#protocol/board/sort-keys";
+import type { State } from "#state/state";
+import type { Table } from "#state/table";
+import type { EntityDraft } from "../catalog.ts";
+import { entriesOf } from "../indexes.ts";
+import type { StoredIndex } from "../tables.ts";
+import type { Order, Place, Term } from "./order.ts";
+import { type Bounds, type Start, unbounded, walk, within } from "./walk.ts";
+
+/** Some of the rows that may match. */
+export interface Source {
+  index?: string;
+  /** Whether every row that it gives is a match. */
+  isExact: boolean;
+  /** Whether its rows come in the search's order, and only those past the start. */
+  isOrdered: boolean;
+  /** Otherwise they may come in groups, which are in that order and differ by this. */
+  groupOf?: ((id: string, place: Place) => string) | undefined;
+  ids(): Iterable<string>;
+}
+
+export interface Search {
+  entity: EntityDraft;
+  filter: Filter;
+  order: Order;
+  /** Only rows past this place match. */
+  after?: Place | undefined;
+  /** The id of the row that was there. */
+  afterId?: string | undefined;
+  stateFor(table: Table<string, string>): State;
+}
+
+type In = Filter & { kind: "in" | "null" };
+type Range = Filter & { kind: "range" };
+
+/** Each branch is planned by itself. */
+const branchesMax = 16;
+
+/** The conditions that must all hold, by what an index can do with them. */
+class Conditions {
+  readonly equal = new Map<string, In>();
+  readonly ranges = new Map<string, Range[]>();
+
+  constructor(readonly all: Filter[]) {
+    for (const part of all) {
+      if (part.kind === "range")
+        this.ranges.set(part.column, [...(this.ranges.get(part.column) ?? []), part]);
+      if (part.kind !== "in" && part.kind !== "null") continue;
+      const known = this.equal.get(part.column);
+      if (!known || keysOf(part).length < keysOf(known).length) this.equal.set(part.column, part);
+    }
+  }
+
+  /** Whether all matches have one value there. */
+  pins(column: string): boolean {
+    const condition = this.equal.get(column);
+    return condition !== undefined && keysOf(condition).length === 1;
+  }
+}
+
+function keysOf(condition: In): string[] {
+  return condition.kind === "null" ? [nullKey] : [...condition.values.keys()];
+}
+
+interface Candidate {
+  /** Higher is better, the first that differs. */
+  merits: number[];
+  isNarrow: boolean;
+  sources(): Source[];
+}
+
+/** Together they have every match, some perhaps twice. */
+export function plan(search: Search): Source[] {
+  const parts = conjuncts(search.filter);
+  if (parts.some((part) => part.kind === "unknown" || (part.kind === "or" && part.parts.length === 0)))
+    return [];
+  const best = bestFor(search, new Conditions(parts));
+  const union = parts.find((part) => part.kind === "or" && part.parts.length <= branchesMax);
+  if (best.isNarrow || union?.kind !== "or") return best.sources();
+  const rest = parts.filter((part) => part !== union);
+  const branches = union.parts.map((part) => bestFor(search, new Conditions([...rest, ...conjuncts(part)])));
+  return branches.every(({ isNarrow }) => isNarrow)
+    ? branches.flatMap((each) => each.sources())
+    : best.sources();
+}
+
+function bestFor(search: Search, conditions: Conditions): Candidate {
+  let best = byId(search, conditions);
+  for (const index of search.entity.shape.indexes ?? []) {
+    const candidate = byIndex(search, conditions, index);
+    const at = candidate.merits.findIndex((merit, place) => merit !== best.merits[place]);
+    if (at >= 0 && (candidate.merits[at] as number) > (best.merits[at] as number)) best = candidate;
+  }
+  return best;
+}
+
+/** An order that was asked for outranks a range, since a page in that order ends early. The default one does not. */
+function meritsOf(
+  { order }: Search,
+  has: { isFew: boolean; equalities: number; sortedTerms: number; isOrdered: boolean; hasRange: boolean },
+): number[] {
+  const { isFew, equalities, sortedTerms, isOrdered, hasRange } = has;
+  const isAsked = order.terms.length > 1;
+  return [isFew, equalities, isAsked && sortedTerms > 0, hasRange, isOrdered, sortedTerms].map(Number);
+}
+
+/** UTF-16, by which rows are stored, orders these otherwise than SQL does. */
+const unevenTail = /[\ud800-\uffff].*/s;
+const evenPart = (id: string): string => id.replace(unevenTail, "");
+const aboveAllWith = (prefix: string): string | undefined =>
+  prefix ? prefix.slice(0, -1) + String.fromCharCode(prefix.charCodeAt(prefix.length - 1) + 1) : undefined;
+
+function byId(search: Search, conditions: Conditions): Candidate {
+  const { entity, order, after } = search;
+  const named = conditions.equal.get("id");
+  const ranges = conditions.ranges.get("id") ?? [];
+  const last = order.terms.at(-1) as Term;
+  const isSorted = order.terms.every(({ column }) => column === "id" || conditions.pins(column));
+  const has = {
+    isFew: !!named,
+    equalities: 0,
+    sortedTerms: Number(isSorted),
+    isOrdered: false,
+    hasRange: ranges.length > 0,
+  };
+
+  function* ids(): Iterable<string> {
+    if (named) return yield* (named.kind === "in" ? named.values.values() : []) as Iterable<string>;
+    const limits = ranges.map(({ operator, operand }) => ({ operator, id: operand as string }));
+    // A cursor's other terms tell nothing here unless they are those of every match.
+    const isAlike = (term: Term, at: number): boolean =>
+      term === last || keysOf(conditions.equal.get(term.column) as In)[0] === after?.[at];
+    if (isSorted && search.afterId !== undefined && order.terms.every(isAlike))
+      limits.push({ operator: last.direction === "asc" ? "gt" : "lt", id: search.afterId });
+    let [from, until]: (string | undefined)[] = [];
+    for (const { operator, id } of limits) {
+      const even = evenPart(id);
+      const above = operator === "startsWith" || even !== id ? aboveAllWith(even) : `${id}\0`;
+      if (operator !== "lt" && operator !== "lte" && (from === undefined || even > from)) from = even;
+      if (
+        operator !== "gt" &&
+        operator !== "gte" &&
+        above !== undefined &&
+        (until === undefined || above < until)
+      )
+        until = above;
+    }
+    const state = search.stateFor(entity.rows);
+    const isDescending = isSorted && last.direction === "desc";
+    for (const [id] of state[isDescending ? "descending" : "entries"](entity.rows, from, until)) yield id;
+  }
+
+  return {
+    merits: meritsOf(search, has),
+    isNarrow: has.isFew || has.hasRange,
+    sources: () => [
+      {
+        isExact: conditions.all.length === 0,
+        isOrdered: false,
+        groupOf: isSorted && !named ? (id) => id.replace(unevenTail, "\uffff") : undefined,
+        ids,
+      },
+    ],
+  };
+}
+
+function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Candidate {
+  const { order } = search;
+  // The leading columns with given values. Each combination of those is a prefix, and a source of its own.
+  const fixed: In[] = [];
+  let prefixCount = 1;
+  for (const column of index.columns) {
+    const condition = conditions.equal.get(column);
+    if (!condition || prefixCount * keysOf(condition).length > ruleLimits.inValuesMax) break;
+    prefixCount *= keysOf(condition).length;
+    fixed.push(condition);
+  }
+  const isFew =
+    !!index.unique && fixed.length === index.columns.length && fixed.every(({ kind }) => kind === "in");
+  // An entry with no id in its key has nothing for a range of ids to bound.
+  const free = [...index.columns.slice(fixed.length), ...(isFew ? [] : ["id"])];
+  const ranges = conditions.ranges.get(free[0] as string) ?? [];
+
+  // How far the order is that of the index, passing over the columns that have one value in a source.
+  const directions: Direction[] = [];
+  const walked = new Set<number>();
+  let sortedTerms = 0;
+  for (const { column, direction } of order.terms) {
+    if (column === free[directions.length]) {
+      directions.push(direction);
+      walked.add(sortedTerms);
+    } else if (!conditions.pins(column) && !fixed.some((each) => each.column === column)) break;
+    sortedTerms++;
+  }
+  const isOrdered = sortedTerms === order.terms.length;
+  const hasRange = ranges.length > 0;
+  const has = { isFew, equalities: fixed.length, sortedTerms: directions.length, isOrdered, hasRange };
+
+  function sourceAt(keys: string[]): Source {
+    const entries = entriesOf(index);
+    const bounds = ranges.reduce<Bounds>(within, unbounded);
+    const start = search.after && startOf(keys, search.after);
+    return {
+      index: index.name,
+      isExact: fixed.length + ranges.length === conditions.all.length,
+      isOrdered,
+      groupOf: (_, place) => place.filter((_key, at) => walked.has(at)).join(""),
+      ids: () => walk(search.stateFor(entries), entries, keys.join(""), directions, bounds, start),
+    };
+  }
+
+  function startOf(prefix: string[], after: Place): Start {
+    const keys: string[] = [];
+    for (const [at, { column, direction }] of order.terms.slice(0, sortedTerms).entries()) {
+      const key = after[at] as string;
+      if (walked.has(at)) {
+        keys.push(key);
+        continue;
+      }
+      const own = prefix[index.columns.indexOf(column)] ?? keysOf(conditions.equal.get(column) as In)[0];
+      const side = compareSortKeys(own as string, key, direction);
+      if (side !== 0) return { keys, isIncluded: side > 0 };
+    }
+    return { keys, isIncluded: !isOrdered };
+  }
+
+  return {
+    merits: meritsOf(search, has),
+    isNarrow: fixed.length > 0 || hasRange,
+    sources: () =>
+      fixed
+        .reduce<string[][]>(
+          (prefixes, each) => prefixes.flatMap((keys) => keysOf(each).map((key) => [...keys, key])),
+          [[]],
+        )
+        .map(sourceAt),
+  };
+}
+
+/** The columns of the index that would serve a search best. */
+export function idealIndex({ filter, order }: Search): string[] {
+  const { equal, ranges } = new Conditions(conjuncts(filter));
+  const ordered = order.terms.slice(0, -1).map(({ column }) => column);
+  const next = ordered.length > 0 ? ordered : [...ranges.keys()].slice(0, 1);
+  return [...new Set([...equal.keys(), ...next])].slice(0, ruleLimits.keyColumnsMax);
+}

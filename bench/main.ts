@@ -11,6 +11,7 @@ import { faults } from "./scenarios/faults.ts";
 import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
+import { indexes } from "./scenarios/indexes.ts";
 import { joined } from "./scenarios/joined.ts";
 import { large } from "./scenarios/large.ts";
 import { processes } from "./scenarios/processes.ts";
@@ -24,6 +25,7 @@ const scenarios = {
   writes,
   joined,
   reads,
+  indexes,
   groups,
   processes,
   proxy,

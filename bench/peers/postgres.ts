@@ -83,6 +83,10 @@ export class Postgres implements Store {
     return this.#http.post("/get", JSON.stringify({ ids: [id] }), ["board", board]);
   }
 
+  page(board: string, status: string): Promise<Reply> {
+    return this.#http.post("/page", JSON.stringify({ status }), ["board", board]);
+  }
+
   sql<Row>(sql: string, params?: unknown[]): Promise<Row[]> {
     return this.#http.json("/sql", { sql, params });
   }

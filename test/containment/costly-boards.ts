@@ -142,6 +142,39 @@ export const costlyBoardRequests: CostlyRequest[] = [
     await tenant.write("schema.change", { steps: [declare(fields(1000, () => "text", "c"))] });
     return tenant.sender("schema.change", keyed({ steps: list(10_000, () => declare({})) }));
   }),
+  costly("A sort of 20,000 rows by eight columns, under 100 conditions", async (tenant) => {
+    await tenant.store(
+      20_000,
+      5000,
+      fields(8, () => "the same long text", "c"),
+    );
+    const orderBy = list(8, (n) => ({ [`c${n}`]: "desc" }));
+    const where = { $and: list(100, (n) => ({ c0: { ne: `${n}` } })) };
+    return tenant.sender("rows.find", { where, orderBy, limit: 10_000 });
+  }),
+  costly("A search of 16 MB of text, 20 times over", async (tenant) => {
+    await tenant.store(4, 1, { t: "a ".repeat(2 * MB) });
+    return tenant.sender("rows.find", {
+      where: { $or: list(20, (n) => ({ t: { contains: `a a a ${n}` } })) },
+    });
+  }),
+  costly("An update by condition of 10,000 rows in eight indexes", async (tenant) => {
+    const indexes = list(8, (n) => ({ kind: "createIndex", name: `${n}`, columns: ["n"] }));
+    await tenant.write("schema.change", {
+      steps: [{ kind: "declare", columns: { n: "integer" } }, ...indexes],
+    });
+    await tenant.store(10_000, 2500, { n: 0 });
+    const steps = [
+      { kind: "updateWhere", where: {}, increment: { n: 1 } },
+      { kind: "check", where: { n: 0 }, count: { eq: 0 } },
+    ];
+    return tenant.sender("mutate.batch", keyed({ steps }));
+  }),
+  costly("Retypes of 30,000 rows", async (tenant) => {
+    await tenant.store(30_000, 10_000, { n: 0 });
+    const steps = ["text", "integer"].map((to) => ({ kind: "retypeColumn", column: "n", to }));
+    return tenant.sender("schema.change", keyed({ steps }));
+  }),
   costly("schema.read of 200,000 columns", async (tenant) => {
     const columns = fields(1000, () => "text", "c");
     await tenant.write("schema.change", {

@@ -3,7 +3,7 @@ import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { boardMachine } from "#authority/board/machine";
-import { RowSteps } from "#authority/board/row-steps";
+import { Workspace } from "#authority/board/workspace";
 import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
@@ -39,7 +39,7 @@ class Meter {
   async run(task) {
     const spied = [
       [JSON, "parse", (text) => text.length],
-      [RowSteps.prototype, "run", (_given, steps) => this.decisions.add(steps) && 0],
+      [Workspace.prototype, "charge", (_bytes, space) => this.decisions.add(space) && 0],
       [State.prototype, "get", () => 1],
       [Draft.prototype, "set", () => 1],
     ].map(([owner, name, cost]) => {
@@ -98,7 +98,7 @@ function board() {
     const reply = JSON.parse(replyText);
     expect((await follower.read()).reply.position).toBe(writer.cached.position);
     const appendedBytes = (await store.journal.read(writer.log, 0, 0)).bytesSinceCheckpoint - bytesBefore;
-    const storedBytes = [...meter.decisions].reduce((sum, steps) => sum + steps.storedBytes, 0);
+    const storedBytes = [...meter.decisions].reduce((sum, space) => sum + space.storedBytes, 0);
     const replyBytes = Buffer.byteLength(replyText);
     return {
       reply,
@@ -144,7 +144,20 @@ const rows = fc.oneof(
   size.map((length) => [{ ...keysOf(length, 1), id: "wide" }]),
   value,
 );
+const where = fc.oneof(
+  fc.constantFrom(
+    {},
+    { n: 1 },
+    { j: { contains: 1.5 } },
+    { $exists: { entity: "items", where: { n: { $row: "n" } } } },
+  ),
+  ids.map((all) => ({ id: { in: all } })),
+  size.map((length) => ({ $or: list(length, (n) => ({ n })) })),
+  value,
+);
 const step = fc.oneof(
+  fc.record({ kind: fc.constant("updateWhere"), where, set: value.map((j) => ({ j })) }),
+  fc.record({ kind: fc.constant("check"), where, count: fc.constant({ lte: 100_000 }) }),
   fc.record({ kind: fc.constant("insert"), rows, onConflict: fc.constant("replace") }),
   fc.record({ kind: fc.constant("update"), rows }),
   fc.record({ kind: fc.constant("delete"), ids }),
@@ -194,6 +207,7 @@ test("whatever a read asks for, its work is in short steps and its reply within 
   await send("mutate.insert", { entity: "wide", rows: [{ ...keysOf(999, 1), id: "a" }] });
   const read = fc.oneof(
     fc.tuple(fc.constant("rows.get"), fc.record({ ids: fc.oneof({ arbitrary: ids, weight: 4 }, value) })),
+    fc.tuple(fc.constant("rows.find"), fc.record({ where, limit: size, count: fc.boolean() })),
     fc.tuple(fc.constant("changes.read"), fc.record({ after: fc.nat(12), limit: size })),
     fc.constant(["schema.read", {}]),
   );

@@ -69,6 +69,11 @@ serve("get", "SELECT id, status, amount, title FROM items WHERE board = $1 AND i
   board,
   ids[0],
 ]);
+serve(
+  "page",
+  "SELECT id, status, amount, title FROM items WHERE board = $1 AND status = $2 ORDER BY amount, id LIMIT 50",
+  (board, { status }) => [board, status],
+);
 app.post("/sql", async ({ body }) => (await pool.query(body.sql, body.params)).rows);
 
 await app.listen({ host: "127.0.0.1", port });

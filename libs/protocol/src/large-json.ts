@@ -16,10 +16,18 @@ export function layoutOfField(layout: Exclude<Layout, "text">, name: string): La
   return Object.hasOwn(fields, name) ? (fields[name] as Layout) : others;
 }
 
+/** Structure at every level. */
+const tree: Exclude<Layout, "text"> = { fields: {} };
+tree.items = tree.others = tree;
+
+/** In a JSON Schema, this marks an object that is read to any depth. */
+export const treeMark = { type: "object", "x-tree": true } as const;
+
 /** The layout of all that a JSON Schema accepts. */
 export function layoutOf(schema: JsonObject): Layout {
   const { type, items, properties = {}, additionalProperties = {} } = schema;
   const options = (schema.oneOf ?? schema.anyOf) as JsonObject[] | undefined;
+  if (schema["x-tree"]) return tree;
   if (options) return options.map(layoutOf).reduce(merge);
   if (type === undefined) return "text";
   if (type === "array") return { items: layoutOf(items as JsonObject) };

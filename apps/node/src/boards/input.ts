@@ -11,7 +11,7 @@ import {
   type Step,
 } from "#protocol/board/mutations";
 import { type ParsedInput, procedureInputs } from "#protocol/board/procedures";
-import { name as nameSchema, type Row, rowId } from "#protocol/board/rows";
+import { isName, name as nameSchema, type Row, rowId } from "#protocol/board/rows";
 import type { Procedure } from "#protocol/board/verbs";
 import { firstFaultOnly, isJsonObject, type Json, parseStrictJson } from "#protocol/json";
 import { JsonText } from "#protocol/json-text";
@@ -267,13 +267,9 @@ function screenSchemaStep(step: SchemaStep): Failure | undefined {
   });
 }
 
-/** Nearly every name is like this, and the schema costs far more than the pattern. */
-const plainName = /^[ -~]{1,64}$/;
-
 function screenName(column: string): Failure | undefined {
-  if (plainName.test(column)) return undefined;
+  if (isName(column)) return undefined;
   const problem = nameSchema.safeParse(column).error?.issues[0]?.message;
-  if (problem === undefined) return undefined;
   const shown = column.slice(0, 80).toWellFormed();
   return failure("InvalidInput", `column name ${JSON.stringify(shown)}: ${problem}`, { column: shown });
 }

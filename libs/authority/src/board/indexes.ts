@@ -1,7 +1,7 @@
 import { ruleLimits } from "#protocol/board/limits";
 import { describeRow, quote, Rejection } from "#protocol/board/rejection";
 import type { ColumnType, Row } from "#protocol/board/rows";
-import { after, nullKey, sortKey } from "#protocol/board/sort-keys";
+import { after, sortKey } from "#protocol/board/sort-keys";
 import { field } from "#protocol/board/values";
 import type { Task } from "#protocol/task";
 import { forEachLoaded } from "#state/stored-table";
@@ -28,10 +28,14 @@ export function entriesOf(index: StoredIndex): Table<string, string> {
  * As in SQL, rows with a null are never duplicates.
  */
 function keyOf(entity: string, { name, columns, types, unique }: StoredIndex, row: Row): string {
-  const keys = columns.map((column, at) => sortKey(types[at] as ColumnType, field(row, column)));
-  const key = keys.join("");
+  const values = columns.map((column) => field(row, column));
   const max = ruleLimits.keyCharsMax;
-  if (key.length <= max) return unique && !keys.includes(nullKey) ? key : key + sortKey("text", row.id);
+  if (
+    values.reduce<number>((chars, value) => chars + (typeof value === "string" ? value.length : 0), 0) <= max
+  ) {
+    const key = values.map((value, at) => sortKey(types[at] as ColumnType, value)).join("");
+    return unique && !values.includes(null) ? key : key + sortKey("text", row.id);
+  }
   const message = `the values of ${describeRow(entity, row.id)} in index ${quote(name)} are past the limit of ${max} characters`;
   throw new Rejection("LimitExceeded", message, {
     entity,

@@ -151,7 +151,7 @@ function* step(space: Workspace, { passes }: Job, before: Progress): Task<Progre
       if (bytes >= stepBytes) break;
       yield;
     }
-    progress.widest = widestIn(progress.widest, pass, yield* carry(space, pass, changes));
+    progress.widest = yield* widestIn(progress.widest, pass, yield* carry(space, pass, changes));
     progress.rowsDone += changes.length;
     progress.after = bytes >= stepBytes ? changes.at(-1)?.id : undefined;
     if (bytes >= stepBytes) break;
@@ -160,7 +160,11 @@ function* step(space: Workspace, { passes }: Job, before: Progress): Task<Progre
 }
 
 /** It is the same list if nothing is wider. */
-function widestIn(known: Progress["widest"], { to, copy }: Pass, changes: RowChange[]): Progress["widest"] {
+function* widestIn(
+  known: Progress["widest"],
+  { to, copy }: Pass,
+  changes: RowChange[],
+): Task<Progress["widest"]> {
   let widest = known;
   for (const bare of copy?.columns ?? []) {
     const isOwn = ([entity, name]: Progress["widest"][number]): boolean =>
@@ -173,6 +177,7 @@ function widestIn(known: Progress["widest"], { to, copy }: Pass, changes: RowCha
       column = widened(column, value);
       widest = [...widest.filter((each) => !isOwn(each)), [to, bare.name, value]];
     }
+    yield;
   }
   return widest;
 }
@@ -253,7 +258,7 @@ export function* mirror(
     for (const [number, pass] of job.passes.slice(0, current + 1).entries()) {
       const changes = changed.find(({ entity }) => entity.name === pass.from)?.changes ?? [];
       const passed = changes.filter(({ id }) => number < current || id <= after);
-      if (passed.length > 0) widest = widestIn(widest, pass, yield* carry(space, pass, passed));
+      if (passed.length > 0) widest = yield* widestIn(widest, pass, yield* carry(space, pass, passed));
     }
     for (const link of job.passes.flatMap(({ links }) => links)) {
       const parent = changed.find(({ entity }) => entity.rows.name === link.parentTable);

@@ -37,16 +37,17 @@ export function linkOf(
 type OnDelete = "restrict" | "cascade" | "setNull";
 
 /** The references to an entity. */
-export function linksTo({ catalog }: Workspace, parent: EntityDraft): (Link & { onDelete: OnDelete })[] {
-  return (parent.shape.referrers ?? []).flatMap((name) => {
-    const child = catalog.find(name) as EntityDraft;
-    return child.ruledColumns
-      .filter(({ references }) => references?.entity === parent.name)
-      .map((column) => ({
-        ...linkOf(child.shape, column, parent.shape),
-        onDelete: column.references?.onDelete ?? "restrict",
-      }));
-  });
+export function* linksTo(space: Workspace, parent: EntityDraft): Task<(Link & { onDelete: OnDelete })[]> {
+  const links: (Link & { onDelete: OnDelete })[] = [];
+  for (const name of parent.shape.referrers ?? []) {
+    const child = space.catalog.findOrEmpty(name);
+    for (const column of child.ruledColumns) {
+      const { entity, onDelete = "restrict" } = column.references ?? {};
+      if (entity === parent.name) links.push({ ...linkOf(child.shape, column, parent.shape), onDelete });
+    }
+    yield space.charge(lookupBytes);
+  }
+  return links;
 }
 
 /** An entity's own references. */

@@ -2,6 +2,7 @@
 import { describeRow, quote, Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
+import type { Json } from "#protocol/json";
 import type { RowLimits } from "./workspace.ts";
 
 export function checkRequired(entity: string, row: Row, column: string): void {
@@ -23,5 +24,6 @@ export function checkSize(
 
 /** A column may be named `__proto__`, which an assignment would not set. */
 export function setField(row: Row, column: string, value: unknown): void {
-  Object.defineProperty(row, column, { value, enumerable: true, writable: true, configurable: true });
+  if (column !== "__proto__") row[column] = value as Json;
+  else Object.defineProperty(row, column, { value, enumerable: true, writable: true, configurable: true });
 }

@@ -13,7 +13,7 @@ import { setField } from "./row-rules.ts";
 import { type Old, type OpenStep, RowWriter } from "./row-writer.ts";
 import { type Match, RowSearch } from "./search/search.ts";
 import { parseRow, rowText, sequences } from "./tables.ts";
-import { lookupBytes, type Workspace } from "./workspace.ts";
+import { columnBytes, lookupBytes, type Workspace } from "./workspace.ts";
 
 type StepOf<Kind extends Step["kind"]> = Extract<Step, { kind: Kind }>;
 
@@ -62,6 +62,8 @@ export class RowSteps {
     }
     const writes = yield* writer.finish();
     const columns = this.#space.catalog.changedColumns();
+    for (const { default: value = "" } of columns?.flatMap((entity) => entity.columns) ?? [])
+      yield this.#space.charge(columnBytes + JSON.stringify(value).length);
     const values =
       this.#returned && [...this.#returned].map(([id, own]) => [id, Object.fromEntries(own.values)]);
     return {

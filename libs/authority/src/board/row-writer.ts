@@ -161,7 +161,7 @@ export class RowWriter {
     const deletes = [first];
     for (const { entity, recorded } of deletes) {
       if (recorded.kind !== "delete" || recorded.ids.length === 0) continue;
-      for (const { child: name, column, index, onDelete } of linksTo(this.#space, entity)) {
+      for (const { child: name, column, index, onDelete } of yield* linksTo(this.#space, entity)) {
         if (onDelete === "restrict") continue;
         const child = this.#space.catalog.findOrEmpty(name);
         const ids: string[] = [];
@@ -194,7 +194,7 @@ export class RowWriter {
     for (const { entity, changes } of changed) {
       for (const link of linksFrom(space, entity)) yield* checkParentsExist(space, link, changes);
       if (changes.every(({ row }) => row)) continue;
-      for (const link of linksTo(space, entity))
+      for (const link of yield* linksTo(space, entity))
         if (link.onDelete === "restrict") yield* checkNoneOrphaned(space, link, changes);
     }
     if (this.#job) yield* mirror(space, this.#job, changed);

@@ -24,7 +24,7 @@ import {
   sequences,
   tableNameOf,
 } from "./tables.ts";
-import type { Workspace } from "./workspace.ts";
+import { columnBytes, type Workspace } from "./workspace.ts";
 
 type StepOf<Kind extends SchemaStep["kind"]> = Extract<SchemaStep, { kind: Kind }>;
 
@@ -36,9 +36,6 @@ interface Changes {
   /** Whether it has a new rule that its rows may break. */
   needsCheck: boolean;
 }
-
-/** About what a column takes in a record. */
-const columnBytes = 32;
 
 export class SchemaPlan {
   /** For each entity whose rows must be gone through before the change can be published. */

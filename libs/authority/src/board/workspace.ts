@@ -21,6 +21,8 @@ export interface Asker {
 
 /** What a look into a table counts as, however little it finds. */
 export const lookupBytes = 64;
+/** About what a column takes in a record, besides its name and its default. */
+export const columnBytes = 24;
 
 /** What the parts of one mutation or search share: the board as they leave it, and what they have cost. */
 export class Workspace {

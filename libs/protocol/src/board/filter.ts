@@ -3,7 +3,7 @@
 import type { Json, JsonObject } from "../json.ts";
 import { decimalOf } from "./decimal.ts";
 import { ruleLimits } from "./limits.ts";
-import { describeColumn, Rejection } from "./rejection.ts";
+import { describeColumn, quote, Rejection } from "./rejection.ts";
 import type { ColumnType, Row } from "./rows.ts";
 import { after, keysStartingWith, sortKey, valueKeys } from "./sort-keys.ts";
 import { describeType, field, fits, isNumeric, typeOf } from "./values.ts";
@@ -12,6 +12,8 @@ import { type Comparisons, isVariable, type Operand, type Subquery, type Where }
 interface OnColumn {
   column: string;
   type: ColumnType;
+  /** The length of its operands. Of a text, only so much can decide a comparison. */
+  operandChars: number;
 }
 
 export type RangeOperator = "lt" | "lte" | "gt" | "gte" | "startsWith";
@@ -81,22 +83,25 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   // As in SQL, nothing is in an empty list, not even null.
   if (operator === "in" && Array.isArray(resolved) && resolved.length === 0) return { kind: "or", parts: [] };
   if (type === undefined || resolved === null) return { kind: "unknown" };
+  const on = { column, type, operandChars: 0 };
   if (type === "json") {
-    if (operator === "contains") return { kind: "contains", column, type, operand: resolved };
+    if (operator === "contains") return { kind: "contains", ...on, operand: resolved };
     throw mismatch("holds json, which has only `contains` and `isNull`");
   }
   if (type !== "text" && (operator === "contains" || operator === "startsWith"))
     throw mismatch(`holds ${type}, and \`${operator}\` is for text`);
   const fitted = (value: Json): Json => {
     const operand = type === "decimal" && typeof value === "number" ? (decimalOf(value) ?? value) : value;
-    if (fits(operand, isNumeric(type) ? "float" : type)) return operand;
-    throw mismatch(`holds ${describeType(type)}, but is compared with ${typeOf(value)}`);
+    if (!fits(operand, isNumeric(type) ? "float" : type))
+      throw mismatch(`holds ${describeType(type)}, but is compared with ${typeOf(value)}`);
+    on.operandChars += typeof operand === "string" ? operand.length : 1;
+    return operand;
   };
 
-  if (operator === "contains") return { kind: "contains", column, type, operand: fitted(resolved) };
   if (operator !== "eq" && operator !== "in") {
     const operand = fitted(resolved);
-    return { kind: "range", column, type, operator, operand, ...rangeOf(operator, type, operand) };
+    if (operator === "contains") return { kind: "contains", ...on, operand };
+    return { kind: "range", ...on, operator, operand, ...rangeOf(operator, type, operand) };
   }
   const list = operator === "in" && Array.isArray(resolved) ? resolved : [resolved];
   if (list.length > ruleLimits.inValuesMax)
@@ -104,12 +109,17 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   const items = list.map((item) => resolve(item as Operand, scope));
   const values = items.filter((item) => item !== null).map(fitted);
   const byKey = new Map(values.map((value) => [sortKey(type, value), value]));
-  return { kind: "in", column, type, values: byKey, hasNull: values.length < items.length };
+  return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length };
 }
 
 function resolve(operand: Operand, { outer, claims = {} }: Scope): Json {
   if (!isVariable(operand)) return operand;
-  return "$row" in operand ? (outer?.(operand.$row) ?? null) : field(claims as Row, operand.$claim);
+  if (!("$row" in operand)) return field(claims as Row, operand.$claim);
+  const value = outer?.(operand.$row) ?? null;
+  const max = ruleLimits.keyCharsMax;
+  if (typeof value !== "string" || value.length <= max) return value;
+  const message = `$row names ${quote(operand.$row)}, which holds a text past the limit of ${max} characters`;
+  throw new Rejection("LimitExceeded", message, { column: operand.$row, limit: "keyCharsMax", max });
 }
 
 function rangeOf(operator: RangeOperator, type: ColumnType, operand: Json): { from: string; until: string } {
@@ -122,43 +132,38 @@ function rangeOf(operator: RangeOperator, type: ColumnType, operand: Json): { fr
 }
 
 /** `found` has the answers of the `$exists` parts. One that it lacks is unknown. */
-export function evaluate(whole: Filter, row: Row, found?: ReadonlyMap<Filter, boolean>): Truth {
-  // A long text is made into a key once, however many conditions name it.
-  const keys = new Map<string, string>();
-  const keyOf = ({ column, type }: OnColumn): string => {
-    if (!keys.has(column)) keys.set(column, sortKey(type, field(row, column)));
-    return keys.get(column) as string;
-  };
-  const truthOf = (filter: Filter): Truth => {
-    switch (filter.kind) {
-      case "and":
-      case "or": {
-        const decisive = filter.kind === "or";
-        let truth: Truth = !decisive;
-        for (const part of filter.parts) {
-          const own = truthOf(part);
-          if (own === decisive) return decisive;
-          if (own === undefined) truth = undefined;
-        }
-        return truth;
+export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, boolean>): Truth {
+  switch (filter.kind) {
+    case "and":
+    case "or": {
+      const decisive = filter.kind === "or";
+      let truth: Truth = !decisive;
+      for (const part of filter.parts) {
+        const own = evaluate(part, row, found);
+        if (own === decisive) return decisive;
+        if (own === undefined) truth = undefined;
       }
-      case "not": {
-        const truth = truthOf(filter.part);
-        return truth === undefined ? undefined : !truth;
-      }
-      case "exists":
-        return found?.get(filter);
-      case "unknown":
-        return undefined;
-      case "null":
-        return field(row, filter.column) === null;
+      return truth;
     }
-    const value = field(row, filter.column);
-    if (value === null) return undefined;
-    if (filter.kind === "in") return filter.values.has(keyOf(filter)) || (filter.hasNull ? undefined : false);
-    if (filter.kind === "range") return filter.from <= keyOf(filter) && keyOf(filter) < filter.until;
-    if (filter.type === "text") return (value as string).includes(filter.operand as string);
+    case "not": {
+      const truth = evaluate(filter.part, row, found);
+      return truth === undefined ? undefined : !truth;
+    }
+    case "exists":
+      return found?.get(filter);
+    case "unknown":
+      return undefined;
+    case "null":
+      return field(row, filter.column) === null;
+  }
+  const { column, type, operandChars } = filter;
+  const value = field(row, column);
+  if (value === null) return undefined;
+  if (filter.kind === "contains") {
+    if (type === "text") return (value as string).includes(filter.operand as string);
     return Array.isArray(value) && value.includes(filter.operand);
-  };
-  return truthOf(whole);
+  }
+  const key = sortKey(type, type === "text" ? (value as string).slice(0, operandChars + 2) : value);
+  if (filter.kind === "range") return filter.from <= key && key < filter.until;
+  return filter.values.has(key) || (filter.hasNull ? undefined : false);
 }

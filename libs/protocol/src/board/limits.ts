@@ -28,12 +28,13 @@ export const ruleLimits = {
   /** Comparisons, `$and`, `$or`, `$not` and `$exists` in one `where`. Each row that is read pays for them all. */
   conditionsMax: 100,
   inValuesMax: 1000,
-  /** A `where` is parsed in one step. */
+  /** The texts in one `where`, which are made into sort keys in one step. */
   whereCharsMax: 128 * KiB,
-  cursorCharsMax: 32 * KiB,
+  /** Enough for the longest values that can be sorted by. */
+  cursorCharsMax: 192 * KiB,
   /** Columns of an index, and of an `orderBy`. */
   keyColumnsMax: 8,
-  /** The values of one index entry. */
+  /** The values of one index entry, and a text that is sorted by. */
   keyCharsMax: 2048,
   indexesPerEntityMax: 32,
   /** Each append copies the list of a board's tables. */

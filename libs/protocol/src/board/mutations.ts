@@ -4,7 +4,7 @@ import { stringify } from "../json-text.ts";
 import type { Task } from "../task.ts";
 import { decimalPattern } from "./decimal.ts";
 import { collectedCursorsMax, defaultEntity, lengthMax } from "./limits.ts";
-import { json, jsonObject, mapOf, name, position, row, rowId, schemaVersion } from "./rows.ts";
+import { isName, json, jsonObject, mapOf, name, position, row, rowId, schemaVersion } from "./rows.ts";
 import { migration, schemaStep } from "./schema-steps.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
 
@@ -41,7 +41,11 @@ const rowOptions = {
 };
 
 /** An amount for a decimal column may be text. */
-const amounts = mapOf(z.union([z.number(), z.string().regex(decimalPattern)]), "numbers");
+const amounts = mapOf(
+  z.union([z.number(), z.string().regex(decimalPattern)]),
+  "numbers",
+  (value) => Number.isFinite(value) || (typeof value === "string" && decimalPattern.test(value)),
+);
 export type Amounts = z.output<typeof amounts>;
 const increment = mapOf(amounts, "row ids, each with columns and amounts").optional();
 
@@ -50,7 +54,10 @@ const insert = {
   rows: z.array(row),
   onConflict: z.enum(["reject", "replace", "merge", "skip"]).default("reject"),
   increment,
-  next: mapOf(mapOf(name, "names"), "row ids, each with columns and the names of sequences").optional(),
+  next: mapOf(
+    mapOf(name, "names", isName),
+    "row ids, each with columns and the names of sequences",
+  ).optional(),
 };
 const update = { entity, rows: z.array(row).default([]), expect, increment };
 const remove = { entity, ids: z.array(rowId), expect };

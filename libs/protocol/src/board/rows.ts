@@ -24,13 +24,25 @@ export const name = z
   .max(lengthMax.name, abort)
   .regex(/^\P{Cc}*$/u, { ...abort, error: "a name cannot hold control characters" });
 
+/** Nearly every name is like this, and the schema costs far more than the pattern. */
+const plainName = /^[ -~]{1,64}$/;
+
+export function isName(value: unknown): boolean {
+  return (typeof value === "string" && plainName.test(value)) || z.validate(name, value);
+}
+
 // These are checked in place, not rebuilt as zod's records are, so that a key named `__proto__` survives.
 export const json = z.custom<Json>((value) => value !== undefined).meta({ description: "Any JSON value" });
 export const jsonObject = z.custom<JsonObject>(isJsonObject, "expected an object").meta({ type: "object" });
 
-export function mapOf<Value>(values: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> {
+/** `isValue` is for maps with so many values that the schema would take too long. It must agree with `values`. */
+export function mapOf<Value>(
+  values: z.ZodType<Value>,
+  what: string,
+  isValue = (value: unknown): boolean => z.validate(values, value),
+): z.ZodType<Record<string, Value>> {
   const fits = (map: unknown): boolean =>
-    isJsonObject(map) && Object.values(map).every((value) => z.validate(values, value));
+    isJsonObject(map) && Object.values(map).every((value) => isValue(value));
   const { $schema: _, ...additionalProperties } = z.toJSONSchema(values, { unrepresentable: "any" });
   return z
     .custom<Record<string, Value>>(fits, `expected an object of ${what}`)

@@ -1,9 +1,9 @@
 // The shape of a `where` and of an `orderBy`. What they mean is in filter.ts.
 import { z } from "zod";
 import { isJsonObject, type Json } from "../json.ts";
-import { JsonText, textOf } from "../json-text.ts";
+import { treeMark } from "../large-json.ts";
 import { ruleLimits } from "./limits.ts";
-import { mapOf, name } from "./rows.ts";
+import { isName, mapOf } from "./rows.ts";
 import type { Direction } from "./sort-keys.ts";
 
 /** A column of the row around an `$exists`, or a claim of the token. */
@@ -42,12 +42,10 @@ export function isVariable(value: unknown): value is Variable {
   return isJsonObject(value) && (Object.hasOwn(value, "$row") || Object.hasOwn(value, "$claim"));
 }
 
-/** In a large body, a `where` arrives as text. */
-export function parsedWhere(given: Where | JsonText): Where {
-  return given instanceof JsonText ? (given.toJSON() as Where) : given;
-}
-
 const operators = ["eq", "ne", "lt", "lte", "gt", "gte", "in", "startsWith", "contains", "isNull"];
+
+/** It alone reads the whole of a long value. */
+const containsWeight = 5;
 
 class Fault {
   constructor(
@@ -59,6 +57,8 @@ class Fault {
 /** Throws the first `Fault` of a `where`. It is written out, since a schema of unions could not name the cause. */
 class Checker {
   #conditions = 0;
+  #values = 0;
+  #chars = 0;
 
   where(given: unknown, path: PropertyKey[], isInner: boolean): void {
     if (!isJsonObject(given)) throw new Fault(path, "expected an object of conditions");
@@ -80,32 +80,57 @@ class Checker {
 
   #subquery(given: Json, path: PropertyKey[]): void {
     const { entity, where = {}, ...others } = isJsonObject(given) ? given : ({} as Record<string, Json>);
-    if (!z.validate(name, entity) || Object.keys(others).length > 0)
+    if (!isName(entity) || Object.keys(others).length > 0)
       throw new Fault(path, "expected an entity and a where");
     this.#count(path);
     this.where(where, [...path, "where"], true);
   }
 
   #column(given: Json, path: PropertyKey[], isInner: boolean): void {
-    if (!z.validate(name, path.at(-1))) throw new Fault(path, "expected the name of a column");
+    if (!isName(path.at(-1))) throw new Fault(path, "expected the name of a column");
     const comparisons = isJsonObject(given) && !isVariable(given) ? Object.entries(given) : undefined;
     if (comparisons?.length === 0) throw new Fault(path, `expected one of ${operators.join(", ")}`);
     for (const [operator, operand] of comparisons ?? [["eq", given] as const]) {
       const at = comparisons ? [...path, operator] : path;
-      this.#count(at);
+      this.#count(at, operator === "contains" ? containsWeight : 1);
       if (!operators.includes(operator)) throw new Fault(at, `expected one of ${operators.join(", ")}`);
       if (operator === "isNull") {
         if (typeof operand !== "boolean") throw new Fault(at, "expected true or false");
-      } else if (operator !== "in" || isVariable(operand)) checkOperand(operand, at, isInner);
-      else if (Array.isArray(operand) && operand.length <= ruleLimits.inValuesMax)
-        for (const item of operand) checkOperand(item, at, isInner);
-      else throw new Fault(at, `expected a list of up to ${ruleLimits.inValuesMax} values`);
+      } else if (operator !== "in" || isVariable(operand)) this.#operand(operand, at, isInner);
+      else this.#list(operand, at, isInner);
     }
   }
 
-  #count(path: PropertyKey[]): void {
-    if (++this.#conditions <= ruleLimits.conditionsMax) return;
-    throw new Fault(path, `a where has at most ${ruleLimits.conditionsMax} conditions`);
+  #list(given: Json, path: PropertyKey[], isInner: boolean): void {
+    const max = ruleLimits.inValuesMax;
+    if (!Array.isArray(given) || given.length > max)
+      throw new Fault(path, `expected a list of up to ${max} values`);
+    this.#values += given.length;
+    if (this.#values > 2 * max)
+      throw new Fault(path, `the lists of a where have at most ${2 * max} values in all`);
+    for (const item of given) this.#operand(item, path, isInner);
+  }
+
+  #operand(given: unknown, path: PropertyKey[], isInner: boolean): void {
+    if (typeof given === "string") this.#chars += given.length;
+    const max = ruleLimits.whereCharsMax;
+    if (this.#chars > max)
+      throw new Fault(path, `the texts of a where have at most ${max} characters in all`);
+    if (given === null || ["string", "number", "boolean"].includes(typeof given)) return;
+    const [only, other] = isVariable(given) ? Object.values(given) : [];
+    if (!isName(only) || other !== undefined)
+      throw new Fault(path, "expected text, a number, a boolean, $row or $claim");
+    if (!isInner && "$row" in (given as Variable)) throw new Fault(path, "$row belongs inside $exists");
+  }
+
+  #count(path: PropertyKey[], weight = 1): void {
+    this.#conditions += weight;
+    const max = ruleLimits.conditionsMax;
+    if (this.#conditions <= max) return;
+    throw new Fault(
+      path,
+      `a where has at most ${max} conditions, and a \`contains\` counts as ${containsWeight}`,
+    );
   }
 }
 
@@ -113,27 +138,17 @@ function isNested(where: object): boolean {
   return "$and" in where || "$or" in where || "$not" in where;
 }
 
-function checkOperand(given: unknown, path: PropertyKey[], isInner: boolean): void {
-  if (given === null || ["string", "number", "boolean"].includes(typeof given)) return;
-  const [only, other] = isVariable(given) ? Object.values(given) : [];
-  if (!z.validate(name, only) || other !== undefined)
-    throw new Fault(path, "expected text, a number, a boolean, $row or $claim");
-  if (!isInner && "$row" in (given as Variable)) throw new Fault(path, "$row belongs inside $exists");
-}
-
 export const where = z
   .custom<Where>()
   .superRefine((given, context) => {
     try {
-      if (textOf((given ?? null) as Json).length > ruleLimits.whereCharsMax)
-        throw new Fault([], `a where has at most ${ruleLimits.whereCharsMax} characters`);
-      new Checker().where(parsedWhere(given), [], false);
+      new Checker().where(given, [], false);
     } catch (fault) {
       if (!(fault instanceof Fault)) throw fault;
       context.addIssue({ code: "custom", path: fault.path, message: fault.message });
     }
   })
-  .meta({ description: "Conditions by column, with `$and`, `$or`, `$not` and `$exists`" });
+  .meta({ ...treeMark, description: "Conditions by column, with `$and`, `$or`, `$not` and `$exists`" });
 
 export const orderBy = z
   .array(

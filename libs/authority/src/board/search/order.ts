@@ -1,5 +1,5 @@
 import { ruleLimits } from "#protocol/board/limits";
-import { describeColumn, Rejection } from "#protocol/board/rejection";
+import { describeColumn, quote, Rejection } from "#protocol/board/rejection";
 import type { ColumnType, Row } from "#protocol/board/rows";
 import { compareSortKeys, type Direction, sortKey } from "#protocol/board/sort-keys";
 import { field, fits } from "#protocol/board/values";
@@ -37,7 +37,13 @@ export class Order {
   }
 
   placeOf(row: Row): Place {
-    return this.terms.map(({ column, type }) => sortKey(type, field(row, column)));
+    const max = ruleLimits.keyCharsMax;
+    return this.terms.map(({ column, type }) => {
+      const value = field(row, column);
+      if (typeof value !== "string" || value.length <= max) return sortKey(type, value);
+      const message = `column ${quote(column)} of row ${quote(row.id)} is too long to sort by, past the limit of ${max} characters`;
+      throw new Rejection("LimitExceeded", message, { id: row.id, column, limit: "keyCharsMax", max });
+    });
   }
 
   compare(a: Place, b: Place): number {
@@ -51,11 +57,7 @@ export class Order {
   /** It has the terms too, so that it cannot pass for a place in another order. */
   cursorAt(row: Row): string {
     const parts = this.terms.map(({ column, direction }) => [column, direction, field(row, column)]);
-    const cursor = Buffer.from(JSON.stringify(parts)).toString("base64url");
-    const max = ruleLimits.cursorCharsMax;
-    if (cursor.length <= max) return cursor;
-    const message = `the last row's values in orderBy would take its cursor past the limit of ${max} characters`;
-    throw new Rejection("LimitExceeded", message, { id: row.id, limit: "cursorCharsMax", max });
+    return Buffer.from(JSON.stringify(parts)).toString("base64url");
   }
 
   placeAt(cursor: string): { place: Place; id: string } {

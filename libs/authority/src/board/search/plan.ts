@@ -50,15 +50,19 @@ class Conditions {
         this.ranges.set(part.column, [...(this.ranges.get(part.column) ?? []), part]);
       if (part.kind !== "in" && part.kind !== "null") continue;
       const known = this.equal.get(part.column);
-      if (!known || keysOf(part).length < keysOf(known).length) this.equal.set(part.column, part);
+      if (!known || countOf(part) < countOf(known)) this.equal.set(part.column, part);
     }
   }
 
   /** Whether all matches have one value there. */
   pins(column: string): boolean {
     const condition = this.equal.get(column);
-    return condition !== undefined && keysOf(condition).length === 1;
+    return condition !== undefined && countOf(condition) === 1;
   }
+}
+
+function countOf(condition: In): number {
+  return condition.kind === "null" ? 1 : condition.values.size;
 }
 
 function keysOf(condition: In): string[] {
@@ -174,8 +178,8 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
   let prefixCount = 1;
   for (const column of index.columns) {
     const condition = conditions.equal.get(column);
-    if (!condition || prefixCount * keysOf(condition).length > ruleLimits.inValuesMax) break;
-    prefixCount *= keysOf(condition).length;
+    if (!condition || prefixCount * countOf(condition) > ruleLimits.inValuesMax) break;
+    prefixCount *= countOf(condition);
     fixed.push(condition);
   }
   const isFew =

@@ -3,7 +3,7 @@ import { ruleLimits } from "#protocol/board/limits";
 import { quote, Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
-import { type OrderBy, parsedWhere, type Where } from "#protocol/board/where";
+import type { OrderBy, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import { JsonText } from "#protocol/json-text";
 import { parseLargeJson } from "#protocol/large-json";
@@ -60,15 +60,18 @@ export class RowSearch implements Search {
     const { claims } = space.asker;
     const typeOf = entity.typeOf.bind(entity);
     this.#space = space;
-    this.filter = bind(parsedWhere(where), { entity: entity.name, typeOf, claims, outer });
+    this.filter = bind(where, { entity: entity.name, typeOf, claims, outer });
     this.#parts = partsOf(this.filter);
     this.order = new Order(entity, orderBy);
     const start = after === undefined ? undefined : this.order.placeAt(after);
     [this.after, this.afterId] = [start?.place, start?.id];
     this.#through = through === undefined ? undefined : this.order.placeAt(through).place;
     this.#sources = plan(this);
-    const values = this.#parts.reduce((sum, part) => sum + (part.kind === "in" ? part.values.size : 0), 0);
-    space.charge(lookupBytes * (this.#sources.length + this.#parts.length) + values * 8);
+    let bytes = lookupBytes * (this.#sources.length + this.#parts.length);
+    for (const part of this.#parts)
+      if ("operandChars" in part)
+        bytes += part.operandChars + (part.kind === "in" ? 8 * part.values.size : 0);
+    space.charge(bytes);
   }
 
   /** The indexes that it uses, if any. */
@@ -153,6 +156,7 @@ export class RowSearch implements Search {
     const space = this.#space;
     const { rows } = this.entity;
     const ids = source.ids()[Symbol.iterator]();
+    yield;
     let count = 0;
     let isPastEnd = false;
     let lastGroup: string | undefined;

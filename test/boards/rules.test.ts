@@ -1,11 +1,12 @@
 import { beforeAll, expect, test } from "vitest";
 import { type Cluster, startCluster } from "#harness/cluster";
+import { startRedis } from "#harness/redis";
 import { until } from "#harness/until";
 
 let cluster: Cluster;
 beforeAll(async () => {
   const nodeFlags = ["--idle-ms", "500", "--checkpoint-bytes-min", "65536"];
-  cluster = await startCluster({ objects: "folder", nodes: 2, auth: true, nodeFlags });
+  cluster = await startCluster({ journal: (await startRedis()).url, objects: "folder", nodes: 2, auth: true, nodeFlags });
 });
 
 const idOf = (n: number) => `${n}`.padStart(5, "0");

@@ -7,8 +7,11 @@ export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** Without it, zod describes every faulty item of a list, at a hundred times the cost of reading one. */
-export const firstFaultOnly = { abortEarly: true } as z.core.ParseContext<z.core.$ZodIssue>;
+/**
+ * Without it, zod describes every faulty item of a list, at a hundred times the cost of reading one. Zod sets `async`
+ * on a copy of this, and to add the field there would cost V8 five times as much as checking a small write.
+ */
+export const firstFaultOnly = { abortEarly: true, async: false } as z.core.ParseContext<z.core.$ZodIssue>;
 
 export type StrictJson = { ok: true; value: Json } | { ok: false; problem: string };
 

@@ -45,6 +45,14 @@ const layouts = Object.fromEntries(
   Object.entries(procedureInputs).map(([name, schema]) => [name, layoutOf(jsonSchemaOf(schema))]),
 ) as Record<Procedure, Layout>;
 
+const compiled = new WeakMap<z.ZodType, z.ZodType>();
+
+/** Zod's generated code takes a quarter of the time. It hands a faulty value back to the schema, to be described. */
+function compiledOf<Value>(schema: z.ZodType<Value>): z.ZodType<Value> {
+  if (!compiled.has(schema)) compiled.set(schema, z.compile(schema));
+  return compiled.get(schema) as z.ZodType<Value>;
+}
+
 /** A position or a time, in a header or a URL. */
 export const wholeNumberText = z
   .string()
@@ -124,7 +132,7 @@ function counter({ mutationRowsMax, manyMax, columnsMax }: InputLimits): Scrutin
 }
 
 function valid<Value>(schema: z.ZodType<Value>, given: unknown, within: PropertyKey[]): Value {
-  const checked = check(schema, given, "the body", within);
+  const checked = check(compiledOf(schema), given, "the body", within);
   if (checked.status === "ok") return checked.value;
   throw new Invalid(checked);
 }

@@ -7,6 +7,7 @@ import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import type { Task } from "#protocol/task";
 import { trunkLimits } from "#server/trunk";
+import type { Table } from "#state/table";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
@@ -44,32 +45,41 @@ export async function atHead<Result>(
 
 export function getRows(
   request: BoardRequest,
-  { state, position }: Snapshot,
+  snapshot: Snapshot,
   { entity, ids }: ParsedInput<"rows.get">,
 ): Answer | Promise<Answer> {
-  const { node, head, charge, replica } = request;
-  const { mutationRowsMax, resultBytesMax } = node.settings;
-  const byTrunk = !head.reply;
+  const { mutationRowsMax } = request.node.settings;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
-  const rows = rowsOf(entity);
-  const distinct = ids.length > 1 ? [...new Set(ids)] : ids;
-  const list = new JsonList("rows", charge);
-  let next = 0;
-  function* rest(): Task<Answer> {
-    while (next < distinct.length) {
-      const text = state.get(rows, distinct[next] as string);
-      if (text !== undefined) list.add(text);
-      if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
-      if (list.bytes > resultBytesMax) {
-        const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
-        return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
-      }
-      if (++next < distinct.length) yield;
+  const list = new JsonList("rows", request.charge);
+  const lookup = { rows: rowsOf(entity), ids: ids.length > 1 ? [...new Set(ids)] : ids, next: 0, list };
+  return resuming(
+    request.replica.loader,
+    () => lookUpRest(request, snapshot, lookup),
+    () => needsAfter(snapshot.state, lookup.rows, lookup.ids, lookup.next),
+  );
+}
+
+/** Goes on from `lookup.next`, and leaves that at any row that it misses. */
+function* lookUpRest(
+  { node, head }: BoardRequest,
+  { state, position }: Snapshot,
+  lookup: { rows: Table<string, string>; ids: string[]; next: number; list: JsonList },
+): Task<Answer> {
+  const { rows, ids, list } = lookup;
+  const { resultBytesMax } = node.settings;
+  const byTrunk = !head.reply;
+  while (lookup.next < ids.length) {
+    const text = state.get(rows, ids[lookup.next] as string);
+    if (text !== undefined) list.add(text);
+    if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+    if (list.bytes > resultBytesMax) {
+      const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
+      return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
     }
-    return list.answer({ watermark: position });
+    if (++lookup.next < ids.length) yield;
   }
-  return resuming(replica.loader, rest, () => needsAfter(state, rows, distinct, next));
+  return list.answer({ watermark: position });
 }
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {

@@ -29,6 +29,8 @@ import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";
 import type { Task } from "#protocol/task";
+import type { State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import type { Answer, WriteCounts } from "../answer.ts";
 import { timeAheadLastsMs } from "../clock.ts";
 import { check, pastLimit, screen, wholeNumberText } from "./input.ts";
@@ -43,6 +45,7 @@ export interface WriteRequest {
   sentAt: number;
 }
 
+type Outcomes = Outcome<Receipt, BoardError>[];
 type Decide<Reply> = (overlay: Overlay<BoardRecord>, hold: (bytes: number) => void) => Task<Reply>;
 
 /** An error's details repeat its message, and the reply has both as text and as bytes. */
@@ -64,7 +67,7 @@ export async function mutate(
   input: Mutation["input"],
   procedure: Mutation["procedure"],
 ): Promise<Answer> {
-  const { request, context } = write;
+  const { request } = write;
   const prepared = await request.inTurns(prepare(write, { procedure, input } as Mutation, write.sentAt));
   if (isFailure(prepared)) return answer(prepared);
   // With this header, the router may have sent the request to other nodes too.
@@ -73,14 +76,21 @@ export async function mutate(
     const message = `${header.idempotent} needs an idempotencyKey in the body, or a hedge would apply the write twice`;
     return answer(failure("InvalidInput", message));
   }
-  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold) {
-    const unfit = tooEarly(overlay, prepared, context) ?? newAndRounded(overlay, [prepared], write);
-    return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold)));
-  };
+  const decide: Decide<Envelope<Receipt>> = (overlay, hold) => decideOne(overlay, write, prepared, hold);
   return submit(write, decide, likelyOf([prepared]), (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
     return answer(reply);
   });
+}
+
+function* decideOne(
+  overlay: Overlay<BoardRecord>,
+  write: WriteRequest,
+  prepared: MutationRequest,
+  hold: (bytes: number) => void,
+): Task<Envelope<Receipt>> {
+  const unfit = tooEarly(overlay, prepared, write.context) ?? newAndRounded(overlay, [prepared], write);
+  return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, write.context, hold)));
 }
 
 export async function dropBoard(write: WriteRequest, input: ParsedInput<"board.drop">): Promise<Answer> {
@@ -99,20 +109,36 @@ export async function mutateMany(
   write: WriteRequest,
   { mutations }: ParsedInput<"mutate.many">,
 ): Promise<Answer> {
-  const { request, context } = write;
+  const { request } = write;
   const { manyMax } = request.node.settings;
   if (mutations.length > manyMax) return answer(pastLimit("the number of mutations", "manyMax", manyMax));
   const prepared = await request.inTurns(prepareEach(write, mutations));
   if (!Array.isArray(prepared)) return answer(prepared);
 
-  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold) {
+  const decide: Decide<Outcomes | Failure> = (overlay, hold) => decideEach(overlay, write, prepared, hold);
+  return submit(write, decide, likelyOf(prepared), (outcomes) => {
+    if (!Array.isArray(outcomes)) return answer(outcomes);
+    noteFullCursors(write, outcomes);
+    const writes: WriteCounts = {};
+    for (const { outcome } of outcomes) writes[outcome] = (writes[outcome] ?? 0) + 1;
+    return { ...answer(ok({ outcomes })), label: writes.uncertain ? "uncertain" : "settled", writes };
+  });
+}
+
+function* decideEach(
+  overlay: Overlay<BoardRecord>,
+  write: WriteRequest,
+  prepared: MutationRequest[],
+  hold: (bytes: number) => void,
+): Task<Outcomes | Failure> {
+  const { context } = write;
     for (const [index, each] of prepared.entries()) {
       const early = tooEarly(overlay, each, context);
       if (early) return inMutation(index, early);
     }
     const rounded = newAndRounded(overlay, prepared, write);
     if (rounded) return rounded;
-    const outcomes: Outcome<Receipt, BoardError>[] = [];
+    const outcomes: Outcomes = [];
     let storedBytes = 0;
     for (const each of prepared) {
       const hasRoom = storedBytes <= context.limits.changeBytesMax;
@@ -124,17 +150,9 @@ export async function mutateMany(
       yield;
     }
     return outcomes;
-  };
-  return submit(write, decideEach, likelyOf(prepared), (outcomes) => {
-    if (!Array.isArray(outcomes)) return answer(outcomes);
-    noteFullCursors(write, outcomes);
-    const writes: WriteCounts = {};
-    for (const { outcome } of outcomes) writes[outcome] = (writes[outcome] ?? 0) + 1;
-    return { ...answer(ok({ outcomes })), label: writes.uncertain ? "uncertain" : "settled", writes };
-  });
 }
 
-function noteFullCursors({ request }: WriteRequest, outcomes: Outcome<Receipt, BoardError>[]): void {
+function noteFullCursors({ request }: WriteRequest, outcomes: Outcomes): void {
   if (!outcomes.some((each) => "error" in each && each.error._tag === "BoardFull")) return;
   request.node.conditions.raise("cursors_full", `board ${request.board}`, cursorsFullLastsMs);
 }
@@ -196,8 +214,9 @@ function* prepareEach(
   mutations: ParsedInput<"mutate.many">["mutations"],
 ): Task<MutationRequest[] | Failure> {
   const prepared: MutationRequest[] = [];
-  for (const [index, { sentAt = write.sentAt, ...mutation }] of mutations.entries()) {
-    const each = yield* prepare(write, mutation, sentAt);
+  for (const { procedure, input, sentAt = write.sentAt } of mutations) {
+    const index = prepared.length;
+    const each = yield* prepare(write, { procedure, input } as Mutation, sentAt);
     if (isFailure(each)) return inMutation(index, each);
     if (each.digest === undefined) return inMutation(index, failure("InvalidInput", "it needs a key"));
     prepared.push(each);
@@ -223,11 +242,11 @@ function tooEarly(
 }
 
 function likelyOf(prepared: MutationRequest[]): WriteOptions {
-  return {
-    *likely(state) {
-      for (const { mutation } of prepared) yield* needsOf(state, mutation);
-    },
-  };
+  return { likely: (state) => needsOfEach(state, prepared) };
+}
+
+function* needsOfEach(state: State, prepared: MutationRequest[]): Iterable<Need | undefined> {
+  for (const { mutation } of prepared) yield* needsOf(state, mutation);
 }
 
 function* carryOut(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Task<Envelope<Receipt>> {

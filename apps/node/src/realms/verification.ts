@@ -61,23 +61,10 @@ export async function verify<Parsed extends Signed>(
   parse: (body: Uint8Array) => Parsed | Invalid,
 ): Promise<Verified<Parsed> | Answer> {
   const { runtime, replicas, maintenance } = realms;
-  const { charge, hint } = admitted;
+  const { charge } = admitted;
   const group = unverifiedGroup(realms, admitted, body.length);
   charge.moveToUnverified(group, body.length);
-  const isSignedAt = ({ state }: Snapshot, { parsed, signedBy }: Verified<Parsed>): boolean =>
-    keysOf(state, parsed.value).some(({ key }) => signedBy(key));
-
-  function* check(): Task<{ request: Verified<Parsed>; isSigned: boolean } | Answer> {
-    if (hint.class === "wait" && hint.signal.aborted) return failure("Overloaded");
-    const parsed = parse(body);
-    if (!parsed.ok) return invalidRequest(parsed);
-    yield;
-    const digest = signingDigest(domain, parsed.text);
-    const request = { parsed, digest, signedBy: verifierOf(digest, parsed.signature) };
-    const { cached } = realmReplica(replicas, parsed.value.realm);
-    return { request, isSigned: ifLoaded(() => isSignedAt(cached, request)) ?? false };
-  }
-  const checked = await runtime.run(group, check());
+  const checked = await runtime.run(group, checkOnCache(realms, admitted, body, domain, parse));
   if ("status" in checked) return checked;
   const { request } = checked;
   const { realm } = request.parsed.value;
@@ -100,4 +87,25 @@ export async function verify<Parsed extends Signed>(
   }
   charge.moveToRealm(queueOf(realmLog(realm)));
   return request;
+}
+
+function isSignedAt<Parsed extends Signed>({ state }: Snapshot, { parsed, signedBy }: Verified<Parsed>): boolean {
+  return keysOf(state, parsed.value).some(({ key }) => signedBy(key));
+}
+
+function* checkOnCache<Parsed extends Signed>(
+  { replicas }: Realms,
+  { hint }: RealmRequest,
+  body: Uint8Array,
+  domain: string,
+  parse: (body: Uint8Array) => Parsed | Invalid,
+): Task<{ request: Verified<Parsed>; isSigned: boolean } | Answer> {
+  if (hint.class === "wait" && hint.signal.aborted) return failure("Overloaded");
+  const parsed = parse(body);
+  if (!parsed.ok) return invalidRequest(parsed);
+  yield;
+  const digest = signingDigest(domain, parsed.text);
+  const request = { parsed, digest, signedBy: verifierOf(digest, parsed.signature) };
+  const { cached } = realmReplica(replicas, parsed.value.realm);
+  return { request, isSigned: ifLoaded(() => isSignedAt(cached, request)) ?? false };
 }

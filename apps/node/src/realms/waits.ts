@@ -112,18 +112,19 @@ function* wakeFor(
   parkedBefore: number,
 ): Task {
   const waking: Waking = { kind: "published", head: appended ? snapshot : undefined };
-  function* wakeEach(waiters: Iterable<Waiter> = []): Task {
-    for (const { order, wake } of waiters) {
-      if (order >= parkedBefore) return;
-      wake(waking);
-      yield;
-    }
-  }
-  if (!records) yield* wakeEach(all);
+  if (!records) yield* wakeEach(waking, parkedBefore, all);
   for (const { record } of records ?? []) {
     if (all.size === 0) return;
     const scopes = wakes(record);
-    if (scopes === "all") yield* wakeEach(all);
-    else for (const scope of scopes) yield* wakeEach(byScope.get(scope));
+    if (scopes === "all") yield* wakeEach(waking, parkedBefore, all);
+    else for (const scope of scopes) yield* wakeEach(waking, parkedBefore, byScope.get(scope));
+  }
+}
+
+function* wakeEach(waking: Waking, parkedBefore: number, waiters: Iterable<Waiter> = []): Task {
+  for (const { order, wake } of waiters) {
+    if (order >= parkedBefore) return;
+    wake(waking);
+    yield;
   }
 }

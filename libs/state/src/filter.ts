@@ -1,9 +1,9 @@
 // A Bloom filter over a segment's keys. Its hashes are part of the stored format.
 import type { Key } from "./table.ts";
 
-/** With these, about one absent key in 1,700 passes. */
-const bytesPerKey = 2;
-const probes = 8;
+/** With these, about one absent key in 70,000 passes, and costs a write the load of a block. */
+const bytesPerKey = 3;
+const probes = 12;
 
 export interface KeyHash {
   start: number;
@@ -28,27 +28,30 @@ export function hashKey(key: Key): KeyHash {
   return { start: mix(first), step: mix(second) };
 }
 
-/** The last term keeps the probes apart where the step shares a factor with the number of bits. */
-function bitOf({ start, step }: KeyHash, probe: number, bits: number): number {
-  return ((start % bits) + probe * ((step % bits) + probe * probe)) % bits;
+/** With `adds`, sets the key's bits. Answers whether all are set. */
+function probe(filter: Buffer, { start, step }: KeyHash, adds: boolean): boolean {
+  const bits = filter.length * 8;
+  let bit = start % bits;
+  let stride = step % bits;
+  for (let count = 1; count <= probes; count++) {
+    const byte = filter[bit >>> 3] as number;
+    if (adds) filter[bit >>> 3] = byte | (1 << (bit & 7));
+    else if ((byte & (1 << (bit & 7))) === 0) return false;
+    bit += stride;
+    if (bit >= bits) bit -= bits;
+    // This keeps the probes apart where the step shares a factor with the number of bits.
+    stride += count;
+    if (stride >= bits) stride -= bits;
+  }
+  return true;
 }
 
 export function buildFilter(keys: readonly Key[]): Buffer {
   const filter = Buffer.alloc(keys.length * bytesPerKey + 1);
-  for (const key of keys) {
-    const hash = hashKey(key);
-    for (let probe = 0; probe < probes; probe++) {
-      const bit = bitOf(hash, probe, filter.length * 8);
-      filter[bit >>> 3] = (filter[bit >>> 3] as number) | (1 << (bit & 7));
-    }
-  }
+  for (const key of keys) probe(filter, hashKey(key), true);
   return filter;
 }
 
 export function mayHold(filter: Buffer, hash: KeyHash): boolean {
-  for (let probe = 0; probe < probes; probe++) {
-    const bit = bitOf(hash, probe, filter.length * 8);
-    if (((filter[bit >>> 3] as number) & (1 << (bit & 7))) === 0) return false;
-  }
-  return true;
+  return probe(filter, hash, false);
 }

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { buildFilter, hashKey, mayHold } from "#state/filter";
 import { State } from "#state/state";
 import { table } from "#state/table";
 
@@ -43,4 +44,14 @@ test("a state never changes once forked, and knows what has changed since any po
     }),
     { seed: 71, numRuns: 25 },
   );
+});
+
+test.each([100, 3000, 65_536])("a filter of %i keys passes them all, and few others", (count) => {
+  const keyOf = (n: number) => Math.imul(n, 0x9e3779b1).toString(16);
+  const keys = Array.from({ length: count }, (_, n) => keyOf(n));
+  const filter = buildFilter(keys);
+  expect(keys.every((key) => mayHold(filter, hashKey(key)))).toBe(true);
+  let passed = 0;
+  for (let n = 0; n < 200_000; n++) if (mayHold(filter, hashKey(keyOf(count + n)))) passed++;
+  expect(passed).toBeLessThanOrEqual(10);
 });

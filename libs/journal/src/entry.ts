@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, hash } from "node:crypto";
 import { flatten } from "#protocol/json-text";
 import { finish, type Task } from "#protocol/task";
 
@@ -35,15 +35,18 @@ export function sameHead(a: Head, b: Head): boolean {
 }
 
 const hashedBytesMax = 1024 * 1024;
+/** Up to this size, to copy a payload costs less than to make a `Hash`. */
+const joinedBytesMax = 2048;
 
 export function* hashOf({ previous, id, first, head, payload }: Entry): Task<string> {
-  const hash = createHash("sha256");
-  hash.update(`lakefront.entry.v1\n${previous}\n${head.incarnation}\n${first}\n${head.position}\n${id}\n`);
+  const opening = `lakefront.entry.v1\n${previous}\n${head.incarnation}\n${first}\n${head.position}\n${id}\n`;
+  if (payload.length <= joinedBytesMax) return hash("sha256", Buffer.concat([Buffer.from(opening), payload]));
+  const hashing = createHash("sha256").update(opening);
   for (let at = 0; at < payload.length; at += hashedBytesMax) {
-    hash.update(payload.subarray(at, at + hashedBytesMax));
+    hashing.update(payload.subarray(at, at + hashedBytesMax));
     yield;
   }
-  return hash.digest("hex");
+  return hashing.digest("hex");
 }
 
 /** Builds the entry that extends `after`. `start` is given only to begin a new incarnation. */

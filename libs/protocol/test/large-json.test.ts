@@ -132,3 +132,14 @@ test("a value has the same text whether it is written in one step or in many", (
   const stepsOf = (length) => [...stringify(Array.from({ length }, () => ({})))].length;
   expect([stepsOf(10), stepsOf(1000)]).toEqual([0, 1000]);
 });
+
+test("what JSON has no word for is written as JSON.stringify writes it", () => {
+  const value = {
+    gone: undefined,
+    list: [undefined, Number.NaN, -0, [], {}],
+    max: Infinity,
+    '"': null,
+    "": true,
+  };
+  expect(finish(stringify(value))).toBe(JSON.stringify(value));
+});

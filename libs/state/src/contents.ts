@@ -14,7 +14,6 @@ const gapTombstonesMin = 16;
 
 /** One table at one position: the changes that are in memory, over what lies in segments. */
 export class Contents {
-  changes = new BTreeEx<Key, Change>(undefined, compareKeys);
   stored: StoredTable | undefined;
   /** These two cover the whole table. */
   count = 0;
@@ -27,13 +26,17 @@ export class Contents {
   dropped: DroppedFields | undefined;
   gaps: readonly Gap[] = [];
   #first: [Key, unknown] | undefined;
+  /** A decision asks for a new key several times. */
+  #lastAbsent: Key | undefined;
 
   /** `owner` is the only draft that may change this in place. */
-  constructor(readonly owner?: symbol) {}
+  constructor(
+    readonly owner?: symbol,
+    readonly changes = new BTreeEx<Key, Change>(undefined, compareKeys),
+  ) {}
 
   copyFor(owner: symbol): Contents {
-    const copy = new Contents(owner);
-    copy.changes = this.changes.clone();
+    const copy = new Contents(owner, this.changes.clone());
     copy.stored = this.stored;
     copy.count = this.count;
     copy.bytes = this.bytes;
@@ -43,11 +46,15 @@ export class Contents {
     copy.dropped = this.dropped;
     copy.gaps = this.gaps;
     copy.#first = this.#first;
+    copy.#lastAbsent = this.#lastAbsent;
     return copy;
   }
 
   versionOf(key: Key): Version | undefined {
-    return this.changes.get(key) ?? this.stored?.get(key);
+    if (key === this.#lastAbsent) return undefined;
+    const version = this.changes.get(key) ?? this.stored?.get(key);
+    if (!version) this.#lastAbsent = key;
+    return version;
   }
 
   valueIn({ value, at }: Version): unknown {
@@ -59,6 +66,7 @@ export class Contents {
   }
 
   put(key: Key, change: Change): void {
+    this.#lastAbsent = undefined;
     if (!this.changes.setIfNotPresent(key, change)) {
       this.memoryBytes -= (this.changes.get(key) as Change).weight;
       this.changes.set(key, change);

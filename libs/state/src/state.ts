@@ -154,14 +154,14 @@ export class Draft extends State {
   set<K extends Key, V>({ name }: Table<K, V>, key: K, value: V): void {
     const old = this.#weightOf(name, key);
     const weight = weighRow(key, value);
-    this.#put(name, key, value, weight, { count: old > 0 ? 0 : 1, bytes: weight - old });
+    this.#put(name, key, value, weight, old > 0 ? 0 : 1, weight - old);
   }
 
   /** With `knownWeight`, which is `weighRow` of a row that is certainly there, nothing is read. */
   delete<K extends Key, V>({ name }: Table<K, V>, key: K, knownWeight?: number): void {
     const old = knownWeight ?? this.#weightOf(name, key);
     if (this.keepsTotals ? old === 0 : !this.tables.has(name)) return;
-    this.#put(name, key, undefined, weighRow(key, undefined), { count: -1, bytes: -old });
+    this.#put(name, key, undefined, weighRow(key, undefined), -1, -old);
   }
 
   clear({ name }: Table<Key, unknown>): void {
@@ -197,19 +197,13 @@ export class Draft extends State {
     return value === undefined ? 0 : weighRow(key, value);
   }
 
-  #put(
-    name: string,
-    key: Key,
-    value: unknown,
-    weight: number,
-    growth: { count: number; bytes: number },
-  ): void {
+  #put(name: string, key: Key, value: unknown, weight: number, addedRows: number, addedBytes: number): void {
     const contents = this.#writable(name);
     this.rowMemoryBytes -= contents.memoryBytes;
     contents.put(key, { value, at: this.at, weight: weight + changeOverheadBytes });
     this.rowMemoryBytes += contents.memoryBytes;
     if (this.keepsTotals)
-      this.#setTotal(name, contents, contents.count + growth.count, contents.bytes + growth.bytes);
+      this.#setTotal(name, contents, contents.count + addedRows, contents.bytes + addedBytes);
   }
 
   #setTotal(name: string, contents: Contents, count: number, bytes: number): void {

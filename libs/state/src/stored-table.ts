@@ -68,9 +68,6 @@ export class StoredRun {
 
 /** The part of a table that lies in segments. */
 export class StoredTable {
-  /** A decision asks for a new key several times. */
-  #lastAbsent: Key | undefined;
-
   constructor(
     /** The newest first. */
     readonly runs: readonly StoredRun[],
@@ -78,7 +75,6 @@ export class StoredTable {
   ) {}
 
   get(key: Key): Version | undefined {
-    if (key === this.#lastAbsent) return undefined;
     let hash: KeyHash | undefined;
     for (const run of this.runs) {
       const located = run.segmentFor(key);
@@ -89,7 +85,6 @@ export class StoredTable {
       if (answer === undefined) throw new Missing({ kind: "row", table: this, key });
       if (answer) return answer;
     }
-    this.#lastAbsent = key;
     return undefined;
   }
 

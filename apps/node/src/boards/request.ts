@@ -140,6 +140,7 @@ export function admit(
 export class BoardRequest implements Caller {
   readonly board: string;
   readonly claims: Claims | undefined;
+  readonly #queue: string;
 
   constructor(
     readonly node: Boards,
@@ -149,6 +150,7 @@ export class BoardRequest implements Caller {
   ) {
     this.board = board;
     this.claims = claims;
+    this.#queue = queueOf({ kind: "board", name: board });
   }
 
   /** Looked up at each use, since an idle one may be evicted. */
@@ -158,7 +160,7 @@ export class BoardRequest implements Caller {
 
   /** Runs a task on the board's share of the thread. */
   inTurns<Result>(task: Task<Result>): Promise<Result> {
-    return this.node.runtime.run(queueOf({ kind: "board", name: this.board }), task);
+    return this.node.runtime.run(this.#queue, task);
   }
 }
 

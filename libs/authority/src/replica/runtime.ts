@@ -175,8 +175,17 @@ const eventLoop: Loop = { now: () => performance.now(), nextTurn: setImmediate, 
 /** A process has one thread, and so one of these. */
 export const scheduler = new Scheduler(eventLoop);
 
+let comingTurn: Promise<void> | undefined;
+
 export const systemRuntime: Runtime = {
   ...eventLoop,
+  // Each log's round waits for this, so they share it.
+  nextTurn() {
+    comingTurn ??= setImmediate().then(() => {
+      comingTurn = undefined;
+    });
+    return comingTurn;
+  },
   run: (queue, task) => scheduler.run(queue, task),
   uniqueId: randomUUID,
 };

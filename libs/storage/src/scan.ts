@@ -11,19 +11,29 @@ const batchBytes = 256 * 1024;
 const rowsPerStep = 256;
 const prefetchedKeysMax = 2048;
 
-function* fill<Row>(batch: Row[], rows: Iterable<Row>): Task<"full" | "done" | Missing> {
+/** Turns a batch into what its reader needs, as part of the work that read it. */
+type Convert<Row, Batch> = (rows: Row[]) => Batch;
+
+function* fill<Row, Batch>(
+  rows: Iterable<Row>,
+  convert: Convert<Row, Batch>,
+): Task<{ batch: Batch | undefined; end: "full" | "done" | Missing }> {
+  const taken: Row[] = [];
   let bytes = 0;
+  let end: "full" | "done" | Missing = "done";
   try {
     for (const row of rows) {
       bytes += weigh(row);
-      if (batch.push(row) % rowsPerStep === 0) yield;
-      if (bytes >= batchBytes) return "full";
+      if (taken.push(row) % rowsPerStep === 0) yield;
+      if (bytes < batchBytes) continue;
+      end = "full";
+      break;
     }
-    return "done";
   } catch (error) {
-    if (error instanceof Missing) return error;
-    throw error;
+    if (!(error instanceof Missing)) throw error;
+    end = error;
   }
+  return { batch: taken.length > 0 ? convert(taken) : undefined, end };
 }
 
 /** Loads what was missed into a new hold, and lets go of `earlier`. */
@@ -64,17 +74,17 @@ export async function resuming<Result>(
 }
 
 /** `rest` gives the rows after those that it has given so far. */
-async function* inBatches<Row>(
+async function* inBatches<Row, Batch>(
   loader: Loader,
   rest: () => Iterable<Row>,
+  convert: Convert<Row, Batch>,
   likely?: Likely,
-): AsyncGenerator<Row[]> {
+): AsyncGenerator<Batch> {
   let hold: Hold | undefined;
   try {
     for (;;) {
-      const batch: Row[] = [];
-      const end = await loader.storage.run(fill(batch, rest()));
-      if (batch.length > 0) yield batch;
+      const { batch, end } = await loader.storage.run(fill(rest(), convert));
+      if (batch !== undefined) yield batch;
       if (end === "done") return;
       if (end !== "full") hold = await nextHold(loader, end.need, hold, likely);
     }
@@ -89,9 +99,19 @@ export function scanTable<K extends Key, V>(
   state: State,
   table: Table<K, V>,
 ): AsyncGenerator<[K, V][]> {
+  return scanTableAs(loader, state, table, (rows) => rows);
+}
+
+/** The same, for a reader that may be slow, and should not keep the rows on the heap meanwhile. */
+export function scanTableAs<K extends Key, V, Batch>(
+  loader: Loader,
+  state: State,
+  table: Table<K, V>,
+  convert: Convert<[K, V], Batch>,
+): AsyncGenerator<Batch> {
   let from: K | undefined;
   let given: K | undefined;
-  return inBatches(loader, function* () {
+  function* rest(): Iterable<[K, V]> {
     try {
       for (const row of state.entries(table, from)) {
         if (row[0] === given) continue;
@@ -103,7 +123,8 @@ export function scanTable<K extends Key, V>(
       if (error instanceof Missing) from = error.need.key as K | undefined;
       throw error;
     }
-  });
+  }
+  return inBatches(loader, rest, convert);
 }
 
 /** Each key with its value, if it has one, in the order given. */
@@ -122,7 +143,12 @@ export function lookUpAll<K extends Key, V>(
       yield [key, value];
     }
   }
-  return inBatches(loader, rest, () => needsAfter(state, table, keys, next));
+  return inBatches(
+    loader,
+    rest,
+    (rows) => rows,
+    () => needsAfter(state, table, keys, next),
+  );
 }
 
 /** What a lookup of `keys`, which has missed the one at `index`, is likely to miss next. */

@@ -5,7 +5,7 @@ import type { Snapshot } from "#authority/machine";
 import type { ExportLine } from "#protocol/board/rows";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
-import { scanTable } from "#storage/scan";
+import { scanTableAs } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { headOf, respond } from "../routes.ts";
 import { loadEntities } from "./entities.ts";
@@ -55,7 +55,7 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
       try {
         for (let batch = first; stream.open; batch = await batches.next()) {
           if (batch.done) return void stream.end();
-          await send(request, stream, Buffer.from(batch.value));
+          await send(request, stream, batch.value);
         }
       } catch {
         stream.destroy();
@@ -91,22 +91,23 @@ async function* batchesOf(
   board: string,
   loader: Loader,
   { state, position }: Snapshot,
-): AsyncGenerator<string, void> {
+): AsyncGenerator<Buffer, void> {
   const line = (value: ExportLine): string => `${JSON.stringify(value)}\n`;
   let lines = line({ kind: "begin", version: 1, board, watermark: position });
+  const withLines = (rows: [string, string][]): Buffer => {
+    const bytes = Buffer.from(lines + rows.map(([, text]) => `{"kind":"row","row":${text}}\n`).join(""));
+    lines = "";
+    return bytes;
+  };
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
     const { name, columns, rowCount } = describeEntity(state, entity);
     lines += line({ kind: "entity", entity: name, columns, rowCount });
     total += rowCount;
-    for await (const batch of scanTable(loader, state, rowsOf(name))) {
-      yield lines + batch.map(([, text]) => `{"kind":"row","row":${text}}\n`).join("");
-      lines = "";
-    }
-    if (lines) yield lines;
-    lines = "";
+    yield* scanTableAs(loader, state, rowsOf(name), withLines);
+    if (lines) yield withLines([]);
   }
-  yield lines + line({ kind: "end", rowCount: total });
+  yield Buffer.from(lines + line({ kind: "end", rowCount: total }));
 }
 
 async function send(request: BoardRequest, stream: ReplyStream, batch: Buffer): Promise<void> {

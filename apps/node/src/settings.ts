@@ -177,6 +177,14 @@ function budgetsOf({ totalBytes, heapBytes }: Memory): MemoryBudgets {
   };
 }
 
+/**
+ * How far the heap may outgrow what is live before it is collected. Flushed rows pass through it all the time, so
+ * where even its limit is a small part of the memory, a node spends memory to collect less often.
+ */
+export function heapGrowthPercent({ memoryBytesMax }: GivenNodeSettings, memory = memoryOfProcess()): number {
+  return memory.heapBytes <= (memoryBytesMax ?? memory.totalBytes) / 4 ? 200 : 50;
+}
+
 export type GivenNodeSettings = SettingsOf<typeof nodeSettings>;
 export type NodeSettings = GivenNodeSettings &
   Bounds &

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { journalSettings } from "#journal/open";
-import { nodeSettings } from "#node/settings";
+import { heapGrowthPercent, nodeSettings } from "#node/settings";
 import { startNode } from "#node/start";
 import { defineCommand } from "../command.ts";
 import { serve } from "../serve.ts";
@@ -13,8 +13,7 @@ export const node = defineCommand({
   settings: { ...journalSettings, ...nodeSettings },
   run: (given) => {
     const settings = { ...given, writerProgram, storageProgram };
-    // V8 would let garbage grow to three times the live heap, which for a node is its cache.
-    setFlagsFromString("--heap-growing-percent=50");
+    setFlagsFromString(`--heap-growing-percent=${heapGrowthPercent(given)}`);
     return serve(() => startNode(settings));
   },
 });

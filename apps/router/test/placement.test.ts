@@ -89,14 +89,14 @@ test("flooded logs leave room for another, and the total stays within the bound"
 });
 
 test("only active logs are warmed, each once an interval, and all within the rate", () => {
-  const warmsOf = (logAt) => {
+  const warmsOf = (logAt, isRead = false) => {
     const { clock, policy } = simulateFleet({ warmIntervalMs: 1000, warmsPerSecondMax: 50 });
     return Array.from({ length: 10_000 }).filter((_, ms) => {
       clock.run(1);
-      return policy.standbyToWarm({ surface: "boards", log: logAt(ms) });
+      return policy.standbyToWarm({ surface: "boards", log: logAt(ms) }, isRead);
     }).length;
   };
-  expect(warmsOf(() => "read")).toBe(10);
+  expect([warmsOf(() => "written"), warmsOf(() => "read", true)]).toEqual([10, 1]);
   expect(warmsOf((ms) => `once${ms}`)).toBe(0);
   expect(warmsOf((ms) => `log${ms % 101}`)).toBeGreaterThan(450);
   expect(warmsOf((ms) => `log${ms % 101}`)).toBeLessThanOrEqual(500);

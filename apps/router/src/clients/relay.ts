@@ -275,12 +275,12 @@ function deliver(inbound: Inbound, isRead: boolean, result: RaceResult<NodeReply
   const large = reply.body.length > 1;
   if (full && isRead && large) inbound.overloaded(full);
   else inbound.relay(reply, hedged);
-  if (log) warmStandby(inbound, log);
+  if (log) warmStandby(inbound, log, isRead);
 }
 
 /** The standby catches up with the rights of the caller who made the log active. */
-function warmStandby({ services, request }: Inbound, log: Placement): void {
-  const standby = services.policy.standbyToWarm(log);
+function warmStandby({ services, request }: Inbound, log: Placement, isRead: boolean): void {
+  const standby = services.policy.standbyToWarm(log, isRead);
   if (!standby) return;
   const warm = warmRequest(log, request.headers.authorization);
   const abandon = services.upstreams.to(standby).http.send("warm", warm, () => clearTimeout(timer));

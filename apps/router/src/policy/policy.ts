@@ -56,6 +56,8 @@ const trackedLogsMax = 10_000;
 const confinementMs = 60_000;
 /** A log that is touched once or twice is not worth a second node's memory. */
 const requestsPerWarmMin = 4;
+/** Reads leave a standby nothing to replay, so they warm it this many times less often, in case it has lost the log. */
+const readOnlyWarmFactor = 10;
 
 type NodesByLog = LRUCache<string, { nodes: Member[]; until: number }>;
 
@@ -119,15 +121,17 @@ export class Policy {
    * Counts a request that a node has accepted as this log's. Returns the log's second-ranked node, if that should
    * catch up now so that a hedge finds it ready. However busy the log, that node then has only a short tail to replay.
    */
-  standbyToWarm(placement: Placement): Member | undefined {
+  standbyToWarm(placement: Placement, isRead: boolean): Member | undefined {
     const { warmIntervalMs, warmsPerSecondMax } = this.settings;
     if (placement.log === "" || warmsPerSecondMax === 0) return undefined;
     const tenant = this.tenant(logKey(placement));
     const { missed } = tenant;
+    missed.hasWrite ||= !isRead;
     if (++missed.requests < requestsPerWarmMin) return undefined;
     const now = this.clock.now();
-    if (now < missed.since + warmIntervalMs || now < this.#nextWarmAt) return undefined;
-    Object.assign(missed, { requests: 0, since: now });
+    const intervalMs = missed.hasWrite ? warmIntervalMs : readOnlyWarmFactor * warmIntervalMs;
+    if (now < missed.since + intervalMs || now < this.#nextWarmAt) return undefined;
+    Object.assign(missed, { requests: 0, hasWrite: false, since: now });
     this.#nextWarmAt = now + 1000 / warmsPerSecondMax;
     const first = this.next(placement, [], tenant);
     const standby = first && this.next(placement, [first], tenant);
@@ -193,7 +197,7 @@ export class Tenant {
   readonly hedgeDebt: Debt = { amount: 0 };
   readonly failoverDebt: Debt = { amount: 0 };
   /** What its standby node has missed since it was last warmed. */
-  readonly missed = { requests: 0, since: Number.NEGATIVE_INFINITY };
+  readonly missed = { requests: 0, hasWrite: false, since: Number.NEGATIVE_INFINITY };
   readonly #settings: PolicySettings;
   readonly #delays = new Map<string, HedgeDelay>();
   readonly #demotions = new WeakMap<Member, Demotion>();

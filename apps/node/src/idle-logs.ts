@@ -12,6 +12,7 @@ import type { NodeContext } from "./context.ts";
 
 /** Each may have to be loaded. */
 const logsAtOnce = 4;
+const tailsPauseMs = 500;
 
 /**
  * Looks through the journal for logs that have come to rest, takes their tails out of it, and collects their replaced
@@ -70,6 +71,18 @@ export function restIdleLogs(node: NodeContext, timers: Timers): void {
   // The health check already tells of a journal that is down.
   const stop = repeat(timers, idleMs / 2, () => scan().catch(() => {}));
   draining.addEventListener("abort", stop);
+}
+
+/** Flushes the long tails of cached logs once their writes pause, so that a node which opens one has little to replay. */
+export function flushQuietLogs({ replicas, draining }: NodeContext, timers: Timers): void {
+  const inTurn = pLimit(logsAtOnce);
+  const look = async (): Promise<void> => {
+    const long = [...replicas.replicas()].filter((replica) => replica.hasLongTail);
+    await Promise.allSettled(
+      long.map((replica) => inTurn(() => (draining.aborted ? undefined : replica.flushIfQuiet()))),
+    );
+  };
+  draining.addEventListener("abort", repeat(timers, tailsPauseMs, look));
 }
 
 function hasWorkLeft({ position, trimmedThrough, checkpoint }: ListedLog): boolean {

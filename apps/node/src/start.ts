@@ -18,7 +18,7 @@ import { NodeClock, systemTimers } from "./clock.ts";
 import { Conditions, causeOfRefusal } from "./conditions.ts";
 import { loggable, type NodeContext } from "./context.ts";
 import { serveHealth } from "./health.ts";
-import { restIdleLogs } from "./idle-logs.ts";
+import { flushQuietLogs, restIdleLogs } from "./idle-logs.ts";
 import { InstallationLimits } from "./limits.ts";
 import { Metrics } from "./metrics.ts";
 import { createServer } from "./server.ts";
@@ -116,6 +116,7 @@ export async function startNode(
     const url = await server.listen({ host: settings.host, port: settings.port, backlog });
     await limits.start(systemTimers, drain.signal);
     restIdleLogs(node, systemTimers);
+    flushQuietLogs(node, systemTimers);
     log.info({ url, journal: describeJournal(given.journal), auth: guarded }, "listening");
     return { url, close };
   } catch (error) {

@@ -494,6 +494,95 @@ describe("checkpoints", () => {
     expect((await checkpointIn(store)).head.position).toBe(2);
   });
 
+  test("a flush sends its objects together, and stores its root only once all have been read back", async () => {
+    const store = memoryStore();
+    const { replica, calls } = join(store);
+    await replica.submit(say("a".repeat(100_000)));
+    const sent: string[] = [];
+    const release = new Map<string, () => void>();
+    calls.put = (...call) => sent.push(call[1].split(".")[1]) && store.objects.put(...call);
+    calls.get = async (...call) => {
+      const kind = call[1].split(".")[1];
+      if (kind !== "root") await new Promise<void>((end) => release.set(kind, end));
+      sent.push(`read ${kind}`);
+      return store.objects.get(...call);
+    };
+    const resting = replica.rest();
+    await until("both are on their way", () => release.size === 2);
+    release.get("segments")();
+    await replica.read();
+    release.get("history")();
+    expect(await resting).toBe(true);
+    expect(sent).toEqual(["history", "segments", "read segments", "read history", "root", "read root"]);
+  });
+
+  test.each([
+    ["its writer", 0, 1000],
+    ["another node, if its writer has died", 1, 2000],
+  ])("a long tail whose writes have paused is flushed by %s", async (_, flusher, quietMs) => {
+    const store = memoryStore();
+    let now = 0;
+    const nodes = [0, 1].map(() => {
+      const { environment } = join(store);
+      return new Replica({ ...environment, runtime: { ...systemRuntime, now: () => now } }, log, machine);
+    });
+    const [writer, replica] = [nodes[0], nodes[flusher]];
+    const lookAfter = async (ms: number) => {
+      now += ms;
+      if (replica.hasLongTail) await replica.flushIfQuiet();
+      return (await checkpointIn(store))?.head.position;
+    };
+    await writer.submit(say("a".repeat(200_000)));
+    await replica.read();
+    expect(replica.hasLongTail).toBe(false);
+    await writer.submit(say("b".repeat(100_000)));
+    await replica.read();
+    for (let count = 0; count < 3; count++) {
+      await writer.submit(say("c".repeat(5000)));
+      expect(await lookAfter(quietMs)).toBeUndefined();
+    }
+    await writer.submit(say("a trickle is no bar"));
+    expect([await lookAfter(quietMs - 1), await lookAfter(1), replica.hasLongTail]).toEqual([
+      undefined,
+      6,
+      false,
+    ]);
+  });
+
+  test("a standby leaves out the replay only while the log is flushed twice between its warm-ups", async () => {
+    const store = memoryStore();
+    const [writer, standby] = [join(store, { checkpointBytesMin: 1 }).replica, join(store).replica];
+    const worthAfter = async (flushes: number) => {
+      for (let count = 0; count < flushes; count++) {
+        await writer.submit(say("a"));
+        await until("it is flushed", () => !writer.inUse);
+      }
+      const isWorth = await standby.isWorthWarming();
+      if (isWorth) await standby.read();
+      return isWorth;
+    };
+    const answers = [];
+    for (const flushes of [3, 1, 2, 3, 1, 0]) answers.push(await worthAfter(flushes));
+    expect(answers).toEqual([true, true, false, false, true, true]);
+    expect(standby.cached.position).toBe(10);
+  });
+
+  test("a log at rest is left with few runs, and its large old one is not rewritten for that", async () => {
+    const { replica } = join(memoryStore(), { checkpointBytesMin: 2 ** 30 });
+    const runs = async () => (await replica.reads.latest()).reply.state.tables.get(words.name).stored.runs;
+    const objectsAfter = async (chars: number) => {
+      await replica.submit(say("a".repeat(chars)));
+      await replica.rest();
+      await replica.merged();
+      return (await runs()).map(({ segments }) => segments[0].segment.object);
+    };
+    const [old] = await objectsAfter(5_000_000);
+    for (let count = 0; count < 8; count++) {
+      const objects = await objectsAfter(20_000);
+      expect([objects.length <= 3, objects.at(-1)]).toEqual([true, old]);
+    }
+  });
+
   test("one of another definition is refused and left as it was", async () => {
     const { store } = await compacted();
     const before = await store.journal.read(log, 0, 0);

@@ -7,6 +7,10 @@ const fanIn = 5;
 const runBytesMin = 256 * 1024;
 /** Past this many, some are merged whatever their sizes. */
 const runsWantedMax = 20;
+/** A log at rest is next read from cold, with a fetch for each run. So past this many, it merges runs of unlike sizes. */
+const restingRunsMax = 3;
+/** Then a run joins the newer ones if it is at most this many times their size, so each rewrite adds half to it. */
+const restingSizeFactor = 2;
 /** Each read of such a table looks these up. */
 const droppedFieldsMax = 1024;
 
@@ -32,7 +36,12 @@ export function garbageShare({ tables, runs }: Manifest): number {
 }
 
 /** Adjacent runs that are worth merging, among those that are newer than any that is `busy`. */
-export function runsToMerge(manifest: Manifest, busy: ReadonlySet<string>, garbageShareMax: number): Run[] {
+export function runsToMerge(
+  manifest: Manifest,
+  busy: ReadonlySet<string>,
+  garbageShareMax: number,
+  isResting = false,
+): Run[] {
   const { runs } = manifest;
   const firstBusy = runs.findIndex(({ id }) => busy.has(id));
   const canShrink = runs.length > 1 || manifest.tables.some(({ dropped = [] }) => dropped.length > 0);
@@ -44,6 +53,8 @@ export function runsToMerge(manifest: Manifest, busy: ReadonlySet<string>, garba
     const bytes = Math.max(sizeOf([run]), runBytesMin);
     // The slack of a tenth lets runs of nearly one size pass for equal.
     if (index >= fanIn - 1 && bytes * (fanIn - 1) <= newerBytes * 1.1) chosen = index + 1;
+    if (isResting && runs.length > restingRunsMax && bytes <= restingSizeFactor * newerBytes)
+      chosen = index + 1;
     newerBytes += bytes;
   }
   if (chosen > 0 || runs.length <= runsWantedMax || free.length < fanIn) return free.slice(0, chosen);

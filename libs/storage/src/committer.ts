@@ -28,6 +28,8 @@ export interface Revision {
 
 /** Other nodes seldom commit to the same log, so more lost races than this mean that one has taken it over. */
 const attemptsMax = 4;
+/** All of a usual flush. If it waited for one object after another, its tail would grow by as many round trips. */
+const sendingBytesMax = 2 * 1024 * 1024;
 
 /** Changes one log's checkpoint, one commit at a time, each conditional on the checkpoint that it was built on. */
 export class Committer {
@@ -48,7 +50,7 @@ export class Committer {
     mayUseReserve: boolean,
     work: (upload: Upload) => Promise<Result>,
   ): Promise<Result> {
-    const upload = new Upload(this.storage, epochAt(this.knowledge.latest), mayUseReserve);
+    const upload = new Upload(this.storage, epochAt(this.knowledge.latest), mayUseReserve, sendingBytesMax);
     this.#uploads.add(upload);
     try {
       return await work(upload);
@@ -59,7 +61,8 @@ export class Committer {
   }
 
   /** Makes `upload`'s objects part of the log. Answers false if it is too late for that, or `revise` says so. */
-  commit(upload: Upload, revise: (root: Root) => Revision | undefined): Promise<boolean> {
+  async commit(upload: Upload, revise: (root: Root) => Revision | undefined): Promise<boolean> {
+    await upload.stored();
     return this.#attempts(async (base) => {
       const { checkpoint, pointer } = base;
       const revision = upload.epoch >= (pointer?.floor ?? 0) ? revise(base.root) : undefined;
@@ -68,6 +71,7 @@ export class Committer {
       const { root, advance } = revision;
       const summary: Summary | undefined = advance?.summary ?? pointer;
       const address = addressOf(await upload.putPacked("root", Buffer.from(JSON.stringify(root))));
+      await upload.stored();
       const epoch = Math.max(epochAt(base), upload.epoch) + 1;
       const { floor = 0, mark } = pointer ?? {};
       let next: Pointer = { ...summary, version: pointerVersion, root: address, epoch, floor, mark };

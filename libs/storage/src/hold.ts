@@ -42,8 +42,8 @@ function groupBy<Item, Group>(items: Item[], groupOf: (item: Item) => Group): Ma
   return groups;
 }
 
-/** Waits for all, so that nothing is pinned after a failure has been reported. */
-async function allDone(work: Promise<unknown>[]): Promise<void> {
+/** Waits for all, so that nothing is pinned or stored after a failure has been reported. */
+export async function allDone(work: Promise<unknown>[]): Promise<void> {
   for (const result of await Promise.allSettled(work)) if (result.status === "rejected") throw result.reason;
 }
 

@@ -1,9 +1,8 @@
 import pLimit from "p-limit";
 import { Loaded } from "#state/block-cache";
-import type { BlockPiece, Piece, SegmentIndex } from "#state/segment";
+import { type BlockPiece, indexPiece, type Piece, type Segment, type SegmentIndex } from "#state/segment";
 import type { Located } from "#state/stored-table";
-import { type LogStorage, readExtents, readRange } from "./log-objects.ts";
-import { cacheSegment } from "./run-writer.ts";
+import { checked, type LogStorage, readExtents, readRange } from "./log-objects.ts";
 
 const KiB = 1024;
 /** One log's requests to the object store at once. */
@@ -11,6 +10,22 @@ const loadsMax = 32;
 const largeLoadBytesMin = 256 * KiB;
 /** A segment this small is loaded whole, which saves the round trip between its index and a block. */
 const wholeSegment = { lengthMax: 64 * KiB, sizeMax: 512 * KiB };
+
+/** Caches a segment that is in hand, and answers its index. `bytes` begin where it does. */
+export function cacheSegment(
+  { resources }: LogStorage,
+  segment: Segment,
+  bytes: Buffer,
+  withBlocks: boolean,
+): Loaded {
+  // A copy, since a slice would keep the whole buffer alive.
+  const load = (piece: Piece): Loaded => new Loaded(Buffer.from(checked(bytes, segment.offset, piece)));
+  const piece = indexPiece(segment);
+  const index = load(piece);
+  if (withBlocks) for (const block of index.asIndex(segment).blocks) resources.cache.add(block, load(block));
+  resources.cache.add(piece, index);
+  return index;
+}
 
 /** Brings one log's indexes and blocks into memory. Loads of the same piece share a request. */
 export class Loader {

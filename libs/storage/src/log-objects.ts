@@ -92,24 +92,54 @@ export function epochOf(name: string): number {
 /** The objects of one flush or merge. They mean nothing until a commit names them. */
 export class Upload {
   readonly #names: string[] = [];
+  readonly #sending = new Set<Promise<void>>();
+  #sendingBytes = 0;
+  #failure: { cause: unknown } | undefined;
   bytes = 0;
 
+  /** With `sendingBytesMax`, so many bytes may still be on their way when `put` answers, and only `stored` is proof. */
   constructor(
     readonly storage: LogStorage,
     readonly epoch: number,
     private readonly mayUseReserve = false,
+    private readonly sendingBytesMax = 0,
   ) {}
 
   /** Stores an object and reads it back. Answers its name. */
   async put(kind: string, bytes: Buffer): Promise<string> {
-    const { store, log } = this.storage;
+    if (this.#failure) throw this.#failure.cause;
     const name = objectName(this.storage, this.epoch, kind);
     this.#names.push(name);
+    this.#sendingBytes += bytes.length;
+    const sending = this.#send(name, bytes)
+      .catch((cause) => {
+        this.#failure ??= { cause };
+      })
+      .finally(() => {
+        this.#sendingBytes -= bytes.length;
+        this.#sending.delete(sending);
+      });
+    this.#sending.add(sending);
+    await this.#sentDownTo(this.sendingBytesMax);
+    return name;
+  }
+
+  /** Resolves once every object has been read back as it was written. A commit must wait for this. */
+  stored(): Promise<void> {
+    return this.#sentDownTo(0);
+  }
+
+  async #sentDownTo(bytesMax: number): Promise<void> {
+    while (this.#sending.size > 0 && this.#sendingBytes >= bytesMax) await Promise.race(this.#sending);
+    if (this.#failure) throw this.#failure.cause;
+  }
+
+  async #send(name: string, bytes: Buffer): Promise<void> {
+    const { store, log } = this.storage;
     await store.objects.put(log, name, bytes, { mayUseReserve: this.mayUseReserve });
     const found = await store.objects.get(log, name);
     if (!found?.equals(bytes)) throw new ObjectDamaged(name, "read back other than it was written");
     this.bytes += bytes.length;
-    return name;
   }
 
   async putPacked(kind: string, bytes: Buffer): Promise<Packed> {
@@ -127,6 +157,7 @@ export class Upload {
   /** Deletes what no commit can name. The collector finds whatever this leaves. */
   async abandon(): Promise<void> {
     const { store, log } = this.storage;
+    await Promise.all(this.#sending);
     if (this.#names.length > 0) await store.objects.delete(log, this.#names.splice(0)).catch(() => {});
   }
 }

@@ -1,32 +1,18 @@
+import pLimit from "p-limit";
 import { type Task, taskOf } from "#protocol/task";
-import { Loaded } from "#state/block-cache";
 import type { FlushPlan, Run } from "#state/manifest";
-import { indexPiece, type Piece, type Segment } from "#state/segment";
+import type { Segment } from "#state/segment";
 import type { RowsToWrite, WrittenSegment } from "#state/segment-writer";
 import { type Key, weighRow } from "#state/table";
+import { allDone } from "./hold.ts";
 import { asBuffer } from "./jobs.ts";
-import { checked, type LogStorage, shortId, type Upload } from "./log-objects.ts";
+import { cacheSegment } from "./loader.ts";
+import { shortId, type Upload } from "./log-objects.ts";
 
 const KiB = 1024;
 /** A segment of this size gets an object of its own. Smaller ones share, since a request costs more than its bytes. */
 const aloneBytesMin = 512 * KiB;
 const sharedBytesMax = 1024 * KiB;
-
-/** Caches a segment that is in hand, and answers its index. `bytes` begin where it does. */
-export function cacheSegment(
-  { resources }: LogStorage,
-  segment: Segment,
-  bytes: Buffer,
-  withBlocks: boolean,
-): Loaded {
-  // A copy, since a slice would keep the whole buffer alive.
-  const load = (piece: Piece): Loaded => new Loaded(Buffer.from(checked(bytes, segment.offset, piece)));
-  const piece = indexPiece(segment);
-  const index = load(piece);
-  if (withBlocks) for (const block of index.asIndex(segment).blocks) resources.cache.add(block, load(block));
-  resources.cache.add(piece, index);
-  return index;
-}
 
 /** Stores the segments of one run. Each table's must be given in order. */
 export class RunWriter {
@@ -94,6 +80,8 @@ export class RunWriter {
 /** Handing rows to the storage thread copies them in one step, which this keeps to some milliseconds. */
 const flushedBytesMax = 2048 * KiB;
 const rowsPerStep = 512;
+/** A keyed write changes three. Each step of one waits behind the log's requests, or behind a merge. */
+const tablesAtOnce = 3;
 
 function* nextRows(rows: Iterator<[Key, unknown]>, into: RowsToWrite): Task<number> {
   let bytes = 0;
@@ -111,13 +99,15 @@ function* nextRows(rows: Iterator<[Key, unknown]>, into: RowsToWrite): Task<numb
 export async function writeChanges(upload: Upload, { changed }: FlushPlan, position: number): Promise<Run> {
   const { resources, run } = upload.storage;
   const writer = new RunWriter(upload, position, true);
-  for (const [table, changes] of changed) {
+  const inTurn = pLimit(tablesAtOnce);
+  const write = async ([table, changes]: [string, Iterable<[Key, unknown]>]): Promise<void> => {
     for (const rows = changes[Symbol.iterator](); ; ) {
       const job: RowsToWrite = { keys: [], values: [], blockBytes: resources.blockBytes };
       const bytes = await run(nextRows(rows, job));
       if (bytes > 0) await writer.add(table, await resources.thread.run("writeRows", job, bytes));
       if (bytes < flushedBytesMax) break;
     }
-  }
+  };
+  await allDone([...changed].map((table) => inTurn(write, table)));
   return writer.finish();
 }

@@ -11,7 +11,7 @@ import { serveExport } from "./export.ts";
 import { serveListing } from "./listing.ts";
 import { procedureRoute } from "./procedures.ts";
 import { atHead } from "./reads.ts";
-import { answer, authenticate, type Boards, identify, isFailure } from "./request.ts";
+import { answer, authenticate, type Boards, boardReplica, identify, isFailure } from "./request.ts";
 import { serveWatch } from "./watch.ts";
 
 const names = Object.keys(procedureVerbs) as Procedure[];
@@ -48,7 +48,9 @@ export function serveBoards(
     routes: names.map((name) => procedureRoute(node, name)),
     async warm(head): Promise<Answer | undefined> {
       const caller = await identify(node, head, verbs);
-      return isFailure(caller) ? answer(caller) : atHead(node, caller.board, () => undefined);
+      if (isFailure(caller)) return answer(caller);
+      if (!(await boardReplica(node, caller.board).isWorthWarming())) return undefined;
+      return atHead(node, caller.board, () => undefined);
     },
   };
 }

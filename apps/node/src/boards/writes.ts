@@ -132,24 +132,24 @@ function* decideEach(
   hold: (bytes: number) => void,
 ): Task<Outcomes | Failure> {
   const { context } = write;
-    for (const [index, each] of prepared.entries()) {
-      const early = tooEarly(overlay, each, context);
-      if (early) return inMutation(index, early);
-    }
-    const rounded = newAndRounded(overlay, prepared, write);
-    if (rounded) return rounded;
-    const outcomes: Outcomes = [];
-    let storedBytes = 0;
-    for (const each of prepared) {
-      const hasRoom = storedBytes <= context.limits.changeBytesMax;
-      const decision = hasRoom ? yield* decideMutation(overlay, each, context, hold) : { reply: noRoomLeft };
-      storedBytes += decision.storedBytes ?? 0;
-      const reply = yield* carryOut(overlay, decision);
-      if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
-      outcomes.push(outcomeOf(reply));
-      yield;
-    }
-    return outcomes;
+  for (const [index, each] of prepared.entries()) {
+    const early = tooEarly(overlay, each, context);
+    if (early) return inMutation(index, early);
+  }
+  const rounded = newAndRounded(overlay, prepared, write);
+  if (rounded) return rounded;
+  const outcomes: Outcomes = [];
+  let storedBytes = 0;
+  for (const each of prepared) {
+    const hasRoom = storedBytes <= context.limits.changeBytesMax;
+    const decision = hasRoom ? yield* decideMutation(overlay, each, context, hold) : { reply: noRoomLeft };
+    storedBytes += decision.storedBytes ?? 0;
+    const reply = yield* carryOut(overlay, decision);
+    if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
+    outcomes.push(outcomeOf(reply));
+    yield;
+  }
+  return outcomes;
 }
 
 function noteFullCursors({ request }: WriteRequest, outcomes: Outcomes): void {

@@ -89,7 +89,10 @@ export async function verify<Parsed extends Signed>(
   return request;
 }
 
-function isSignedAt<Parsed extends Signed>({ state }: Snapshot, { parsed, signedBy }: Verified<Parsed>): boolean {
+function isSignedAt<Parsed extends Signed>(
+  { state }: Snapshot,
+  { parsed, signedBy }: Verified<Parsed>,
+): boolean {
   return keysOf(state, parsed.value).some(({ key }) => signedBy(key));
 }
 

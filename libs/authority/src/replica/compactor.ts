@@ -64,6 +64,10 @@ export class Compactor<Rec> {
     return this.#running !== undefined || this.merger.busy;
   }
 
+  get isFlushing(): boolean {
+    return this.#running !== undefined;
+  }
+
   /** What stopped the last flush or erasure, if it failed. */
   get failure(): Refusal | undefined {
     return this.#failure && refusalFor(this.#failure.cause);
@@ -102,6 +106,11 @@ export class Compactor<Rec> {
     if (!this.#failure) return;
     if (!this.#isPaused) void this.#start("due");
     throw this.#failure.cause;
+  }
+
+  /** Flushes although that is not due, unless a flush is under way. */
+  flush(): Promise<void> {
+    return this.#start("due");
   }
 
   /** Takes all the entries out of the journal, and collects what is due. Answers whether it did. */
@@ -195,7 +204,7 @@ export class Compactor<Rec> {
       await this.#rebased();
     }
     const makesRoom = isFull && !store.installation.objects;
-    this.merger.consider(makesRoom);
+    this.merger.consider(makesRoom ? "full" : occasion === "rest" ? "rest" : "usual");
     if (!makesRoom) return collect(this.#committer, collectAfterMs(this.#environment));
     await this.merger.settled();
     await collectNow(this.#committer);

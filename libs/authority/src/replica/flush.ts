@@ -1,5 +1,5 @@
-import type { Head } from "#journal/entry";
-import { taskOf } from "#protocol/task";
+import type { Entry, Head } from "#journal/entry";
+import { type Task, taskOf } from "#protocol/task";
 import { type ListedTable, type Manifest, planFlush, tidied } from "#state/manifest";
 import type { State } from "#state/state";
 import { Archiver, type Retention } from "#storage/archive";
@@ -62,6 +62,16 @@ export async function storeChanges(
   return { summary, takenBlobs: taken, manifestOn };
 }
 
+/** A usual tail in one read, since each read's check waits behind the log's requests. */
+const archivedPageBytes = 4 * pageBytes;
+
+function* checkEntries(previous: Head | undefined, entries: Entry[]): Task {
+  for (const [at, entry] of entries.entries()) {
+    yield* checkEntry(entries[at - 1]?.head ?? previous, entry);
+    yield;
+  }
+}
+
 /** Archives the entries from `root` to `head` that are to be retained. Undefined if another node has trimmed them. */
 export async function storeHistory(
   upload: Upload,
@@ -73,13 +83,12 @@ export async function storeHistory(
   const range = { from: Math.max(root.manifest.position, trimmedThrough), through: head.position };
   const archiver = new Archiver(upload, root.history, range, retention);
   for (let previous: Head | undefined; archiver.after < head.position; ) {
-    const { entries } = await store.journal.read(log, archiver.after, pageBytes);
+    const { entries } = await store.journal.read(log, archiver.after, archivedPageBytes);
     if (entries.length === 0) return undefined;
-    for (const entry of entries.filter(({ first }) => first <= head.position)) {
-      await run(checkEntry(previous, entry));
-      previous = entry.head;
-      await archiver.add(entry);
-    }
+    const wanted = entries.filter(({ first }) => first <= head.position);
+    await run(checkEntries(previous, wanted));
+    previous = wanted.at(-1)?.head ?? previous;
+    for (const entry of wanted) await archiver.add(entry);
     if (archiver.after < head.position && previous !== entries.at(-1)?.head) return undefined;
   }
   return archiver.finish();

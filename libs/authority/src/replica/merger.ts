@@ -41,19 +41,25 @@ export class Merger {
    * Begins a merge if one is due, among the runs newer than `unreadable`. After a failure, the next flush tries again.
    * If a run was damaged, those above it are merged meanwhile, or each flush would add one for good.
    */
-  consider(isFull = false, unreadable?: Run): void {
+  consider(occasion: "usual" | "full" | "rest" = "usual", unreadable?: Run): void {
     if (this.#isErasing) return;
     const manifest = this.#manifest;
     const leftOut = unreadable ? new Set([...this.#busyRuns, unreadable.id]) : this.#busyRuns;
-    const inputs = runsToMerge(manifest, leftOut, garbageShareMax[isFull ? "full" : "usual"]);
+    const isFull = occasion === "full";
+    const inputs = runsToMerge(
+      manifest,
+      leftOut,
+      garbageShareMax[isFull ? "full" : "usual"],
+      occasion === "rest",
+    );
     if (inputs.length === 0) return;
     const liveBytes = manifest.tables.reduce((sum, { bytes }) => sum + bytes, 0);
     const merging = this.#merge(inputs, isFull && Math.min(sizeOf(inputs), liveBytes) <= reserveBytesMax)
-      .then((isCommitted) => (isCommitted ? this.consider(isFull, unreadable) : undefined))
+      .then((isCommitted) => (isCommitted ? this.consider(occasion, unreadable) : undefined))
       .catch((cause) => {
         this.#observe({ kind: "compactionFailed", cause });
         const damaged = cause instanceof ObjectDamaged && runWith(cause.object, inputs);
-        if (damaged) this.consider(isFull, damaged);
+        if (damaged) this.consider(occasion, damaged);
       })
       .finally(() => this.#underWay.delete(merging));
     this.#underWay.add(merging);

@@ -21,7 +21,7 @@ import {
   type Uncertain,
   type WriteResult,
 } from "./result.ts";
-import { queueOf } from "./runtime.ts";
+import { TailWatch } from "./tail-watch.ts";
 import { type QueuedWrite, type WriteOptions, WriteQueue } from "./write-queue.ts";
 
 type Reader = (result: ReadResult<Snapshot>) => void;
@@ -57,6 +57,7 @@ export class Replica<Rec> {
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
   readonly #compactor: Compactor<Rec>;
+  readonly #tail: TailWatch;
   readonly #writer: string;
   readonly #listeners = new Set<(advance: Advance<Rec>) => void>();
   readonly #resized: (stateBytes: number) => void;
@@ -99,6 +100,7 @@ export class Replica<Rec> {
       read: () => this.read(),
       rebased: () => this.#rebased(),
     });
+    this.#tail = new TailWatch(environment, log, this.#follower);
     this.#compactor = new Compactor(
       environment,
       this.loader,
@@ -129,6 +131,12 @@ export class Replica<Rec> {
       const finish = this.#reporting<ReadResult<Snapshot>>(resolve);
       if (this.#admit(finish)) this.#readers.push(finish);
     });
+  }
+
+  /** For a standby: whether to catch up now would leave it readier for a takeover. */
+  async isWorthWarming(): Promise<boolean> {
+    // The read that follows tells of a journal that is down.
+    return !(await this.#tail.outpacesWarmUps().catch(() => false));
   }
 
   submit<Reply>(work: Work<Rec, Reply>): Promise<WriteResult<Reply>> {
@@ -181,6 +189,16 @@ export class Replica<Rec> {
   /** In words, why `erase` has just answered false. */
   get erasureObstacle(): string {
     return (this.stopped ?? this.#compactor.failure)?.message ?? "its checkpoint kept changing meanwhile";
+  }
+
+  /** Whether a node that opened the log now would spend long on replay, and no flush is under way here. */
+  get hasLongTail(): boolean {
+    return this.#tail.isLong && !this.#compactor.isFlushing;
+  }
+
+  async flushIfQuiet(): Promise<void> {
+    if ((await this.#tail.hasGoneQuiet()) && (await this.reads.latest()).kind === "settled")
+      await this.#compactor.flush();
   }
 
   /** Flushes the log, leaves only its head in the journal, and collects what is due. Answers whether no entry is left. */
@@ -277,7 +295,7 @@ export class Replica<Rec> {
       const { head, snapshot } = this.#follower;
       const bounds = { appendBytesMax, stateBytesMax, backlog: this.#compactor.backlog };
       const deciding = PendingAppend.decide(this.#machine, snapshot, round.writes, bounds, this.#queue);
-      const pending = await runtime.run(queueOf(this.log), deciding);
+      const pending = await this.loader.storage.run(deciding);
 
       if (pending.records.length === 0) {
         if (racesLost > racesLostBeforeClaim)
@@ -291,7 +309,7 @@ export class Replica<Rec> {
       }
 
       const toSeal = sealing(head, runtime.uniqueId(), pending.takeTexts());
-      const entry = await runtime.run(queueOf(this.log), toSeal);
+      const entry = await this.loader.storage.run(toSeal);
       const options = this.#appendOptions(pending, racesLost >= racesLostBeforeClaim);
       const outcome = await commit(this.#environment, this.log, head, entry, options).catch(
         (): Uncertain => ({ kind: "uncertain", message: "the node failed while appending the write" }),

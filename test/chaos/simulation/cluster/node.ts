@@ -10,7 +10,7 @@ import { NodeClock, systemTimers } from "#node/clock";
 import { Conditions } from "#node/conditions";
 import type { NodeContext } from "#node/context";
 import { serveHealth } from "#node/health";
-import { restIdleLogs } from "#node/idle-logs";
+import { flushQuietLogs, restIdleLogs } from "#node/idle-logs";
 import { InstallationLimits } from "#node/limits";
 import type { NodeSettings } from "#node/settings";
 import { serveSurfaces } from "#node/surfaces";
@@ -90,6 +90,7 @@ export async function startNode(
   serveSurfaces(server, node, undefined);
   await limits.start(systemTimers, draining);
   restIdleLogs(node, systemTimers);
+  flushQuietLogs(node, systemTimers);
   return {
     resources,
     handle: (request, response) => void routes.handle(request, response),

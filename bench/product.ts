@@ -10,6 +10,8 @@ import { expectEqual, type Filling, type Item, type Store } from "./store.ts";
 
 const rowsPerLoad = 5000;
 const repliesKept = 100;
+/** By this long after its last write, a node has begun to flush a long tail. The first release does not. */
+const quietFlushMs = 1750;
 
 /** Lakefront as users run it: a router, three nodes and a durable Redis, with auth and hedging on. */
 export class Product implements Store {
@@ -20,13 +22,15 @@ export class Product implements Store {
   private constructor(
     readonly redis: RedisServer,
     readonly cluster: Cluster,
+    readonly lingersMs: number | undefined,
   ) {
     this.#http = new Http(cluster.url);
   }
 
   static async start(options: ClusterOptions = {}): Promise<Product> {
     const redis = await startRedis();
-    return new Product(redis, await startCluster({ journal: redis.url, auth: true, ...options }));
+    const cluster = await startCluster({ journal: redis.url, auth: true, ...options });
+    return new Product(redis, cluster, options.dist ? undefined : quietFlushMs);
   }
 
   static async startRelease(): Promise<Product> {
@@ -38,6 +42,7 @@ export class Product implements Store {
     const client = connect({ url: this.cluster.url, token: this.cluster.router.token });
     return {
       parts: this.parts,
+      lingersMs: this.lingersMs,
       count: (board) => this.count(board),
       async insert(board, item) {
         expectEqual("an insert", (await client.board(board).insert([item])).outcome, "accepted");

@@ -13,6 +13,7 @@ export function itemOf(n: number): Item {
 /** A system that takes keyed inserts: Lakefront or a peer. */
 export interface Store {
   readonly parts: Parts;
+  readonly lingersMs?: number | undefined;
   /** The item's id is the key too. */
   insert(board: string, item: Item): Promise<unknown>;
   count(board: string): Promise<number>;
@@ -34,6 +35,10 @@ export class Filling {
 
   get parts(): Parts {
     return this.store.parts;
+  }
+
+  get lingersMs(): number | undefined {
+    return this.store.lingersMs;
   }
 
   get made(): number {

@@ -1,4 +1,5 @@
 import { setTimeout as pause } from "node:timers/promises";
+import { until } from "#harness/until";
 import { type Call, closedLoop, quantile, type Run } from "./loops.ts";
 import { cpuMicrosOf, cpuMicrosSince, type Parts, sum } from "./usage.ts";
 
@@ -16,6 +17,8 @@ export interface Entrant {
   clients?: number;
   /** The operations that one call stands for. */
   weight?: number;
+  /** It may begin background work this long after a round. The next entrant's round waits until that has ended. */
+  lingersMs?: number | undefined;
 }
 
 export interface Score {
@@ -33,10 +36,22 @@ interface Round extends Run {
 /** Lets one entrant's background work end outside the next one's round. */
 const restMs = 250;
 
+/** Beyond what an idle cluster spends on its probes. */
+const busyShareMin = 0.2;
+
+async function untilIdle({ parts }: Entrant): Promise<void> {
+  await until("the background work has ended", async () => {
+    const before = cpuMicrosOf(parts);
+    await pause(restMs);
+    return sum(Object.values(cpuMicrosSince(before, parts, 1000))) < busyShareMin * restMs;
+  });
+}
+
 async function runRound(entrant: Entrant, clients: number, seconds: number): Promise<Round> {
   const before = cpuMicrosOf(entrant.parts);
   const run = await closedLoop(entrant.clients ?? clients, seconds, entrant.call);
-  await pause(restMs);
+  await pause(entrant.lingersMs ?? restMs);
+  if (entrant.lingersMs) await untilIdle(entrant);
   return { ...run, cpuMicros: cpuMicrosSince(before, entrant.parts, 1) };
 }
 

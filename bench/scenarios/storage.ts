@@ -1,6 +1,5 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import type { Member } from "#harness/cluster";
 import { runLakefront } from "#harness/program";
 import { startS3, startS3Proxy } from "#harness/s3";
 import { until } from "#harness/until";
@@ -38,16 +37,21 @@ async function fill(product: Product, name: string, rows: number): Promise<Filli
   return filling;
 }
 
-type Cold = Record<"read" | "write", number>;
+type Cold = Record<"read" | "write", number[]>;
 
-/** The medians of each board. Each sample is a node's first request for that board, after some for the first board. */
+/**
+ * Each sample is a node's first request for a board, after some for the first board. It is the node that serves the
+ * last, so after a load the first restart also cuts off that board's flush.
+ */
 async function coldRequests({ cluster }: Product, [other, ...boards]: Filling[]): Promise<Cold[]> {
+  const { servedBy } = await cluster.router.rpc((boards.at(-1) as Filling).boardOf(0), "schema.read", {});
+  const node = cluster.node(servedBy as string);
   const requests = {
-    async read(node: Member, filling: Filling, n: number) {
+    async read(filling: Filling, n: number) {
       const { rows } = await node.value(filling.boardOf(0), "rows.get", { ids: [itemOf(n * 997).id] });
       expectEqual("rows read", rows.length, 1);
     },
-    write(node: Member, filling: Filling) {
+    write(filling: Filling) {
       const rows = filling.take(1);
       return node.value(filling.boardOf(0), "mutate.insert", { rows, idempotencyKey: rows[0]?.id });
     },
@@ -55,25 +59,26 @@ async function coldRequests({ cluster }: Product, [other, ...boards]: Filling[])
   const samples = boards.map(() => ({ read: [] as number[], write: [] as number[] }));
   for (let sample = 0; sample < coldSamples; sample++) {
     for (const kind of ["read", "write"] as const) {
-      const node = cluster.nodes[0] as Member;
       await node.restart();
-      for (let n = 0; n < 10; n++) await requests[kind](node, other as Filling, n);
+      for (let n = 0; n < 10; n++) await requests[kind](other as Filling, n);
       // Whichever comes second has the warmer code.
       for (const [at, filling] of sample % 2 ? [...boards.entries()].reverse() : boards.entries())
-        samples[at]?.[kind].push(await millisecondsOf(() => requests[kind](node, filling, sample)));
+        samples[at]?.[kind].push(await millisecondsOf(() => requests[kind](filling, sample)));
     }
   }
-  return samples.map(({ read, write }) => ({ read: quantile(read, 0.5), write: quantile(write, 0.5) }));
+  return samples;
 }
 
 function coldFigures(state: string, [small, large]: Cold[]): Figure[] {
   return (["read", "write"] as const).flatMap((kind) => {
     const work = `First ${kind === "read" ? "`rows.get`" : "keyed write"}, ${state}`;
-    const measured = { work, unit: "ms", value: large?.[kind] as number };
-    const beside = { name: "100,000", value: small?.[kind] as number };
+    const measured = { work, unit: "ms", value: quantile(large?.[kind] ?? [], 0.5) };
+    const beside = { name: "100,000", value: quantile(small?.[kind] ?? [], 0.5) };
+    const target = { atMost: 200 };
     return [
-      figure({ ...measured, target: { atMost: 200 } }),
+      figure({ ...measured, target }),
       figure({ ...measured, beside, target: { atMost: 1.5 } }),
+      figure({ work: `${work}: the slowest`, unit: "ms", value: quantile(large?.[kind] ?? [], 1), target }),
     ];
   });
 }

@@ -1,8 +1,9 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
-import { factsOf, rowsOf } from "#authority/board/tables";
+import { factsOf, rowsIn } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import type { ExportLine } from "#protocol/board/rows";
+import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
 import { scanTableAs } from "#storage/scan";
@@ -94,20 +95,23 @@ async function* batchesOf(
 ): AsyncGenerator<Buffer, void> {
   const line = (value: ExportLine): string => `${JSON.stringify(value)}\n`;
   let lines = line({ kind: "begin", version: 1, board, watermark: position });
-  const withLines = (rows: [string, string][]): Buffer => {
-    const bytes = Buffer.from(lines + rows.map(([, text]) => `{"kind":"row","row":${text}}\n`).join(""));
+  const withLines = (more: string): Buffer => {
+    const bytes = Buffer.from(lines + more);
     lines = "";
     return bytes;
   };
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
-    const { name, columns, rowCount } = describeEntity(state, entity);
-    lines += line({ kind: "entity", entity: name, columns, rowCount });
-    total += rowCount;
-    yield* scanTableAs(loader, state, rowsOf(name), withLines);
-    if (lines) yield withLines([]);
+    const { name, ...shape } = describeEntity(state, entity);
+    const rows = rowsIn(entity);
+    lines += line({ kind: "entity", entity: name, ...shape });
+    total += shape.rowCount;
+    yield* scanTableAs(loader, state, rows, (batch) =>
+      withLines(batch.map(([, text]) => `{"kind":"row","row":${renamed(text, rows.toShown)}}\n`).join("")),
+    );
+    if (lines) yield withLines("");
   }
-  yield Buffer.from(lines + line({ kind: "end", rowCount: total }));
+  yield withLines(line({ kind: "end", rowCount: total }));
 }
 
 async function send(request: BoardRequest, stream: ReplyStream, batch: Buffer): Promise<void> {

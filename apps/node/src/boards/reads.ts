@@ -1,13 +1,17 @@
-import { boardDeleted } from "#authority/board/decide";
-import { type Entity, factsOf, rowsOf } from "#authority/board/tables";
+import { describeJob } from "#authority/board/job";
+import { boardDeleted } from "#authority/board/judge";
+import { findRows } from "#authority/board/search/find";
+import { type Entity, factsOf, type RowTable, rowsOf, schemaFactsOf } from "#authority/board/tables";
 import { countersOf, describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { type Refusal, refusalFor } from "#authority/replica/result";
 import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
+import { Rejection } from "#protocol/board/rejection";
 import type { Task } from "#protocol/task";
 import { trunkLimits } from "#server/trunk";
-import type { Table } from "#state/table";
+import { renamed } from "#state/fields";
+import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
@@ -24,6 +28,8 @@ import {
   boardReplica,
 } from "./request.ts";
 import { sqlSnapshot } from "./sql-snapshot.ts";
+
+const rowsPerStep = 64;
 
 /**
  * Answers from the board as it stood at some moment after this call, or at `head`. `read` is called again, with a
@@ -43,6 +49,15 @@ export async function atHead<Result>(
   return result.kind === "refused" ? answerRefusal(result) : result.reply;
 }
 
+/** A `rows.get` in progress. To find the entity's table may miss a block too. */
+interface Lookup {
+  entity: string;
+  rows: RowTable | undefined;
+  ids: string[];
+  next: number;
+  list: JsonList;
+}
+
 export function getRows(
   request: BoardRequest,
   snapshot: Snapshot,
@@ -52,11 +67,17 @@ export function getRows(
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
   const list = new JsonList("rows", request.charge);
-  const lookup = { rows: rowsOf(entity), ids: ids.length > 1 ? [...new Set(ids)] : ids, next: 0, list };
+  const lookup: Lookup = {
+    entity,
+    rows: undefined,
+    ids: ids.length > 1 ? [...new Set(ids)] : ids,
+    next: 0,
+    list,
+  };
   return resuming(
     request.replica.loader,
     () => lookUpRest(request, snapshot, lookup),
-    () => needsAfter(snapshot.state, lookup.rows, lookup.ids, lookup.next),
+    () => (lookup.rows ? needsAfter(snapshot.state, lookup.rows, lookup.ids, lookup.next) : []),
   );
 }
 
@@ -64,14 +85,15 @@ export function getRows(
 function* lookUpRest(
   { node, head }: BoardRequest,
   { state, position }: Snapshot,
-  lookup: { rows: Table<string, string>; ids: string[]; next: number; list: JsonList },
+  lookup: Lookup,
 ): Task<Answer> {
+  lookup.rows ??= rowsOf(state, lookup.entity);
   const { rows, ids, list } = lookup;
   const { resultBytesMax } = node.settings;
   const byTrunk = !head.reply;
   while (lookup.next < ids.length) {
     const text = state.get(rows, ids[lookup.next] as string);
-    if (text !== undefined) list.add(text);
+    if (text !== undefined) list.add(renamed(text, rows.toShown));
     if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
     if (list.bytes > resultBytesMax) {
       const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
@@ -82,13 +104,53 @@ function* lookUpRest(
   return list.answer({ watermark: position });
 }
 
+export function findPage(
+  request: BoardRequest,
+  snapshot: Snapshot,
+  input: ParsedInput<"rows.find">,
+): Promise<Answer> {
+  const bytesBefore = request.charge.bytes;
+  return withLoads(request.replica.loader, () =>
+    request.inTurns(attemptFind(request, snapshot, input, bytesBefore)),
+  );
+}
+
+function* attemptFind(
+  { node, head, charge, claims }: BoardRequest,
+  snapshot: Snapshot,
+  input: ParsedInput<"rows.find">,
+  bytesBefore: number,
+): Task<Answer> {
+  // Each attempt's memory takes the place of the last one's.
+  let bytes = bytesBefore;
+  const hold = (more: number): void => {
+    bytes += more;
+    charge.raiseTo(bytes);
+  };
+  try {
+    const asker = { limits: node.limits.current, claims: claims?.payload, hold };
+    const { rows, ...rest } = yield* findRows(snapshot, input, asker);
+    const list = new JsonList("rows", charge);
+    for (const [at, text] of rows.entries()) {
+      list.add(text);
+      if (!head.reply && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+      if (at % rowsPerStep === rowsPerStep - 1) yield;
+    }
+    return list.answer(rest);
+  } catch (error) {
+    if (error instanceof Rejection) return answer({ status: "error", error: error.error });
+    throw error;
+  }
+}
+
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
   const list = new JsonList("entities", request.charge);
   function* listAll(all: Iterable<Entity>): Task {
     for (const entity of all) yield list.add(JSON.stringify(describeEntity(state, entity)));
   }
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
-  return list.answer({ watermark: position });
+  const job = await withLoads(request.replica.loader, () => describeJob(state));
+  return list.answer({ version: schemaFactsOf(state).version || undefined, job, watermark: position });
 }
 
 export async function runQuery(

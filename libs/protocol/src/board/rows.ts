@@ -14,6 +14,9 @@ const abort = { abort: true };
 export const rowId = z.string().min(1, abort).max(lengthMax.id, abort);
 export const position = z.int().nonnegative();
 
+/** The request fails with `SchemaBehind` unless the board has been migrated at least this far. */
+export const schemaVersion = position.optional();
+
 /** A column or entity name. */
 export const name = z
   .string()
@@ -21,13 +24,25 @@ export const name = z
   .max(lengthMax.name, abort)
   .regex(/^\P{Cc}*$/u, { ...abort, error: "a name cannot hold control characters" });
 
+/** Nearly every name is like this, and the schema costs far more than the pattern. */
+const plainName = /^[ -~]{1,64}$/;
+
+export function isName(value: unknown): boolean {
+  return (typeof value === "string" && plainName.test(value)) || z.validate(name, value);
+}
+
 // These are checked in place, not rebuilt as zod's records are, so that a key named `__proto__` survives.
 export const json = z.custom<Json>((value) => value !== undefined).meta({ description: "Any JSON value" });
 export const jsonObject = z.custom<JsonObject>(isJsonObject, "expected an object").meta({ type: "object" });
 
-export function mapOf<Value>(values: z.ZodType<Value>, what: string): z.ZodType<Record<string, Value>> {
+/** `isValue` is for maps with so many values that the schema would take too long. It must agree with `values`. */
+export function mapOf<Value>(
+  values: z.ZodType<Value>,
+  what: string,
+  isValue = (value: unknown): boolean => z.validate(values, value),
+): z.ZodType<Record<string, Value>> {
   const fits = (map: unknown): boolean =>
-    isJsonObject(map) && Object.values(map).every((value) => z.validate(values, value));
+    isJsonObject(map) && Object.values(map).every((value) => isValue(value));
   const { $schema: _, ...additionalProperties } = z.toJSONSchema(values, { unrepresentable: "any" });
   return z
     .custom<Record<string, Value>>(fits, `expected an object of ${what}`)
@@ -51,21 +66,59 @@ export const row = z
 
 export const storedRow = row as z.ZodType as z.ZodType<StoredRow>;
 
-export const columnType = z.enum(["text", "number", "boolean", "json", "timestamp"]);
+export const columnType = z.enum([
+  "text",
+  "number",
+  "integer",
+  "float",
+  "decimal",
+  "boolean",
+  "json",
+  "timestamp",
+  "date",
+]);
 export type ColumnType = z.infer<typeof columnType>;
+
+/** The column holds ids of that entity. Without `onDelete`, it is `restrict`. */
+export const reference = z.strictObject({
+  entity: name,
+  onDelete: z.enum(["restrict", "cascade", "setNull"]).optional(),
+});
 
 export const column = z.object({
   name,
   type: columnType,
   /** Set on a number column once it has held a fraction: it is then DOUBLE in SQL, and BIGINT until then. */
   fractional: z.literal(true).optional(),
+  /** Of a decimal column: the most digits that it has held after the point. */
+  scale: position.optional(),
+  required: z.literal(true).optional(),
+  default: json.optional(),
+  references: reference.optional(),
 });
 export type Column = z.infer<typeof column>;
+
+export const index = z.object({
+  name,
+  columns: z.array(name),
+  unique: z.literal(true).optional(),
+  /** The board made it for a reference, and removes it when another index serves that. */
+  implicit: z.literal(true).optional(),
+});
+export type Index = z.infer<typeof index>;
+
+/** What `schema.read` and an export say of an entity, besides its name. */
+export const entityShape = {
+  columns: z.array(column),
+  strict: z.literal(true).optional(),
+  indexes: z.array(index).optional(),
+  rowCount: position,
+};
 
 /** A line of `GET /export`. A row is of the entity named last, and an export without its `end` was cut off. */
 export const exportLine = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("begin"), version: z.literal(1), board: z.string(), watermark: position }),
-  z.object({ kind: z.literal("entity"), entity: name, columns: z.array(column), rowCount: position }),
+  z.object({ kind: z.literal("entity"), entity: name, ...entityShape }),
   z.object({ kind: z.literal("row"), row: storedRow }),
   z.object({ kind: z.literal("end"), rowCount: position }),
 ]);

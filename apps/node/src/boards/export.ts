@@ -6,7 +6,7 @@ import type { ExportLine } from "#protocol/board/rows";
 import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
-import { scanTable } from "#storage/scan";
+import { scanTableAs } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { headOf, respond } from "../routes.ts";
 import { loadEntities } from "./entities.ts";
@@ -56,7 +56,7 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
       try {
         for (let batch = first; stream.open; batch = await batches.next()) {
           if (batch.done) return void stream.end();
-          await send(request, stream, Buffer.from(batch.value));
+          await send(request, stream, batch.value);
         }
       } catch {
         stream.destroy();
@@ -92,23 +92,26 @@ async function* batchesOf(
   board: string,
   loader: Loader,
   { state, position }: Snapshot,
-): AsyncGenerator<string, void> {
+): AsyncGenerator<Buffer, void> {
   const line = (value: ExportLine): string => `${JSON.stringify(value)}\n`;
   let lines = line({ kind: "begin", version: 1, board, watermark: position });
+  const withLines = (more: string): Buffer => {
+    const bytes = Buffer.from(lines + more);
+    lines = "";
+    return bytes;
+  };
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
     const { name, ...shape } = describeEntity(state, entity);
     const rows = rowsIn(entity);
     lines += line({ kind: "entity", entity: name, ...shape });
     total += shape.rowCount;
-    for await (const batch of scanTable(loader, state, rows)) {
-      yield lines + batch.map(([, text]) => `{"kind":"row","row":${renamed(text, rows.toShown)}}\n`).join("");
-      lines = "";
-    }
-    if (lines) yield lines;
-    lines = "";
+    yield* scanTableAs(loader, state, rows, (batch) =>
+      withLines(batch.map(([, text]) => `{"kind":"row","row":${renamed(text, rows.toShown)}}\n`).join("")),
+    );
+    if (lines) yield withLines("");
   }
-  yield lines + line({ kind: "end", rowCount: total });
+  yield withLines(line({ kind: "end", rowCount: total }));
 }
 
 async function send(request: BoardRequest, stream: ReplyStream, batch: Buffer): Promise<void> {

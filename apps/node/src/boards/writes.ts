@@ -31,6 +31,8 @@ import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";
 import type { Task } from "#protocol/task";
+import type { State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import type { Answer, WriteCounts } from "../answer.ts";
 import { timeAheadLastsMs } from "../clock.ts";
 import type { RequestHead } from "../routes.ts";
@@ -48,6 +50,7 @@ export interface WriteRequest {
   sentAt: number;
 }
 
+type Outcomes = Outcome<Receipt, BoardError>[];
 type Decide<Reply> = (
   overlay: Overlay<BoardRecord>,
   hold: (bytes: number) => void,
@@ -76,21 +79,32 @@ export async function mutate(
   input: Mutation["input"],
   procedure: Mutation["procedure"],
 ): Promise<Answer> {
-  const { request, context } = write;
+  const { request } = write;
   const prepared = await request.inTurns(prepare(write, { procedure, input } as Mutation, write.sentAt));
   if (isFailure(prepared)) return answer(prepared);
   if (prepared.digest === undefined && isMarkedIdempotent(request.head)) {
     const message = `${header.idempotent} needs an idempotencyKey in the body, or a hedge would apply the write twice`;
     return answer(failure("InvalidInput", message));
   }
-  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold, past) {
-    const unfit = tooEarly(overlay, prepared, context) ?? newAndRounded(overlay, [prepared], write);
-    return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold, past)));
-  };
+  const decide: Decide<Envelope<Receipt>> = (overlay, hold, past) =>
+    decideOne(overlay, write, prepared, hold, past);
   return submitMutations(write, [prepared], decide, (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
     return answer(reply);
   });
+}
+
+function* decideOne(
+  overlay: Overlay<BoardRecord>,
+  write: WriteRequest,
+  prepared: MutationRequest,
+  hold: (bytes: number) => void,
+  past: Past | undefined,
+): Task<Envelope<Receipt>> {
+  const unfit = tooEarly(overlay, prepared, write.context) ?? newAndRounded(overlay, [prepared], write);
+  return (
+    unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, write.context, hold, past)))
+  );
 }
 
 /** A change that becomes a job is answered when that ends, or as uncertain if it takes long. */
@@ -143,35 +157,15 @@ export async function mutateMany(
   write: WriteRequest,
   { mutations }: ParsedInput<"mutate.many">,
 ): Promise<Answer> {
-  const { request, context } = write;
+  const { request } = write;
   const { manyMax } = request.node.settings;
   if (mutations.length > manyMax) return answer(pastLimit("the number of mutations", "manyMax", manyMax));
   const prepared = await request.inTurns(prepareEach(write, mutations));
   if (!Array.isArray(prepared)) return answer(prepared);
 
-  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold, past) {
-    for (const [index, each] of prepared.entries()) {
-      const early = tooEarly(overlay, each, context);
-      if (early) return inMutation(index, early);
-    }
-    const rounded = newAndRounded(overlay, prepared, write);
-    if (rounded) return rounded;
-    const outcomes: Outcome<Receipt, BoardError>[] = [];
-    let storedBytes = 0;
-    for (const each of prepared) {
-      const hasRoom = storedBytes <= context.limits.changeBytesMax;
-      const decision = hasRoom
-        ? yield* decideMutation(overlay, each, context, hold, past)
-        : { reply: noRoomLeft };
-      storedBytes += decision.storedBytes ?? 0;
-      const reply = yield* carryOut(overlay, decision);
-      if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
-      outcomes.push(outcomeOf(reply));
-      yield;
-    }
-    return outcomes;
-  };
-  return submitMutations(write, prepared, decideEach, (outcomes) => {
+  const decide: Decide<Outcomes | Failure> = (overlay, hold, past) =>
+    decideEach(overlay, write, prepared, hold, past);
+  return submitMutations(write, prepared, decide, (outcomes) => {
     if (!Array.isArray(outcomes)) return answer(outcomes);
     noteFullCursors(write, outcomes);
     const writes: WriteCounts = {};
@@ -180,7 +174,37 @@ export async function mutateMany(
   });
 }
 
-function noteFullCursors({ request }: WriteRequest, outcomes: Outcome<Receipt, BoardError>[]): void {
+function* decideEach(
+  overlay: Overlay<BoardRecord>,
+  write: WriteRequest,
+  prepared: MutationRequest[],
+  hold: (bytes: number) => void,
+  past: Past | undefined,
+): Task<Outcomes | Failure> {
+  const { context } = write;
+  for (const [index, each] of prepared.entries()) {
+    const early = tooEarly(overlay, each, context);
+    if (early) return inMutation(index, early);
+  }
+  const rounded = newAndRounded(overlay, prepared, write);
+  if (rounded) return rounded;
+  const outcomes: Outcomes = [];
+  let storedBytes = 0;
+  for (const each of prepared) {
+    const hasRoom = storedBytes <= context.limits.changeBytesMax;
+    const decision = hasRoom
+      ? yield* decideMutation(overlay, each, context, hold, past)
+      : { reply: noRoomLeft };
+    storedBytes += decision.storedBytes ?? 0;
+    const reply = yield* carryOut(overlay, decision);
+    if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
+    outcomes.push(outcomeOf(reply));
+    yield;
+  }
+  return outcomes;
+}
+
+function noteFullCursors({ request }: WriteRequest, outcomes: Outcomes): void {
   if (!outcomes.some((each) => "error" in each && each.error._tag === "BoardFull")) return;
   request.node.conditions.raise("cursors_full", `board ${request.board}`, cursorsFullLastsMs);
 }
@@ -242,8 +266,9 @@ function* prepareEach(
   mutations: ParsedInput<"mutate.many">["mutations"],
 ): Task<MutationRequest[] | Failure> {
   const prepared: MutationRequest[] = [];
-  for (const [index, { sentAt = write.sentAt, ...mutation }] of mutations.entries()) {
-    const each = yield* prepare(write, mutation, sentAt);
+  for (const { procedure, input, sentAt = write.sentAt } of mutations) {
+    const index = prepared.length;
+    const each = yield* prepare(write, { procedure, input } as Mutation, sentAt);
     if (isFailure(each)) return inMutation(index, each);
     if (each.digest === undefined) return inMutation(index, failure("InvalidInput", "it needs a key"));
     prepared.push(each);
@@ -268,17 +293,17 @@ function tooEarly(
   return fromTheFuture(state, { key: mutation.input.idempotencyKey, sentAt }, context);
 }
 
+function* needsOfEach(state: State, prepared: MutationRequest[]): Iterable<Need | undefined> {
+  for (const { mutation } of prepared) yield* needsOf(state, mutation);
+}
+
 function submitMutations<Reply>(
   write: WriteRequest,
   prepared: MutationRequest[],
   decide: Decide<Reply>,
   present: (reply: Reply) => Answer,
 ): Promise<Answer> {
-  const options: WriteOptions = {
-    *likely(state) {
-      for (const { mutation } of prepared) yield* needsOf(state, mutation);
-    },
-  };
+  const options: WriteOptions = { likely: (state) => needsOfEach(state, prepared) };
   const since = earliestBareCheck(prepared);
   if (since === undefined) return submit(write, decide, options, present);
   const recent = new RecentRecords(write.request);

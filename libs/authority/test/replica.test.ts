@@ -479,16 +479,16 @@ describe("checkpoints", () => {
 
   test("one that falls due while another is written follows it, without a further write", async () => {
     const store = memoryStore();
-    const { replica, calls } = join(store, { checkpointBytesMin: 1 });
+    const { replica, calls } = join(store, { checkpointBytesMin: 1000 });
     let wake: (() => void) | undefined;
     calls.put = async (...call) => {
       calls.put = undefined;
       await new Promise<void>((end) => (wake = end));
       return store.objects.put(...call);
     };
-    await replica.submit(say("a"));
+    await replica.submit(say("a".repeat(1000)));
     await until("the first is being stored", () => wake !== undefined);
-    await replica.submit(say("b"));
+    await replica.submit(say("b".repeat(1000)));
     wake();
     await until("the node is idle", () => !replica.inUse);
     expect((await checkpointIn(store)).head.position).toBe(2);

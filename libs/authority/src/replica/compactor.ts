@@ -251,7 +251,6 @@ export class Compactor<Rec> {
             );
           }));
         if (!isCommitted) return this.#giveWay(from);
-        this.#follower.ownBytesSinceCheckpoint = 0;
         observe(this.#loader.storage.log, { kind: "checkpoint", position, bytes: upload.bytes });
         // The last tail stays, for nodes that are a little behind and for appends that are in doubt.
         return { position, eraseThrough, trimThrough: Math.max(from, history[0]?.after ?? position) };

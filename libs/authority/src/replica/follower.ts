@@ -105,7 +105,7 @@ export class Follower<Rec> {
     this.bytesSinceCheckpoint = bytesSinceCheckpoint;
     for (const { position, bytes } of this.#lastAppends)
       if (position > head.position) this.bytesSinceCheckpoint += bytes;
-    this.ownBytesSinceCheckpoint = Math.min(this.ownBytesSinceCheckpoint, bytesSinceCheckpoint);
+    this.ownBytesSinceCheckpoint = Math.min(this.ownBytesSinceCheckpoint, this.bytesSinceCheckpoint);
   }
 
   /** Moves the snapshot onto the latest manifest, which frees the changes that have been flushed. */

@@ -80,7 +80,10 @@ describe.for([
       const spellings = [secret, hex(secret), early.toString("base64").slice(0, 24)];
       const places = async () =>
         (await Promise.all(spellings.map((value) => placesHolding(store, log, value)))).flat();
-      expect(await places()).toEqual(expect.arrayContaining(everywhere));
+      await until("the value lies everywhere", async () => {
+        expect(await places()).toEqual(expect.arrayContaining(everywhere));
+        return true;
+      });
 
       const deleted = await runLakefront([
         "realm",
@@ -104,8 +107,9 @@ test("a board that is restored from a backup which caught its drop unfinished ha
   await initJournal(settingsFor(journal));
   const node = await nodeOn(journal);
   for (let n = 0; n < 30; n++) await keyed(node, "acme", `k${n}`, Date.now(), { id: `${n}`, secret });
-  await node.stop();
   await withStore(journal, async (store) => {
+    await until("it is flushed", async () => (await store.journal.read(acme, 0, 0)).checkpointPosition > 0);
+    await node.stop();
     const { head } = await store.journal.read(acme, 0, 0);
     const [last] = (await store.journal.read(acme, head.position - 1, 1)).entries;
     const { identity, ...record } = JSON.parse(recordsOf(last)[0]);

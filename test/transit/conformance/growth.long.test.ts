@@ -1,11 +1,15 @@
-import { expect } from "vitest";
+import { expect, onTestFinished } from "vitest";
+import { operatorReplica } from "#archive/repair";
+import { realmMachine } from "#authority/realm/machine";
 import { startCluster } from "#harness/cluster";
 import { liveMebibytes, weighable } from "#harness/memory";
 import { startRedis } from "#harness/redis";
 import { testWith } from "#harness/tools";
-import { newRealm, spawn } from "#harness/transit-realm";
+import { newRealm, settingsFor, spawn } from "#harness/transit-realm";
 import { until } from "#harness/until";
+import { openStore } from "#journal/open";
 import { keysOf } from "#journal/redis/format";
+import { realmLog } from "#node/realms/realm-log";
 
 const test = await testWith("redis-server");
 const MiB = 2 ** 20;
@@ -17,7 +21,12 @@ test("a process that has taken 100,000 turns costs only its state and what is re
   const cluster = await startCluster({
     journal: redis.url,
     nodes: 1,
-    nodeFlags: ["--retain-bytes", `${2 * MiB}`, "--early-command-ms-max", "60000"],
+    nodeFlags: [
+      ...["--retain-bytes", `${2 * MiB}`, "--early-command-ms-max", "60000"],
+      ...["--checkpoint-bytes-min", `${MiB}`, "--collect-after-ms", "0"],
+      // So that it is full whenever the node is weighed. A larger one swings by 10 MiB between merges.
+      ...["--block-cache-bytes-max", `${MiB}`],
+    ],
     env: weighable(),
   });
   const [node] = cluster.nodes;
@@ -42,24 +51,40 @@ test("a process that has taken 100,000 turns costs only its state and what is re
       for (const { text } of replies) expect(text).toMatch(/^\{"position":\d+\}$/);
     }
   }
+  const store = await openStore(settingsFor(redis.url));
+  onTestFinished(() => store.close());
+  /** The tail takes up to 2 MiB, by where the last flush happened to fall. */
+  async function weighWithoutTail() {
+    await until("the realm is flushed", () =>
+      operatorReplica(store, realmLog(root.realm), realmMachine).rest(),
+    );
+    await until("the node has let go of the tail", async () => {
+      await root.read({ process: pid });
+      return (await node.metric("lakefront_node_cache_bytes")) < MiB / 8;
+    });
+    return liveMebibytes(node);
+  }
   const atStart = await liveMebibytes(node);
   // By now the realm holds as many replies and outcomes as it ever will.
   await runUntil(66_000);
-  const whenFull = await liveMebibytes(node);
+  const whenFull = await weighWithoutTail();
   await runUntil(100_000);
-  // Keeping as little as 32 bytes a turn would add a mebibyte. A checkpoint holds on to more while it is written.
-  await until("the node has not grown", async () => {
-    return (await liveMebibytes(node)) < Math.min(whenFull + 1, atStart + 30);
-  });
 
-  // What stays is a checkpoint of some 11 MiB, the retained tail, and the records since.
-  const { log, index, chunks } = keysOf({ kind: "realm", name: root.realm });
+  // What stays is the segments, the retained history, the last tail and the records since.
+  const { log } = keysOf({ kind: "realm", name: root.realm });
   expect(Number(await redis.command("HGET", log, "bytes"))).toBeGreaterThan(40 * MiB);
   await until("the journal holds no more than that", async () => {
     let bytes = 0;
-    for (const key of [log, index, chunks])
+    for (const key of (await redis.command("KEYS", `*:realm:${root.realm}*`)) as string[])
       bytes += Number(await redis.command("MEMORY", "USAGE", key, "SAMPLES", 0));
-    return bytes < 28 * MiB;
+    expect(bytes).toBeLessThan(28 * MiB);
+    return true;
+  });
+
+  // Keeping as little as 32 bytes a turn would add a mebibyte. A merge holds on to more while it runs.
+  await until("the node has not grown", async () => {
+    expect(await weighWithoutTail()).toBeLessThan(Math.min(whenFull + 1, atStart + 30));
+    return true;
   });
 
   const sentByRedis = async () => Number(await redis.info("total_net_output_bytes"));

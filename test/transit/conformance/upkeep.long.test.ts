@@ -29,8 +29,9 @@ let b: Member;
 let skewMs = 0;
 
 beforeAll(async () => {
+  // A collected block leaves its segment at the next flush. Where two nodes raced for one, that is the idle flush.
   const nodeFlags =
-    "--checkpoint-bytes-min 1 --retain-records 0 --realm-survey-ms 100 --clock-sample-ms-max 2000";
+    "--checkpoint-bytes-min 1 --idle-ms 1000 --retain-records 0 --realm-survey-ms 100 --clock-sample-ms-max 2000";
   cluster = await startCluster({ nodes: 2, env: withControlledTime(), nodeFlags: nodeFlags.split(" ") });
   [a, b] = cluster.nodes;
   store = await openStore(settingsFor(cluster.journal));
@@ -114,7 +115,8 @@ test("a snapshot reads one cut under writes, trimming and collection, after the 
     await root.run({ maintain: {} });
     return (await counts(root)).blocks === 1;
   });
-  expect([await isStored(root, "pinned"), await isStored(root, "after 7")]).toEqual([false, true]);
+  await until("a flush has removed their bytes", async () => !(await isStored(root, "pinned")));
+  expect(await isStored(root, "after 7")).toBe(true);
 });
 
 test("with every node restarted and no request, the cluster fires timers, expires and collects", async () => {

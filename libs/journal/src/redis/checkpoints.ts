@@ -1,6 +1,6 @@
 import { type Journal, trimStepEntries } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
-import { headText, keysOf, wholeBytesMax } from "./format.ts";
+import { encodeCheckpoint, headText, keysOf, wholeBytesMax } from "./format.ts";
 import { guardedScript, luaExtent, luaPieces } from "./script.ts";
 
 // Committing and trimming free memory, so they run when it is full.
@@ -12,10 +12,17 @@ const commitScript = guardedScript(
   local text, currentPosition, trimmedThrough = unpack(
     redis.call('HMGET', log, 'checkpoint', 'checkpointPosition', 'trimmedThrough'))
   currentPosition = currentPosition or text and trimmedThrough
-  local isWhole, current = pcall(cjson.decode, text or '')
-  if (isWhole and current.id or '') ~= replaces then return 0 end
+  local id, currentHead = string.match(text or '', '^([%w-]+) (%d+ %d+ %x+) ')
+  if not id then
+    local isFormat1, current = pcall(cjson.decode, text or '')
+    if isFormat1 then
+      id = current.id
+      currentHead = position == currentPosition and current.head.incarnation .. ' ' .. position .. ' ' .. current.head.hash
+    end
+  end
+  if (id or '') ~= replaces then return 0 end
   if position == currentPosition then
-    if not isWhole or head ~= current.head.incarnation .. ' ' .. position .. ' ' .. current.head.hash then return 0 end
+    if head ~= currentHead then return 0 end
   else
     local member = redis.call('ZRANGE', index, position, position, 'BYSCORE')[1]
     if tonumber(position) < tonumber(currentPosition or 0) or not member then return 0 end
@@ -70,7 +77,7 @@ export function checkpointsOn(session: Session): Pick<Journal, "commitCheckpoint
         script: commitScript,
         bucket,
         keys: [key, index, staging, chunks, blobs],
-        args: [replaces, headText(head), head.position, JSON.stringify(checkpoint), ...takenBlobs],
+        args: [replaces, headText(head), head.position, encodeCheckpoint(checkpoint), ...takenBlobs],
         traffic: "bulk",
         replicate: (reply) => (reply === 1 ? "written" : undefined),
       });

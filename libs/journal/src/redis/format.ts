@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { unescape as percentDecode } from "node:querystring";
 import type { Entry, Head } from "../entry.ts";
-import type { LogId, LogKind } from "../journal.ts";
+import type { Checkpoint, LogId, LogKind } from "../journal.ts";
 
 /** A bucket's keys share a hash tag, so Redis Cluster keeps them together. */
 export const bucketCount = 256;
@@ -70,6 +70,21 @@ export function headText({ incarnation, position, hash }: Head): string {
 export function parseHead(text: string): Head {
   const [incarnation, position, hash = ""] = text.split(" ");
   return { incarnation: Number(incarnation), position: Number(position), hash };
+}
+
+/** Its id, head and manifest as words, since an idle log keeps little else. Format 1 had JSON. */
+export function encodeCheckpoint({ id, head, manifest }: Checkpoint): string {
+  return `${id} ${headText(head)} ${manifest}`;
+}
+
+/** A damaged one is as good as none, which the reader reports as a missing checkpoint. */
+export function decodeCheckpoint(text: string): Checkpoint | undefined {
+  const [, id, head = "", manifest = ""] = /^([A-Za-z0-9-]+) (\d+ \d+ [0-9a-f]+) (.*)$/s.exec(text) ?? [];
+  try {
+    return id === undefined ? JSON.parse(text) : { id, head: parseHead(head), manifest };
+  } catch {
+    return undefined;
+  }
 }
 
 /** A line of words that begins with the head, and then the payload, unless that is stored in so many pieces. */

@@ -1,8 +1,8 @@
 import { type Entry, emptyHead } from "../entry.ts";
 import { lostLog } from "../failures.ts";
-import { type Checkpoint, type LogId, type LogRead, readEntriesMax } from "../journal.ts";
+import { type LogId, type LogRead, readEntriesMax } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
-import { decodeEntry, keysOf, parseHead, pieceField } from "./format.ts";
+import { decodeCheckpoint, decodeEntry, keysOf, parseHead, pieceField } from "./format.ts";
 import { quickBytesMax } from "./link.ts";
 import { guardedScript, luaDamage, luaExtent } from "./script.ts";
 
@@ -49,15 +49,6 @@ function numberIn(field: Field): number {
   return field ? Number(field.toString()) : 0;
 }
 
-/** A damaged one is as good as none, which the reader reports as a missing checkpoint. */
-function checkpointIn(field: Field): Checkpoint | undefined {
-  try {
-    return field ? JSON.parse(field.toString()) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 function decode(reply: Reply, entries: Entry[]): LogRead {
   const [
     head,
@@ -74,7 +65,7 @@ function decode(reply: Reply, entries: Entry[]): LogRead {
     head: head ? parseHead(head.toString()) : emptyHead,
     trimmedThrough: numberIn(trimmedThrough),
     checkpointPosition: numberIn(checkpointPosition ?? (checkpoint && trimmedThrough)),
-    checkpoint: checkpointIn(checkpoint),
+    checkpoint: checkpoint ? decodeCheckpoint(checkpoint.toString()) : undefined,
     bytesSinceCheckpoint: numberIn(bytes) - numberIn(checkpointBytes),
     quarantine: reason ? { reason: reason.toString(), position: numberIn(lostThrough) } : undefined,
     damage: hasLostIndex ? "the index of its entries was removed from the journal" : undefined,

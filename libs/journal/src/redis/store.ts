@@ -8,7 +8,7 @@ import type { Blobs, Store } from "../store.ts";
 import { appendsOn } from "./append.ts";
 import { checkpointsOn } from "./checkpoints.ts";
 import type { Session } from "./dispatcher.ts";
-import { headText, keysOf } from "./format.ts";
+import { encodeCheckpoint, headText, keysOf } from "./format.ts";
 import { leasesOn } from "./leases.ts";
 import { list, unlistedLogs } from "./listing.ts";
 import { blobsOn, objectsOn } from "./objects.ts";
@@ -93,7 +93,7 @@ export class RedisStore implements Store {
 
   async startLogAt(log: LogId, start: Head, checkpoint?: Checkpoint): Promise<boolean> {
     const { bucket, log: key, index, catalog } = keysOf(log);
-    const described = checkpoint ? [JSON.stringify(checkpoint)] : [];
+    const described = checkpoint ? [encodeCheckpoint(checkpoint)] : [];
     const started = await this.session.run<number>({
       script: startScript,
       bucket,

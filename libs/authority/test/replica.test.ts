@@ -359,7 +359,7 @@ describe("checkpoints", () => {
     expect(await wordsOf(node.replica)).toHaveLength(17);
   });
 
-  test("a lost page of history is refused to those who read it, and stops no flush", async () => {
+  test("a lost page of history counts as no longer retained, and stops no flush", async () => {
     const store = memoryStore();
     const { replica } = join(store);
     await replica.submit(say("first"));
@@ -372,7 +372,7 @@ describe("checkpoints", () => {
     expect(await replica.rest()).toBe(true);
     const after = (position: number) =>
       replica.history({ after: position, through: 2 }, (records) => taskOf(() => records));
-    expect(await after(0)).toMatchObject({ message: expect.stringContaining("missing or damaged") });
+    expect(await after(0)).toEqual({ kind: "settled", reply: undefined });
     expect(await after(1)).toMatchObject({ reply: [{ position: 2, record: { word: "second" } }] });
   });
 
@@ -558,6 +558,40 @@ test("the cache stays within its budget, and an evicted log comes back whole", a
   expect(cache.stats.evictions).toBeGreaterThan(40);
   expect(replicaOf(0)).toBe(watched);
   expect(await wordsOf(replicaOf(1))).toEqual(["1".padEnd(10_000)]);
+});
+
+describe("a page of history that fails its checksum", () => {
+  const spoilt = (store: Store, isSpoilt: (name: string) => boolean) => async (owner, name, range) => {
+    const bytes = await store.objects.get(owner, name, range);
+    return isSpoilt(name) ? Buffer.alloc(bytes.length) : bytes;
+  };
+  const isPage = (name: string) => name.endsWith(".history");
+  const firstOf = ({ replica }) =>
+    replica.history({ after: 0, through: 1 }, (records) => taskOf(() => records?.length ?? "given up"));
+
+  test("is given up only if it fails again while the store returns the root whole", async () => {
+    const store = memoryStore();
+    const node = join(store);
+    await node.replica.submit(say("a"));
+    await node.replica.rest();
+    let reads = 0;
+    node.calls.get = spoilt(store, () => reads++ === 0);
+    expect(await firstOf(node)).toEqual({ kind: "settled", reply: 1 });
+    node.calls.get = spoilt(store, () => true);
+    expect(await firstOf(node)).toMatchObject({ kind: "refused", reason: "unavailable" });
+    node.calls.get = spoilt(store, isPage);
+    expect(await firstOf(node)).toEqual({ kind: "settled", reply: "given up" });
+  });
+
+  test("does not stop a node that is behind from loading the checkpoint", async () => {
+    const store = memoryStore();
+    const [writer, behind] = [join(store), join(store)];
+    await behind.replica.submit(say("a"));
+    await writer.replica.submit(say("b"));
+    await writer.replica.rest();
+    behind.calls.get = spoilt(store, isPage);
+    expect(await wordsOf(behind.replica)).toEqual(["a", "b"]);
+  });
 });
 
 describe("a checkpoint that this node knows, and that is no longer the journal's", () => {

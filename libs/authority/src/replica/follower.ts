@@ -6,7 +6,7 @@ import { State } from "#state/state";
 import { nothingStored, type Stored } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
-import { ObjectGone } from "#storage/log-objects";
+import { ObjectDamaged, ObjectGone } from "#storage/log-objects";
 import type { Machine, Snapshot } from "../machine.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type Environment, pageBytes, payloadBytes, queueForPage } from "./environment.ts";
@@ -215,10 +215,13 @@ export class Follower<Rec> {
       throw new LogStopped("corrupt", `no checkpoint covers the records trimmed through ${trimmedThrough}`);
     const stored = await this.checkpoints.read(checkpoint);
     if (!stored.pointer) return this.#loadFormat1(checkpoint);
-    // The entry that followed this head has left the journal, but the archive may still tell of a loss.
+    // The entry that followed this head has left the journal, but the archive may still tell of a loss. A page
+    // that cannot tell must not keep this node from a checkpoint which any other would load.
     const [next] =
       this.head.position > 0
-        ? await archivedAfter(this.#loader.storage, stored.root, this.head.position)
+        ? await archivedAfter(this.#loader.storage, stored.root, this.head.position).catch((error) =>
+            error instanceof ObjectDamaged ? [] : Promise.reject(error),
+          )
         : [];
     if (
       next &&

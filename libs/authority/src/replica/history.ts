@@ -2,20 +2,20 @@ import type { Entry, Head } from "#journal/entry";
 import { JournalUnavailable } from "#journal/journal";
 import type { Task } from "#protocol/task";
 import { readPage } from "#storage/archive";
-import type { Root } from "#storage/checkpoint";
-import type { LogStorage } from "#storage/log-objects";
+import { pointerOf, type Root, readRoot } from "#storage/checkpoint";
+import { type LogStorage, ObjectDamaged } from "#storage/log-objects";
 import type { Machine } from "../machine.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import { type Environment, pageBytes, queueForPage } from "./environment.ts";
 import { checkEntry, type Positioned, parseRecords } from "./replay.ts";
-import { LogStopped } from "./result.ts";
+import { LogStopped, refusalFor } from "./result.ts";
 
 /**
  * Reads a page of the records after `after`, up to a confirmed position. Both must lie in the log's current
- * incarnation. Answers undefined if the first of them is no longer retained.
+ * incarnation. Answers undefined if the first of them is no longer retained, or lies in a page that is lost or damaged.
  */
 export async function readHistory<Rec>(
-  { runtime }: Environment,
+  { runtime, observe }: Environment,
   storage: LogStorage,
   checkpoints: Checkpoints,
   machine: Machine<Rec>,
@@ -28,7 +28,9 @@ export async function readHistory<Rec>(
     throw new JournalUnavailable("the journal is behind a confirmed position");
   const isArchived = page.trimmedThrough > after;
   const found = isArchived
-    ? await archivedAfter(storage, (await checkpoints.read(page.checkpoint)).root, after)
+    ? await archivedAfter(storage, (await checkpoints.read(page.checkpoint)).root, after).catch((error) =>
+        archivedUnlessLost(storage, after, error, () => observe(log, refusalFor(error))),
+      )
     : page.entries;
   if (isArchived && found.length === 0) return undefined;
   if ((found[0]?.first ?? Number.POSITIVE_INFINITY) > after + 1) {
@@ -49,6 +51,28 @@ export async function readHistory<Rec>(
 export async function archivedAfter(storage: LogStorage, { history }: Root, after: number): Promise<Entry[]> {
   const page = history.find((each) => each.after <= after && after < each.through);
   return page ? (await readPage(storage, page)).filter(({ head }) => head.position > after) : [];
+}
+
+/**
+ * A second try, which gives the page up if it fails again. By then the store has returned the latest root whole, and
+ * that still names the page, so it has not been collected, and the store is not spoiling every reply.
+ */
+async function archivedUnlessLost(
+  storage: LogStorage,
+  after: number,
+  failure: unknown,
+  reportLoss: () => void,
+): Promise<Entry[]> {
+  if (!(failure instanceof ObjectDamaged)) throw failure;
+  const { checkpoint } = await storage.store.journal.read(storage.log, 0, 0);
+  const pointer = pointerOf(checkpoint);
+  if (!checkpoint || !pointer) throw failure;
+  const root = await readRoot(storage, pointer.root, checkpoint.head.position);
+  return archivedAfter(storage, root, after).catch((error) => {
+    if (!(error instanceof ObjectDamaged) || error.object !== failure.object) throw error;
+    reportLoss();
+    return [];
+  });
 }
 
 function* recordsIn<Rec>(machine: Machine<Rec>, entries: Entry[]): Task<Positioned<Rec>[]> {

@@ -9,12 +9,16 @@ export const causeOfRefusal: Partial<Record<RefusalReason, Cause>> = {
   unsupported: "log_unsupported",
 };
 
-/** One cause is logged at most this often, however often it is raised or comes and goes. */
+/** One cause is logged at most this often for each subject, however often it is raised or comes and goes. */
 const logPauseMs = 60_000;
+/** Within one pause. A fault of many boards at once must not flood the log. */
+const subjectsMax = 100;
 
 interface Occurrence {
   endsAt: number;
-  loggedAt: number;
+  pausedAt: number;
+  /** Those that have been logged since. */
+  subjects: Set<string>;
   /** Whether the log's last word on it is that it holds. */
   isLogged: boolean;
 }
@@ -30,14 +34,27 @@ export class Conditions {
     return [...this.#occurrences].filter(([, { endsAt }]) => now < endsAt).map(([cause]) => cause);
   }
 
-  /** It holds until `clear`, or for `lastsMs` if nothing marks its end. `detail` goes to the log alone. */
-  raise(cause: Cause, detail: string, lastsMs = Infinity): void {
+  /**
+   * It holds until `clear`, or for `lastsMs` if nothing marks its end. `detail` goes to the log alone. A `subject` is the
+   * board or realm that has the trouble, where others need not have it too.
+   */
+  raise(cause: Cause, detail: string, lastsMs = Infinity, subject = ""): void {
     const now = performance.now();
-    const occurrence = this.#occurrences.get(cause) ?? { endsAt: 0, loggedAt: -Infinity, isLogged: false };
+    const occurrence = this.#occurrences.get(cause) ?? {
+      endsAt: 0,
+      pausedAt: -Infinity,
+      subjects: new Set(),
+      isLogged: false,
+    };
     this.#occurrences.set(cause, occurrence);
     occurrence.endsAt = now + lastsMs;
-    if (now - occurrence.loggedAt < logPauseMs) return;
-    occurrence.loggedAt = now;
+    const { subjects } = occurrence;
+    if (now - occurrence.pausedAt >= logPauseMs) {
+      occurrence.pausedAt = now;
+      subjects.clear();
+    }
+    if (subjects.has(subject) || subjects.size === subjectsMax) return;
+    subjects.add(subject);
     occurrence.isLogged = true;
     const { problem, remedy } = conditions[cause];
     this.log.error({ condition: cause, detail, remedy }, problem);

@@ -127,11 +127,14 @@ export async function startNode(
 
 function reportTrouble({ conditions, log }: NodeContext, source: LogId, event: ReplicaEvent): void {
   const cause = "reason" in event ? causeOfRefusal[event.reason] : undefined;
+  const label = `${source.kind} ${source.name}`;
   if ("cause" in event && event.cause instanceof ObjectsUnavailable) {
     const { fault, message } = event.cause;
-    conditions.raise(fault, `${source.kind} ${source.name}: ${message}`, refusalConditionLastsMs);
+    // The other faults are the whole store's.
+    const subject = fault === "objects_damaged" ? label : undefined;
+    conditions.raise(fault, `${label}: ${message}`, refusalConditionLastsMs, subject);
   } else if (cause && "message" in event) {
-    conditions.raise(cause, `${source.kind} ${source.name}: ${event.message}`, refusalConditionLastsMs);
+    conditions.raise(cause, `${label}: ${event.message}`, refusalConditionLastsMs, label);
   } else if (event.kind === "stopped") {
     log.error({ [source.kind]: source.name, reason: event.reason }, `the log is stopped: ${event.message}`);
   } else if (event.kind === "compactionFailed") {

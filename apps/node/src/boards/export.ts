@@ -2,11 +2,13 @@ import type { FastifyInstance, FastifyReply } from "fastify";
 import { factsOf, rowsOf } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
+import { refusalFor } from "#authority/replica/result";
 import type { ExportLine } from "#protocol/board/rows";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
 import { scanTable } from "#storage/scan";
 import type { Answer } from "../answer.ts";
+import { loggable } from "../context.ts";
 import { headOf, respond } from "../routes.ts";
 import { loadEntities } from "./entities.ts";
 import { atHead } from "./reads.ts";
@@ -40,50 +42,81 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
   try {
     const latest = await request.replica.readLatest();
     if (latest.kind === "refused") return answerRefusal(latest);
+    let hasBegun = false;
     const begin = async (snapshot: Snapshot): Promise<undefined> => {
-      const { loader } = request.replica;
-      const batches = batchesOf(request.board, loader, snapshot);
+      // A later snapshot, in place of one whose objects have been collected, is of no use once rows have been sent.
+      if (hasBegun) return undefined;
+      const batches = batchesOf(request.board, request.replica.loader, snapshot);
       // Until the first rows are in hand, a failure can still be told.
       const first = await batches.next();
-      const stream = new ReplyStream(request, reply, "application/x-ndjson");
-      const lease = new ReadLease(loader.storage, snapshot.state.base.position, node.runtime.now);
-      const watch = async (): Promise<void> => {
-        await lease.keep();
-        if (!(await mayGoOn(request, snapshot)) && stream.open) stream.destroy();
-      };
-      const guard = setInterval(watch, node.settings.watchPollMs);
-      try {
-        for (let batch = first; stream.open; batch = await batches.next()) {
-          if (batch.done) return void stream.end();
-          await send(request, stream, Buffer.from(batch.value));
-        }
-      } catch {
-        stream.destroy();
-      } finally {
-        clearInterval(guard);
-        await Promise.all([batches.return(), lease.release()]);
-      }
+      hasBegun = true;
+      await sendAll(
+        request,
+        new ReplyStream(request, reply, "application/x-ndjson"),
+        snapshot,
+        first,
+        batches,
+      );
       return undefined;
     };
-    return await atHead(node, request.board, begin, latest.reply);
+    const refusal = await atHead(node, request.board, begin, latest.reply);
+    return hasBegun ? undefined : refusal;
   } finally {
     unpin();
     request.charge.release();
   }
 }
 
-/**
- * An export has no line for an error, so it is cut off if its token has expired, its board was dropped, its rows
- * cannot be loaded, or the node has no room for the changes that only the export still keeps in memory.
- */
-async function mayGoOn(request: BoardRequest, snapshot: Snapshot): Promise<boolean> {
-  if (msLeft(request) <= 0) return false;
+async function sendAll(
+  request: BoardRequest,
+  stream: ReplyStream,
+  snapshot: Snapshot,
+  first: IteratorResult<string, void>,
+  rest: AsyncGenerator<string, void>,
+): Promise<void> {
+  const { node, replica } = request;
+  const lease = new ReadLease(replica.loader.storage, snapshot.state.base.position, node.runtime.now);
+  const watch = async (): Promise<void> => {
+    await lease.keep();
+    const obstacle = await obstacleTo(request, snapshot);
+    if (obstacle) cutOff(request, stream, obstacle);
+  };
+  const guard = setInterval(watch, node.settings.watchPollMs);
+  try {
+    for (let batch = first; stream.open; batch = await rest.next()) {
+      if (batch.done) return stream.end();
+      await send(request, stream, Buffer.from(batch.value));
+    }
+  } catch (error) {
+    cutOff(request, stream, refusalFor(error).message, error);
+    // The replica tells damage from collection, and raises the condition.
+    throw error;
+  } finally {
+    clearInterval(guard);
+    await Promise.all([rest.return(), lease.release()]);
+  }
+}
+
+/** An export has no line for an error, so only the node's log can tell why. One that has ended is left alone. */
+function cutOff({ node, board }: BoardRequest, stream: ReplyStream, reason: string, cause?: unknown): void {
+  if (!stream.open) return;
+  node.log.warn({ board, reason, cause: loggable(cause) }, "an export was cut off");
+  stream.destroy();
+}
+
+const noRoom = "the node has no memory left for it";
+
+async function obstacleTo(request: BoardRequest, snapshot: Snapshot): Promise<string | undefined> {
+  if (msLeft(request) <= 0) return "its token has expired";
   const head = await request.replica.read();
-  if (head.kind === "refused") return head.reason !== "unloaded";
+  if (head.kind === "refused") return head.reason === "unloaded" ? noRoom : undefined;
   const { state } = head.reply;
   // By position, since the board may have been reopened meanwhile.
-  if (factsOf(state).lastDrop.position > snapshot.position) return false;
-  return request.charge.tryRaiseTo(state === snapshot.state ? 0 : snapshot.state.memoryBytes);
+  if (factsOf(state).lastDrop.position > snapshot.position) return "the board was dropped";
+  // The changes that only the export still keeps in memory.
+  return request.charge.tryRaiseTo(state === snapshot.state ? 0 : snapshot.state.memoryBytes)
+    ? undefined
+    : noRoom;
 }
 
 /** Whole lines. Those that are no rows go with the next rows. */
@@ -112,6 +145,6 @@ async function* batchesOf(
 async function send(request: BoardRequest, stream: ReplyStream, batch: Buffer): Promise<void> {
   const charge = request.node.inFlight.open(`${request.board} behind`);
   if (charge.tryRaiseTo(batch.length)) await stream.write(batch);
-  else stream.destroy();
+  else cutOff(request, stream, noRoom);
   charge.release();
 }

@@ -94,6 +94,6 @@ export async function runCommand(realms: Realms, admitted: RealmRequest, body: U
 /** A realm that holds times from wrong clocks rejects sends, or has no clock, with codes that cannot say why. */
 function timeProblem(realms: Realms, realm: string, { cached }: RealmReplica): string | undefined {
   if (!isAheadOf(cached.state, realms.clock.now())) return undefined;
-  realms.conditions.raise("time_ahead", `realm ${realm}`, timeAheadLastsMs);
+  realms.conditions.raise("time_ahead", `realm ${realm}`, timeAheadLastsMs, `realm ${realm}`);
   return conditions.time_ahead.problem;
 }

@@ -6,10 +6,10 @@ import { type Marker, markerText, requireServing, storageFormat } from "#journal
 import { type JournalSettings, openBackend, requireSameObjects } from "#journal/open";
 import type { Backend, Store } from "#journal/store";
 import { parseObjectsAddress } from "#objects/address";
-import { moveObjects } from "#objects/moving";
 import { createPrefix, openObjects } from "#objects/open";
 import { OperatorError } from "#operator/messages";
 import { pointerOf } from "#storage/checkpoint";
+import { moveLogOut } from "./move-out.ts";
 import { labelOf, withRemedy } from "./problems.ts";
 import { operatorReplica } from "./repair.ts";
 
@@ -69,7 +69,7 @@ async function change(backend: Backend, from: Marker, changes: Partial<Marker>):
 async function moveOut(store: Store, url: string): Promise<number> {
   const target = openObjects(url);
   let count = 0;
-  for await (const log of everyStoredLog(store)) count += await moveObjects(store.ownObjects, target, log);
+  for await (const log of everyStoredLog(store)) count += await moveLogOut(store, target, log);
   return count;
 }
 

@@ -14,24 +14,32 @@ export function movingObjects(from: ObjectStore, to: ObjectStore): ObjectStore {
   };
 }
 
-/**
- * Moves an owner's objects, and answers how many. Nothing may be put in `from` any more. It can be repeated, and run
- * twice at once. An object that is deleted meanwhile may come back, for the next collection to remove.
- */
-export async function moveObjects(from: ObjectStore, to: ObjectStore, owner: Owner): Promise<number> {
-  let count = 0;
+export interface Moved {
+  count: number;
+  /**
+   * Whether one left `from` while it was being copied. Either another mover took it, or it was deleted and the copy has
+   * brought it back. Only the owner can tell.
+   */
+  mayHaveRevived: boolean;
+}
+
+/** Moves an owner's objects. Nothing may be put in `from` any more. It can be repeated, and run twice at once. */
+export async function moveObjects(from: ObjectStore, to: ObjectStore, owner: Owner): Promise<Moved> {
+  const moved = { count: 0, mayHaveRevived: false };
   for (const name of await from.list(owner)) {
     const bytes = await from.get(owner, name);
     if (bytes) {
       await to.put(owner, name, bytes);
       const copy = await to.get(owner, name);
-      if (!copy?.equals(bytes) && (await from.get(owner, name, { offset: 0, length: 1 })))
+      // A delete that has yet to reach `from` will remove the copy too.
+      if (!(await from.get(owner, name, { offset: 0, length: 1 }))) moved.mayHaveRevived = true;
+      else if (!copy?.equals(bytes))
         throw new ObjectsUnavailable(
           `${name} of ${owner.kind} ${owner.name} did not read back as it was written`,
         );
-      count++;
+      moved.count++;
     }
     await from.delete(owner, [name]);
   }
-  return count;
+  return moved;
 }

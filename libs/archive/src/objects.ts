@@ -1,3 +1,4 @@
+import { groupBy } from "#state/group-by";
 import { type Extent, indexPiece, type Segment, SegmentIndex } from "#state/segment";
 import { objectsOf, type Pointer, type Root } from "#storage/checkpoint";
 import { checked, type LogStorage, ObjectGone } from "#storage/log-objects";
@@ -7,10 +8,10 @@ import type { TakePart } from "./parts.ts";
 const objectsAtOnce = 4;
 
 export function segmentsByObject({ manifest }: Root): Map<string, Segment[]> {
-  const byObject = new Map<string, Segment[]>();
-  for (const segment of manifest.runs.flatMap(({ segments }) => segments))
-    if (!byObject.get(segment.object)?.push(segment)) byObject.set(segment.object, [segment]);
-  return byObject;
+  return groupBy(
+    manifest.runs.flatMap(({ segments }) => segments),
+    ({ object }) => object,
+  );
 }
 
 /** `bytes` are all of the segment's object. */

@@ -3,6 +3,7 @@ import type { BlockCache } from "./block-cache.ts";
 import { Contents } from "./contents.ts";
 import { padded } from "./fields.ts";
 import type { Gap } from "./gaps.ts";
+import { groupBy } from "./group-by.ts";
 import type { Segment } from "./segment.ts";
 import { changeOverheadBytes, State } from "./state.ts";
 import { StoredRun, StoredTable } from "./stored-table.ts";
@@ -38,11 +39,7 @@ export interface Run {
 export const emptyManifest: Manifest = { position: 0, tables: [], runs: [] };
 
 export function segmentsByTable({ segments }: Run): Map<string, Segment[]> {
-  const byTable = new Map<string, Segment[]>();
-  for (const segment of segments) {
-    if (!byTable.get(segment.table)?.push(segment)) byTable.set(segment.table, [segment]);
-  }
-  return byTable;
+  return groupBy(segments, ({ table }) => table);
 }
 
 /** A segment's description, in the manifest and in its run. */

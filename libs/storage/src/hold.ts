@@ -2,6 +2,7 @@ import pLimit from "p-limit";
 import type { Task } from "#protocol/task";
 import type { Loaded } from "#state/block-cache";
 import { hashKey } from "#state/filter";
+import { groupBy } from "#state/group-by";
 import type { BlockPiece, Piece, SegmentIndex } from "#state/segment";
 import { blockFor, type Located, Missing, type Need, type StoredRun, versionIn } from "#state/stored-table";
 import { type Key, seek, type Version, weigh } from "#state/table";
@@ -34,12 +35,6 @@ interface Lookup {
   located: Located;
   key: Key;
   block?: BlockPiece | undefined;
-}
-
-function groupBy<Item, Group>(items: Item[], groupOf: (item: Item) => Group): Map<Group, Item[]> {
-  const groups = new Map<Group, Item[]>();
-  for (const item of items) if (!groups.get(groupOf(item))?.push(item)) groups.set(groupOf(item), [item]);
-  return groups;
 }
 
 /** Waits for all, so that nothing is pinned after a failure has been reported. */

@@ -163,7 +163,7 @@ export const plants: Plant[] = [
     "the journal is trimmed before the manifest is committed",
     { boards: "log stopped", realms: "log stopped" },
     {
-      file: "libs/authority/src/replica/compactor.ts",
+      file: "libs/authority/src/replica/flusher.ts",
       find: "const isCommitted =",
       put: "await store.journal.trim(upload.storage.log, position - 1); const isCommitted =",
       also: {

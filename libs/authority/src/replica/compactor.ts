@@ -1,11 +1,9 @@
-import type { Root } from "#storage/checkpoint";
 import { collect, collectNow } from "#storage/collector";
 import { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
-import { ObjectGone, shortId } from "#storage/log-objects";
 import type { Machine } from "../machine.ts";
 import { collectAfterMs, type Environment } from "./environment.ts";
-import { storeChanges, storeHistory } from "./flush.ts";
+import { Flusher } from "./flusher.ts";
 import type { Follower } from "./follower.ts";
 import { Merger } from "./merger.ts";
 import { type ReadResult, type Refusal, Refused, refusalFor } from "./result.ts";
@@ -18,8 +16,6 @@ const tailShareOfMemory = 1 / 3;
 const tailShareOfListing = 1 / 2;
 /** Each read may look at every run, so past this many a flush waits for a merge. */
 const runsMax = 32;
-/** In a full journal's own store, history gives way down to about one tail, so that watchers who keep up can go on. */
-const fullHistoryBytesMax = 1024 * 1024;
 const pauseAfterFailureMs = 1000;
 /** Each is lost only to another node that is making progress on the same log. */
 const attemptsMax = 8;
@@ -27,7 +23,7 @@ const attemptsMax = 8;
 /** Why it runs. A log that is at rest, or whose journal is full, keeps no entry in the journal. */
 type Occasion = "due" | "rest";
 
-/** Flushes, trims and collects one log, beside its requests and never in their way. */
+/** Decides when one log is flushed, trimmed, merged and collected, and runs those in order, beside its requests. */
 export class Compactor<Rec> {
   readonly merger: Merger;
   readonly #environment: Environment;
@@ -35,9 +31,9 @@ export class Compactor<Rec> {
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
   readonly #committer: Committer;
+  readonly #flusher: Flusher<Rec>;
   /** Resolves once the follower's snapshot has been moved onto the latest manifest, or could not be. */
   readonly #rebased: () => Promise<unknown>;
-  readonly #readHead: () => Promise<ReadResult<unknown>>;
   #running: Promise<void> | undefined;
   #failure: { cause: unknown; retryAt: number } | undefined;
   #isJournalFull = false;
@@ -55,8 +51,11 @@ export class Compactor<Rec> {
     this.#machine = machine;
     this.#follower = follower;
     this.#rebased = rebased;
-    this.#readHead = readHead;
     this.#committer = new Committer(loader.storage, follower.checkpoints);
+    this.#flusher = new Flusher(environment, loader, machine, follower, this.#committer, {
+      rebased,
+      readHead,
+    });
     this.merger = new Merger(this.#committer, (event) => environment.observe(loader.storage.log, event));
   }
 
@@ -181,7 +180,7 @@ export class Compactor<Rec> {
     try {
       const inTurn =
         this.#follower.bytesSinceCheckpoint > tailBytesMax / 4 ? resources.largeFlushes : resources.flushes;
-      const flushed = await inTurn(() => this.#flush(isFull));
+      const flushed = await inTurn(() => this.#flusher.flush(isFull));
       if (!flushed) return;
       const { position, eraseThrough, trimThrough } = flushed;
       if (eraseThrough > 0 && !(await this.merger.erase(eraseThrough, () => collectNow(this.#committer))))
@@ -199,82 +198,5 @@ export class Compactor<Rec> {
     if (!makesRoom) return collect(this.#committer, collectAfterMs(this.#environment));
     await this.merger.settled();
     await collectNow(this.#committer);
-  }
-
-  /**
-   * Commits a checkpoint of the follower's head, unless there is one. Answers how far the journal may usually be
-   * trimmed and what is to be erased, or nothing if another node's flush came first.
-   */
-  async #flush(
-    isFull: boolean,
-  ): Promise<{ position: number; eraseThrough: number; trimThrough: number } | undefined> {
-    const { store, settings, observe } = this.#environment;
-    const { checkpoints } = this.#follower;
-    const caughtUpOn = this.#machine.liveBlobs && (await this.#catchUp());
-    if (this.#follower.isOnOldManifest) await this.#rebased();
-    const { head, snapshot, trimmedThrough } = this.#follower;
-    const { position } = head;
-    const { root: base, pointer, checkpoint } = checkpoints.latest;
-    const from = base.manifest.position;
-    if (position === 0 || from !== snapshot.state.base.position || !this.#follower.mayRebase)
-      return undefined;
-    if (caughtUpOn && caughtUpOn.flushId !== base.flushId) return undefined;
-    const erased = this.#machine.eraseThrough(snapshot.state);
-    const eraseThrough = erased > trimmedThrough ? erased : 0;
-    if (pointer && position === from) return { position, eraseThrough, trimThrough: 0 };
-
-    this.#follower.notePassed(head);
-    const givesWay = isFull && !store.installation.objects;
-    const roomBytes = this.#follower.bytesSinceCheckpoint > fullHistoryBytesMax ? 0 : fullHistoryBytesMax;
-    const retention = {
-      records: settings.retainRecords,
-      bytes: givesWay ? Math.min(settings.retainBytes, roomBytes) : settings.retainBytes,
-      eraseThrough: erased,
-    };
-    return this.#committer
-      .uploading(isFull || eraseThrough > 0, async (upload) => {
-        const history = await storeHistory(upload, base, { head, trimmedThrough }, retention);
-        const flushed = history && (await storeChanges(upload, this.#loader, this.#machine, snapshot));
-        const isCommitted =
-          flushed &&
-          (await this.#committer.commit(upload, (root) => {
-            const isSameBase =
-              checkpoints.latest.checkpoint?.head.hash === checkpoint?.head.hash &&
-              root.manifest.position === from &&
-              root.flushId === base.flushId;
-            const manifest = isSameBase ? flushed.manifestOn(root.manifest) : undefined;
-            return (
-              manifest && {
-                root: { ...root, manifest, history, flushId: shortId(upload.storage) },
-                advance: { head, summary: flushed.summary, takenBlobs: flushed.takenBlobs },
-              }
-            );
-          }));
-        if (!isCommitted) return this.#giveWay(from);
-        observe(this.#loader.storage.log, { kind: "checkpoint", position, bytes: upload.bytes });
-        // The last tail stays, for nodes that are a little behind and for appends that are in doubt.
-        return { position, eraseThrough, trimThrough: Math.max(from, history[0]?.after ?? position) };
-      })
-      .catch((error) => {
-        if (error instanceof ObjectGone) return this.#giveWay(from, error);
-        throw error;
-      });
-  }
-
-  /** Answers a root that was committed before the follower's head, as `takeBlobs` needs. */
-  async #catchUp(): Promise<Root> {
-    const { root } = this.#follower.checkpoints.latest;
-    const head = await this.#readHead();
-    if (head.kind === "refused") throw head.cause ?? new Refused(head.reason, head.message);
-    return root;
-  }
-
-  /** A flush that did not come about is no failure if the checkpoint has changed meanwhile. */
-  async #giveWay(from: number, error?: ObjectGone): Promise<undefined> {
-    const { checkpoints } = this.#follower;
-    await checkpoints.refresh();
-    if (error && checkpoints.latest.root.manifest.position === from && !this.#follower.isOnOldManifest)
-      throw error;
-    return undefined;
   }
 }

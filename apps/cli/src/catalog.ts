@@ -66,6 +66,7 @@ export const catalog: Record<string, CatalogEntry> = {
   ...commandsOf(() => import("./commands/doctor.ts"), { doctor: "Check a deployment and name each remedy" }),
   ...commandsOf(() => import("./commands/repair.ts"), {
     acceptLoss: "End a quarantine, giving up the writes that a failover lost",
+    discard: "Drop a board, or delete a realm, that is too damaged to be read",
     mendClock: "Bring boards and realms back from clocks that ran ahead",
   }),
   ...commandsOf(() => import("./commands/keygen.ts"), { keygen: "Write a new Ed25519 key for a realm" }),

@@ -58,13 +58,18 @@ export async function verify(
 /** Throws only if the journal or the object store as a whole has stopped answering. */
 export async function verifyLog(store: Store, log: LogId): Promise<Verified> {
   try {
-    return await readLog(store, log, (reader) => new Verification(reader, log).run());
+    return await verifyOrThrow(store, log);
   } catch (error) {
     if (error instanceof Damage) return { problem: describeDamage(error) };
     if (!(error instanceof JournalUnavailable)) throw error;
     await store.ping();
     return { problem: `cannot be read: ${error.message}` };
   }
+}
+
+/** Throws the first `Damage`. Its only `problem` is a quarantine. */
+export function verifyOrThrow(store: Store, log: LogId): Promise<Verified> {
+  return readLog(store, log, (reader) => new Verification(reader, log).run());
 }
 
 class Verification {

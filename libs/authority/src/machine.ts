@@ -26,7 +26,10 @@ export interface Machine<Rec> {
   apply(state: Draft, record: Rec, position: number): Task;
 
   /** Notes that history may have been lost before `position`, where a new incarnation begins at time `at`. */
-  reincarnate(state: Draft, start: { position: number; at: number }, survivedThrough: number): void;
+  reincarnate(state: Draft, start: IncarnationStart, survivedThrough: number): void;
+
+  /** Follows `reincarnate` on a state that has been emptied. It must leave the log as after a drop, with an erasure owed. */
+  discard(state: Draft, start: IncarnationStart, sentThrough: number): void;
 
   /** Records at or below this position hold deleted data, and must leave the journal whatever the retention. */
   eraseThrough(state: State): number;
@@ -44,6 +47,13 @@ export interface Machine<Rec> {
 
   /** Whether the record only removes data, some or all, so that a journal or a log that is full may still take it. */
   removal?(record: Rec): Removal | undefined;
+}
+
+export interface IncarnationStart {
+  position: number;
+  at: number;
+  /** Set if all the state before it is given up. No write that the log knew can have been sent after this time. */
+  discardsThrough?: number | undefined;
 }
 
 /** A record that drains may add data, but is a step of work that ends with less. It has no right to the journal's reserve. */

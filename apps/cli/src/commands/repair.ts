@@ -1,3 +1,4 @@
+import { discard as discardLog } from "#archive/discard";
 import { labelOf } from "#archive/problems";
 import { incarnationTime, type Mended, mendClock as mendClockOf } from "#archive/repair";
 import { acceptLoss as acceptLossIn } from "#authority/replica/incarnation";
@@ -45,6 +46,32 @@ export const acceptLoss = defineCommand({
     if (kinds.size > 0) return;
     if (chosen) throw new OperatorError(`${labelOf(chosen)} is not quarantined`);
     console.log("No log is quarantined");
+  },
+});
+
+export const discard = defineCommand({
+  flags: {
+    board: setting.optionalText("The damaged board, whose rows, keys and cursors are all given up."),
+    realm: setting.optionalText(
+      "The damaged realm, whose processes, resources and history are all given up.",
+    ),
+  },
+  settings: journalSettings,
+  async run({ board, realm, ...settings }) {
+    const log = chosenLog({ board, realm });
+    if (!log) throw new OperatorError("give --board or --realm; `lakefront verify` lists damaged logs");
+    const store = await openStore(settings);
+    try {
+      const discarded = await discardLog(store, log, boardSettings.sentAtAheadMsMax.default);
+      if (!discarded) return console.log(`Nothing of ${labelOf(log)} is left to discard`);
+      console.log(`Discarded and erased ${labelOf(log)}, which was ${discarded.damage}`);
+      if (log.kind === "board")
+        console.log(
+          `It is dropped. Writes sent until ${new Date(discarded.sentThrough).toISOString()} are HistoryReclaimed`,
+        );
+    } finally {
+      await store.close();
+    }
   },
 });
 

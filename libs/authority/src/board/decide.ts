@@ -113,7 +113,7 @@ export function lookUp(
   const cursor = cursorOf(mutation);
   if (!cursor) return {};
   const identity = { source: cursor.source, position: cursor.position, digest };
-  return { identity, known: answerKnownCursor(state, cursor, digest) };
+  return { identity, known: answerKnownCursor(state, cursor, digest, sentAt) };
 }
 
 /**
@@ -254,7 +254,12 @@ export function fromTheFuture(
 }
 
 /** Undefined if the cursor may move on to this position. */
-function answerKnownCursor(state: State, cursor: Cursor, digest: string): Decision | undefined {
+function answerKnownCursor(
+  state: State,
+  cursor: Cursor,
+  digest: string,
+  sentAt: number,
+): Decision | undefined {
   const known = recall(state, cursor);
   const position = known?.position ?? 0;
   const name = `cursor ${quote(cursor.source)}`;
@@ -269,10 +274,14 @@ function answerKnownCursor(state: State, cursor: Cursor, digest: string): Decisi
     const message = `${name} is unknown, but cursors of its realm have been collected up to position ${horizon.position}`;
     return { reply: failure("HistoryReclaimed", message, { position: horizon.position }) };
   }
-  const { incarnatedAt } = factsOf(state);
+  const { incarnatedAt, cursorsLostThrough = -1 } = factsOf(state);
   if (cursor.since !== undefined && cursor.since < incarnatedAt) {
     const message = `the board was restored, or lost writes, after seq ${cursor.since}`;
     return { reply: failure("CursorGap", message, { position, incarnatedAt }) };
+  }
+  if (!known && sentAt <= cursorsLostThrough) {
+    const message = `${name} is unknown, but the board's cursors were discarded after this was sent`;
+    return { reply: failure("HistoryReclaimed", message, { horizon: cursorsLostThrough, sentAt }) };
   }
   if (cursor.previous === undefined || cursor.previous === position) return undefined;
   return {

@@ -3,7 +3,7 @@ import { type Column, foldName } from "#protocol/board/rows";
 import { JsonText, stringify } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import type { Draft } from "#state/state";
-import type { Machine, Removal } from "../machine.ts";
+import type { IncarnationStart, Machine, Removal } from "../machine.ts";
 import {
   boardKeys,
   convertKeys,
@@ -49,6 +49,11 @@ export const boardMachine: Machine<BoardRecord> = {
     if (survivedThrough === positionOf(state, 0)) noteFacts(state, { origin: position });
     noteFacts(state, { feedFloor: position, incarnatedAt: position });
     boardKeys.raiseHorizon(state, at);
+  },
+
+  discard(state: Draft, { position, at }: IncarnationStart, sentThrough: number): void {
+    noteFacts(state, { dropped: true, lastDrop: { position, sentAt: at }, cursorsLostThrough: sentThrough });
+    boardKeys.raiseHorizon(state, sentThrough);
   },
 
   eraseThrough: (state) => factsOf(state).lastDrop.position,

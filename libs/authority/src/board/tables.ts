@@ -16,6 +16,8 @@ export interface BoardFacts extends Forgotten {
   incarnatedAt: number;
   /** Set if an incarnation began before the first record, as for any new board of a restored store. */
   origin?: number;
+  /** Set if the board was discarded. A write that was sent by this time may have used a cursor that is now unknown. */
+  cursorsLostThrough?: number;
 }
 
 const newBoard: BoardFacts = {

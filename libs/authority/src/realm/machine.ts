@@ -20,6 +20,7 @@ export const realmMachine: Machine<RealmRecord> = {
   decode,
   apply,
   reincarnate,
+  discard: (state, { position }) => state.set(tombstone, "deletedAt", position),
   eraseThrough: (state) => state.get(tombstone, "deletedAt") ?? 0,
   summarize: (state) => ({
     dueAt: maintenanceDueAt(state),

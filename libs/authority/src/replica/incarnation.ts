@@ -1,13 +1,10 @@
 import { type Entry, type Head, recordsOf, sealEntry } from "#journal/entry";
 import { type Journal, JournalUnavailable, type LogId } from "#journal/journal";
-import { Unsupported } from "../machine.ts";
+import { type IncarnationStart, Unsupported } from "../machine.ts";
 import type { Runtime } from "./runtime.ts";
 
-/** The one record of the entry that begins an incarnation. */
-interface IncarnationRecord {
-  v: 1;
-  at: number;
-}
+/** The one record of the entry that begins an incarnation. Version 2 is one that discards. */
+type IncarnationRecord = Omit<IncarnationStart, "position"> & { v: 1 | 2 };
 
 /**
  * A position above any that a log can have issued by time `at`, even in history that is now lost: no log
@@ -17,8 +14,9 @@ export function positionAbove(at: number): number {
   return at * 1000;
 }
 
-export function incarnationEntry(after: Head, id: string, start: { position: number; at: number }): Entry {
-  const record: IncarnationRecord = { v: 1, at: start.at };
+export function incarnationEntry(after: Head, id: string, start: IncarnationStart): Entry {
+  const { at, discardsThrough } = start;
+  const record: IncarnationRecord = { v: discardsThrough === undefined ? 1 : 2, at, discardsThrough };
   return sealEntry(after, id, [JSON.stringify(record)], {
     incarnation: after.incarnation + 1,
     position: start.position,
@@ -27,13 +25,13 @@ export function incarnationEntry(after: Head, id: string, start: { position: num
 
 /** For an entry whose predecessor has been trimmed, so that their heads cannot be compared. */
 export function beginsIncarnation({ payload }: Entry): boolean {
-  return /^\{"v":\d+,"at":\d+\}$/.test(payload.toString("latin1", 0, 64));
+  return /^\{"v":\d+,"at":\d+(,"discardsThrough":\d+)?\}$/.test(payload.toString("latin1", 0, 96));
 }
 
-export function incarnationStart(entry: Entry): { position: number; at: number } {
-  const record: IncarnationRecord = JSON.parse(recordsOf(entry)[0] as string);
-  if (record.v !== 1) throw new Unsupported(`its version is ${record.v}`);
-  return { position: entry.first, at: record.at };
+export function incarnationStart(entry: Entry): IncarnationStart {
+  const { v, at, discardsThrough }: IncarnationRecord = JSON.parse(recordsOf(entry)[0] as string);
+  if (v !== (discardsThrough === undefined ? 1 : 2)) throw new Unsupported(`its version is ${v}`);
+  return { position: entry.first, at, discardsThrough };
 }
 
 /** Room for the positions issued after the last one known, where the clock has gone back and bounds nothing. */

@@ -2,7 +2,8 @@ import { type Entry, type Head, hashOf, partsOf } from "#journal/entry";
 import type { Task } from "#protocol/task";
 import type { Draft, Total } from "#state/state";
 import { Missing } from "#state/stored-table";
-import { type Machine, Unsupported } from "../machine.ts";
+import { table } from "#state/table";
+import { type IncarnationStart, type Machine, Unsupported } from "../machine.ts";
 import { incarnationStart } from "./incarnation.ts";
 import { LogStopped } from "./result.ts";
 
@@ -58,6 +59,19 @@ export function* parseRecords<Rec>(machine: Machine<Rec>, entry: Entry): Task<Po
   return records;
 }
 
+/** One that discards reads nothing, so it leads to the same state whatever was there, and whether it can be read or not. */
+function beginIncarnation<Rec>(
+  machine: Machine<Rec>,
+  state: Draft,
+  start: IncarnationStart,
+  after: Head,
+): void {
+  const { discardsThrough } = start;
+  if (discardsThrough !== undefined) for (const name of state.tableNames()) state.clear(table(name));
+  machine.reincarnate(state, start, after.position);
+  if (discardsThrough !== undefined) machine.discard(state, start, discardsThrough);
+}
+
 /**
  * Checks that `entry` follows `head`, applies it to `state`, and answers the machine's records in it.
  * An entry's note has the totals of the tables that it wrote, so that the rows which it replaced need not be read.
@@ -77,7 +91,7 @@ export function* replayEntry<Rec>(
     const totals: Total[] | undefined = note === undefined || recounts ? undefined : JSON.parse(note);
     state.keepsTotals = totals === undefined;
     if (entry.head.incarnation > head.incarnation) {
-      machine.reincarnate(state, incarnationStart(entry), head.position);
+      beginIncarnation(machine, state, incarnationStart(entry), head);
       return [];
     }
     const records = yield* parseRecords(machine, entry);

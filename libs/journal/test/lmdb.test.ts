@@ -5,6 +5,8 @@ import { open as openLmdb } from "lmdb";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Program, scratchFolder } from "#harness/program";
 import { until } from "#harness/until";
+import { LmdbTable } from "../src/embedded/lmdb-table.ts";
+import { keyOf } from "../src/embedded/log-state.ts";
 import { type Entry, emptyHead, isIntact } from "../src/entry.ts";
 import { initJournal } from "../src/open.ts";
 import { failure, initAndOpen, newFolder, open, settingsFor, Writer, writerProgram } from "./fixtures.ts";
@@ -105,4 +107,16 @@ test("a data file that is not LMDB is refused", async () => {
   const folder = scratchFolder();
   writeFileSync(join(folder, "data.mdb"), "not a database".repeat(1_000));
   await expect(open(`file:${folder}`)).rejects.toMatchObject({ name: "OperatorError" });
+});
+
+test("a flush that was under way does not hide that a log's head has been removed", async () => {
+  const url = await newFolder();
+  const writer = new Writer(await open(url));
+  const head = await writer.add();
+  const table = new LmdbTable(url.slice("file:".length), 60_000);
+  await table.write((transaction) => transaction.remove(keyOf("log", writer.log)));
+  await table.close();
+  const checkpoint = { id: "late", head, manifest: "" };
+  expect(await writer.store.journal.commitCheckpoint(writer.log, checkpoint, undefined)).toBe(false);
+  expect((await writer.read()).quarantine).toBeDefined();
 });

@@ -12,7 +12,8 @@ export function commitCheckpoint(
   const { head } = checkpoint;
   const state = stateOf(transaction, log);
   const current = transaction.get<Checkpoint>(keyOf("checkpoint", log));
-  if (current?.id !== replaces) return false;
+  // To save the state of a log that has lost its head would make it read as a new one.
+  if (current?.id !== replaces || state.head.position === 0) return false;
   if (!current || !sameHead(current.head, head)) {
     const extent = transaction.get<Extent>(keyOf("extent", log, head.position));
     if (head.position <= state.checkpointPosition || !extent || !sameHead(extent.head, head)) return false;

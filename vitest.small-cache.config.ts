@@ -1,12 +1,14 @@
 import { defineConfig } from "vitest/config";
+import { smallCacheVariables } from "./test/harness/small-cache.ts";
 import main from "./vitest.config.ts";
 
-// The same tests on nodes that flush after every append and cache a few tiny blocks, so that nearly each read loads.
+// The same tests, quick and long, on nodes where nearly each read must load.
 export default defineConfig({
   test: {
     ...main.test,
-    // The others start no node.
-    include: ["test/{boards,cluster,files,storage,transit}/**/*.test.ts", "apps/cli/test/**/*.test.ts"],
-    env: { LAKEFRONT_BLOCK_CACHE_BYTES_MAX: "4096", LAKEFRONT_CHECKPOINT_BYTES_MIN: "1" },
+    // The others start no node. The simulation picks small caches by itself.
+    include: ["test/**/*.test.ts", "apps/cli/test/**/*.test.ts"],
+    exclude: ["test/{interop,setup,tools}/**", "test/chaos/{fuzz,history,planted,simulation}/**"],
+    env: smallCacheVariables,
   },
 });

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
@@ -49,8 +49,13 @@ test("replies that are not read are held to their board's share, and the refusal
   const body = JSON.stringify({ ids });
   const head = `POST /rpc/rows.get HTTP/1.1\r\nhost: a\r\nx-lakefront-board: read\r\ncontent-length: ${body.length}`;
   const sockets = Array.from({ length: 40 }, () => connect(node.port, "127.0.0.1"));
-  for (const socket of sockets) socket.write(`${head}\r\n\r\n${body}`);
-  await Promise.all(sockets.map((socket) => once(socket, "readable")));
+  const ask = (socket: Socket) => {
+    socket.write(`${head}\r\n\r\n${body}`);
+    return once(socket, "readable");
+  };
+  // Replies that wait for blocks grow side by side, and can all be refused.
+  for (const socket of sockets.slice(0, 2)) await ask(socket);
+  await Promise.all(sockets.slice(2).map(ask));
 
   const replies = sockets.map((socket) => String(socket.read(200)));
   // A third reply of 10 MB would take more than it left of the 32 MiB.

@@ -9,6 +9,7 @@ import { startRedis } from "#harness/redis";
 import { servingNode } from "#harness/standing";
 import { succeed } from "#harness/succeed";
 import { testWith } from "#harness/tools";
+import { scaledToCache } from "#harness/small-cache";
 import { until } from "#harness/until";
 import { startPayments } from "../../../examples/orders/payments.mjs";
 import { accepted, sceneOn } from "./scene.ts";
@@ -64,7 +65,7 @@ testWithRedis(
     await scene.subscribe({ kind: "order", rows: { entity: "orders", kinds: ["insert"] } });
     const shops = ["a", "b"].map(scene.board);
     const items = Array.from({ length: 10 }, (_, n) => `item${n}`);
-    const stocked = (item) => (item === "item0" ? 20 : 100);
+    const stocked = (item) => scaledToCache(item === "item0" ? 20 : 100);
     for (const { boardId } of shops)
       for (const item of items)
         accepted(await scene.realm.process("stock", `${boardId}/${item}`).send({ add: stocked(item) }));
@@ -81,7 +82,7 @@ testWithRedis(
     const workers = await Promise.all([workerProgram(), workerProgram()]);
     const relays = await Promise.all([scene.bridgeProgram(), scene.bridgeProgram()]);
 
-    const orders = Array.from({ length: 1000 }, (_, n) => ({
+    const orders = Array.from({ length: scaledToCache(1000) }, (_, n) => ({
       id: `o${n}`,
       item: items[(n >> 1) % items.length],
       quantity: 1,

@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { connectRealm } from "#client/node";
 import type { Cluster } from "#harness/cluster";
+import { scaledToCache } from "#harness/small-cache";
 import { until } from "#harness/until";
 import { commandIn, freshRealm, range, startProgram, tapped } from "./realms.ts";
 
@@ -16,7 +17,9 @@ function watched(cluster: Cluster, access) {
   return { realm: connectRealm({ ...access, runtime }), servingNode };
 }
 
-/** Sends waves of 1,000 transfers among 100 accounts. A node is killed in one wave, and a worker in the next. */
+const waveSize = scaledToCache(1000);
+
+/** Sends waves of transfers among 100 accounts. A node is killed in one wave, and a worker in the next. */
 export async function expectTransfersExact(cluster: Cluster, waves: number) {
   const { access } = await freshRealm(cluster);
   const { realm, servingNode } = watched(cluster, access);
@@ -39,10 +42,10 @@ export async function expectTransfersExact(cluster: Cluster, waves: number) {
 
   const counts = () => realm.inspect("realm", {});
   for (const wave of range(waves)) {
-    const sends = range(1000).map((n) => transfer(1000 * wave + n));
+    const sends = range(waveSize).map((n) => transfer(waveSize * wave + n));
     // A node dies with sends in flight, and a worker once its turns have begun.
     if (wave % 2 === 0) {
-      await sends[100];
+      await sends[waveSize / 10];
       await servingNode().restart();
     } else {
       await realm.process("account", "0").result(await sends[0]);
@@ -51,7 +54,7 @@ export async function expectTransfersExact(cluster: Cluster, waves: number) {
       workers[victim] = await startWorker();
     }
     await Promise.all(sends);
-    await until("the workers have nearly caught up", async () => (await counts()).inputs < 500);
+    await until("the workers have nearly caught up", async () => (await counts()).inputs < waveSize / 2);
   }
   await until("all is delivered and consumed", async () => {
     const { inputs, pending_outputs } = await counts();

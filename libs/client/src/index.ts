@@ -8,23 +8,27 @@ export type { Json, JsonObject } from "#protocol/json";
 export { action, allActions, allResourceActions, resourceAction } from "#protocol/transit/authorization";
 export type { Command, CommandInput, OperationInput, RecordedOutcome } from "#protocol/transit/commands";
 export type { ProcessInfo, SendReference } from "#protocol/transit/processes";
-export type { StreamOptions } from "./board/api.ts";
-export type { BatchStep, Board, SchemaChange } from "./board/board.ts";
+export type { AbortOptions, StreamOptions } from "./board/api.ts";
+export type { Board, SchemaChange, SchemaChangeOptions } from "./board/board.ts";
+export type { BulkOptions, BulkOutcome, BulkProgress } from "./board/bulk.ts";
 export type { TokenSource } from "./board/credentials.ts";
 export type {
   DeleteOptions,
   Entity,
   InsertOptions,
   KeyOptions,
-  Patch,
-  Stored,
+  ReturningOptions,
   UpdateOptions,
   WriteOptions,
 } from "./board/entity.ts";
 export type { FeedEvent, WatchOptions } from "./board/feed.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
+export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
+export type { BatchStep } from "./board/steps.ts";
+export type { TransactionOptions, TransactionOutcome } from "./board/transaction/run.ts";
+export type { Transaction, TransactionEntity } from "./board/transaction/transaction.ts";
 export type { Prepared, WriteInput, WriteOutcome } from "./board/writer.ts";
 export { fetchTransport } from "./http/fetch-transport.ts";
 export type { Delivery, Exchange, HttpRequest, StreamedReply, Transport } from "./http/transport.ts";

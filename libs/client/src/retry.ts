@@ -36,6 +36,8 @@ export interface Unsettled<Failure> {
   outcome: "refused" | "uncertain";
   error: Failure;
   retry: "yes" | "once" | "no";
+  /** How far the work that the request waits for has come. Whenever this changes, the time to retry starts afresh. */
+  progress?: number;
 }
 
 /** Doubles with each failure in a row. Half is random, so that clients that failed together part. */
@@ -48,6 +50,13 @@ export function mayRetry(failed: Unsettled<unknown>, previous: Unsettled<unknown
   return failed.retry === "yes" || (failed.retry === "once" && previous?.retry !== "once");
 }
 
+interface RetryOptions {
+  deadline?: number | undefined;
+  otherCopies?: boolean | undefined;
+  /** No attempt follows once it has aborted. */
+  signal?: AbortSignal | undefined;
+}
+
 /**
  * Repeats `attempt` until it is settled, or more attempts cannot help. A refusal becomes a rejection only
  * if no other copy may have run, here or, as `otherCopies` says, elsewhere. One attempt is made whatever the deadline.
@@ -55,19 +64,24 @@ export function mayRetry(failed: Unsettled<unknown>, previous: Unsettled<unknown
 export async function retry<Value, Failure>(
   { policy, runtime: { clock, random } }: { policy: RetryPolicy; runtime: Pick<Runtime, "clock" | "random"> },
   attempt: () => Promise<Attempt<Value, Failure>>,
-  { deadline = clock.now() + policy.retryForMs, otherCopies = false } = {},
+  { deadline = clock.now() + policy.retryForMs, otherCopies = false, signal }: RetryOptions = {},
 ): Promise<Outcome<Value, Failure>> {
   let inDoubt = otherCopies;
   let previous: Unsettled<Failure> | undefined;
+  let progress: number | undefined;
   for (let failures = 1; ; failures++) {
     const result = await attempt();
     if (result.outcome === "accepted" || result.outcome === "rejected") return result;
     inDoubt ||= result.outcome === "uncertain";
-    const waitMs = backoffMs(failures, policy, random);
-    if (!mayRetry(result, previous) || clock.now() + waitMs > deadline) {
-      return { outcome: inDoubt ? "uncertain" : "rejected", error: result.error };
+    if (result.progress !== undefined && result.progress !== progress) {
+      progress = result.progress;
+      deadline = Math.max(deadline, clock.now() + policy.retryForMs);
     }
+    const waitMs = backoffMs(failures, policy, random);
+    const goesOn = mayRetry(result, previous) && clock.now() + waitMs <= deadline;
+    if (goesOn) await pause(clock, waitMs, signal);
+    if (!goesOn || signal?.aborted)
+      return { outcome: inDoubt ? "uncertain" : "rejected", error: result.error };
     previous = result;
-    await pause(clock, waitMs);
   }
 }

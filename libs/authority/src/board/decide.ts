@@ -118,7 +118,7 @@ export function* decideMutation(
 
   const { mutation, sentAt } = request;
   const { procedure, input } = mutation;
-  if (procedure === "schema.change" && hasJob(state)) return { reply: anotherJob };
+  if (procedure === "schema.change" && hasJob(state)) return { reply: anotherJob(state) };
 
   const { actor, claims, limits } = context;
   const space = new Workspace(state, position + 1, { limits, claims, hold });
@@ -182,9 +182,10 @@ function conclude(
   return { reply, record, storedBytes };
 }
 
-const anotherJob = failure("Overloaded", "another schema change is going through this board's rows", {
-  limit: "jobsMax",
-});
+function anotherJob(state: State): Failure {
+  const details = { limit: "jobsMax", job: describeJob(state) ?? {} };
+  return failure("Overloaded", "another schema change is going through this board's rows", details);
+}
 
 function jobUnderWay(state: State, identity: Identity | undefined): Failure {
   const message =

@@ -3,15 +3,19 @@ import type { BoardError } from "#protocol/board/errors";
 import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
 import type { Procedure } from "#protocol/board/verbs";
 import { header } from "#protocol/headers";
-import { findJsonLoss } from "../exact-json.ts";
 import type { ApiRequest, Endpoint, OpenStream } from "../http/endpoint.ts";
 import { type RetryPolicy, retry, type Unsettled } from "../retry.ts";
 import type { Runtime } from "../runtime.ts";
 import { type Authorization, Credentials, type TokenSource } from "./credentials.ts";
+import { findInputLoss } from "./input-loss.ts";
 import { type BoardAttempt, ReadError, readReply, unreachable, unrecognised, unsettled } from "./replies.ts";
 
 /** Two missed heartbeats of a feed, which come every 15 s, and some slack. */
 const defaultSilenceMsMax = 40_000;
+
+export interface AbortOptions {
+  signal?: AbortSignal | undefined;
+}
 
 export interface StreamOptions {
   signal?: AbortSignal;
@@ -47,11 +51,15 @@ export class BoardApi {
   async attempt<Value>(
     call: ApiRequest,
     values: z.ZodType<Value>,
-    itemised = false,
+    { itemised = false, signal }: AbortOptions & { itemised?: boolean } = {},
   ): Promise<BoardAttempt<Value>> {
     const authorization = await this.#credentials.current();
     if (!authorization.ok) return this.#withoutToken(authorization);
-    const delivery = await this.endpoint.send(authorised(call, authorization), this.policy.attemptMsMax);
+    const delivery = await this.endpoint.send(
+      authorised(call, authorization),
+      this.policy.attemptMsMax,
+      signal,
+    );
     const result = readReply(delivery, values, itemised);
     return "retry" in result ? this.#renewing(result, authorization) : result;
   }
@@ -71,19 +79,26 @@ export class BoardApi {
     return "retry" in result ? this.#renewing(result, authorization) : result;
   }
 
-  /** Retries a read, and throws its last failure. */
-  async retryRead<Value>(attempt: () => Promise<BoardAttempt<Value>>): Promise<Value> {
-    const result = await retry(this, attempt);
+  /** Retries a read, and throws its last failure, or the signal's reason as soon as that aborts. */
+  async retryRead<Value>(attempt: () => Promise<BoardAttempt<Value>>, signal?: AbortSignal): Promise<Value> {
+    signal?.throwIfAborted();
+    const retrying = retry(this, attempt, { signal });
+    const result = await (signal ? unlessAborted(retrying, signal) : retrying);
     if (result.outcome === "accepted") return result.value;
     throw new ReadError(result.error);
   }
 
-  async read<P extends Procedure>(board: string, procedure: P, input: Input<P>): Promise<Value<P>> {
-    const loss = findJsonLoss(input);
+  async read<P extends Procedure>(
+    board: string,
+    procedure: P,
+    input: Input<P>,
+    signal?: AbortSignal,
+  ): Promise<Value<P>> {
+    const loss = findInputLoss(input);
     if (loss) throw new ReadError({ _tag: "InvalidInput", message: loss });
     const call = rpc(board, procedure, JSON.stringify(input));
     const values: z.ZodType = procedureValues[procedure];
-    return this.retryRead(() => this.attempt(call, values as z.ZodType<Value<P>>));
+    return this.retryRead(() => this.attempt(call, values as z.ZodType<Value<P>>, { signal }), signal);
   }
 
   /** Asks `/health` unless a recent reply told the time. A failure is a refusal, as no write has left. */
@@ -115,6 +130,16 @@ export class BoardApi {
     this.#credentials.discard(used);
     return { ...failed, retry: "once" };
   }
+}
+
+/** An attempt may be waiting for a token or the time, which other calls share and so cannot be cancelled. */
+function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener("abort", abort);
+    if (signal.aborted) abort();
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
 }
 
 function authorised(call: ApiRequest, { header: authorization }: Authorization & { ok: true }): ApiRequest {

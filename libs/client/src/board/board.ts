@@ -4,8 +4,8 @@ import type { ExportLine, Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";
-import { rpc, type StreamOptions } from "./api.ts";
-import { Entity, type KeyOptions, type WriteOptions } from "./entity.ts";
+import { type AbortOptions, rpc, type StreamOptions } from "./api.ts";
+import { Entity, type KeyOptions, type ReturningOptions, type WriteOptions } from "./entity.ts";
 import { exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
 import {
@@ -16,26 +16,59 @@ import {
   queryInput,
 } from "./query.ts";
 import type { SavedWrite } from "./saved-write.ts";
+import type { BatchStep } from "./steps.ts";
+import { type TransactionOptions, type TransactionOutcome, transact } from "./transaction/run.ts";
+import { Transaction } from "./transaction/transaction.ts";
 import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
 
-export type BatchStep = Input<"mutate.batch">["steps"][number];
 export type SchemaChange = Input<"schema.change">["steps"][number];
 
-const queryOptions = ["params", "tables"] as const;
+export interface SchemaChangeOptions extends WriteOptions {
+  /** The board must be at version `from`, and is at `to` afterwards. */
+  migration?: { from: number; to: number };
+}
+
+/** An interface has no index signature, so a row that is typed by one is no `Row`. */
+type WithAnyRows<Given> = { [Field in keyof Given]: Loosened<Field, Given[Field]> };
+type Loosened<Field, Value> = Field extends "rows"
+  ? readonly (Row | { id: string })[]
+  : Field extends "set"
+    ? object
+    : [Field, Value] extends ["steps", BatchStep[]]
+      ? readonly AnyStep[]
+      : Value;
+type AnyStep = WithAnyRows<BatchStep>;
+
+const queryOptions = ["params", "tables", "signal"] as const;
 const streamOptions = ["signal", "silenceMsMax"] as const;
 
 /** One tenant's board. Its `insert`, `update`, `delete` and `get` are those of the entity `items`. */
 export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   entity<Other extends { id: string } = Row>(name: string): Entity<Other> {
-    return new Entity(this.api, this.writer, this.boardId, name);
+    return new Entity(this.link, name);
   }
 
-  batch(steps: BatchStep[], options?: WriteOptions): Promise<WriteOutcome<"mutate.batch">> {
-    return this.write("mutate.batch", { steps, ...options });
+  batch(steps: readonly AnyStep[], options?: ReturningOptions): Promise<WriteOutcome<"mutate.batch">> {
+    return this.link.write("mutate.batch", { steps, ...options });
   }
 
-  changeSchema(steps: SchemaChange[], options?: WriteOptions): Promise<WriteOutcome<"schema.change">> {
-    return this.write("schema.change", { steps, ...options });
+  /**
+   * Runs `work`, and applies its writes as one if all that it read still holds. Otherwise it runs `work` again, so that
+   * must have no other effect.
+   */
+  transaction<Result>(
+    work: (tx: Transaction<Item>) => Result | Promise<Result>,
+    options: TransactionOptions<Result> = {},
+  ): Promise<TransactionOutcome<Result>> {
+    return transact(this.link, (attempt) => work(new Transaction(attempt)), options);
+  }
+
+  /** It waits for as long as a change that must go through many rows makes progress. */
+  changeSchema(
+    steps: readonly SchemaChange[],
+    options?: SchemaChangeOptions,
+  ): Promise<WriteOutcome<"schema.change">> {
+    return this.link.write("schema.change", { steps, ...options });
   }
 
   drop(options: KeyOptions = {}): Promise<WriteOutcome<"board.drop">> {
@@ -47,35 +80,41 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   }
 
   /** Any mutation, by its name and input on the wire. */
-  write<P extends MutationProcedure>(procedure: P, input: WriteInput<P>): Promise<WriteOutcome<P>> {
-    return this.writer.write(this.boardId, procedure, input);
+  write<P extends MutationProcedure>(
+    procedure: P,
+    input: WriteInput<P> | WithAnyRows<WriteInput<P>>,
+  ): Promise<WriteOutcome<P>> {
+    return this.link.write(procedure, input);
   }
 
   /** Fixes a write's key, time and bytes without sending it, so that it can be stored first. */
-  prepare<P extends MutationProcedure>(procedure: P, input: WriteInput<P>): Promise<Prepared<P>> {
-    return this.writer.prepare(this.boardId, procedure, input);
+  prepare<P extends MutationProcedure>(
+    procedure: P,
+    input: WriteInput<P> | WithAnyRows<WriteInput<P>>,
+  ): Promise<Prepared<P>> {
+    return this.link.prepare(procedure, input);
   }
 
   /** Sends a prepared or uncertain write. However often that is done, it is applied at most once. */
   send<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
-    return this.writer.send(this.boardId, write);
+    return this.link.writer.send(this.boardId, write);
   }
 
   /** Finds the recorded outcome of a write, or else makes sure that it is never applied. */
   resolve<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
-    return this.writer.resolve(this.boardId, write);
+    return this.link.writer.resolve(this.boardId, write);
   }
 
   /** For a bridge: forgets the cursors of processes that will write no more. It throws unless that is done. */
   async collectCursors(realm: string, cursors: Input<"cursors.collect">["cursors"]): Promise<void> {
     const call = rpc(this.boardId, "cursors.collect", JSON.stringify({ realm, cursors }));
     call.headers[header.idempotent] = "1";
-    await this.api.retryRead(() => this.api.attempt(call, procedureValues["cursors.collect"]));
+    await this.link.api.retryRead(() => this.link.api.attempt(call, procedureValues["cursors.collect"]));
   }
 
   async query<Result = JsonObject>(sql: string, options: QueryOptions = {}): Promise<QueryResult<Result>> {
     checkOptions("query", options, queryOptions);
-    const result = this.api.read(this.boardId, "query.execute", queryInput(sql, options));
+    const result = this.link.read("query.execute", queryInput(sql, options), options.signal);
     return result as Promise<QueryResult<Result>>;
   }
 
@@ -83,30 +122,37 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     sql: string,
     options: LiveQueryOptions = {},
   ): AsyncGenerator<QueryResult<Result>> {
-    checkOptions("liveQuery", options, [...queryOptions, ...streamOptions, "onInterrupted"]);
-    return liveQuery(this.api, this.boardId, sql, options) as AsyncGenerator<QueryResult<Result>>;
+    checkOptions("liveQuery", options, [...queryOptions, "silenceMsMax", "onInterrupted"]);
+    return liveQuery(this.link, sql, options) as AsyncGenerator<QueryResult<Result>>;
   }
 
-  async changes(after: number, options: { limit?: number } = {}): Promise<Value<"changes.read">> {
-    checkOptions("changes", options, ["limit"]);
-    return this.api.read(this.boardId, "changes.read", { after, ...options });
+  async changes(
+    after: number,
+    options: { limit?: number } & AbortOptions = {},
+  ): Promise<Value<"changes.read">> {
+    checkOptions("changes", options, ["limit", "signal"]);
+    const { limit, signal } = options;
+    if (this.link.schemaVersion !== undefined) await this.link.head(signal);
+    return this.link.api.read(this.boardId, "changes.read", { after, limit }, signal);
   }
 
   watch(options: WatchOptions = {}): AsyncGenerator<FeedEvent> {
     checkOptions("watch", options, ["after", ...streamOptions, "onInterrupted"]);
-    return watch(this.api, this.boardId, options);
+    return watch(this.link, options);
   }
 
   export(options: StreamOptions = {}): AsyncGenerator<ExportLine> {
     checkOptions("export", options, streamOptions);
-    return exportBoard(this.api, this.boardId, options);
+    return exportBoard(this.link.api, this.boardId, options);
   }
 
-  schema(): Promise<Value<"schema.read">> {
-    return this.api.read(this.boardId, "schema.read", {});
+  async schema(options: AbortOptions = {}): Promise<Value<"schema.read">> {
+    checkOptions("schema", options, ["signal"]);
+    return this.link.api.read(this.boardId, "schema.read", {}, options.signal);
   }
 
-  stats(): Promise<Value<"node.stats">> {
-    return this.api.read(this.boardId, "node.stats", {});
+  async stats(options: AbortOptions = {}): Promise<Value<"node.stats">> {
+    checkOptions("stats", options, ["signal"]);
+    return this.link.api.read(this.boardId, "node.stats", {}, options.signal);
   }
 }

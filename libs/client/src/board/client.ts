@@ -6,9 +6,10 @@ import { type ApiRequest, Endpoint } from "../http/endpoint.ts";
 import { checkOptions, withDefaults } from "../options.ts";
 import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
-import { BoardApi } from "./api.ts";
+import { type AbortOptions, BoardApi } from "./api.ts";
 import { Board } from "./board.ts";
 import type { TokenSource } from "./credentials.ts";
+import { BoardLink } from "./link.ts";
 import { Writer } from "./writer.ts";
 
 export interface ClientOptions {
@@ -39,15 +40,19 @@ export class Client {
         `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
       );
     }
-    return new Board(this.#api, this.#writer, id);
+    return new Board(new BoardLink(this.#api, this.#writer, id));
   }
 
   /** Every board whose id starts with `prefix`, in the order of the ids. */
-  async *boards(prefix = ""): AsyncGenerator<BoardList["boards"][number]> {
+  async *boards(prefix = "", options: AbortOptions = {}): AsyncGenerator<BoardList["boards"][number]> {
+    checkOptions("boards", options, ["signal"]);
     const search = new URLSearchParams({ prefix });
     for (;;) {
       const call: ApiRequest = { method: "GET", path: `/boards?${search}`, headers: {} };
-      const page = await this.#api.retryRead(() => this.#api.attempt(call, boardList));
+      const page = await this.#api.retryRead(
+        () => this.#api.attempt(call, boardList, options),
+        options.signal,
+      );
       yield* page.boards;
       if (page.next === undefined) return;
       search.set("after", page.next);
@@ -55,7 +60,8 @@ export class Client {
   }
 
   /** The cluster's time in epoch milliseconds, never ahead of it. Store it beside a key of your own. */
-  time(): Promise<number> {
-    return this.#api.retryRead(() => this.#api.time());
+  async time(options: AbortOptions = {}): Promise<number> {
+    checkOptions("time", options, ["signal"]);
+    return this.#api.retryRead(() => this.#api.time(), options.signal);
   }
 }

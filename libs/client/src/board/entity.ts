@@ -1,8 +1,29 @@
 import type { Cursor } from "#protocol/board/mutations";
+import type { Input } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
+import type { Subquery } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
-import type { BoardApi } from "./api.ts";
-import type { WriteOutcome, Writer } from "./writer.ts";
+import { checkOptions } from "../options.ts";
+import type { AbortOptions } from "./api.ts";
+import { type BulkOptions, type BulkOutcome, changeAll } from "./bulk.ts";
+import type { BoardLink } from "./link.ts";
+import {
+  type ColumnOf,
+  type Completing,
+  type FindOptions,
+  findFields,
+  type Increments,
+  type InsertRules,
+  type Page,
+  type Patch,
+  type RowEdit,
+  type Rows,
+  type Selection,
+  type Stored,
+  type Where,
+} from "./row-types.ts";
+import { updateStep } from "./steps.ts";
+import type { WriteOutcome } from "./writer.ts";
 
 export interface KeyOptions {
   /** By default, a fresh one for each call. */
@@ -17,60 +38,115 @@ export interface WriteOptions extends KeyOptions {
   meta?: Json;
 }
 
-export interface InsertOptions extends WriteOptions {
-  onConflict?: "reject" | "replace";
+export interface ReturningOptions extends WriteOptions {
+  /** The receipt gets `values`: what each increment and `next` came to. */
+  returning?: boolean;
 }
+
+export interface InsertOptions<Item = Row> extends ReturningOptions, InsertRules<Item> {}
 
 export interface DeleteOptions extends WriteOptions {
   /** The `_seq` that each of these rows must have. */
   expect?: Record<string, number>;
 }
 
-export interface UpdateOptions<Item> extends DeleteOptions {
-  /** Amounts to add, by row id and column. */
-  increment?: Record<string, { [Column in keyof Item]?: number }>;
-}
+export interface UpdateOptions<Item> extends DeleteOptions, ReturningOptions, Increments<Item> {}
 
-/** An id and the fields to set. Null clears a field. */
-export type Patch<Item> = { id: string } & { [Column in keyof Item]?: Item[Column] | null };
-export type Stored<Item> = Item & { _seq: number };
-
-/** One table of a board. `Item` is the caller's word for its rows, and is not checked against them. */
-export class Entity<Item extends { id: string } = Row> {
+/** One table of a board. Without a schema, `Item` is the caller's word for its rows, and is not checked against them. */
+export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
   readonly boardId: string;
-  protected readonly api: BoardApi;
-  protected readonly writer: Writer;
+  protected readonly link: BoardLink;
   readonly #entity: string | undefined;
 
-  constructor(api: BoardApi, writer: Writer, boardId: string, entity?: string) {
-    this.boardId = boardId;
-    this.api = api;
-    this.writer = writer;
+  constructor(link: BoardLink, entity?: string) {
+    this.boardId = link.board;
+    this.link = link;
     this.#entity = entity;
   }
 
-  insert(rows: readonly Item[], options?: InsertOptions): Promise<WriteOutcome<"mutate.insert">> {
-    const input = { entity: this.#entity, rows: rows as unknown as Row[], ...options };
-    return this.writer.write(this.boardId, "mutate.insert", input);
+  insert(
+    rows: readonly Patch<Item>[],
+    options: InsertOptions<Item> & Completing,
+  ): Promise<WriteOutcome<"mutate.insert">>;
+  insert(
+    rows: readonly Item[],
+    options?: InsertOptions<Item> | InsertOptions,
+  ): Promise<WriteOutcome<"mutate.insert">>;
+  insert(rows: readonly object[], options?: object): Promise<WriteOutcome<"mutate.insert">> {
+    return this.link.write("mutate.insert", { entity: this.#entity, rows, ...options });
   }
 
   update(
     rows: readonly Patch<Item>[],
     options?: UpdateOptions<Item>,
   ): Promise<WriteOutcome<"mutate.update">> {
-    const input = { entity: this.#entity, rows: rows as unknown as Row[], ...options };
-    return this.writer.write(this.boardId, "mutate.update", input);
+    return this.link.write("mutate.update", { entity: this.#entity, rows, ...options });
   }
 
   delete(ids: readonly string[], options?: DeleteOptions): Promise<WriteOutcome<"mutate.delete">> {
-    const input = { entity: this.#entity, ids: ids as string[], ...options };
-    return this.writer.write(this.boardId, "mutate.delete", input);
+    return this.link.write("mutate.delete", { entity: this.#entity, ids, ...options });
+  }
+
+  /** Changes every row that matches, or none. */
+  async updateWhere(
+    where: Where<Item, Exists>,
+    edit: RowEdit<Item>,
+    options?: ReturningOptions,
+  ): Promise<WriteOutcome<"mutate.batch">> {
+    const step = updateStep(this.#entity, where, edit);
+    return this.link.write("mutate.batch", { ...options, steps: [step] });
+  }
+
+  /** Deletes every row that matches, or none. */
+  deleteWhere(where: Where<Item, Exists>, options?: WriteOptions): Promise<WriteOutcome<"mutate.batch">> {
+    const step = { kind: "deleteWhere", entity: this.#entity, where };
+    return this.link.write("mutate.batch", { ...options, steps: [step] });
+  }
+
+  /** Like `updateWhere`, for any number of rows. It takes many writes, and changes no row twice. */
+  async updateAll(
+    where: Where<Item, Exists>,
+    edit: RowEdit<Item>,
+    options: BulkOptions = {},
+  ): Promise<BulkOutcome> {
+    return changeAll(this.link, updateStep(this.#entity, where, edit), options);
+  }
+
+  /** Like `deleteWhere`, for any number of rows. It takes many writes. */
+  deleteAll(where: Where<Item, Exists>, options: BulkOptions = {}): Promise<BulkOutcome> {
+    return changeAll(this.link, { kind: "deleteWhere", entity: this.#entity, where }, options);
   }
 
   /** The rows that exist, in the order asked. */
-  async get(ids: readonly string[]): Promise<{ rows: Stored<Item>[]; watermark: number }> {
-    const input = { entity: this.#entity, ids: ids as string[] };
-    const { rows, watermark } = await this.api.read(this.boardId, "rows.get", input);
-    return { rows: rows as unknown as Stored<Item>[], watermark };
+  async get(ids: readonly string[], options: AbortOptions = {}): Promise<Rows<Stored<Item>>> {
+    checkOptions("get", options, ["signal"]);
+    const found = await this.link.read(
+      "rows.get",
+      { entity: this.#entity, ids: ids as string[] },
+      options.signal,
+    );
+    return found as unknown as Rows<Stored<Item>>;
+  }
+
+  /** One page of the rows that match. */
+  async find<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
+    options: FindOptions<Item, Selected, Exists> = {},
+  ): Promise<Page<Selection<Item, Selected>>> {
+    checkOptions("find", options, [...findFields, "signal"]);
+    const { signal, ...given } = options;
+    const input = { entity: this.#entity, ...given } as Input<"rows.find">;
+    return (await this.link.read("rows.find", input, signal)) as unknown as Page<Selection<Item, Selected>>;
+  }
+
+  /** Every page, each at a watermark of its own. Only the first has `count`. */
+  async *findPages<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
+    options: FindOptions<Item, Selected, Exists> = {},
+  ): AsyncGenerator<Page<Selection<Item, Selected>>> {
+    let page = await this.find(options);
+    yield page;
+    while (page.cursor !== undefined) {
+      page = await this.find({ ...options, count: undefined, cursor: page.cursor });
+      yield page;
+    }
   }
 }

@@ -9,10 +9,7 @@ export async function* exportBoard(
   board: string,
   options: StreamOptions,
 ): AsyncGenerator<ExportLine> {
-  const stream = await api.retryRead(() => {
-    options.signal?.throwIfAborted();
-    return api.open(board, "/export", options);
-  });
+  const stream = await api.retryRead(() => api.open(board, "/export", options), options.signal);
   let rowCount = 0;
   let unfinished = "";
   try {

@@ -7,7 +7,8 @@ import { position } from "#protocol/board/rows";
 import { causeOf } from "../http/transport.ts";
 import { backoffMs, mayRetry, type Unsettled } from "../retry.ts";
 import { pause } from "../runtime.ts";
-import type { BoardApi, BoardStream, StreamOptions } from "./api.ts";
+import type { BoardStream, StreamOptions } from "./api.ts";
+import type { BoardLink } from "./link.ts";
 import { inDoubt, parseJson, ReadError, unrecognised } from "./replies.ts";
 
 /** After `resync`, the changes up to `from` are gone: read the state again. The feed goes on from there. */
@@ -25,10 +26,13 @@ const healthyMs = 1000;
 const resync = z.object({ from: position });
 
 /** Reconnects for as long as that may help. Ends when `signal` aborts, and otherwise only by throwing. */
-export async function* watch(api: BoardApi, board: string, options: WatchOptions): AsyncGenerator<FeedEvent> {
+export async function* watch(link: BoardLink, options: WatchOptions): AsyncGenerator<FeedEvent> {
+  const { api, board } = link;
   const { clock, random } = api.runtime;
-  const { signal } = options;
-  const place = { after: options.after ?? (await api.read(board, "rows.get", { ids: [] })).watermark };
+  const { signal, after } = options;
+  const needsHead = after === undefined || link.schemaVersion !== undefined;
+  const head = needsHead ? await link.head(signal).catch(ignoringAbort(signal)) : undefined;
+  const place = { after: after ?? head ?? 0 };
   let previous: Unsettled<BoardError> | undefined;
   let failures = 0;
   while (!signal?.aborted) {
@@ -46,6 +50,14 @@ export async function* watch(api: BoardApi, board: string, options: WatchOptions
     options.onInterrupted?.(new ReadError(failed.error));
     await pause(clock, backoffMs(++failures, api.policy, random), signal);
   }
+}
+
+/** For the reads of a stream, which ends quietly when its signal aborts. */
+export function ignoringAbort(signal: AbortSignal | undefined): (error: unknown) => undefined {
+  return (error) => {
+    if (!signal?.aborted) throw error;
+    return undefined;
+  };
 }
 
 /** Yields what lies past `place` and moves it on. Returns why the stream ended. */

@@ -1,10 +1,11 @@
 import type { Input, Value } from "#protocol/board/procedures";
 import { foldName } from "#protocol/board/rows";
 import type { Json, JsonObject } from "#protocol/json";
-import type { BoardApi } from "./api.ts";
-import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
+import type { AbortOptions } from "./api.ts";
+import { type FeedEvent, ignoringAbort, type WatchOptions, watch } from "./feed.ts";
+import type { BoardLink } from "./link.ts";
 
-export interface QueryOptions {
+export interface QueryOptions extends AbortOptions {
   /** An array for `?` and `$1`, or an object for `$name`. */
   params?: Json[] | JsonObject;
   /** Entities for tokens, where `{{token}}` is not to name the entity `token`. */
@@ -29,21 +30,24 @@ export function queryInput(sql: string, { params, tables = {} }: QueryOptions): 
  * one watermark, so a resync costs one more query, and a slow consumer skips to the latest state.
  */
 export async function* liveQuery(
-  api: BoardApi,
-  board: string,
+  link: BoardLink,
   sql: string,
   options: LiveQueryOptions,
 ): AsyncGenerator<Value<"query.execute">> {
   const input = queryInput(sql, options);
-  let result = await api.read(board, "query.execute", input);
+  const run = (): Promise<Value<"query.execute"> | undefined> =>
+    link.read("query.execute", input, options.signal).catch(ignoringAbort(options.signal));
+  let result = await run();
+  if (!result) return;
   // A node of the first release does not say what a query reads, but it takes only tokens.
   const read =
     result.entities.length > 0 ? result.entities : (input.tables ?? []).map(({ entity }) => entity);
   const entities = new Set(read.map(foldName));
   yield result;
-  for await (const event of watch(api, board, { ...options, after: result.watermark })) {
+  for await (const event of watch(link, { ...options, after: result.watermark })) {
     if (!mayAlter(event, entities, result.watermark)) continue;
-    result = await api.read(board, "query.execute", input);
+    result = await run();
+    if (!result) return;
     yield result;
   }
 }

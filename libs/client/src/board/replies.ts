@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { BoardError, BoardErrorTag } from "#protocol/board/errors";
+import { type BoardError, type BoardErrorTag, failure } from "#protocol/board/errors";
 import { boardError } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import { isJsonObject, type JsonObject } from "#protocol/json";
@@ -22,11 +22,19 @@ export class ReadError extends Error {
   }
 }
 
+/** As plain data, for the outcome of a call that a failed read has ended. */
+export function errorOf({ _tag, message, details }: BoardError): BoardError {
+  return failure(_tag, message, details).error;
+}
+
 const failureEnvelope = z.object({ status: z.literal("error"), error: boardError });
 const passing = new Set<BoardErrorTag>(["Overloaded", "NodeUnavailable", "OutcomeUncertain"]);
 
 export function unsettled(outcome: "refused" | "uncertain", error: BoardError): Unsettled<BoardError> {
   if (error._tag === "HistoryReclaimed") return { outcome: "uncertain", error, retry: "no" };
+  const { job } = error.details ?? {};
+  if (isJsonObject(job) && typeof job.rowsDone === "number")
+    return { outcome, error, retry: "yes", progress: job.rowsDone };
   return { outcome, error, retry: passing.has(error._tag) ? "yes" : "no" };
 }
 

@@ -10,7 +10,7 @@ import {
 } from "#protocol/board/mutations";
 import { position } from "#protocol/board/rows";
 import { finish } from "#protocol/task";
-import { findJsonLoss } from "../exact-json.ts";
+import { findInputLoss } from "./input-loss.ts";
 import { parseJson } from "./replies.ts";
 
 /** All that it takes to send a write again or to resolve it. It is plain JSON, so it can be stored. */
@@ -49,7 +49,7 @@ export function checkCursor(
 
 /** The body for `input`, or the reason why no node would take it. */
 export function serialise(procedure: MutationProcedure, input: object): Envelope<string> {
-  const loss = findJsonLoss(input);
+  const loss = findInputLoss(input);
   if (loss) return failure("InvalidInput", loss);
   const { error } = mutationInputs[procedure].safeParse(input);
   return error ? failure("InvalidInput", firstProblem(error)) : ok(JSON.stringify(input));

@@ -202,7 +202,7 @@ async function sendTogether(api: BoardApi, writes: StampedWrite[]): Promise<Boar
     ({ procedure, body, sentAt }) => `{"procedure":"${procedure}","input":${body},"sentAt":${sentAt}}`,
   );
   const call = idempotentRpc(first.board, "mutate.many", `{"mutations":[${items.join(",")}]}`, first.sentAt);
-  const result = await api.attempt(call, procedureValues["mutate.many"], true);
+  const result = await api.attempt(call, procedureValues["mutate.many"], { itemised: true });
   if (result.outcome === "accepted") {
     const { outcomes } = result.value;
     if (outcomes.length === writes.length) return outcomes.map(attemptOf);

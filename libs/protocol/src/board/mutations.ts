@@ -146,9 +146,10 @@ export const resolveInput = z.strictObject({
 
 /**
  * The text whose SHA-256 is a mutation's digest: the procedure, a newline, and the input as compact JSON
- * with its defaults filled in, its keys sorted and its identity left out.
+ * with its defaults filled in, its keys sorted and its identity left out. `schemaVersion` is left out too, since a
+ * retry may come from a later build of the same program.
  */
 export function* mutationContent({ procedure, input }: Mutation): Task<string> {
-  const content = { ...input, idempotencyKey: undefined, cursor: undefined };
+  const content = { ...input, idempotencyKey: undefined, cursor: undefined, schemaVersion: undefined };
   return `${procedure}\n${yield* stringify(content, true)}`;
 }

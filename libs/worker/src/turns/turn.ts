@@ -1,5 +1,6 @@
-import type { BatchStep } from "#client/board/board";
-import type { DeleteOptions, InsertOptions, Patch, UpdateOptions } from "#client/board/entity";
+import type { DeleteOptions, InsertOptions, UpdateOptions } from "#client/board/entity";
+import type { Patch } from "#client/board/row-types";
+import type { BatchStep } from "#client/board/steps";
 import { checkOptions } from "#client/options";
 import { decodeValue, encodeValue } from "#client/transit/json-values";
 import { addressOf, deadlineOf, type KindContract, type When } from "#client/transit/process";

@@ -1,13 +1,13 @@
 // Chooses where a search looks: at some ids, along the ids, or along parts of an index.
 import { conjuncts, type Filter } from "#protocol/board/filter";
 import { ruleLimits } from "#protocol/board/limits";
+import type { Order, Place, Term } from "#protocol/board/order";
 import { compareSortKeys, type Direction, nullKey } from "#protocol/board/sort-keys";
 import type { State } from "#state/state";
 import type { Table } from "#state/table";
 import type { EntityDraft } from "../catalog.ts";
 import { entriesOf } from "../indexes.ts";
 import type { StoredIndex } from "../tables.ts";
-import type { Order, Place, Term } from "./order.ts";
 import { type Bounds, type Start, unbounded, walk, within } from "./walk.ts";
 
 /** Some of the rows that may match. */

@@ -1,5 +1,6 @@
 import { bind, evaluate, type Filter, partsOf } from "#protocol/board/filter";
 import { ruleLimits } from "#protocol/board/limits";
+import { Order, type Place } from "#protocol/board/order";
 import { quote, Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
@@ -15,7 +16,6 @@ import type { Table } from "#state/table";
 import type { EntityDraft } from "../catalog.ts";
 import { parseRow } from "../tables.ts";
 import { lookupBytes, type Workspace } from "../workspace.ts";
-import { Order, type Place } from "./order.ts";
 import { idealIndex, plan, type Search, type Source } from "./plan.ts";
 
 export interface Match {

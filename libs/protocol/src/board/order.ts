@@ -1,11 +1,10 @@
-import { ruleLimits } from "#protocol/board/limits";
-import { describeColumn, Rejection } from "#protocol/board/rejection";
-import type { ColumnType, Row } from "#protocol/board/rows";
-import { compareSortKeys, type Direction, sortKey } from "#protocol/board/sort-keys";
-import { field, fits } from "#protocol/board/values";
-import type { OrderBy } from "#protocol/board/where";
-import type { Json } from "#protocol/json";
-import type { EntityDraft } from "../catalog.ts";
+import type { Json } from "../json.ts";
+import { ruleLimits } from "./limits.ts";
+import { describeColumn, Rejection } from "./rejection.ts";
+import type { ColumnType, Row } from "./rows.ts";
+import { compareSortKeys, type Direction, sortKey } from "./sort-keys.ts";
+import { field, fits } from "./values.ts";
+import type { OrderBy } from "./where.ts";
 
 export interface Term {
   column: string;
@@ -20,7 +19,10 @@ export type Place = string[];
 export class Order {
   readonly terms: Term[] = [];
 
-  constructor(entity: EntityDraft, orderBy: OrderBy = []) {
+  constructor(
+    entity: { name: string; typeOf(column: string): ColumnType | undefined },
+    orderBy: OrderBy = [],
+  ) {
     for (const [column, direction] of [
       ...orderBy.flatMap(Object.entries<Direction>),
       ["id", "asc"] as const,
@@ -51,8 +53,12 @@ export class Order {
   /** It has the terms too, so that it cannot pass for a place in another order. */
   cursorAt(row: Row): string {
     const parts = this.terms.map(({ column, direction }) => [column, direction, field(row, column)]);
-    const cursor = Buffer.from(JSON.stringify(parts)).toString("base64url");
     const max = ruleLimits.cursorCharsMax;
+    const cursor = btoa(
+      JSON.stringify(parts)
+        .slice(0, max)
+        .replace(/[^ -~]/g, escaped),
+    );
     if (cursor.length <= max) return cursor;
     const message = `the last row's values in orderBy would take its cursor past the limit of ${max} characters`;
     throw new Rejection("LimitExceeded", message, { id: row.id, limit: "cursorCharsMax", max });
@@ -72,9 +78,14 @@ export class Order {
   }
 }
 
+/** `btoa` takes only bytes, and browsers have no `Buffer`. */
+function escaped(char: string): string {
+  return `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
 function partsOf(cursor: string): unknown[] {
   try {
-    return Array.from(JSON.parse(Buffer.from(cursor, "base64url").toString()));
+    return Array.from(JSON.parse(atob(cursor)));
   } catch {
     return [];
   }

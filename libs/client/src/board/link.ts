@@ -1,0 +1,42 @@
+import type { MutationProcedure } from "#protocol/board/mutations";
+import type { Input, Value } from "#protocol/board/procedures";
+import type { BoardApi } from "./api.ts";
+import type { Prepared, WriteInput, WriteOutcome, Writer } from "./writer.ts";
+
+type VersionedRead = "rows.get" | "rows.find" | "query.execute";
+
+/** The way to one board. Each request about rows says which schema the program needs, if it has one. */
+export class BoardLink {
+  constructor(
+    readonly api: BoardApi,
+    readonly writer: Writer,
+    readonly board: string,
+    readonly schemaVersion?: number,
+  ) {}
+
+  read<P extends VersionedRead>(procedure: P, input: Input<P>, signal?: AbortSignal): Promise<Value<P>> {
+    return this.api.read(this.board, procedure, this.#versioned(input), signal);
+  }
+
+  /** The board's watermark. The feed takes no schema version, so this is also how its readers check theirs. */
+  async head(signal?: AbortSignal): Promise<number> {
+    return (await this.read("rows.get", { ids: [] }, signal)).watermark;
+  }
+
+  write<P extends MutationProcedure>(procedure: P, input: object): Promise<WriteOutcome<P>> {
+    return this.writer.write(this.board, procedure, this.#inputOf(procedure, input));
+  }
+
+  prepare<P extends MutationProcedure>(procedure: P, input: object): Promise<Prepared<P>> {
+    return this.writer.prepare(this.board, procedure, this.#inputOf(procedure, input));
+  }
+
+  #inputOf<P extends MutationProcedure>(procedure: P, input: object): WriteInput<P> {
+    return (procedure.startsWith("mutate.") ? this.#versioned(input) : input) as WriteInput<P>;
+  }
+
+  #versioned<Given extends object>(input: Given): Given {
+    const { schemaVersion } = this;
+    return schemaVersion === undefined ? input : { schemaVersion, ...input };
+  }
+}

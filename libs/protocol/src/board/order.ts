@@ -1,6 +1,6 @@
 import type { Json } from "../json.ts";
 import { ruleLimits } from "./limits.ts";
-import { describeColumn, Rejection } from "./rejection.ts";
+import { describeColumn, quote, Rejection } from "./rejection.ts";
 import type { ColumnType, Row } from "./rows.ts";
 import { compareSortKeys, type Direction, sortKey } from "./sort-keys.ts";
 import { field, fits } from "./values.ts";
@@ -39,7 +39,13 @@ export class Order {
   }
 
   placeOf(row: Row): Place {
-    return this.terms.map(({ column, type }) => sortKey(type, field(row, column)));
+    const max = ruleLimits.keyCharsMax;
+    return this.terms.map(({ column, type }) => {
+      const value = field(row, column);
+      if (typeof value !== "string" || value.length <= max) return sortKey(type, value);
+      const message = `column ${quote(column)} of row ${quote(row.id)} is too long to sort by, past the limit of ${max} characters`;
+      throw new Rejection("LimitExceeded", message, { id: row.id, column, limit: "keyCharsMax", max });
+    });
   }
 
   compare(a: Place, b: Place): number {
@@ -53,15 +59,7 @@ export class Order {
   /** It has the terms too, so that it cannot pass for a place in another order. */
   cursorAt(row: Row): string {
     const parts = this.terms.map(({ column, direction }) => [column, direction, field(row, column)]);
-    const max = ruleLimits.cursorCharsMax;
-    const cursor = btoa(
-      JSON.stringify(parts)
-        .slice(0, max)
-        .replace(/[^ -~]/g, escaped),
-    );
-    if (cursor.length <= max) return cursor;
-    const message = `the last row's values in orderBy would take its cursor past the limit of ${max} characters`;
-    throw new Rejection("LimitExceeded", message, { id: row.id, limit: "cursorCharsMax", max });
+    return btoa(JSON.stringify(parts).replace(/[^ -~]/g, escaped));
   }
 
   placeAt(cursor: string): { place: Place; id: string } {

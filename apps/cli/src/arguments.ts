@@ -20,6 +20,10 @@ export function checkLogName(flag: string, name: string): void {
   );
 }
 
+export function checkPrefix(prefix: string): void {
+  if (prefix !== "") checkLogName("--prefix", prefix);
+}
+
 export function checkEntityName(name: string): void {
   const problem = entityName.safeParse(name).error?.issues[0]?.message;
   if (problem) throw new OperatorError(`an entity cannot be named ${quoted(name)}: ${problem}`);

@@ -50,9 +50,10 @@ export const catalog: Record<string, CatalogEntry> = {
     import: "Load a CSV, TSV, JSON, JSON Lines, Parquet or Excel file into a board",
     export: "Save a board's rows at one watermark",
   }),
-  ...commandsOf(() => import("./commands/board.ts"), {
-    query: "Run SQL on a board",
-    watch: "Print a board's change feed",
+  ...commandsOf(() => import("./commands/query.ts"), { query: "Run SQL on a board, or on many" }),
+  ...commandsOf(() => import("./commands/watch.ts"), { watch: "Print a board's change feed" }),
+  ...commandsOf(() => import("./commands/migrate.ts"), {
+    migrate: "Take boards through a schema's migrations",
   }),
   ...commandsOf(() => import("./commands/boards.ts"), {
     boards: "List a journal's boards and their watermarks",

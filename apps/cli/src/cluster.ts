@@ -1,4 +1,5 @@
-import { type Board, connect, ReadError } from "#client/node";
+import { defaultConcurrency } from "#client/board/across-boards";
+import { type Board, type Client, connect, ReadError } from "#client/node";
 import { OperatorError, printable } from "#operator/messages";
 import { type SettingsOf, setting } from "#operator/settings";
 import { checkLogName } from "./arguments.ts";
@@ -43,24 +44,36 @@ export const boardAccessSettings = {
   ...retrySettings,
 };
 
-/** Runs `work` on the board, and turns a failed read into a one-line message. */
-export async function withBoard(
-  given: SettingsOf<typeof boardAccessSettings>,
-  work: (board: Board) => Promise<void>,
+export const clusterAccessSettings = { ...clusterSettings, ...retrySettings };
+
+export const concurrencyFlag = setting.whole(defaultConcurrency, "How many boards to work on at a time.", {
+  max: 256,
+});
+
+/** Runs `work` with a client, and turns a failed read into a one-line message. */
+export async function withClient(
+  { url, token, retryForMs }: SettingsOf<typeof clusterAccessSettings>,
+  work: (client: Client) => Promise<void>,
 ): Promise<void> {
-  const { url, token, retryForMs } = given;
   checkClusterUrl(url);
-  checkLogName("--board", given.board);
   await connect({ url, retry: firstContactRetry(retryForMs) })
     .time()
     .catch((error: ReadError) => {
       throw noClusterAt(url, error.message);
     });
   try {
-    await work(connect({ url, token, retry: { retryForMs } }).board(given.board));
+    await work(connect({ url, token, retry: { retryForMs } }));
   } catch (error) {
     throw error instanceof ReadError ? new OperatorError(describeError(error)) : error;
   }
+}
+
+export async function withBoard(
+  given: SettingsOf<typeof boardAccessSettings>,
+  work: (board: Board) => Promise<void>,
+): Promise<void> {
+  checkLogName("--board", given.board);
+  await withClient(given, (client) => work(client.board(given.board)));
 }
 
 export function describeError({ _tag, message }: { _tag: string; message: string }): string {

@@ -24,6 +24,13 @@ export class Progress {
   }
 }
 
+const barLength = 24;
+
+export function progressBar(done: number, total: number): string {
+  const bar = "#".repeat(Math.floor((barLength * done) / total)).padEnd(barLength, "-");
+  return `[${bar}] ${done.toLocaleString("en-US")} of ${total.toLocaleString("en-US")}`;
+}
+
 /** A longer cell is shown whole, but does not widen the other rows. */
 const alignedLengthMax = 60;
 
@@ -55,7 +62,7 @@ function cellText(value: Json): string {
 export const listFlags = { json: setting.switch("Print a JSON object a line, with every field.") };
 
 /** A longer list is printed as several tables, so that memory does not grow with it. */
-const tableRowsMax = 1000;
+export const tableRowsMax = 1000;
 
 export function printLine(value: unknown): void {
   console.log(printable(JSON.stringify(value)));

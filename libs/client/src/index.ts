@@ -8,6 +8,12 @@ export type { Json, JsonObject } from "#protocol/json";
 export { action, allActions, allResourceActions, resourceAction } from "#protocol/transit/authorization";
 export type { Command, CommandInput, OperationInput, RecordedOutcome } from "#protocol/transit/commands";
 export type { ProcessInfo, SendReference } from "#protocol/transit/processes";
+export type {
+  BoardResult,
+  MigrateEachOptions,
+  MigrationTally,
+  QueryEachOptions,
+} from "./board/across-boards.ts";
 export type { AbortOptions, StreamOptions } from "./board/api.ts";
 export type { Board, SchemaChange, SchemaChangeOptions } from "./board/board.ts";
 export type { BulkOptions, BulkOutcome, BulkProgress } from "./board/bulk.ts";
@@ -26,6 +32,10 @@ export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
+export { defineSchema, type Schema, type SchemaDefinition } from "./board/schema/define.ts";
+export type { MigrateOptions, MigrationOutcome } from "./board/schema/migrate.ts";
+export type { TypedBoard, TypedEntity, TypedTransaction } from "./board/schema/typed-board.ts";
+export type { ChangeOf, NewRowOf, PatchOf, RowOf, StepOf, WhereOf } from "./board/schema/typed-rows.ts";
 export type { BatchStep } from "./board/steps.ts";
 export type { TransactionOptions, TransactionOutcome } from "./board/transaction/run.ts";
 export type { Transaction, TransactionEntity } from "./board/transaction/transaction.ts";

@@ -4,7 +4,15 @@ import * as node from "../src/node.ts";
 
 test("the public names are exactly these, since a released one cannot be taken back", () => {
   const names = [
-    ...["connect", "ReadError", "fetchTransport", "connectRealm", "RealmError", "generateKey"],
+    ...[
+      "connect",
+      "defineSchema",
+      "ReadError",
+      "fetchTransport",
+      "connectRealm",
+      "RealmError",
+      "generateKey",
+    ],
     ...["action", "allActions", "resourceAction", "allResourceActions"],
     ...["encodeValue", "decodeValue", "ValueError", "everyItem"],
   ];

@@ -28,7 +28,7 @@ export interface SchemaChangeOptions extends WriteOptions {
   migration?: { from: number; to: number };
 }
 
-/** An interface has no index signature, so a row that is typed by one is no `Row`. */
+/** Takes rows that are typed by an interface, as `OrAnyRow` does. */
 type WithAnyRows<Given> = { [Field in keyof Given]: Loosened<Field, Given[Field]> };
 type Loosened<Field, Value> = Field extends "rows"
   ? readonly (Row | { id: string })[]

@@ -2,14 +2,34 @@ import type { BoardList } from "#protocol/board/changes";
 import { boardList } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import { isLogName } from "#protocol/headers";
+import type { JsonObject } from "#protocol/json";
 import { type ApiRequest, Endpoint } from "../http/endpoint.ts";
 import { checkOptions, withDefaults } from "../options.ts";
 import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
+import {
+  type AcrossOptions,
+  type BoardResult,
+  type MigrateEachOptions,
+  type MigrationTally,
+  migrateEach,
+  type QueryEachOptions,
+  queryEach,
+} from "./across-boards.ts";
 import { type AbortOptions, BoardApi } from "./api.ts";
 import { Board } from "./board.ts";
 import type { TokenSource } from "./credentials.ts";
 import { BoardLink } from "./link.ts";
+import type { QueryResult } from "./query.ts";
+import { isSchema, type Schema } from "./schema/define.ts";
+import {
+  type MigrateOptions,
+  type MigrationOutcome,
+  migrateBoard,
+  migrateOptions,
+  targetOf,
+} from "./schema/migrate.ts";
+import type { TypedBoard } from "./schema/typed-board.ts";
 import { Writer } from "./writer.ts";
 
 export interface ClientOptions {
@@ -34,13 +54,37 @@ export class Client {
     this.#writer = new Writer(this.#api, join);
   }
 
-  board<Item extends { id: string } = Row>(id: string): Board<Item> {
-    if (typeof id !== "string" || !isLogName(id)) {
-      throw new TypeError(
-        `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
-      );
-    }
-    return new Board(new BoardLink(this.#api, this.#writer, id));
+  /** With a schema, the board's calls are typed by it, and fail with `SchemaBehind` until the board has had it. */
+  board<S extends Schema>(id: string, options: { schema: S }): TypedBoard<S>;
+  board<Item extends { id: string } = Row>(id: string): Board<Item>;
+  board(id: string, options?: { schema: Schema }): unknown {
+    // `ids.map(client.board, client)` passes an index.
+    if (typeof options !== "object") return new Board(this.#link(id));
+    checkOptions("board", options, ["schema"]);
+    const schema = checked(options.schema);
+    const link = this.#link(id, schema.version);
+    const migrate = (given: MigrateOptions = {}): Promise<MigrationOutcome> =>
+      migrateBoard(this.#link(id), schema, given);
+    return Object.assign(new Board(link), { migrate });
+  }
+
+  /** Migrates many boards. It keeps nothing but their versions, so to resume it, call it again. */
+  async migrateEach(schema: Schema, options: MigrateEachOptions = {}): Promise<MigrationTally> {
+    checkOptions("migrateEach", options, [...migrateOptions, "prefix", "concurrency", "onBoard"]);
+    const own = { to: targetOf(checked(schema), options), dryRun: options.dryRun, signal: options.signal };
+    return migrateEach(this.#openBoards(options), (id) => migrateBoard(this.#link(id), schema, own), options);
+  }
+
+  /** Runs one query on many boards, each at a watermark of its own. */
+  queryEach<Result = JsonObject>(
+    sql: string,
+    options: QueryEachOptions = {},
+  ): AsyncGenerator<BoardResult<Result>> {
+    checkOptions("queryEach", options, ["params", "tables", "signal", "prefix", "concurrency"]);
+    const { params, tables, signal } = options;
+    const query = (id: string): Promise<QueryResult<Result>> =>
+      this.board(id).query(sql, { params, tables, signal });
+    return queryEach(this.#openBoards(options), query, options);
   }
 
   /** Every board whose id starts with `prefix`, in the order of the ids. */
@@ -64,4 +108,21 @@ export class Client {
     checkOptions("time", options, ["signal"]);
     return this.#api.retryRead(() => this.#api.time(), options.signal);
   }
+
+  #link(id: string, schemaVersion?: number): BoardLink {
+    if (typeof id === "string" && isLogName(id))
+      return new BoardLink(this.#api, this.#writer, id, schemaVersion);
+    throw new TypeError(
+      `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
+    );
+  }
+
+  async *#openBoards({ prefix, signal }: AcrossOptions & AbortOptions): AsyncGenerator<string> {
+    for await (const { board, dropped } of this.boards(prefix, { signal })) if (!dropped) yield board;
+  }
+}
+
+function checked(schema: Schema): Schema {
+  if (isSchema(schema)) return schema;
+  throw new TypeError("a schema must be the result of defineSchema");
 }

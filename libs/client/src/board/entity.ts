@@ -10,10 +10,12 @@ import type { BoardLink } from "./link.ts";
 import {
   type ColumnOf,
   type Completing,
+  type Covariant,
   type FindOptions,
   findFields,
   type Increments,
   type InsertRules,
+  type OrAnyRow,
   type Page,
   type Patch,
   type RowEdit,
@@ -54,6 +56,7 @@ export interface UpdateOptions<Item> extends DeleteOptions, ReturningOptions, In
 
 /** One table of a board. Without a schema, `Item` is the caller's word for its rows, and is not checked against them. */
 export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
+  declare protected readonly variance?: Covariant<Item>;
   readonly boardId: string;
   protected readonly link: BoardLink;
   readonly #entity: string | undefined;
@@ -65,11 +68,11 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
   }
 
   insert(
-    rows: readonly Patch<Item>[],
+    rows: readonly OrAnyRow<Item, Patch<Item>>[],
     options: InsertOptions<Item> & Completing,
   ): Promise<WriteOutcome<"mutate.insert">>;
   insert(
-    rows: readonly Item[],
+    rows: readonly OrAnyRow<Item, Item>[],
     options?: InsertOptions<Item> | InsertOptions,
   ): Promise<WriteOutcome<"mutate.insert">>;
   insert(rows: readonly object[], options?: object): Promise<WriteOutcome<"mutate.insert">> {
@@ -77,7 +80,7 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
   }
 
   update(
-    rows: readonly Patch<Item>[],
+    rows: readonly OrAnyRow<Item, Patch<Item>>[],
     options?: UpdateOptions<Item>,
   ): Promise<WriteOutcome<"mutate.update">> {
     return this.link.write("mutate.update", { entity: this.#entity, rows, ...options });

@@ -1,4 +1,5 @@
 // The types of what is asked about the rows of one entity. `Item` is such a row.
+import type { Row } from "#protocol/board/rows";
 import type { Direction } from "#protocol/board/sort-keys";
 import type { Where as AnyWhere, Subquery, Variable } from "#protocol/board/where";
 import type { AbortOptions } from "./api.ts";
@@ -6,6 +7,16 @@ import type { AbortOptions } from "./api.ts";
 export type Stored<Item> = Item & { _seq: number };
 /** An id and the fields to set. Null clears a field. */
 export type Patch<Item> = { id: string } & { [Column in keyof Item]?: Item[Column] | null };
+
+/** An interface has no index signature, so a row that is typed by one is no `Row`. Where any row will do, so does that. */
+export type OrAnyRow<Item, Given> =
+  Given | (string extends keyof Item ? (Row extends Item ? { id: string } : never) : never);
+
+/**
+ * The conditional types here would have the compiler take a class to be invariant in `Item`, and a `Board<Task>` would
+ * no longer pass for a `Board`. A first field of this type makes it compare their methods instead, because of the `-?`.
+ */
+export type Covariant<Item> = { of(row: { [Column in keyof Item]-?: unknown }): void };
 
 export type ColumnOf<Item> = (keyof Item & string) | "_seq";
 

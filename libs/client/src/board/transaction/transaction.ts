@@ -5,10 +5,12 @@ import { checkOptions } from "../../options.ts";
 import {
   type ColumnOf,
   type Completing,
+  type Covariant,
   type FindInput,
   findFields,
   type Increments,
   type InsertRules,
+  type OrAnyRow,
   type Page,
   type Patch,
   type RowEdit,
@@ -23,6 +25,7 @@ import type { Search } from "./read-set.ts";
 
 /** An entity inside a transaction. Writes are kept until the commit, and later reads see them. */
 export class TransactionEntity<Item extends { id: string } = Row, Exists = Subquery> {
+  declare protected readonly variance?: Covariant<Item>;
   protected readonly attempt: Attempt;
   readonly #entity: string;
 
@@ -35,22 +38,23 @@ export class TransactionEntity<Item extends { id: string } = Row, Exists = Subqu
     return this.attempt.get(this.#entity, ids) as Promise<unknown> as Promise<Rows<Stored<Item>>>;
   }
 
+  /** The transaction's own signal aborts its reads. */
   async find<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
-    input: FindInput<Item, Selected, Exists> = {},
+    input: FindInput<Item, Selected, Exists> & { signal?: never } = {},
   ): Promise<Page<Selection<Item, Selected>>> {
     checkOptions("find", input, findFields);
     const page = await this.attempt.find({ entity: this.#entity, ...input } as Search);
     return page as unknown as Page<Selection<Item, Selected>>;
   }
 
-  insert(rows: readonly Patch<Item>[], options: InsertRules<Item> & Completing): void;
-  insert(rows: readonly Item[], options?: InsertRules<Item>): void;
+  insert(rows: readonly OrAnyRow<Item, Patch<Item>>[], options: InsertRules<Item> & Completing): void;
+  insert(rows: readonly OrAnyRow<Item, Item>[], options?: InsertRules<Item>): void;
   insert(rows: readonly object[], options: InsertRules<Item> = {}): void {
     checkOptions("insert", options, ["onConflict", "increment", "next"]);
     this.attempt.write({ kind: "insert", entity: this.#entity, rows, ...options });
   }
 
-  update(rows: readonly Patch<Item>[], options: Increments<Item> = {}): void {
+  update(rows: readonly OrAnyRow<Item, Patch<Item>>[], options: Increments<Item> = {}): void {
     checkOptions("update", options, ["increment"]);
     this.attempt.write({ kind: "update", entity: this.#entity, rows, ...options });
   }

@@ -1,0 +1,41 @@
+import { connect, defineSchema } from "#client/node";
+
+export const schema = defineSchema({
+  entities: {
+    users: {
+      columns: { email: { type: "text", required: true } },
+      indexes: { email: { columns: ["email"], unique: true } },
+    },
+    issues: {
+      columns: {
+        number: { type: "integer", required: true },
+        title: { type: "text", required: true },
+        state: { type: "text", required: true, default: "open" },
+        assignee: { type: "text", references: { entity: "users" } },
+        cost: "decimal",
+        details: "json",
+      },
+    },
+    notes: { columns: { text: "text" }, strict: false },
+  },
+  migrations: {
+    1: [{ kind: "declare", entity: "users", columns: { email: { type: "text", required: true } } }],
+  },
+});
+
+export const client = connect({ url: "http://127.0.0.1:1" });
+export const board = client.board("acme", { schema });
+export const issues = board.entity("issues");
+
+export interface Details {
+  labels: string[];
+}
+
+export interface Issue {
+  id: string;
+  number: number;
+  title: string;
+  details?: Details;
+}
+
+export declare const issue: Issue;

@@ -203,9 +203,9 @@ export class ColumnPlanner {
 
   #candidates(type: Exclude<ColumnType, "text">): Parser[] {
     const { decimal, dateOrder } = this.#conventions;
-    if (type === "number") return decimal ? [decimal] : ["point", "comma"];
-    if (type === "timestamp") return dateOrder ? [dateOrder] : ["dmy", "mdy"];
-    return [type];
+    if (type === "boolean" || type === "json") return [type];
+    if (type === "timestamp" || type === "date") return dateOrder ? [dateOrder] : ["dmy", "mdy"];
+    return decimal ? [decimal] : ["point", "comma"];
   }
 
   #choose(candidates: Parser[]): Parser | undefined {

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import type { Board } from "#client/board/board";
+import { rowsOf } from "#worker/bridges/parts";
 import { startLoad } from "./load.ts";
 
 /** Inserts, updates and deletes a few dozen rows. */
@@ -13,7 +14,7 @@ export function churn(board: Board) {
   });
 }
 
-/** A copy of a board's items, kept as the manual says: query, follow the feed, and query again on a resync. */
+/** A copy of a board's items, kept as the manual says: query, follow the feed, and query again on a resync or a change of schema. */
 export class Mirror {
   watermark = 0;
   taken = 0;
@@ -42,11 +43,14 @@ export class Mirror {
     this.streamAt = data.seq;
     if (data.seq <= this.watermark) return;
 
-    const { rows = [], ids = [], before } = data.payload;
-    const replaced = [...rows.map(({ id }) => id), ...ids].flatMap((id) => this.items.get(id)?._seq ?? []);
-    if (`${replaced}` !== `${before.map(({ _seq }) => _seq)}`) this.faults.push(`a gap before ${data.seq}`);
-    for (const row of rows) this.items.set(row.id, row);
-    for (const id of ids) this.items.delete(id);
+    // A rename, a retype or a filled default changes rows, and the feed does not show them.
+    if (data.kind === "schema") return this.reread();
+    for (const { entity, id, row, before } of rowsOf(data)) {
+      if (entity !== "items") continue;
+      if (this.items.get(id)?._seq !== before?._seq) this.faults.push(`a gap before ${data.seq}`);
+      if (row) this.items.set(id, row);
+      else this.items.delete(id);
+    }
     this.watermark = data.seq;
     this.applied++;
   }

@@ -3,7 +3,7 @@ import { boardMachine } from "#authority/board/machine";
 import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { InFlight } from "#node/admission";
 import { Feeds } from "#node/boards/feed";
 import { defaultsOf } from "#operator/settings";

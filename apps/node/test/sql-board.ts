@@ -4,10 +4,11 @@ import { rowsOf } from "#authority/board/tables";
 import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { sqlSnapshot } from "#node/boards/sql-snapshot";
 import { defaultsOf } from "#operator/settings";
 import { finish, taskOf } from "#protocol/task";
+import { withLoads } from "#storage/hold";
 import { Resources } from "#storage/resources";
 import { LocalBoard } from "../../../libs/authority/test/board/local-board.ts";
 import { ask, startEngine } from "../../../libs/sql/test/fixtures.ts";
@@ -21,15 +22,19 @@ export class Board {
   readonly store = memoryStore();
   readonly seen = { checkpoint: 0, merge: 0, compactionFailed: 0 };
   model = new LocalBoard();
-  replica = this.open();
+  replica;
   engine = sharedEngine;
   now = () => 0;
 
-  /** With blocks of 8 KiB, in a cache that holds a few. */
+  /** The cache holds eight blocks. */
+  constructor(private readonly cache = { blockCacheBytesMax: 65_536 }) {
+    this.replica = this.open();
+  }
+
   open() {
     const settings = { ...defaultsOf(replicaSettings), checkpointBytesMin: 2 ** 24, collectAfterMs: 0 };
     const observe = (_log, { kind }) => kind in this.seen && this.seen[kind]++;
-    const resources = new Resources({ blockCacheBytesMax: 65_536 });
+    const resources = new Resources(this.cache);
     const environment = { store: this.store, resources, runtime: systemRuntime, settings, observe };
     return new Replica(environment, this.log, boardMachine);
   }
@@ -39,11 +44,23 @@ export class Board {
     expect(model.write(procedure, { ...input, idempotencyKey: `k${model.now}` })).toMatchObject({
       status: "ok",
     });
-    const record = finish(boardMachine.decode(model.log.pop()));
-    const ids = input.ids ?? input.rows?.map(({ id }) => id) ?? [];
-    const likely = (state) => ids.map((id) => state.needForRow(rowsOf(state, "items"), id));
-    const written = await by.submitTask((overlay) => taskOf(() => void overlay.emit(record)), { likely });
-    expect(written).toMatchObject({ kind: "settled" });
+    await this.#follow(input.ids ?? input.rows?.map(({ id }) => id) ?? [], by);
+  }
+
+  /** Sees a schema change's job to its end. */
+  async migrate(...steps) {
+    expect(this.model.migrate(...steps)).toMatchObject({ status: "ok" });
+    await this.#follow([], this.replica);
+  }
+
+  /** Appends the records that the model has made. */
+  async #follow(ids, by) {
+    const likely = (state) => ids.map((id) => state.needForRow(rowsOf(this.model.state, "items"), id));
+    for (const bytes of this.model.log.splice(0)) {
+      const record = finish(boardMachine.decode(bytes));
+      const written = await by.submitTask((overlay) => taskOf(() => void overlay.emit(record)), { likely });
+      expect(written).toMatchObject({ kind: "settled" });
+    }
   }
 
   async flush(by = this.replica) {
@@ -56,11 +73,12 @@ export class Board {
   }
 
   /** The rows, or else the error or the refusal, and what the engine did for them. */
-  async query(sql, head?) {
+  async query(sql, head?, params?) {
     const { engine, replica } = this;
     const before = engine.stats();
     const result = await replica.reads.atHead(
-      async (snapshot) => ask(engine, this.log.name, await sqlSnapshot(replica, snapshot, this.now), sql),
+      async (snapshot) =>
+        ask(engine, this.log.name, await sqlSnapshot(replica, snapshot, this.now), sql, { params }),
       head,
     );
     const { sqlLoads, sqlUpdates } = engine.stats();
@@ -69,6 +87,14 @@ export class Board {
       loads: sqlLoads - before.sqlLoads,
       updates: sqlUpdates - before.sqlUpdates,
     };
+  }
+
+  /** The value of `rows.find` from the replica's own state, or its error. */
+  async find(input) {
+    const { replica, model } = this;
+    const read = (snapshot) => withLoads(replica.loader, () => model.find(input, snapshot));
+    const result = await replica.reads.atHead(read);
+    return result.reply ?? { error: result };
   }
 
   /** Every read of an object goes through `read`, which is given the real one. */

@@ -7,7 +7,7 @@ import { RowSteps } from "#authority/board/row-steps";
 import { replicaSettings } from "#authority/replica/environment";
 import { Replica } from "#authority/replica/replica";
 import { systemRuntime } from "#authority/replica/runtime";
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { InFlight } from "#node/admission";
 import { bytesOf } from "#node/answer";
 import { check, parseInput } from "#node/boards/input";

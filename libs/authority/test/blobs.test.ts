@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { ObjectsUnavailable } from "#objects/object-store";
 import { defaultsOf } from "#operator/settings";
 import { pointerOf } from "#storage/checkpoint";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { memoryStore } from "#harness/memory-store";
 import { until } from "#harness/until";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { sealEntry } from "#journal/entry";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { defaultsOf } from "#operator/settings";
 import { taskOf } from "#protocol/task";
 import { table } from "#state/table";

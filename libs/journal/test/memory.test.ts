@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { claimMs } from "../src/journal.ts";
 import { leasesOn, Writer } from "./fixtures.ts";
 

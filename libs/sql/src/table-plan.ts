@@ -1,4 +1,5 @@
 import type { Column } from "#protocol/board/rows";
+import { sqlTypeOf } from "#protocol/board/sql-types";
 import { type Command, type Layout, rowSeparator } from "./messages.ts";
 import type { EntitySnapshot } from "./source.ts";
 
@@ -78,7 +79,7 @@ async function planUpdate(
 
   const isExtended =
     columns.length > held.columns.length ||
-    held.columns.some((column, index) => column.fractional !== columns[index]?.fractional);
+    held.columns.some((column, index) => sqlTypeOf(column) !== sqlTypeOf(columns[index] as Column));
   const replaces = deletedIds.length > 0 || held.rowCount + written.length !== snapshot.rowCount;
   function* commands(): Iterable<Command> {
     if (isExtended) yield { kind: "extend", table, columns };
@@ -90,9 +91,8 @@ async function planUpdate(
 }
 
 function canBecome(before: Column, after: Column | undefined): boolean {
-  return (
-    before.name === after?.name && before.type === after.type && !(before.fractional && !after.fractional)
-  );
+  if (before.name !== after?.name || before.type !== after.type) return false;
+  return !(before.fractional && !after.fractional) && (before.scale ?? 0) <= (after.scale ?? 0);
 }
 
 async function* loadCommands(
@@ -130,7 +130,9 @@ function* batches(rows: Iterable<string>, width: number): Iterable<string[]> {
   if (batch.length > 0) yield batch;
 }
 
-/** With `id` and `_seq`. */
+/** In cells, with `id` and `_seq`. A decimal takes two. */
 function widthOf({ columns }: EntitySnapshot, layout: Layout): number {
-  return layout === "sparse" ? sparseWidth : columns.length + 2;
+  return layout === "sparse"
+    ? sparseWidth
+    : columns.reduce((cells, { type }) => cells + (type === "decimal" ? 2 : 1), 2);
 }

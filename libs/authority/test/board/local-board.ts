@@ -94,10 +94,10 @@ export class LocalBoard {
   }
 
   /** The value of `rows.find`, or its error. */
-  find(input: object) {
+  find(input: object, snapshot = this) {
     try {
       const page = finish(
-        findRows(this, procedureInputs["rows.find"].parse(input), { limits: this.limits, hold() {} }),
+        findRows(snapshot, procedureInputs["rows.find"].parse(input), { limits: this.limits, hold() {} }),
       );
       return { ...page, rows: page.rows.map((text) => JSON.parse(text)) };
     } catch (thrown) {

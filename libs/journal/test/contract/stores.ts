@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe } from "vitest";
-import { memoryStore } from "#harness/memory-store";
 import { startRedis } from "#harness/redis";
 import { startRedisCluster } from "#harness/redis-cluster";
 import { lacks } from "#harness/tools";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { initJournal, openStore } from "../../src/open.ts";
 import type { Store } from "../../src/store.ts";
 import { newFolder, settingsFor, writerProgram } from "../fixtures.ts";

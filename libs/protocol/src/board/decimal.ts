@@ -1,6 +1,7 @@
 // A decimal travels and is stored as text. Its 38 digits are as many as SQL's DECIMAL has.
 
-const scaleMax = 18;
+export const wholeDigitsMax = 20;
+export const scaleMax = 18;
 export const decimalPattern = /^-?\d{1,20}(\.\d{1,18})?$/;
 
 /** The digits after the point. */

@@ -4,7 +4,7 @@ import { foldName } from "#protocol/board/fold";
 import type { Json } from "#protocol/json";
 import type { Pace } from "./pace.ts";
 import type { Parameters } from "./parameters.ts";
-import { type Cast, type Plan, planOf, type Step } from "./plan.ts";
+import { type Cast, type Plan, type PlanType, planOf, type Step, widestDecimal } from "./plan.ts";
 import type { Edit, Span } from "./sql-text.ts";
 import type { Statement } from "./statement.ts";
 import { expressionAround, isSameExpression, outwardFrom, type Place, placesIn } from "./syntax.ts";
@@ -32,6 +32,8 @@ export interface Binding {
   schemaKey: string;
   /** Whether any number column of the views holds a fraction. */
   hasFractions: boolean;
+  /** Whether it reads a decimal column. */
+  readsDecimals: boolean;
   /** Defines the views again. */
   retype(types: NumberTypes): Promise<unknown>;
 }
@@ -126,7 +128,7 @@ export class Conversions {
     const casts: Edit[] = [];
     for (const constant of nearest) {
       await this.#binding.pace.rest();
-      const type = typeSpelledBy(constant.value);
+      const type = typeSpelledBy(constant.value, this.#binding.readsDecimals);
       const cast = type && castOf(constant, type);
       if (cast && !this.#edits.has(JSON.stringify(cast)) && casts.push(cast) === guessesMax) break;
     }
@@ -174,13 +176,16 @@ export class Conversions {
 
   /** Text or JSON is read as another type. */
   async #correctReading(step: Cast): Promise<void> {
-    const { position, located, to, ordered, joinedTo } = step;
+    const { position, located, to, ordered, joinedTo, meetsDecimal } = step;
     const constant = located === "at" ? this.#constants.get(position) : undefined;
     if (constant) {
       const text = typeof constant.value === "string" ? constant.value : "";
       const ordersJson = ordered && to.type_info?.alias === "JSON" && spellsNumber(text);
-      if (!ordersJson && !isChangedBy(to, text)) return;
-      const type = typeSpelledBy(text);
+      const { readsDecimals } = this.#binding;
+      // In `price + '0.5'`, DuckDB makes doubles of both.
+      const spoilsDecimal = readsDecimals && meetsDecimal && to.id === "DOUBLE" && spellsNumber(text);
+      if (!ordersJson && !spoilsDecimal && !isChangedBy(to, text)) return;
+      const type = typeSpelledBy(text, readsDecimals);
       const place = this.#binding.statement.expressions.get(position);
       if (place) await this.#wrap(place, "CAST(", `AS ${type})`);
       else for (const use of this.#usesLike(constant)) this.#add(castOf(use, type as string));
@@ -190,7 +195,7 @@ export class Conversions {
       for (const operand of await this.#operandsOf(step)) {
         const { id, type_info } = operand.node.cast_type ?? { id: "VARCHAR" };
         // Any other cast that the statement spells out is the one that rounds, and is meant.
-        if (id === "VARCHAR" || foldName(type_info?.name ?? "") === "json") await this.#widen(operand);
+        if (id === "VARCHAR" || foldName(type_info?.name ?? "") === "json") await this.#widen(operand, to);
       }
     }
   }
@@ -237,13 +242,11 @@ export class Conversions {
     await retype(this.#doubles);
   }
 
-  /** For text or JSON from a row. A double would confuse the neighbours of a very large integer. */
-  #widen(place: Place): Promise<void> {
-    return this.#wrap(
-      place,
-      "CAST(",
-      `AS ${this.#binding.statement.hasHugeInteger ? "DECIMAL(38, 18)" : "DOUBLE"})`,
-    );
+  /** For text or JSON from a row. A double would confuse the neighbours of a long decimal or a very large integer. */
+  #widen(place: Place, to: PlanType): Promise<void> {
+    const { statement, readsDecimals } = this.#binding;
+    const isExact = statement.hasHugeInteger || (readsDecimals && to.id === "DECIMAL");
+    return this.#wrap(place, "CAST(", `AS ${isExact ? widestDecimal : "DOUBLE"})`);
   }
 
   /** The select list may repeat a parameter of GROUP BY. The plan shows only the latter, and they must stay alike. */

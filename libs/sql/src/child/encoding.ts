@@ -10,6 +10,7 @@ import type {
 } from "@duckdb/node-api";
 import accessors from "@duckdb/node-api/lib/vectors/dataAccessors.js";
 import { duckdb } from "./duckdb.ts";
+import { survivesAsDouble } from "./text-values.ts";
 
 // The client's own decoder drops U+FEFF from the start of a string, and it has no option for that.
 Object.assign(accessors, { textDecoder: new TextDecoder("utf-8", { ignoreBOM: true }) });
@@ -17,17 +18,23 @@ Object.assign(accessors, { textDecoder: new TextDecoder("utf-8", { ignoreBOM: tr
 /** Gives the JSON text of one item of a vector. Throws a RangeError rather than build one of any size. */
 export type Encoder = (vector: DuckDBVector, index: number) => string;
 
-/** Lists and structs are read in place: the client's values forget which text is JSON, and unnamed fields. */
-export function encoderFor(type: DuckDBLogicalType, charsMax: number): Encoder {
-  if (type instanceof duckdb.DuckDBListLogicalType) return listEncoder(type, charsMax);
-  if (type instanceof duckdb.DuckDBStructLogicalType) return structEncoder(type, charsMax);
-  if (type.alias === "JSON")
-    return (vector, index) => exactJson((vector.getItem(index) as string | null) ?? "null");
-  return (vector, index) => encodeValue(vector.getItem(index));
+export interface Encoding {
+  charsMax: number;
+  /** Otherwise only those that a double would change are text. */
+  decimalsAsText: boolean;
 }
 
-function listEncoder(type: DuckDBListLogicalType, charsMax: number): Encoder {
-  const encode = encoderFor(type.valueType, charsMax);
+/** Lists and structs are read in place: the client's values forget which text is JSON, and unnamed fields. */
+export function encoderFor(type: DuckDBLogicalType, encoding: Encoding): Encoder {
+  if (type instanceof duckdb.DuckDBListLogicalType) return listEncoder(type, encoding);
+  if (type instanceof duckdb.DuckDBStructLogicalType) return structEncoder(type, encoding);
+  if (type.alias === "JSON")
+    return (vector, index) => exactJson((vector.getItem(index) as string | null) ?? "null");
+  return (vector, index) => encodeValue(vector.getItem(index), encoding);
+}
+
+function listEncoder(type: DuckDBListLogicalType, encoding: Encoding): Encoder {
+  const encode = encoderFor(type.valueType, encoding);
   return (vector, index) => {
     const list = vector as DuckDBListVector;
     if (list.getItemVector(index) === null) return "null";
@@ -37,7 +44,7 @@ function listEncoder(type: DuckDBListLogicalType, charsMax: number): Encoder {
     for (let item = offset, chars = 0; item < end; item++) {
       const text = encode(list.childVector, item);
       chars += text.length + 1;
-      if (chars > charsMax) throw new RangeError("the list is too long");
+      if (chars > encoding.charsMax) throw new RangeError("the list is too long");
       items.push(text);
     }
     return `[${items.join(",")}]`;
@@ -45,12 +52,12 @@ function listEncoder(type: DuckDBListLogicalType, charsMax: number): Encoder {
 }
 
 /** A struct without names, such as `(1, 2)`, becomes an array. */
-function structEncoder(type: DuckDBStructLogicalType, charsMax: number): Encoder {
+function structEncoder(type: DuckDBStructLogicalType, encoding: Encoding): Encoder {
   const names = type.entryNames();
   const named = names[0] !== "";
   const fields = names.map((name, entry) => ({
     key: named ? `${JSON.stringify(name)}:` : "",
-    encode: encoderFor(type.entryLogicalType(entry), charsMax),
+    encode: encoderFor(type.entryLogicalType(entry), encoding),
   }));
   return (vector, index) => {
     const struct = vector as DuckDBStructVector;
@@ -62,43 +69,38 @@ function structEncoder(type: DuckDBStructLogicalType, charsMax: number): Encoder
   };
 }
 
-/** A decimal with no more significant digits than this survives as a double. */
-const exactDigitsMax = 15;
-
 /** The JSON text of a value. What a JSON number would change becomes a string. */
-function encodeValue(value: DuckDBValue): string {
+function encodeValue(value: DuckDBValue, encoding: Encoding): string {
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? String(value) : `"${value}"`;
   if (typeof value === "number") return Number.isFinite(value) ? String(value) : `"${value}"`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  if (value instanceof duckdb.DuckDBDecimalValue) return encodeDecimal(String(value));
+  if (value instanceof duckdb.DuckDBDecimalValue)
+    return encoding.decimalsAsText ? `"${value}"` : encodeDecimal(String(value));
   if (value instanceof duckdb.DuckDBBlobValue) return `"${Buffer.from(value.bytes).toString("base64")}"`;
   if (value instanceof duckdb.DuckDBUnionValue || value instanceof duckdb.DuckDBVariantValue)
-    return encodeValue(value.value);
+    return encodeValue(value.value, encoding);
   if (value instanceof duckdb.DuckDBListValue || value instanceof duckdb.DuckDBArrayValue) {
-    return `[${value.items.map(encodeValue).join(",")}]`;
+    return `[${value.items.map((item) => encodeValue(item, encoding)).join(",")}]`;
   }
   if (value instanceof duckdb.DuckDBMapValue) {
-    return `[${value.entries.map(({ key, value }) => encodeFields({ key, value })).join(",")}]`;
+    return `[${value.entries.map(({ key, value }) => encodeFields({ key, value }, encoding)).join(",")}]`;
   }
-  if (value instanceof duckdb.DuckDBStructValue) return encodeFields(value.entries);
+  if (value instanceof duckdb.DuckDBStructValue) return encodeFields(value.entries, encoding);
   return JSON.stringify(isoText(value) ?? String(value));
 }
 
-function encodeFields(fields: Readonly<Record<string, DuckDBValue>>): string {
+function encodeFields(fields: Readonly<Record<string, DuckDBValue>>, encoding: Encoding): string {
   if (Object.hasOwn(fields, "")) {
     throw new Error("A struct inside a MAP, ARRAY, UNION or VARIANT needs a name for each field.");
   }
   const members = Object.entries(fields).map(
-    ([name, value]) => `${JSON.stringify(name)}:${encodeValue(value)}`,
+    ([name, value]) => `${JSON.stringify(name)}:${encodeValue(value, encoding)}`,
   );
   return `{${members.join(",")}}`;
 }
 
 function encodeDecimal(text: string): string {
-  const number = Number(text);
-  const significant = text.replace(/\D/g, "").replace(/^0+|0+$/g, "");
-  const exact = significant.length <= exactDigitsMax && Math.abs(number) <= Number.MAX_SAFE_INTEGER;
-  return exact ? String(number) : `"${text}"`;
+  return survivesAsDouble(text) ? String(Number(text)) : `"${text}"`;
 }
 
 const nanosPerMicro = 1000n;

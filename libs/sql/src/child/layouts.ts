@@ -1,5 +1,6 @@
 // The SQL by which an entity is stored and read in each layout. A query cannot tell the two apart.
 import type { Column } from "#protocol/board/rows";
+import { sqlTypeOf } from "#protocol/board/sql-types";
 import { type Layout, rowSeparator } from "../messages.ts";
 import { quoteName, quoteText } from "./lexemes.ts";
 
@@ -7,18 +8,6 @@ export const ownColumns: Column[] = [
   { name: "id", type: "text" },
   { name: "_seq", type: "number" },
 ];
-
-const sqlTypes = {
-  text: "VARCHAR",
-  number: "BIGINT",
-  integer: "BIGINT",
-  float: "DOUBLE",
-  decimal: "DECIMAL(38, 18)",
-  date: "DATE",
-  boolean: "BOOLEAN",
-  json: "JSON",
-  timestamp: "TIMESTAMPTZ",
-};
 
 /** `path` is the table's, and `columns` are without `id` and `_seq`. */
 export interface LayoutSql {
@@ -42,8 +31,8 @@ const dense: LayoutSql = {
     after.flatMap((column, index) => {
       const held = before[index];
       if (held === undefined) return `ALTER TABLE ${path} ADD COLUMN ${definitionOf(column)}`;
-      if (typeOf(held) === typeOf(column)) return [];
-      return `ALTER TABLE ${path} ALTER ${quoteName(column.name)} TYPE ${typeOf(column)}`;
+      if (sqlTypeOf(held) === sqlTypeOf(column)) return [];
+      return `ALTER TABLE ${path} ALTER ${quoteName(column.name)} TYPE ${sqlTypeOf(column)}`;
     }),
 
   // Fields are picked out as lists of text and cast by the insert, which fails on a value that does not fit.
@@ -95,19 +84,16 @@ const sparse: LayoutSql = {
 
 export const layouts: Record<Layout, LayoutSql> = { dense, sparse };
 
-function typeOf(column: Column): string {
-  return column.fractional ? "DOUBLE" : sqlTypes[column.type];
-}
-
 function definitionOf(column: Column): string {
-  return `${quoteName(column.name)} ${typeOf(column)}`;
+  return `${quoteName(column.name)} ${sqlTypeOf(column)}`;
 }
 
 function fieldOf(column: Column): string {
   const json = `map_extract_value(fields, ${quoteText(column.name)})`;
   const text = `json_extract_string(${json}, '$')`;
   if (column.type === "text") return text;
-  return `${column.type === "timestamp" ? withSeconds(text) : json}::${typeOf(column)}`;
+  const isWrittenAsText = column.type === "decimal" || column.type === "date";
+  return `${column.type === "timestamp" ? withSeconds(text) : isWrittenAsText ? text : json}::${sqlTypeOf(column)}`;
 }
 
 /** ISO 8601 lets a time omit its seconds. DuckDB does not, when a zone follows. */

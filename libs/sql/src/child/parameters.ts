@@ -1,12 +1,13 @@
-import type { DuckDBPreparedStatement, DuckDBType } from "@duckdb/node-api";
+import type { DuckDBListType, DuckDBPreparedStatement, DuckDBType, DuckDBValue } from "@duckdb/node-api";
+import { decimalOf, unitsOf, wholeDigitsMax } from "#protocol/board/decimal";
 import { foldName } from "#protocol/board/fold";
 import type { Json, JsonObject } from "#protocol/json";
 import { duckdb } from "./duckdb.ts";
 import { quoteText } from "./lexemes.ts";
 import type { Edit, Span } from "./sql-text.ts";
-import { spellsNumber } from "./text-values.ts";
+import { commonScale, spellsNumber, survivesAsDouble } from "./text-values.ts";
 
-const { BIGINT, BOOLEAN, DOUBLE, INTEGER, LIST, listValue, SQLNULL, VARCHAR } = duckdb;
+const { BIGINT, BOOLEAN, DECIMAL, DOUBLE, decimalValue, INTEGER, LIST, listValue, SQLNULL, VARCHAR } = duckdb;
 
 /** A binder reads only short texts, such as the name of a part of a date. */
 const literalCharsMax = 400;
@@ -16,13 +17,17 @@ export class Parameters {
   /** Equal for two sets of values that DuckDB binds alike. */
   readonly types: string;
   readonly #given: Map<string, { value: Json; type: DuckDBType }>;
+  readonly #isExact: boolean;
 
-  /** Throws unless the values given are exactly those that the statement uses. */
-  constructor(params: Json[] | JsonObject, uses: readonly { name: string }[]) {
+  /** Throws unless the values given are exactly those that the statement uses. With `isExact`, fractions are decimals. */
+  constructor(params: Json[] | JsonObject, uses: readonly { name: string }[], isExact: boolean) {
+    this.#isExact = isExact;
     const entries = Array.isArray(params)
       ? params.map((value, index) => [String(index + 1), value] as const)
       : Object.entries(params);
-    this.#given = new Map(entries.map(([name, value]) => [foldName(name), { value, type: typeOf(value) }]));
+    this.#given = new Map(
+      entries.map(([name, value]) => [foldName(name), { value, type: typeOf(value, isExact) }]),
+    );
     const used = new Set(uses.map(({ name }) => name));
     const missing = [...used].find((name) => !this.#given.has(name));
     if (missing !== undefined) throw new Error(`\`params\` has no value for $${missing}.`);
@@ -45,7 +50,7 @@ export class Parameters {
     }
     if (type instanceof duckdb.DuckDBListType)
       return type.valueType === SQLNULL ? "[]" : `[NULL::${type.valueType}]`;
-    return type === DOUBLE || type === BIGINT ? `CAST(${value} AS ${type})` : `(${value})`;
+    return typeof value === "number" && type !== INTEGER ? `CAST(${value} AS ${type})` : `(${value})`;
   }
 
   /** These parameters, with each text that an edit casts to a number given as that number. */
@@ -64,7 +69,7 @@ export class Parameters {
       name,
       names.has(name) ? convert(value) : value,
     ]);
-    return new Parameters(Object.fromEntries(values), uses);
+    return new Parameters(Object.fromEntries(values), uses, this.#isExact);
   }
 
   bind(prepared: DuckDBPreparedStatement): void {
@@ -73,11 +78,10 @@ export class Parameters {
       if (type === VARCHAR) {
         prepared.bindVarchar(index, typeof value === "string" ? value : JSON.stringify(value));
       } else if (Array.isArray(value)) {
-        const whole = commonType(value) === BIGINT;
-        const items = (value as Scalar[]).map((item) => (whole && item !== null ? BigInt(item) : item));
-        prepared.bindValue(index, listValue(items), type);
+        const { valueType } = type as DuckDBListType;
+        prepared.bindValue(index, listValue((value as Scalar[]).map((item) => bound(item, valueType))), type);
       } else {
-        prepared.bindValue(index, type === BIGINT ? BigInt(value as number) : (value as Scalar), type);
+        prepared.bindValue(index, bound(value as Scalar, type), type);
       }
     }
   }
@@ -85,18 +89,34 @@ export class Parameters {
 
 type Scalar = string | number | boolean | null;
 
+function bound(value: Scalar, type: DuckDBType): DuckDBValue {
+  if (typeof value !== "number") return value;
+  if (!(type instanceof duckdb.DuckDBDecimalType)) return type === BIGINT ? BigInt(value) : value;
+  return decimalValue(unitsOf(decimalOf(value) as string, type.scale), type.width, type.scale);
+}
+
 /** An object, and an array that is mixed or nested, is passed as JSON text. */
-function typeOf(value: Json): DuckDBType {
+function typeOf(value: Json, isExact: boolean): DuckDBType {
   if (typeof value === "number" && (value | 0) === value) return INTEGER;
-  const type = commonType(Array.isArray(value) ? value : [value]);
+  const type = commonType(Array.isArray(value) ? value : [value], isExact);
   return type && Array.isArray(value) ? LIST(type) : (type ?? VARCHAR);
 }
 
-function commonType(items: Json[]): DuckDBType | undefined {
+function commonType(items: Json[], isExact: boolean): DuckDBType | undefined {
   const present = items.filter((item) => item !== null);
   if (present.length === 0) return SQLNULL;
   if (present.every((item) => typeof item === "string")) return VARCHAR;
   if (present.every((item) => typeof item === "boolean")) return BOOLEAN;
   if (present.every(Number.isSafeInteger)) return BIGINT;
-  return present.every((item) => typeof item === "number") ? DOUBLE : undefined;
+  if (!present.every((item) => typeof item === "number")) return undefined;
+  return (isExact && decimalType(present)) || DOUBLE;
+}
+
+/** Only for numbers that DuckDB turns back into the same doubles, since they may meet a column of those. */
+function decimalType(numbers: number[]): DuckDBType | undefined {
+  const texts = numbers.map(decimalOf);
+  const scale = commonScale(texts);
+  if (scale === undefined || !texts.every((text) => survivesAsDouble(String(unitsOf(text as string, scale)))))
+    return undefined;
+  return DECIMAL(wholeDigitsMax + scale, scale);
 }

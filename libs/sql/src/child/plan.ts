@@ -1,10 +1,15 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
+import { scaleMax, wholeDigitsMax } from "#protocol/board/decimal";
+import { sqlDecimal } from "#protocol/board/sql-types";
 import { readSerialized } from "./syntax.ts";
 
 export interface PlanType {
   id: string;
   type_info?: { alias?: string; width?: number; scale?: number };
 }
+
+/** It holds every value of a decimal column, and every BIGINT. */
+export const widestDecimal = sqlDecimal(scaleMax);
 
 /** A step of a bound query whose result can depend on a type that the query did not choose. */
 export type Step = Cast | RowField | { kind: "floatDivision"; position: number };
@@ -21,6 +26,8 @@ export interface Cast {
   to: PlanType;
   /** It is an operand of `<` or its like. */
   ordered: boolean;
+  /** Another operand is a decimal that is being converted too. */
+  meetsDecimal: boolean;
 }
 
 /** A field of a row, as in `(price, id) > (9.5, 'a')`, whose type is not the one that it should be compared in. */
@@ -97,6 +104,7 @@ function stepOf(node: Bound, parent: Bound): Step | undefined {
     from,
     to,
     ordered: /^COMPARE_(LESS|GREATER|BETWEEN)/.test(operatorOf(parent)),
+    meetsDecimal: !!parent.children?.some(({ child }) => typeOf(child)?.id === "DECIMAL"),
   };
 }
 
@@ -111,6 +119,11 @@ function* rowFieldsOf(node: Bound): Iterable<RowField> {
   for (const index of rows[0]?.children?.keys() ?? []) {
     const fields = rows.map((row) => row.children?.[index]);
     const ids = fields.map((field) => typeOf(field)?.id ?? "");
+    if (comparesDecimals(fields)) {
+      for (const { query_location: position = -1 } of rows)
+        yield { kind: "rowField", position, index, type: widestDecimal };
+      continue;
+    }
     const computed = ids.filter((_, at) => fields[at]?.expression_class !== "BOUND_CONSTANT").join(" ");
     const type = /INT\b|INTEGER|DOUBLE/.test(computed)
       ? "DOUBLE"
@@ -121,6 +134,14 @@ function* rowFieldsOf(node: Bound): Iterable<RowField> {
       if (ids[at] !== type) yield { kind: "rowField", position, index, type };
     }
   }
+}
+
+/** Whether a decimal like a column's meets text or another exact number. */
+function comparesDecimals(fields: (Bound | undefined)[]): boolean {
+  const types = fields.map((field): PlanType => typeOf(field) ?? { id: "" });
+  const isLikeColumn = ({ id, type_info: { width = 0, scale = 0 } = {} }: PlanType): boolean =>
+    id === "DECIMAL" && width - scale === wholeDigitsMax && scale <= scaleMax;
+  return types.some(isLikeColumn) && types.every(({ id }) => /^(DECIMAL|VARCHAR|INTEGER|BIGINT)$/.test(id));
 }
 
 function typeOf(node: Bound | undefined): PlanType | undefined {

@@ -29,6 +29,7 @@ interface QueryScope {
   statement: Statement;
   parameters: Parameters;
   pace: Pace;
+  readsDecimals: boolean;
 }
 
 /** One query, on a connection and a snapshot of its own, where each of its tables is a temporary view. */
@@ -79,11 +80,12 @@ export class QuerySession {
   async #answer(pace: Pace): Promise<Reply> {
     const { sql, params } = this.#query;
     const statement = await this.#check(sql);
+    const readsDecimals = this.#readsDecimals(statement);
     const parameters = pace.whole(
-      () => new Parameters(JSON.parse(params), statement.text.parameters),
+      () => new Parameters(JSON.parse(params), statement.text.parameters, readsDecimals),
       () => params.length,
     );
-    const scope = { statement, parameters, pace };
+    const scope = { statement, parameters, pace, readsDecimals };
     const bare = pace.whole(
       () => settleBareNames(statement, this.#hasColumn),
       () => statement.chars,
@@ -95,7 +97,17 @@ export class QuerySession {
     if (resolution.kind === "failed") return replyTo(resolution.error);
     const { result, edits } = resolution.result;
     const names = await this.#namesAsWritten(scope, result.columnNames(), edits);
-    return encodeResult({ result, names, absent: resolution.absent }, this.#query, statement, pace);
+    return encodeResult({ result, names, absent: resolution.absent }, this.#query, scope);
+  }
+
+  /**
+   * In a query that reads a decimal column, fractions that it is given are decimals too, and decimals leave as text.
+   * Any other query has them as JSON numbers, as one written before there were such columns expects.
+   */
+  #readsDecimals({ references, hasStar }: Statement): boolean {
+    const named = new Set(Array.from(references.values(), (parts) => foldName(parts.at(-1) ?? "")));
+    const decimals = [...this.#sources.values()].flatMap(({ decimals }) => [...decimals]);
+    return decimals.some((column) => hasStar || named.has(column));
   }
 
   async #check(sql: string): Promise<Statement> {

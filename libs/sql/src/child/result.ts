@@ -10,8 +10,7 @@ import type { Statement } from "./statement.ts";
 export async function encodeResult(
   { result, names, absent }: { result: DuckDBMaterializedResult; names: string[]; absent: AbsentColumn[] },
   query: Query,
-  statement: Statement,
-  pace: Pace,
+  { statement, pace, readsDecimals }: { statement: Statement; pace: Pace; readsDecimals: boolean },
 ): Promise<Reply> {
   if (result.rowCount > query.resultRowsMax) {
     return { kind: "rejected", failure: pastLimit("resultRowsMax", query) };
@@ -24,7 +23,10 @@ export async function encodeResult(
       name,
       key: `${JSON.stringify(name)}:`,
       type: result.columnType(index),
-      encode: encoderFor(result.columnLogicalType(index), query.resultBytesMax),
+      encode: encoderFor(result.columnLogicalType(index), {
+        charsMax: query.resultBytesMax,
+        decimalsAsText: readsDecimals,
+      }),
     }));
 
   const rows = await encodeRows(result, columns, query.resultBytesMax, pace);

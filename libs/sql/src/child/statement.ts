@@ -69,6 +69,8 @@ export interface Statement {
   groupedParameters: Set<string>;
   /** Whether it holds an integer that a double cannot. */
   hasHugeInteger: boolean;
+  /** Whether `*` or `COLUMNS` may stand for columns that it does not name. */
+  hasStar: boolean;
 }
 
 const checked = new LRUCache<string, Envelope<Statement>>({
@@ -113,6 +115,7 @@ function inspect(sql: string, tree: Tree & { chars: number }): Envelope<Statemen
     selected: [],
     groupedParameters: new Set(),
     hasHugeInteger: false,
+    hasStar: false,
   };
   for (const place of placesIn(statements[0] as Syntax)) {
     const problem = problemWith(place, statement.text);
@@ -191,6 +194,7 @@ function noteExpression(place: Place, statement: Statement): void {
   if (kind === "PARAMETER" && [...outwardFrom(place)].some(({ field }) => field === "group_expressions")) {
     statement.groupedParameters.add(foldName(identifier ?? ""));
   }
+  statement.hasStar ||= kind === "STAR";
   const isInteger = /(BIG|HUGE)INT$/.test(value?.type?.id ?? "");
   statement.hasHugeInteger ||= isInteger && !Number.isSafeInteger(value?.value);
 }

@@ -26,6 +26,7 @@ export interface Source {
   numbers: ReadonlyMap<string, string>;
   /** The number columns that hold a fraction now. */
   fractional: ReadonlySet<string>;
+  decimals: ReadonlySet<string>;
   /** Sources of one version have the same columns and types. */
   version: number;
 }
@@ -36,6 +37,7 @@ export const noTable: Source = {
   columns: new Set(["id", "_seq"]),
   numbers: new Map(),
   fractional: new Set(),
+  decimals: new Set(),
   version: 0,
 };
 
@@ -120,6 +122,9 @@ export class Tables {
         shape.columns.filter(({ type }) => type === "number").map(({ name }) => [foldName(name), name]),
       ),
       fractional: new Set([...shape.fractionRows.keys()].map(foldName)),
+      decimals: new Set(
+        shape.columns.filter(({ type }) => type === "decimal").map(({ name }) => foldName(name)),
+      ),
       version: ++lastVersion,
     };
     return shape.source;

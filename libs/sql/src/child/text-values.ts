@@ -1,3 +1,5 @@
+import { decimalPattern, scaleOf } from "#protocol/board/decimal";
+import { sqlDecimal } from "#protocol/board/sql-types";
 import type { Json } from "#protocol/json";
 import type { PlanType } from "./plan.ts";
 
@@ -25,8 +27,27 @@ export function rounds({ id }: PlanType): boolean {
   return integerBounds.has(id) || id === "DECIMAL" || id === "FLOAT";
 }
 
-/** The SQL type of the number, boolean or time that a text spells, or of a list of such texts. */
-export function typeSpelledBy(value: Json | undefined): string | undefined {
+/** A decimal with no more significant digits than this survives as a double. */
+const exactDigitsMax = 15;
+
+export function survivesAsDouble(decimal: string): boolean {
+  const significant = decimal.replace(/\D/g, "").replace(/^0+|0+$/g, "");
+  return significant.length <= exactDigitsMax && Math.abs(Number(decimal)) <= Number.MAX_SAFE_INTEGER;
+}
+
+/** The scale that holds all of these, if each is the text of a decimal. */
+export function commonScale(items: readonly (Json | undefined)[]): number | undefined {
+  if (!items.every((item) => typeof item === "string" && decimalPattern.test(item))) return undefined;
+  return (items as string[]).reduce((most, item) => Math.max(most, scaleOf(item)), 0);
+}
+
+/**
+ * The SQL type of the number, boolean or time that a text spells, or of a list of such texts. With `isExact`, a
+ * fraction is a decimal if it can be.
+ */
+export function typeSpelledBy(value: Json | undefined, isExact = false): string | undefined {
+  const scale = isExact && commonScale([value].flat().filter((item) => item !== null));
+  if (scale) return sqlDecimal(scale) + (Array.isArray(value) ? "[]" : "");
   if (Array.isArray(value)) {
     const types = new Set(
       value.flatMap((item) => (item === null ? [] : [Array.isArray(item) ? undefined : typeSpelledBy(item)])),

@@ -1,4 +1,4 @@
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { type ObjectStore, ObjectsUnavailable } from "#objects/object-store";
 import type { Faults } from "../world/faults.ts";
 import { Host, type World } from "../world/world.ts";

@@ -1,4 +1,4 @@
-import { memoryStore } from "#harness/memory-store";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { type Entry, recordsOf } from "#journal/entry";
 import { Declined, failedAppend } from "#journal/failures";
 import { type AppendOutcome, JournalUnavailable } from "#journal/journal";

@@ -1,8 +1,8 @@
 import { BTreeEx } from "sorted-btree/extended/index.js";
-import { embeddedStore } from "#journal/embedded/store";
-import { type Key, markerKey, type Table, type Transaction, type View } from "#journal/embedded/table";
-import { type Installation, type Marker, markerText, storageFormat } from "#journal/marker";
-import type { Store } from "#journal/store";
+import { type Installation, type Marker, markerText, storageFormat } from "../marker.ts";
+import type { Store } from "../store.ts";
+import { embeddedStore } from "./store.ts";
+import { type Key, markerKey, type Table, type Transaction, type View } from "./table.ts";
 
 type Rows = BTreeEx<Key, unknown>;
 

@@ -1,4 +1,4 @@
-import { bind, evaluate, type Filter, partsOf } from "#protocol/board/filter";
+import { bind, conjuncts, evaluate, type Filter, partsOf } from "#protocol/board/filter";
 import { ruleLimits } from "#protocol/board/limits";
 import { quote, Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
@@ -100,7 +100,7 @@ export class RowSearch implements Search {
   *count(limit = Number.POSITIVE_INFINITY): Task<number> {
     const [only, other] = this.#sources;
     if (other || !only?.isExact || this.after || this.#through) return (yield* this.first(limit)).length;
-    if (only.index === undefined)
+    if (conjuncts(this.filter).length === 0)
       return Math.min(this.stateFor(this.entity.rows).size(this.entity.rows), limit);
     let count = 0;
     for (const _ of only.ids()) {

@@ -169,7 +169,7 @@ test("every entity is exported under a harmless name, and no CSV cell starts a f
   await client.board("sheets").insert([{ id: "a" }]);
   const target = join(folder, "all");
   await succeed("sheets", "export", target, "--all", "--format", "csv");
-  expect(readdirSync(target)).toEqual(["___up.csv", "items.csv"]);
+  expect(readdirSync(target)).toEqual(["___up.csv", "board.manifest", "items.csv"]);
   expect(readFileSync(join(target, "___up.csv"), "utf8")).toBe(`id,'+b,n,list\n'-a,'@c,-1,"x;=1"\n`);
 
   const kept = save("kept.csv", "old");
@@ -178,6 +178,110 @@ test("every entity is exported under a harmless name, and no CSV cell starts a f
     stderr: expect.stringContaining('no entity "typo"'),
   });
   expect(readFileSync(kept, "utf8")).toBe("old");
+});
+
+async function tracker(id: string) {
+  const board = client.board(id);
+  const to = (entity, onDelete?) => ({ type: "text", references: { entity, onDelete } });
+  const issues = {
+    owner: to("users", "setNull"),
+    parent: to("issues", "cascade"),
+    number: { type: "integer", required: true },
+    cost: { type: "decimal", default: "1.50" },
+    state: { type: "text", required: true, default: "open" },
+    due: "date",
+    weight: "float",
+    zip: "text",
+  };
+  const steps = [
+    { kind: "declare", entity: "users", columns: { email: "text", pinned: to("issues") } },
+    { kind: "declare", entity: "issues", columns: issues, strict: true },
+    { kind: "declare", entity: "unused", columns: { day: "date" } },
+    { kind: "createIndex", entity: "users", name: "email", columns: ["email"], unique: true },
+  ];
+  const rows = [
+    {
+      id: "a",
+      owner: "ann",
+      parent: "b",
+      cost: "-12345678901234567890.12",
+      due: "2024-02-29",
+      weight: 2,
+      zip: "1,5",
+    },
+    { id: "b", cost: null, zip: "31/01/2024" },
+  ];
+  expect([
+    await board.write("schema.change", { steps, migration: { from: 0, to: 3 } }),
+    await board.batch([
+      { kind: "insert", entity: "users", rows: [{ id: "ann", email: "ann@example.com", pinned: "a" }] },
+      { kind: "insert", entity: "issues", rows, next: { a: { number: "issues" }, b: { number: "issues" } } },
+    ]),
+  ]).toMatchObject([{ outcome: "accepted" }, { outcome: "accepted" }]);
+}
+
+async function wholeBoard(id: string) {
+  const lines = [];
+  for await (const { board, watermark, row, ...line } of client.board(id).export({ sequences: true }))
+    lines.push({ ...line, row: row && { ...row, _seq: undefined } });
+  return lines;
+}
+
+test.each(["csv", "jsonl", "parquet"])(
+  "a whole board goes through %s with its rules, sequences and version",
+  async (format) => {
+    const [from, to, target] = [`whole_${format}`, `copy_${format}`, join(folder, `whole-${format}`)];
+    await tracker(from);
+    await succeed(from, "export", target, "--all", "--format", format);
+    await succeed(to, "import", target, "--all");
+    expect(await wholeBoard(to)).toEqual(await wholeBoard(from));
+    expect((await wholeBoard(to)).slice(0, 2)).toMatchObject([
+      { schemaVersion: 3 },
+      { name: "issues", last: 2 },
+    ]);
+
+    // A second run adds nothing, and does not set a sequence back.
+    const next = { kind: "insert", entity: "issues", rows: [{ id: "c" }], next: { c: { number: "issues" } } };
+    expect(await client.board(to).batch([next])).toMatchObject({ outcome: "accepted" });
+    const before = await wholeBoard(to);
+    expect((await succeed(to, "import", target, "--all")).stdout).toContain(
+      "0 rows accepted, 2 already there",
+    );
+    expect(await wholeBoard(to)).toEqual(before);
+  },
+);
+
+test("--all refuses a folder with no manifest, a flag for one file, and a board at another migration", async () => {
+  const target = join(folder, "refused");
+  await tracker("refused");
+  await succeed("refused", "export", target, "--all");
+  const steps = [{ kind: "dropEntity", entity: "unused" }];
+  await client.board("refused").write("schema.change", { steps, migration: { from: 3, to: 4 } });
+  for (const [args, message] of [
+    [[folder], "--all takes a folder that `export --all` wrote"],
+    [[target, "--generate-ids"], "--generate-ids is for one file"],
+    [[target], "the export has had migration 3, and the board 4"],
+  ])
+    expect(await run("refused", "import", ...args, "--all")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(message),
+    });
+});
+
+test("a row that breaks a rule is named by its line, and defaults do not stop a second run", async () => {
+  await tracker("ruled");
+  const into = (entity, content) => run("ruled", "import", save("ruled.csv", content), "--entity", entity);
+  expect(
+    (await into("users", "id,email\nbo,b@example.com\ncy,c@example.com\ndi,b@example.com\n")).stderr,
+  ).toMatch(
+    /UniqueViolation: .* same "email" .*\. Row "di" is on line 4\. Row "bo" is on line 2\. Stopped: 0 rows accepted/,
+  );
+  expect((await into("issues", "id,number,owner\nc,3,ann\nd,4,nobody\n")).stderr).toMatch(
+    /ReferenceViolation: column "owner" .* "nobody" of "users", which does not exist\. Row "d" is on line 3\./,
+  );
+  expect(await into("issues", "id,number\nc,3\n")).toMatchObject({ code: 0 });
+  expect((await into("issues", "id,number\nc,3\n")).stdout).toContain("1 already there");
+  expect((await into("issues", "id,number,cost\nc,3,1.5\n")).stdout).toContain("1 already there");
 });
 
 test("query and watch print no control character", async () => {

@@ -3,10 +3,12 @@ import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { findJsonLoss } from "#client/exact-json";
 import { type Client, connect } from "#client/node";
+import { isNeverInferred } from "#files/cells";
 import { exportFiles } from "#files/export/download";
 import { exportFormats } from "#files/formats";
 import { startCluster } from "#harness/cluster";
 import { scratchFolder } from "#harness/program";
+import { decimalPattern, unitsOf } from "#protocol/board/decimal";
 import { foldName, name as nameRule } from "#protocol/board/rows";
 import { readFile } from "./prepare.ts";
 
@@ -63,6 +65,12 @@ const scalar = fc.oneof(text, number, fc.boolean());
 const values = {
   text,
   number,
+  integer: fc.oneof(fc.integer(), fc.maxSafeInteger()),
+  float: number,
+  decimal: fc.oneof(fc.stringMatching(decimalPattern), fc.constantFrom("1.234", "-19.90", "2024")),
+  date: fc
+    .date({ min: new Date("0000-01-01"), max: new Date("9999-12-31"), noInvalidDate: true })
+    .map((date) => date.toISOString().slice(0, 10)),
   boolean: fc.boolean(),
   json: fc.oneof(
     scalar,
@@ -114,19 +122,19 @@ async function expectSameRows(format, columns, rows) {
   );
   const imported = await readFile(file, { type: types });
 
-  // Parquet keeps a timestamp's instant, and not its offset.
-  const instants = new Set(
-    columns.filter(([, type]) => format === "parquet" && type === "timestamp").map(([one]) => one),
-  );
+  // Parquet keeps a timestamp's instant and a decimal's value, and not how either was written.
+  const meanings = format === "parquet" ? { timestamp: Date.parse, decimal: unitsOf } : {};
+  const meaningOf = (one, value) => meanings[new Map(columns).get(one)]?.(value) ?? value;
   const comparable = (some) =>
     new Map(
       some.map((row) => [
         row.id,
-        new Map(
-          Object.entries(row).map(([one, value]) => [one, instants.has(one) ? Date.parse(value) : value]),
-        ),
+        new Map(Object.entries(row).map(([one, value]) => [one, meaningOf(one, value)])),
       ]),
     );
+  const isFilled = ([one]) => rows.some((row) => Object.hasOwn(row, one));
+  const declared = columns.filter(([, type]) => isNeverInferred(type)).filter(isFilled);
+  expect(imported.declarations).toEqual(expect.arrayContaining(declared));
   expect(imported.rows).toHaveLength(rows.length);
   expect(comparable(imported.rows)).toEqual(comparable(rows));
 }

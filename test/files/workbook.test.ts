@@ -119,6 +119,16 @@ test.each([
   expect(notes).toContain(note);
 });
 
+test("a decimal has the digits that a sheet shows, and a date is its day", async () => {
+  const prices = await read("t.xlsx", column([19.9, 0.1 + 0.2, "1250.50"]), { type: ["v=decimal"] });
+  expect(prices.rows.map(({ v }) => v)).toEqual(["19.9", "0.3", "1250.50"]);
+  expect(prices.notes).toContain('row 3: column "v" holds 0.30000000000000004, which is read as 0.3');
+  const days = await read("t.xlsx", column([styled("date", 45322), styled("dateTime", 45323)]), {
+    type: ["v=date"],
+  });
+  expect(days.rows.map(({ v }) => v)).toEqual(["2024-01-31", "2024-02-01"]);
+});
+
 test("flags read errors as no value, text as numbers, and dates as timestamps", async () => {
   const numbers = column([1, "2", { xml: 't="e"><v>#N/A</v>' }]);
   const { rows } = await read("t.xlsx", numbers, { null: ["#N/A"], type: ["v=number"] });

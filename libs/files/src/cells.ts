@@ -1,4 +1,8 @@
+import { isRoundedInteger } from "#client/exact-json";
+import { decimalPattern, scaleMax, wholeDigitsMax } from "#protocol/board/decimal";
 import { boardLimits } from "#protocol/board/limits";
+import type { ColumnType } from "#protocol/board/rows";
+import { isNumeric } from "#protocol/board/values";
 import { type Json, parseStrictJson } from "#protocol/json";
 
 export type DecimalMark = "point" | "comma";
@@ -12,13 +16,66 @@ const numberSpellings: Record<DecimalMark, RegExp> = {
 /** Digits that are kept as text: with a leading zero, or a plus as on a telephone number, or too many. */
 export const codePattern = /^(0\d+|\+\d{7,}|-?(?=(?:\D?\d){16})\d+(?:[.,]\d+)?)$/;
 
-/** The number that `text` spells, if a double holds it without loss. */
-export function readNumber(text: string, mark: DecimalMark): number | undefined {
+interface Numeral {
+  sign: "-" | "";
+  whole: string;
+  fraction: string;
+  exponent: string;
+}
+
+function readNumeral(text: string, mark: DecimalMark): Numeral | undefined {
   const [, sign, whole = "", fraction = "", exponent = ""] = numberSpellings[mark].exec(text) ?? [];
   if (!(whole || fraction) || (sign === "+" && codePattern.test(text))) return undefined;
-  const literal = `${whole.replace(/\D/g, "") || "0"}${fraction && "."}${fraction}${exponent}`;
-  if (!survivesAsDouble(literal)) return undefined;
-  return sign === "-" || sign === "−" ? 0 - Number(literal) : Number(literal);
+  return {
+    sign: sign === "-" || sign === "−" ? "-" : "",
+    whole: whole.replace(/\D/g, "") || "0",
+    fraction,
+    exponent,
+  };
+}
+
+function literalOf({ sign, whole, fraction, exponent }: Numeral): string {
+  return `${sign}${whole}${fraction && "."}${fraction}${exponent}`;
+}
+
+/** The number that `text` spells, if a double holds it without loss. */
+export function readNumber(text: string, mark: DecimalMark): number | undefined {
+  const numeral = readNumeral(text, mark);
+  const literal = numeral && literalOf(numeral);
+  return literal && survivesAsDouble(literal) ? Number(literal) || 0 : undefined;
+}
+
+function readInteger(text: string, mark: DecimalMark): number | undefined {
+  const number = readNumber(text, mark);
+  return Number.isSafeInteger(number) ? number : undefined;
+}
+
+/** The nearest double, since programs print one with more digits than it has: 0.1 as 0.10000000000000001. */
+function readFloat(text: string, mark: DecimalMark): number | undefined {
+  const numeral = readNumeral(text, mark);
+  const nearest = numeral && Number(literalOf(numeral));
+  return (
+    readNumber(text, mark) ??
+    (nearest && Number.isFinite(nearest) && !isRoundedInteger(nearest) ? nearest : undefined)
+  );
+}
+
+/** Digit for digit, as a decimal column takes it. Only zeros are ever left out. */
+function readDecimal(text: string, mark: DecimalMark): string | undefined {
+  if (decimalPattern.test(text) && (mark === "point" || !text.includes("."))) return text;
+  const numeral = readNumeral(text, mark);
+  if (!numeral) return undefined;
+  const shift = Number(numeral.exponent.slice(1));
+  if (Math.abs(shift) > wholeDigitsMax + scaleMax) return undefined;
+  const digits = "0".repeat(Math.max(-shift, 0)) + numeral.whole + numeral.fraction.padEnd(shift, "0");
+  const point = numeral.whole.length + Math.max(shift, 0);
+  const whole = digits.slice(0, point).replace(/^0+(?=\d)/, "");
+  const fraction = digits.slice(
+    point,
+    /[1-9]/.test(digits.slice(point + scaleMax)) ? undefined : point + scaleMax,
+  );
+  const decimal = literalOf({ ...numeral, whole, fraction, exponent: "" });
+  return decimalPattern.test(decimal) ? decimal : undefined;
 }
 
 /** Whether a board takes `literal`, which it does only if a double gives back each of its digits. */
@@ -78,6 +135,11 @@ export function readDate(text: string, order: DateOrder): string | undefined {
   return undefined;
 }
 
+/** Spreadsheets and data frames write a day as its midnight. */
+function readDay(text: string, order: DateOrder): string | undefined {
+  return /^([\d-]{10})(?:T00:00:00(?:\.0+)?(?:Z|[-+]00:00)?)?$/.exec(readDate(text, order) ?? "")?.[1];
+}
+
 /** A result of `readDate` as a timestamp column takes it. A time with no offset is taken as UTC. */
 export function withOffset(iso: string): string {
   if (!iso.includes("T")) return `${iso}T00:00:00Z`;
@@ -130,7 +192,7 @@ function readJson(text: string): Json | undefined {
 }
 
 /** The ways to take a cell as something other than text. Each gives nothing for a cell that it does not fit. */
-export const parsers = {
+export const usualParsers = {
   point: (text) => readNumber(text, "point"),
   comma: (text) => readNumber(text, "comma"),
   dmy: (text) => readDate(text, "dmy"),
@@ -140,4 +202,31 @@ export const parsers = {
   json: readJson,
 } satisfies Record<string, (text: string) => Json | undefined>;
 
-export type Parser = keyof typeof parsers;
+export type Parser = keyof typeof usualParsers;
+export type Parsers = Record<Parser, (text: string) => Json | undefined>;
+
+function readingNumbers(read: (text: string, mark: DecimalMark) => Json | undefined): Parsers {
+  return { ...usualParsers, point: (text) => read(text, "point"), comma: (text) => read(text, "comma") };
+}
+
+/** No column is taken for one of these by its values. */
+const declaredParsers: Partial<Record<ColumnType, Parsers>> = {
+  integer: readingNumbers(readInteger),
+  float: readingNumbers(readFloat),
+  decimal: readingNumbers(readDecimal),
+  date: { ...usualParsers, dmy: (text) => readDay(text, "dmy"), mdy: (text) => readDay(text, "mdy") },
+};
+
+/** For a column whose type is known beforehand, or is still to be judged. */
+export function parsersFor(type: ColumnType | undefined): Parsers {
+  return (type && declaredParsers[type]) ?? usualParsers;
+}
+
+/** Whether a column has this type only if it is declared so. */
+export function isNeverInferred(type: ColumnType): boolean {
+  return type in declaredParsers;
+}
+
+export function holdsNumbers(type: ColumnType): boolean {
+  return type === "decimal" || isNumeric(type);
+}

@@ -8,6 +8,9 @@ export type Format = (typeof importFormats)[number];
 
 export const formatHelp = "The format. `auto` goes by the file's extension.";
 
+/** In a Parquet file's metadata: pairs of a column and its type, for the types that `import` would not give by itself. */
+export const parquetTypesKey = "lakefront.types";
+
 const otherExtensions: Record<string, Format> = { ndjson: "jsonl", tab: "tsv", txt: "csv", xlsm: "xlsx" };
 
 export function formatOf<Known extends Format>(

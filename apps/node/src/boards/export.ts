@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
-import { factsOf, rowsIn } from "#authority/board/tables";
+import { factsOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import type { ExportLine } from "#protocol/board/rows";
@@ -43,7 +43,12 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
     if (latest.kind === "refused") return answerRefusal(latest);
     const begin = async (snapshot: Snapshot): Promise<undefined> => {
       const { loader } = request.replica;
-      const batches = batchesOf(request.board, loader, snapshot);
+      const batches = batchesOf(
+        request.board,
+        loader,
+        snapshot,
+        (reply.request.query as { sequences?: unknown }).sequences === "true",
+      );
       // Until the first rows are in hand, a failure can still be told.
       const first = await batches.next();
       const stream = new ReplyStream(request, reply, "application/x-ndjson");
@@ -92,9 +97,15 @@ async function* batchesOf(
   board: string,
   loader: Loader,
   { state, position }: Snapshot,
+  withSequences: boolean,
 ): AsyncGenerator<string, void> {
   const line = (value: ExportLine): string => `${JSON.stringify(value)}\n`;
-  let lines = line({ kind: "begin", version: 1, board, watermark: position });
+  const schemaVersion = schemaFactsOf(state).version || undefined;
+  let lines = line({ kind: "begin", version: 1, board, watermark: position, schemaVersion });
+  for await (const batch of withSequences ? scanTable(loader, state, sequences) : []) {
+    yield lines + batch.map(([name, last]) => line({ kind: "sequence", name, last })).join("");
+    lines = "";
+  }
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
     const { name, ...shape } = describeEntity(state, entity);

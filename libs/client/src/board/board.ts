@@ -4,9 +4,9 @@ import type { ExportLine, Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";
-import { rpc, type StreamOptions } from "./api.ts";
+import { rpc } from "./api.ts";
 import { Entity, type KeyOptions, type WriteOptions } from "./entity.ts";
-import { exportBoard } from "./export.ts";
+import { type ExportOptions, exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
 import {
   type LiveQueryOptions,
@@ -97,8 +97,8 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     return watch(this.api, this.boardId, options);
   }
 
-  export(options: StreamOptions = {}): AsyncGenerator<ExportLine> {
-    checkOptions("export", options, streamOptions);
+  export(options: ExportOptions = {}): AsyncGenerator<ExportLine> {
+    checkOptions("export", options, [...streamOptions, "sequences"]);
     return exportBoard(this.api, this.boardId, options);
   }
 

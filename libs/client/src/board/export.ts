@@ -3,15 +3,20 @@ import { causeOf } from "../http/transport.ts";
 import type { BoardApi, StreamOptions } from "./api.ts";
 import { parseJson, ReadError } from "./replies.ts";
 
+export interface ExportOptions extends StreamOptions {
+  /** Whether to have a line for each sequence too, before the entities. */
+  sequences?: boolean;
+}
+
 /** Yields every line up to `end`, or throws. It never resumes, since a new stream has a new watermark. */
 export async function* exportBoard(
   api: BoardApi,
   board: string,
-  options: StreamOptions,
+  options: ExportOptions,
 ): AsyncGenerator<ExportLine> {
   const stream = await api.retryRead(() => {
     options.signal?.throwIfAborted();
-    return api.open(board, "/export", options);
+    return api.open(board, options.sequences ? "/export?sequences=true" : "/export", options);
   });
   let rowCount = 0;
   let unfinished = "";

@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import { existsSync, statSync } from "node:fs";
-import { type FileHandle, mkdir, open, rename } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { type FileHandle, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import type { Board } from "#client/node";
 import { OperatorError, quoted } from "#operator/messages";
 import type { Column, Row } from "#protocol/board/rows";
 import { type ExportFormat, exportFormats, formatOf } from "../formats.ts";
+import { type Manifest, manifestName } from "../manifest.ts";
 import {
   delimitedWriter,
   jsonWriter,
@@ -50,17 +51,35 @@ export async function exportFiles(
   else if (file !== "-") checkTarget(file);
   const drafts = file === "-" ? undefined : scratchFolder(all ? file : dirname(file));
   const only = all ? undefined : options.entity;
-  const { watermark, files, entities } = await download(board, format, drafts, only, onProgress);
+  const { watermark, files, entities, schemaVersion, sequences } = await download(
+    board,
+    format,
+    drafts,
+    only,
+    onProgress,
+  );
   if (files.size === 0) {
-    const others = entities.length > 0 ? `; it has ${entities.map(quoted).join(", ")}` : "";
+    const others =
+      entities.length > 0 ? `; it has ${entities.map(({ entity }) => quoted(entity)).join(", ")}` : "";
     throw new OperatorError(`the board has no entity${all ? "" : ` ${quoted(options.entity)}`}${others}`);
   }
+  // The manifest goes first and comes last, so a folder that has one is whole.
+  if (all) await rm(join(file, manifestName), { force: true });
   const taken = new Set<string>();
   const exported: ExportedFile[] = [];
   for (const [entity, written] of files) {
     const path = all ? join(file, `${fileNameOf(entity, taken)}.${format}`) : file;
     await written.publish(path);
     exported.push({ entity, path, watermark, rowCount: written.rowCount, types: written.types });
+  }
+  if (all && drafts) {
+    const listed = entities.map((entity, at) => ({
+      ...entity,
+      file: basename((exported[at] as ExportedFile).path),
+    }));
+    const manifest: Manifest = { version: 1, format, schemaVersion, sequences, entities: listed };
+    await writeFile(join(drafts, manifestName), `${JSON.stringify(manifest, null, 2)}\n`);
+    await rename(join(drafts, manifestName), join(file, manifestName));
   }
   return exported;
 }
@@ -81,9 +100,9 @@ function fileNameOf(entity: string, taken: Set<string>): string {
   return name;
 }
 
-interface Download {
+interface Download extends Pick<Manifest, "schemaVersion" | "sequences"> {
   watermark: number;
-  entities: string[];
+  entities: Omit<Manifest["entities"][number], "file">[];
   files: Map<string, EntityFile>;
 }
 
@@ -95,9 +114,9 @@ async function download(
   only: string | undefined,
   onProgress: (rowCount: number) => void,
 ): Promise<Download> {
-  const result: Download = { watermark: 0, entities: [], files: new Map() };
+  const result: Download = { watermark: 0, schemaVersion: 0, sequences: [], entities: [], files: new Map() };
   let current: EntityFile | undefined;
-  for await (const line of board.export()) {
+  for await (const line of board.export({ sequences: only === undefined })) {
     if (line.kind === "row") {
       await current?.add(line.row);
       if (drafts && current && current.rowCount % 1000 === 0) onProgress(current.rowCount);
@@ -105,9 +124,12 @@ async function download(
     }
     await current?.finish();
     current = undefined;
-    if (line.kind === "begin") result.watermark = line.watermark;
+    if (line.kind === "begin")
+      [result.watermark, result.schemaVersion] = [line.watermark, line.schemaVersion ?? 0];
+    if (line.kind === "sequence") result.sequences.push({ name: line.name, last: line.last });
     if (line.kind !== "entity") continue;
-    const number = result.entities.push(line.entity);
+    const { kind: _, ...shape } = line;
+    const number = result.entities.push(shape);
     if (only !== undefined && line.entity !== only) continue;
     const columns = line.columns.filter(({ name }) => name !== "id" && name !== "_seq");
     current = new EntityFile(format, columns, drafts && join(drafts, String(number)));

@@ -1,9 +1,11 @@
 import { dirname } from "node:path";
 import { printable } from "#operator/messages";
-import type { Column, ColumnType, Row } from "#protocol/board/rows";
+import type { Column, Row } from "#protocol/board/rows";
+import { sqlTypeOf } from "#protocol/board/sql-types";
 import type { Json } from "#protocol/json";
-import { guardFormula } from "../cells.ts";
+import { guardFormula, isNeverInferred } from "../cells.ts";
 import { DuckDb, sqlName, sqlPath, sqlText } from "../duckdb.ts";
+import { parquetTypesKey } from "../formats.ts";
 import { ColumnPlanner } from "../import/column-plan.ts";
 import { ColumnProfile } from "../import/column-profile.ts";
 import { footerPattern } from "../read/layout.ts";
@@ -23,7 +25,11 @@ function valueIn(row: Row, column: string): Json {
 }
 
 export function jsonWriter(columns: Column[], linewise: boolean): RowWriter {
-  const declared = columns.filter(({ type }) => type === "json" || type === "timestamp");
+  const declared = columns.filter(
+    ({ type }) => type === "json" || type === "timestamp" || isNeverInferred(type),
+  );
+  // A row that left one of these out would get its default when it is imported.
+  const nulls = columns.filter((column) => column.default !== undefined).map(({ name }) => [name, null]);
   const filled = new Set<Column>();
   const structured = new Set<Column>();
   let separator = "\n";
@@ -36,7 +42,10 @@ export function jsonWriter(columns: Column[], linewise: boolean): RowWriter {
         if (value instanceof Object) structured.add(column);
       }
       const { _seq, ...fields } = row;
-      const text = printable(JSON.stringify(fields));
+      const absent = nulls.filter(([name]) => !Object.hasOwn(fields, name as string));
+      const text = printable(
+        JSON.stringify(absent.length > 0 ? { ...fields, ...Object.fromEntries(absent) } : fields),
+      );
       const line = linewise ? `${text}\n` : separator + text;
       separator = ",\n";
       return line;
@@ -57,8 +66,13 @@ export function delimitedWriter(columns: Column[], delimiter: string, forTermina
       const cells = profiled.map(({ column, profile }) => {
         const value = valueIn(row, column.name);
         if (value === null) return null;
-        const cell =
-          typeof value === "string" && column.type !== "json" ? guardFormula(value) : JSON.stringify(value);
+        const isText = typeof value === "string" && column.type !== "json";
+        // A negative decimal is a number to a spreadsheet, and no formula.
+        const cell = !isText
+          ? JSON.stringify(value)
+          : column.type === "decimal"
+            ? value
+            : guardFormula(value);
         profile.add(cell, 0);
         return cell;
       });
@@ -92,18 +106,6 @@ function readsBack({ name, type }: Column, profile: ColumnProfile, delimiter: st
   }
 }
 
-const sqlTypes: Record<ColumnType, string> = {
-  text: "TEXT",
-  number: "BIGINT",
-  integer: "BIGINT",
-  float: "DOUBLE",
-  decimal: "DECIMAL(38, 18)",
-  date: "DATE",
-  boolean: "BOOLEAN",
-  json: "JSON",
-  timestamp: "TIMESTAMPTZ",
-};
-
 /** Stages each row as JSON with its columns numbered, for `stagedToParquet`. */
 export function stagingWriter(columns: Column[]): RowWriter {
   return {
@@ -116,11 +118,14 @@ export function stagingWriter(columns: Column[]): RowWriter {
 
 export async function stagedToParquet(staged: string, target: string, columns: Column[]): Promise<void> {
   const all: Column[] = [{ name: "id", type: "text" }, ...columns];
+  // A decimal is read as text, so that it never passes through a double.
   const types = all.map(
-    ({ type, fractional }, index) => `'${index}': '${fractional ? "DOUBLE" : sqlTypes[type]}'`,
+    (column, index) => `'${index}': '${column.type === "decimal" ? "TEXT" : sqlTypeOf(column)}'`,
   );
-  const names = all.map(({ name }, index) => `"${index}" AS ${sqlName(name)}`);
+  const names = all.map((column, index) => `"${index}"::${sqlTypeOf(column)} AS ${sqlName(column.name)}`);
+  const recorded = columns.filter(({ type }) => isNeverInferred(type)).map(({ name, type }) => [name, type]);
+  const metadata = `{${sqlText(parquetTypesKey)}: encode(${sqlText(JSON.stringify(recorded))})}`;
   const db = await DuckDb.open(dirname(staged));
   await db.all(`COPY (SELECT ${names} FROM read_json(${sqlPath(staged)}, format = 'newline_delimited',
-    hive_partitioning = false, columns = {${types}})) TO ${sqlText(target)} (FORMAT parquet)`);
+    hive_partitioning = false, columns = {${types}})) TO ${sqlText(target)} (FORMAT parquet, KV_METADATA ${metadata})`);
 }

@@ -1,17 +1,20 @@
 import { quoted, shellWord } from "#operator/messages";
 import type { ColumnType } from "#protocol/board/rows";
+import { converted, describeType } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
 import {
   codePattern,
   type DateOrder,
   type DecimalMark,
+  holdsNumbers,
+  isNeverInferred,
   type Parser,
-  parsers,
+  parsersFor,
   unguardFormula,
   withOffset,
 } from "../cells.ts";
 import { FileProblem, type Note, type Source } from "../read/source.ts";
-import type { ColumnProfile, Example } from "./column-profile.ts";
+import { asShown, type ColumnProfile, type Example } from "./column-profile.ts";
 
 /** What is known of a whole file's spelling. */
 export interface Conventions extends Pick<Source, "delimiter" | "isSheet"> {
@@ -25,6 +28,8 @@ export interface ColumnPlan {
   type: ColumnType;
   /** How text is read. With none it is kept. */
   parser?: Parser;
+  /** Whether numbers are cut to the digits that a spreadsheet shows. */
+  rounds?: boolean;
   note?: Note | undefined;
 }
 
@@ -45,12 +50,25 @@ export class ColumnPlanner {
     if (type === "text" || (type === "json" && this.#conventions.delimiter === undefined)) return { type };
     const candidates = this.#candidates(type);
     const parser = this.#choose(candidates);
-    const otherKind = [...this.#profile.kinds].find(([kind]) => kind !== "string" && kind !== type);
-    if (parser && !otherKind) return { type, parser };
-    const { place, value } = otherKind?.[1] ?? this.#mismatch(candidates);
+    const { kinds, misfit, noisy } = this.#profile;
+    const ownKind = holdsNumbers(type) ? "number" : type;
+    const stranger = [...kinds].find(([kind]) => kind !== "string" && kind !== ownKind)?.[1] ?? misfit;
+    if (parser && !stranger) {
+      if (!noisy || !this.#conventions.isSheet) return { type, parser };
+      const note = this.#note(
+        noisy,
+        `which is read as ${asShown(noisy.value as number)}, as a spreadsheet shows it`,
+      );
+      return { type, parser, rounds: true, note };
+    }
+    const { place, value } = stranger ?? this.#mismatch(candidates);
     const remedy = this.#remedy(value);
+    const expected =
+      remedy || !isNeverInferred(type) || type === "float"
+        ? ""
+        : ` to ${describeType(type).replace(" as text", "")}`;
     throw new FileProblem(
-      `${this.#holds(value)}, but is ${type} ${why}; correct it${remedy && `, or ${remedy}`}`,
+      `${this.#holds(value)}, but is ${type} ${why}; correct it${expected}${remedy && `, or ${remedy}`}`,
       place,
     );
   }
@@ -59,7 +77,7 @@ export class ColumnPlanner {
   asStored(type: ColumnType): ColumnPlan {
     const plan = this.as(type, "on the board");
     const changed = this.#firstChangedBy(plan);
-    if (!changed || changed.value === null) return plan;
+    if (plan.note || !changed || changed.value === null) return plan;
     const value = quoted(convert(changed.value, plan, false));
     return {
       ...plan,
@@ -71,6 +89,7 @@ export class ColumnPlanner {
     const { kinds, respelled, unzoned } = this.#profile;
     if (type === "text") return kinds.get("number") ?? kinds.get("boolean") ?? kinds.get("object");
     if (type === "timestamp") return unzoned ?? respelled.date;
+    if (type === "date") return respelled.date;
     return parser === "point" || parser === "comma" ? respelled[parser] : undefined;
   }
 
@@ -171,7 +190,7 @@ export class ColumnPlanner {
   /** `1.10` may be a version and `12E3` a part's number, so the user is told whenever a spelling is lost. */
   #respelling(example: Example | undefined, parser: Parser): Note | undefined {
     if (!example) return undefined;
-    const value = parsers[parser](String(example.value).trim()) ?? null;
+    const value = this.#profile.parsers[parser](String(example.value).trim()) ?? null;
     return this.#note(
       example,
       `which is read as ${quoted(value)}; add ${this.#typeFlag("text")} to keep it as it is`,
@@ -216,7 +235,7 @@ export class ColumnPlanner {
     if (mark) return mark;
     const flag = parser === "point" ? "--decimal" : "--date-order";
     const meanings = candidates.map(
-      (one) => `${flag} ${one} for ${parsers[one](String(ambiguous.value).trim())}`,
+      (one) => `${flag} ${one} for ${this.#profile.parsers[one](String(ambiguous.value).trim())}`,
     );
     throw new FileProblem(
       `${this.#holds(ambiguous.value)}, which is ambiguous; add ${meanings.join(", ")}, or ${this.#typeFlag("text")} to keep it as it is`,
@@ -250,10 +269,16 @@ export function decimalShown(profile: ColumnProfile): DecimalMark | undefined {
 }
 
 /** The value to store. `value` must have been part of the profile behind `plan`. */
-export function convert(value: Exclude<Json, null>, { type, parser }: ColumnPlan, isCell: boolean): Json {
+export function convert(
+  value: Exclude<Json, null>,
+  { type, parser, rounds }: ColumnPlan,
+  isCell: boolean,
+): Json {
+  if (type === "decimal" && typeof value === "number")
+    return converted(rounds ? asShown(value) : value, type) as string;
   if (typeof value !== "string") return type === "text" ? JSON.stringify(value) : value;
   if (parser) {
-    const read = parsers[parser](value.trim()) ?? null;
+    const read = parsersFor(type)[parser](value.trim()) ?? null;
     return type === "timestamp" && typeof read === "string" ? withOffset(read) : read;
   }
   if (type === "text" || type === "json") return isCell ? unguardFormula(value) : value;

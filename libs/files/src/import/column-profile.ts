@@ -1,5 +1,15 @@
+import type { ColumnType } from "#protocol/board/rows";
+import { converted } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
-import { codePattern, type Parser, parsers, unguardFormula, withOffset } from "../cells.ts";
+import {
+  codePattern,
+  type Parser,
+  type Parsers,
+  parsersFor,
+  unguardFormula,
+  usualParsers,
+  withOffset,
+} from "../cells.ts";
 
 export interface Example {
   place: number;
@@ -8,7 +18,7 @@ export interface Example {
 
 type ValueKind = "string" | "number" | "boolean" | "object";
 
-const allParsers = Object.keys(parsers) as Parser[];
+const allParsers = Object.keys(usualParsers) as Parser[];
 /** A number with a unit, a currency, brackets or odd separators, or a date with a short year. */
 const nearNumber = /^[^\p{L}\d]{0,3}\p{Nd}[\p{Nd}.,'\s/-]{0,40}\D{0,6}$/u;
 export const isoDate = /^\d{4}-\d\d-\d\d/;
@@ -29,10 +39,22 @@ export class ColumnProfile {
   blank: Example | undefined;
   /** The first date that does not say its offset from UTC. */
   unzoned: Example | undefined;
+  /** The first number, as against text, that the column's type cannot hold. */
+  misfit: Example | undefined;
+  /** In a decimal column, the first number with more digits than a spreadsheet shows. */
+  noisy: Example | undefined;
   hasComma = false;
+  readonly parsers: Parsers;
+  readonly #type: ColumnType | undefined;
   #values = 0;
   #nearNumbers = 0;
   #fitting = allParsers;
+
+  /** `type` is the one that the column must have, if that is known. */
+  constructor(type?: ColumnType) {
+    this.#type = type;
+    this.parsers = parsersFor(type);
+  }
 
   get mostlyNumeric(): boolean {
     return this.#nearNumbers * 2 >= this.#values;
@@ -51,16 +73,24 @@ export class ColumnProfile {
     const kind = typeof value as ValueKind;
     if (!this.kinds.has(kind)) this.kinds.set(kind, { place, value });
     this.#values++;
+    if (typeof value === "number") this.#weigh(value, place);
     if (text === undefined) return;
     if (unguardFormula(value as string) !== value) this.guarded ??= { place, value };
     if (nearNumber.test(text) || codePattern.test(text)) this.#nearNumbers++;
     if (this.#fitting.length > 0) this.#read(text, { place, value });
   }
 
+  #weigh(value: number, place: number): void {
+    const type = this.#type;
+    if (type === "decimal" && asShown(value) !== value) this.noisy ??= { place, value };
+    if ((type === "decimal" || type === "integer") && converted(value, type) === undefined)
+      this.misfit ??= { place, value };
+  }
+
   #read(text: string, example: Example): void {
     const read: Partial<Record<Parser, Json>> = {};
     for (const parser of this.#fitting) {
-      read[parser] = parsers[parser](text);
+      read[parser] = this.parsers[parser](text);
       if (read[parser] !== undefined) continue;
       this.mismatches.set(parser, example);
       this.#fitting = this.#fitting.filter((other) => other !== parser);
@@ -72,8 +102,13 @@ export class ColumnProfile {
     if (String(read.comma ?? text) !== text) this.respelled.comma ??= example;
     const date = read.dmy ?? read.mdy;
     if (typeof date === "string" && withOffset(date) !== date) this.unzoned ??= example;
-    if (!isoDate.test(text)) this.respelled.date ??= example;
+    if (this.#type === "date" ? date !== text : !isoDate.test(text)) this.respelled.date ??= example;
   }
+}
+
+/** A spreadsheet shows 15 digits. Those after them are what its binary arithmetic left behind. */
+export function asShown(value: number): number {
+  return Number.isInteger(value) ? value : Number(value.toPrecision(15));
 }
 
 function differ(one: Json | undefined, other: Json | undefined): boolean {

@@ -1,6 +1,6 @@
 import { quoted } from "#operator/messages";
 import { boardLimits, lengthMax } from "#protocol/board/limits";
-import { foldName, name as nameRule } from "#protocol/board/rows";
+import { type ColumnType, foldName, name as nameRule } from "#protocol/board/rows";
 import type { Json } from "#protocol/json";
 import { unguardFormula, withoutUnit } from "../cells.ts";
 import type { DuckDb } from "../duckdb.ts";
@@ -12,6 +12,7 @@ export interface ProfileOptions {
   /** The column that gives the ids. By default one named `id`, if there is one. */
   id: string | undefined;
   generateIds: boolean;
+  typeOf(column: string): ColumnType | undefined;
 }
 
 export interface FileProfile {
@@ -69,7 +70,7 @@ export async function profileFile(
           source.notes.add("_seq", "the column _seq is left out, since the board sets it");
           continue;
         }
-        if (!profile.columns.has(name)) addColumn(profile, name, idName, place);
+        if (!profile.columns.has(name)) addColumn(profile, name, options.typeOf(name), idName, place);
         if (value === null) continue;
         profile.columns.get(name)?.add(value, place);
         if (name === profile.idColumn) id = checkedId(value, source, place);
@@ -100,7 +101,13 @@ export function requireColumn({ columns }: FileProfile, wanted: string, flag: st
   throw new FileProblem(`${flag} names the column ${quoted(wanted)}, but the columns are ${shown}`);
 }
 
-function addColumn(profile: FileProfile, name: string, idName: string | undefined, place: number): void {
+function addColumn(
+  profile: FileProfile,
+  name: string,
+  type: ColumnType | undefined,
+  idName: string | undefined,
+  place: number,
+): void {
   if (!nameRule.safeParse(name).success) {
     const rule = `a name has 1 to ${lengthMax.name} characters and no control characters`;
     throw new FileProblem(`a column is named ${quoted(name)}, but ${rule}; rename it`, place);
@@ -114,7 +121,7 @@ function addColumn(profile: FileProfile, name: string, idName: string | undefine
     );
   }
   if (folded === idName) profile.idColumn = name;
-  profile.columns.set(name, new ColumnProfile());
+  profile.columns.set(name, new ColumnProfile(type));
   if (profile.columns.size - Number(profile.columns.has("id")) > boardLimits.columnsMax) {
     throw new FileProblem(`${quoted(name)} is past the limit of ${boardLimits.columnsMax} columns`, place);
   }

@@ -1,11 +1,13 @@
 import { OperatorError, quoted } from "#operator/messages";
-import { type SettingsOf, setting } from "#operator/settings";
+import { defaultsOf, type SettingsOf, setting } from "#operator/settings";
 import { defaultEntity } from "#protocol/board/limits";
-import { type ColumnType, columnType, foldName } from "#protocol/board/rows";
+import { type Column, type ColumnType, columnType, foldName } from "#protocol/board/rows";
+import { holdsNumbers } from "../cells.ts";
 import { type Format, formatHelp, importFormats } from "../formats.ts";
 
 export const importOptions = {
   entity: setting.text(defaultEntity, "The entity to write to."),
+  all: setting.switch("Import a whole board with its rules, from a folder that `export --all` wrote."),
   id: setting.optionalText("The column that gives the ids. By default `id`; without one, ids are generated."),
   generateIds: setting.switch("Generate ids even if the file has an `id` column."),
   onConflict: setting.choice(
@@ -41,13 +43,18 @@ export interface ColumnOption {
   unit: string | undefined;
 }
 
-/** By the column's folded name. */
-export function columnOptionsOf(options: ImportOptions): Map<string, ColumnOption> {
+/** By the column's folded name. `stored` are the entity's columns. */
+export function columnOptionsOf(options: ImportOptions, stored: Column[]): Map<string, ColumnOption> {
+  // A unit goes with any type of number.
+  const numberTypeOf = (folded: string): ColumnType => {
+    const known = columns.get(folded) ?? stored.find(({ name }) => foldName(name) === folded);
+    return known && holdsNumbers(known.type) ? known.type : "number";
+  };
   const columns = new Map<string, ColumnOption>();
   for (const flag of ["type", "unit"] as const) {
     for (const pair of options[flag]) {
       const [, name, text] = /^(.+)=(.+)$/s.exec(pair) ?? [];
-      const type = flag === "unit" ? "number" : columnType.safeParse(text).data;
+      const type = flag === "unit" ? numberTypeOf(foldName(name ?? "")) : columnType.safeParse(text).data;
       if (!name || !type) {
         throw new OperatorError(
           `--${flag} cannot be ${quoted(pair)}. It takes ${importOptions[flag].reason}`,
@@ -74,6 +81,14 @@ export function checkOptions(options: ImportOptions, format: Format): void {
   if ((noHeader || (comment ?? skipRows) !== undefined) && !["csv", "tsv", "xlsx"].includes(format)) {
     throw new OperatorError("--no-header, --comment and --skip-rows are only for CSV, TSV and workbooks");
   }
+}
+
+/** The first option given that says how to read one file. For a whole board, its manifest says that. */
+export function optionForOneFile(options: ImportOptions): string | undefined {
+  const { all: _, onConflict: __, dryRun: ___, ...defaults } = defaultsOf(importOptions);
+  return Object.entries(defaults).find(
+    ([name, value]) => String(options[name as keyof ImportOptions]) !== String(value),
+  )?.[0];
 }
 
 export function delimiterOf({ delimiter }: ImportOptions): string | undefined {

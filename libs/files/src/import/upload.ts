@@ -2,6 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { type Board, type BoardError, type Entity, ReadError, type Row } from "#client/node";
 import { quoted } from "#operator/messages";
 import { boardLimits } from "#protocol/board/limits";
+import type { Column } from "#protocol/board/rows";
+import { sortKey } from "#protocol/board/sort-keys";
 import type { Json } from "#protocol/json";
 import { sqlName, sqlText } from "../duckdb.ts";
 import { isoDate } from "./column-profile.ts";
@@ -27,8 +29,10 @@ export async function readTarget(board: Board, entity: string): Promise<TargetEn
   const schema = await board.schema().catch((error) => {
     if (!(error instanceof ReadError && error._tag === "Forbidden")) throw error;
   });
+  const { columns = [], strict } = schema?.entities.find(({ name }) => name === entity) ?? {};
   return {
-    columns: schema?.entities.find(({ name }) => name === entity)?.columns ?? [],
+    columns,
+    strict,
     async holdsIsoDates(column) {
       const sql = `SELECT bool_and(regexp_matches(${sqlName(column)}, ${sqlText(isoDate.source)})) AS iso
         FROM {{target}} WHERE trim(${sqlName(column)}) <> ''`;
@@ -50,11 +54,14 @@ export class Upload {
   /** Rows that were sent and have no outcome. */
   uncertain = 0;
   readonly #entity: Entity;
+  readonly #columns: Column[];
   readonly #onConflict: ImportOptions["onConflict"];
   #expectDuplicates = false;
 
-  constructor(entity: Entity, onConflict: ImportOptions["onConflict"]) {
+  /** `columns` are those that the entity has. */
+  constructor(entity: Entity, columns: Column[], onConflict: ImportOptions["onConflict"]) {
     this.#entity = entity;
+    this.#columns = columns;
     this.#onConflict = onConflict;
   }
 
@@ -106,7 +113,10 @@ export class Upload {
     const stored = new Map(found.rows.map(({ _seq, ...row }) => [row.id, row]));
     const differing = rows.filter((row) => {
       const held = stored.get(row.id);
-      return held !== undefined && !isDeepStrictEqual(held, JSON.parse(JSON.stringify(row)));
+      return (
+        held !== undefined &&
+        !isDeepStrictEqual(this.#content(held, false), this.#content(JSON.parse(JSON.stringify(row)), true))
+      );
     });
     if (differing[0] && this.#onConflict === "stop") {
       const remedy = "Add --on-conflict replace to overwrite such rows, or --on-conflict skip to keep them.";
@@ -116,6 +126,17 @@ export class Upload {
     this.skipped += differing.length;
     this.present += stored.size - differing.length;
     return rows.filter(({ id }) => !stored.has(id));
+  }
+
+  /** A row's values as the board has them or would. "1.5" and "1.50" are one decimal. */
+  #content(row: object, takesDefaults: boolean): Map<string, unknown> {
+    const values = new Map<string, unknown>(Object.entries(row));
+    for (const { name, type, default: usual } of this.#columns) {
+      const value = takesDefaults && !values.has(name) ? usual : values.get(name);
+      if (value === undefined || value === null) values.delete(name);
+      else values.set(name, type === "decimal" ? sortKey(type, value as string) : value);
+    }
+    return values;
   }
 }
 

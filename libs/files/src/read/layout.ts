@@ -1,6 +1,6 @@
 import { quoted } from "#operator/messages";
 import { foldName } from "#protocol/board/rows";
-import { parsers } from "../cells.ts";
+import { usualParsers } from "../cells.ts";
 import { FileProblem } from "./source.ts";
 
 export type Cell = string | number | boolean | null;
@@ -47,9 +47,9 @@ function kindOf(cell: Cell | undefined): "blank" | "year" | "number" | "date" | 
   const text = textOf(cell);
   if (text === "") return "blank";
   if (/^(19|20)\d\d$/.test(text)) return "year";
-  if ((parsers.point(text) ?? parsers.comma(text)) !== undefined) return "number";
-  if (parsers.dmy(text) ?? parsers.mdy(text)) return "date";
-  return parsers.boolean(text) === undefined ? "text" : "boolean";
+  if ((usualParsers.point(text) ?? usualParsers.comma(text)) !== undefined) return "number";
+  if (usualParsers.dmy(text) ?? usualParsers.mdy(text)) return "date";
+  return usualParsers.boolean(text) === undefined ? "text" : "boolean";
 }
 
 /** Whether `row` has only text, above numbers. */

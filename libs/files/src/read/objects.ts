@@ -1,11 +1,13 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
+import { z } from "zod";
 import { quoted } from "#operator/messages";
 import { boardLimits } from "#protocol/board/limits";
-import type { ColumnType } from "#protocol/board/rows";
+import { type ColumnType, columnType } from "#protocol/board/rows";
 import { isJsonObject, parseStrictJson } from "#protocol/json";
 import { quoteLongNumbers } from "../cells.ts";
 import { type DuckDb, sqlName, sqlPath, sqlText } from "../duckdb.ts";
+import { parquetTypesKey } from "../formats.ts";
 import { headOf } from "./copy.ts";
 import { FileProblem, Notes, type Source, type SourceRecord } from "./source.ts";
 
@@ -104,28 +106,47 @@ async function lineNumber(copy: string, place: number): Promise<number> {
   return number;
 }
 
-export async function parquetSource(db: DuckDb, copy: string): Promise<Source> {
+/** `demandedOf` gives the type that a column must have, if any. */
+export async function parquetSource(
+  db: DuckDb,
+  copy: string,
+  demandedOf: (column: string) => ColumnType | undefined,
+): Promise<Source> {
   const file = `FROM read_parquet(${sqlPath(copy)}, hive_partitioning = false)`;
   await countOrExplain(db, `${file} LIMIT 1`, copy, "Parquet");
   // As JSON, because DuckDB's binding drops a byte order mark from the start of a text.
   const described = await db.all(`SELECT to_json([column_name, column_type])::TEXT FROM (DESCRIBE ${file})`);
   const columns = described.map(([pair]): [name: string, type: string] => JSON.parse(pair as string));
-  const fields = columns.map(([name, type]) => {
-    // A JSON column is spliced in as text, because `to_json` would round its long numbers.
-    const value =
-      type === "JSON" ? `t.${sqlName(name)}::TEXT` : `to_json(${plainly(`t.${sqlName(name)}`, type)})::TEXT`;
-    return `${sqlText(`${JSON.stringify(name)}:`)} || coalesce(${value}, 'null')`;
-  });
-  const sql = `SELECT '{' || concat_ws(',', ${fields}) || '}' ${file} t`;
-  const types = new Map<string, ColumnType>();
+  const types = await recordedTypes(db, copy);
   for (const [name, type] of columns) {
     if (type === "JSON") types.set(name, "json");
     if (type === "TIMESTAMP WITH TIME ZONE") types.set(name, "timestamp");
   }
+  const fields = columns.map(([name, type]) => {
+    // A JSON column is spliced in as text, because `to_json` would round its long numbers.
+    const value =
+      type === "JSON"
+        ? `t.${sqlName(name)}::TEXT`
+        : `to_json(${plainly(`t.${sqlName(name)}`, type, demandedOf(name) ?? types.get(name))})::TEXT`;
+    return `${sqlText(`${JSON.stringify(name)}:`)} || coalesce(${value}, 'null')`;
+  });
+  const sql = `SELECT '{' || concat_ws(',', ${fields}) || '}' ${file} t`;
   return { ...objectSource(db, sql, await countOrExplain(db, sql, copy, "Parquet")), types };
 }
 
-function plainly(column: string, type: string): string {
+async function recordedTypes(db: DuckDb, copy: string): Promise<Map<string, ColumnType>> {
+  const [[text] = []] = await db.all(`SELECT decode(value) FROM parquet_kv_metadata(${sqlPath(copy)})
+    WHERE key = encode(${sqlText(parquetTypesKey)})`);
+  const parsed = parseStrictJson(text ?? "[]", { depthMax: 2 });
+  const pairs = z.array(z.tuple([z.string(), columnType])).safeParse(parsed.ok && parsed.value).data;
+  if (pairs) return new Map(pairs);
+  throw new FileProblem(`its metadata ${quoted(parquetTypesKey)} is damaged, or from a later release`);
+}
+
+function plainly(column: string, type: string, wanted: ColumnType | undefined): string {
+  if (wanted === "decimal" && /^DECIMAL.*\)$/.test(type)) return `${column}::TEXT`;
+  // As text, the year 0 would be 1 BC.
+  if (wanted === "date" && type === "DATE") return `strftime(${column}, '%Y-%m-%d')`;
   // Widened directly, the float 0.1 would become 0.10000000149011612.
   if (type === "FLOAT") return `${column}::TEXT::DOUBLE`;
   if (type === "BLOB") return `to_base64(${column})`;

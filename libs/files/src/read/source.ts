@@ -37,6 +37,10 @@ export class Notes {
     if (!this.#byTopic.has(topic)) this.#byTopic.set(topic, { message, place });
   }
 
+  remove(topic: string): void {
+    this.#byTopic.delete(topic);
+  }
+
   all(): Note[] {
     return [...this.#byTopic.values()];
   }

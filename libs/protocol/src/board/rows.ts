@@ -105,7 +105,15 @@ export const entityShape = {
 
 /** A line of `GET /export`. A row is of the entity named last, and an export without its `end` was cut off. */
 export const exportLine = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("begin"), version: z.literal(1), board: z.string(), watermark: position }),
+  z.object({
+    kind: z.literal("begin"),
+    version: z.literal(1),
+    board: z.string(),
+    watermark: position,
+    schemaVersion,
+  }),
+  /** Only with `?sequences=true`, since a client of the first release stops at a kind that it does not know. */
+  z.object({ kind: z.literal("sequence"), name, last: position }),
   z.object({ kind: z.literal("entity"), entity: name, ...entityShape }),
   z.object({ kind: z.literal("row"), row: storedRow }),
   z.object({ kind: z.literal("end"), rowCount: position }),

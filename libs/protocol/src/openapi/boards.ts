@@ -130,10 +130,11 @@ function streams(): Section["paths"] {
       ...content(schemaRef(failureName(200))),
     },
   );
+  const sequences = parameter("query", "sequences", "Adds a line for each sequence.", { type: "boolean" });
   return {
     "/watch": { get: operation("watch", "Follow the change feed", "read", watchParameters, events) },
     "/export": {
-      get: operation("export", "Stream the whole board at one watermark", "read", [board], lines),
+      get: operation("export", "Stream the whole board at one watermark", "read", [board, sequences], lines),
     },
   };
 }

@@ -10,6 +10,7 @@ const entries = {
   client: "libs/client/src/index.ts",
   "client-node": "libs/client/src/node.ts",
   worker: "libs/worker/src/index.ts",
+  testing: "apps/testing/src/index.ts",
 };
 
 /** The console runs in a browser, so its packages are bundled with it. */

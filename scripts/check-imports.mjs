@@ -39,6 +39,7 @@ const mayImport = {
   "apps/console": [protocol, client],
   "apps/router": [protocol, operator, server, "package.json", nodeBuiltins],
   "apps/node": [...serverLibs, server, "package.json", nodeBuiltins],
+  "apps/testing": [...serverLibs, client, clientOnNode, "apps/node", nodeBuiltins],
   "apps/cli": [
     ...serverLibs,
     client,

@@ -79,6 +79,25 @@ console.log(called.outcome === "replied" ? called.reply : called.outcome);
 await worker.stop();
 `;
 
+const unitTest = `
+import { createTestCluster } from "lakefront/testing";
+import { defineKind, startWorker } from "lakefront/worker";
+
+const cluster = await createTestCluster();
+const board = cluster.client.board("shop");
+await board.insert([{ id: "a" }]);
+console.log((await board.query("SELECT id FROM items")).rows[0]?.id);
+
+const alarm = defineKind({ name: "alarm", initial: () => ({ rings: 0 }), onMessage: (turn) => ++turn.state.rings });
+const realm = await cluster.realm();
+const worker = await startWorker(realm, { kinds: [alarm] });
+await realm.process(alarm, "a").sendLater(null, { name: "ring", afterMs: 2_592_000_000 });
+await cluster.advance(2_592_000_000);
+console.log(String((await realm.process(alarm, "a").state())?.rings));
+await worker.stop();
+await cluster.close();
+`;
+
 describe.each([
   ["npm pack", tarball],
   ["a git URL", async () => `git+file://${clone}`],
@@ -109,12 +128,18 @@ describe.each([
     expect(await succeed(process.execPath, ["use.js"], { cwd })).toBe("1\n7\n");
   });
 
+  test("a test cluster runs SQL and a timer, and lets its program end", async () => {
+    writeFileSync(join(cwd, "unit.js"), unitTest);
+    expect(await succeed(process.execPath, ["unit.js"], { cwd })).toBe("a\n1\n");
+  });
+
   test("the router serves the console", async () => {
     expect(await (await fetch(`${router.url}/console`)).text()).toContain("<title>Lakefront console</title>");
   });
 
   test("the declarations check, and catch a wrong use", async () => {
     writeFileSync(join(cwd, "right.ts"), program(router.url));
+    writeFileSync(join(cwd, "unit.ts"), unitTest);
     writeFileSync(
       join(cwd, "wrong.ts"),
       program(router.url).replace("value.affected", "value.afected").replace("state.count", "state.cuont"),
@@ -122,7 +147,7 @@ describe.each([
     const flags = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--pretty", "false"];
     const nodeTypes = ["--typeRoots", join(root, "node_modules/@types"), "--types", "node"];
     const tsc = join(root, "node_modules/.bin/tsc");
-    const check = new Program(tsc, [...flags, ...nodeTypes, "right.ts", "wrong.ts"], { cwd });
+    const check = new Program(tsc, [...flags, ...nodeTypes, "right.ts", "unit.ts", "wrong.ts"], { cwd });
     await check.exited;
     expect(check.output.trim().split("\n")).toEqual([
       expect.stringMatching(/^wrong\.ts.*'afected'/),
@@ -138,7 +163,9 @@ describe.each([
     const declared = readdirSync(join(dist, "types"), { recursive: true, encoding: "utf8" });
     const files = [...loaded.flatMap(({ sources }) => sources), ...declared].filter((f) => f.endsWith(".ts"));
     expect(files).toEqual(expect.arrayContaining(["libs/client/src/index.ts", "libs/worker/src/worker.ts"]));
-    expect(files.filter((file) => !/^libs\/(protocol|client|worker)\//.test(file))).toEqual([]);
+    expect(files.filter((file) => !/^libs\/(protocol|client|worker)\//.test(file))).toEqual([
+      "apps/testing/src/api.d.ts",
+    ]);
     const packages = loaded.flatMap((library) => library.packages);
     expect(packages.filter((name) => /duckdb|lmdb|ioredis|fastify/.test(name))).toEqual([]);
   });

@@ -3,7 +3,7 @@ import type { ReplicaCache } from "#authority/replica/cache";
 import type { Runtime } from "#authority/replica/runtime";
 import type { Store } from "#journal/store";
 import type { InFlight } from "./admission.ts";
-import type { NodeClock } from "./clock.ts";
+import type { NodeClock, Timers } from "./clock.ts";
 import type { Conditions } from "./conditions.ts";
 import type { InstallationLimits } from "./limits.ts";
 import type { Metrics } from "./metrics.ts";
@@ -15,6 +15,7 @@ export interface NodeContext {
   /** These, and not the settings of the same names, decide writes. */
   limits: InstallationLimits;
   clock: NodeClock;
+  timers: Timers;
   store: Store;
   replicas: ReplicaCache;
   /** Work whose cost a caller can choose goes through its `run`. */

@@ -3,7 +3,7 @@ import { blobsLeft } from "#authority/blob-tables";
 import type { Overlay } from "#authority/machine";
 import { machines } from "#authority/machines";
 import { emitIdleRound } from "#authority/realm/maintenance";
-import type { RealmRecord } from "#authority/realm/record";
+import type { RealmRecord } from "#authority/realm/records";
 import { collectAfterMs } from "#authority/replica/environment";
 import { logsOf } from "#journal/every-log";
 import type { ListedLog, LogId, LogKind } from "#journal/journal";

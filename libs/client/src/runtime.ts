@@ -20,6 +20,8 @@ export interface Runtime {
   random(): number;
   /** Never the same twice, in this program or any other. */
   uniqueId(): string;
+  /** Is told of each task that a worker takes in hand, so that a test can wait for them. */
+  onTask?(ended: Promise<void>): void;
 }
 
 export const portableRuntime: Runtime = {

@@ -117,6 +117,7 @@ export class Poller<Item> {
       })
       .then(() => this.#release(id));
     this.#tasks.set(id, { startedAt, ended });
+    this.#context.runtime.onTask?.(ended);
     return ended;
   }
 

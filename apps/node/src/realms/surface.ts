@@ -2,7 +2,6 @@ import { header, isLogName } from "#protocol/headers";
 import { parseHint } from "#protocol/transit/hints";
 import { transitLimits } from "#protocol/transit/limits";
 import type { Answer } from "../answer.ts";
-import { systemTimers } from "../clock.ts";
 import { loggable, type NodeContext } from "../context.ts";
 import { type RequestHead, type Route, type Surface, whenAbandoned } from "../routes.ts";
 import { RealmAdmission } from "./admission.ts";
@@ -22,7 +21,7 @@ const hintRule = `expected one hint at most: ${header.transitWait}: POSITION:MIL
 export function serveRealms(node: NodeContext): Surface {
   const { draining, log } = node;
   const report = (cause: unknown): void => log.error({ cause: loggable(cause) }, "realm maintenance failed");
-  const realms = startRealms({ ...node, timers: systemTimers, report });
+  const realms = startRealms({ ...node, report });
   draining.addEventListener("abort", realms.stop);
   const admission = new RealmAdmission(node.settings, node.inFlight);
   node.metrics.exposeRealms(realms, admission);

@@ -24,11 +24,17 @@ function nextOn<V>(
   return next && { at: unpad(next[0]), key: next[0], item: next[1] };
 }
 
+/** When a timer is next to fire, or a process or a view to expire. */
+export function nextDeadline(state: State): number | undefined {
+  const realm = state.get(realms, "realm");
+  return realm?.maintenance && realm.clockErrorMsMax !== null ? nextOn(state, deadlines)?.at : undefined;
+}
+
 /** When a node should next call `decideMaintenance`, in epoch milliseconds. Undefined if there is no need. */
 export function maintenanceDueAt(state: State): number | undefined {
   const realm = state.get(realms, "realm");
   if (!realm?.maintenance) return undefined;
-  const deadline = realm.clockErrorMsMax === null ? undefined : nextOn(state, deadlines)?.at;
+  const deadline = nextDeadline(state);
   const times = [deadline, nextOn(state, cleanups)?.at, oldestKeyDueAt(state)].filter(
     (at) => at !== undefined,
   );

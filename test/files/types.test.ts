@@ -44,6 +44,7 @@ describe.each([
     ["integer", "2.5", "a whole number"],
     ["integer", "9007199254740993", "a whole number"],
     ["float", "1e999", "correct it"],
+    ["date", "45322", "a date such as"],
     ["date", "2024-02-30", "a date such as"],
     ["date", "2024-01-31 10:00", "a date such as"],
   ])("as %s stops at %s", async (type, cell, remedy) => {

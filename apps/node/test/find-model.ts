@@ -49,8 +49,8 @@ export const columns = {
   label: "text",
   serial: "integer",
 };
-const types = { ...columns, id: "text", _seq: "integer" };
-const ordered = Object.keys(types).filter((column) => column !== "json");
+const types = { ...columns, id: "text", _seq: "integer", unwritten: "text" };
+const ordered = Object.keys(types).filter((column) => column !== "json" && column !== "unwritten");
 
 export class Model {
   readonly #random: Random;
@@ -69,7 +69,7 @@ export class Model {
     this.#texts = this.#some(8, () => text(0));
     this.#usual = this.#some(3, () => random.pick(ordered));
     this.indexes = this.#some(5, (n) => {
-      const columns = [...new Set(this.#some(random.whole(1, 3), () => this.#column()))];
+      const columns = [...new Set(this.#some(random.whole(1, 3), () => this.#column(true)))];
       const unique = random.chance(0.3);
       const key = random.pick(["serial", "serial", "id"]);
       if (unique && !columns.includes(key)) columns.splice(random.whole(0, columns.length), 0, key);
@@ -191,10 +191,13 @@ export class Model {
     if (column === "_seq") return random.whole(0, 12);
     if (column === "serial") return random.whole(0, this.#serial);
     if (column === "integer" && isOperand && random.chance(0.2)) return random.pick(pools.number);
+    if (column === "decimal" && isOperand && random.chance(0.2)) return random.pick([1, 1.05, -1.5, 1e-18]);
     return random.pick(pools[column] ?? this.#texts);
   }
 
-  #column() {
+  /** An index cannot have a column that nothing has written. */
+  #column(isIndexed = false) {
+    if (!isIndexed && this.#random.chance(0.03)) return "unwritten";
     return this.#random.pick(this.#random.chance(0.7) ? this.#usual : ["id", ...ordered]);
   }
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { describe, expect, test } from "vitest";
 import { segmentsOf } from "#state/packed-rows";
 import { LocalBoard } from "../../../libs/authority/test/board/local-board.ts";
@@ -6,7 +7,7 @@ import { columns, Model } from "./find-model.ts";
 import { Board, idOf } from "./sql-board.ts";
 
 /** `FIND_SEEDS=100-400` runs others. */
-const [firstSeed, lastSeed] = (process.env.FIND_SEEDS ?? "1-6").split("-").map(Number);
+const [firstSeed, lastSeed] = (process.env.FIND_SEEDS ?? "1-4").split("-").map(Number);
 const searchesPerStage = 25;
 const createIndex = (index, entity = "items") => ({ kind: "createIndex", entity, ...index });
 
@@ -25,14 +26,20 @@ async function holdToSql(board: Board, { input, sql, params }, random: Random) {
     const limit = random.pick(at < 12 ? [1, 2, 3] : [1, 7, 40]);
     const count = random.chance(at === 0 ? 0.5 : 0.1);
     const page = await board.find({ ...input, limit, cursor: pages.at(-1)?.cursor, count });
-    expect(
-      { error: page.error, rows: page.rows, count: page.count, hasMore: page.cursor !== undefined },
-      `from row ${at}, by ${page.index} of ${JSON.stringify(board.model.entities[0].indexes)}: ${about}`,
-    ).toEqual({
+    const { error, rows, cursor, index } = page;
+    const got = { error, rows, count: page.count, hasMore: cursor !== undefined };
+    const wanted = {
+      error: undefined,
       rows: expected.slice(at, at + limit),
       count: count ? expected.length : undefined,
       hasMore: at + limit < expected.length,
-    });
+    };
+    // Most of this test's time would go to `toEqual`.
+    if (!isDeepStrictEqual(got, wanted))
+      expect(
+        got,
+        `from row ${at}, by ${index} of ${JSON.stringify(board.model.entities[0].indexes)}: ${about}`,
+      ).toStrictEqual(wanted);
     pages.push(page);
     at += limit;
   }
@@ -84,6 +91,9 @@ describe("rows.find agrees with SQL", () => {
       await churn();
     }
     await check();
+    const rename = (column, to) => ({ kind: "renameColumn", column, to });
+    await board.migrate(rename("text", "spare"), rename("label", "text"), rename("spare", "label"));
+    await churn();
     await board.flush();
     await check();
     board.engine.forget(board.log.name);

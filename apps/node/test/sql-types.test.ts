@@ -60,6 +60,7 @@ describe.each(["dense", "sparse"])("in a %s table", (layout) => {
       ["avg(price)", [], 10],
       ["max(due) + 1", [], "2024-03-01"],
       ["sum(quantity * 0.1)", [], 0.5],
+      ["count(*) * 0.5", [], 1],
       ["sum(quantity * $1)", [0.5], 2.5],
     ]),
   )("%s with %j is %j", async (expression, params, value) => {

@@ -9,8 +9,7 @@ const patienceMs = 5000;
 export class Activity {
   readonly #clock: MovableClock;
   readonly #inProgress = new Set<Promise<unknown>>();
-  #tasksEnded = 0;
-  #tasks = 0;
+  #hasWorked = false;
 
   constructor(clock: MovableClock) {
     this.#clock = clock;
@@ -29,13 +28,16 @@ export class Activity {
   }
 
   readonly onTask = (ended: Promise<void>): void => {
-    this.#tasks++;
-    this.#follow(ended.then(() => this.#tasksEnded++));
+    this.#hasWorked = true;
+    this.#follow(
+      ended.then(() => {
+        this.#hasWorked = true;
+      }),
+    );
   };
 
-  /** Has each poll answered, and waits for what was in progress. Answers whether a task began or ended meanwhile. */
+  /** Has each poll answered, and waits for what was in progress. Answers whether a task began or ended since the last round. */
   async round(): Promise<boolean> {
-    const before = this.#tasks + this.#tasksEnded;
     const awaited = [...this.#inProgress];
     const deadline = performance.now() + patienceMs;
     do {
@@ -43,7 +45,9 @@ export class Activity {
       await pause(1);
     } while (awaited.some((work) => this.#inProgress.has(work)) && performance.now() < deadline);
     for (const work of awaited) this.#inProgress.delete(work);
-    return this.#tasks + this.#tasksEnded > before;
+    const hasWorked = this.#hasWorked;
+    this.#hasWorked = false;
+    return hasWorked;
   }
 
   #follow(work: Promise<unknown>): void {

@@ -1,7 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import pLimit from "p-limit";
+import { keepSessions } from "#authority/realm/access/principals";
 import { maintenanceDueAt, nextDeadline } from "#authority/realm/maintenance";
 import { createRealm } from "#authority/realm/operator";
+import { RealmTransaction } from "#authority/realm/transaction";
 import { type Client, connect, connectRealm, generateKey, type Realm, type Transport } from "#client/node";
 import { nodeRuntime } from "#client/node-runtime";
 import type { RunningNode } from "#node/assemble";
@@ -105,11 +107,22 @@ export class Cluster implements TestCluster {
       });
   }
 
-  /** In a turn of its own, so that no request sees the node's clock and the journal's apart. */
   async #move(ms: number): Promise<void> {
+    for (const realm of this.#realms.keys()) await this.#keepSessions(realm, this.now() + ms);
+    // In a turn of its own, so that no request sees the node's clock and the journal's apart.
     await nextTurn();
     this.#clock.move(ms);
     await this.#running.node.clock.sample();
+  }
+
+  /** A worker's heartbeats would have kept its session, had the time really passed. */
+  async #keepSessions(realm: string, until: number): Promise<void> {
+    const result = await realmReplica(this.#running.node.replicas, realm).submit((overlay) => {
+      const tx = new RealmTransaction(overlay, { now: this.now(), interval: undefined });
+      keepSessions(tx, until);
+      if (tx.writeCount > 0) tx.emit(overlay, { kind: "maintenance" });
+    });
+    if (result.kind !== "settled") throw new Error(`realm ${realm} cannot be written: ${result.message}`);
   }
 
   async #settle(): Promise<Schedule> {
@@ -126,7 +139,8 @@ export class Cluster implements TestCluster {
       schedule = await this.#schedule();
       const now = this.now();
       const isMaintaining = schedule.positions > before.positions && before.dueAt <= now;
-      quietRounds = worked || isMaintaining || schedule.deadline <= now + slackMs ? 0 : quietRounds + 1;
+      const isFiring = Math.min(before.deadline, schedule.deadline) <= now + slackMs;
+      quietRounds = worked || isMaintaining || isFiring ? 0 : quietRounds + 1;
     }
     return schedule;
   }

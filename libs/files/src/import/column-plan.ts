@@ -62,7 +62,8 @@ export class ColumnPlanner {
       return { type, parser, rounds: true, note };
     }
     const { place, value } = stranger ?? this.#mismatch(candidates);
-    const remedy = this.#remedy(value);
+    // No flag makes a date of digits that are none, such as a spreadsheet's count of days.
+    const remedy = type === "date" && /\d/.test(String(value)) ? "" : this.#remedy(value);
     const expected =
       remedy || !isNeverInferred(type) || type === "float"
         ? ""

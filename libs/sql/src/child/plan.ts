@@ -104,7 +104,7 @@ function stepOf(node: Bound, parent: Bound): Step | undefined {
     from,
     to,
     ordered: /^COMPARE_(LESS|GREATER|BETWEEN)/.test(operatorOf(parent)),
-    meetsDecimal: !!parent.children?.some(({ child }) => typeOf(child)?.id === "DECIMAL"),
+    meetsDecimal: Array.isArray(parent) && parent.some(({ child }: Bound) => typeOf(child)?.id === "DECIMAL"),
   };
 }
 

@@ -35,6 +35,15 @@ function scheduleCollection(tx: RealmTransaction, id: number, idleSince: number)
   tx.set(sequences, id, { ...required(tx.state, sequences, id), collectAt });
 }
 
+/** Counts every session as in use until `time`. Only a test's clock moves faster than its workers can show that. */
+export function keepSessions(tx: RealmTransaction, time: number): void {
+  for (const [, id] of [...tx.state.entries(sessions)]) {
+    const { collectAt } = required(tx.state, sequences, id);
+    if (collectAt !== undefined) cancelCleanup(tx, collectAt, { kind: "principal", key: pad(id) });
+    scheduleCollection(tx, id, time);
+  }
+}
+
 /** Forgets a session or a removed principal, unless it has been used since this was scheduled. */
 export function collectPrincipal(tx: RealmTransaction, id: number): void {
   const { usedAt } = required(tx.state, sequences, id);

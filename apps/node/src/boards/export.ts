@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
-import { factsOf, rowsIn } from "#authority/board/tables";
+import { factsOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { refusalFor } from "#authority/replica/result";
@@ -7,7 +7,7 @@ import type { ExportLine } from "#protocol/board/rows";
 import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
-import { scanTableAs } from "#storage/scan";
+import { scanTable, scanTableAs } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { loggable } from "../context.ts";
 import { headOf, respond } from "../routes.ts";
@@ -47,7 +47,8 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
     const begin = async (snapshot: Snapshot): Promise<undefined> => {
       // A later snapshot, in place of one whose objects have been collected, is of no use once rows have been sent.
       if (hasBegun) return undefined;
-      const batches = batchesOf(request.board, request.replica.loader, snapshot);
+      const withSequences = (reply.request.query as { sequences?: unknown }).sequences === "true";
+      const batches = batchesOf(request.board, request.replica.loader, snapshot, withSequences);
       // Until the first rows are in hand, a failure can still be told.
       const first = await batches.next();
       hasBegun = true;
@@ -125,14 +126,18 @@ async function* batchesOf(
   board: string,
   loader: Loader,
   { state, position }: Snapshot,
+  withSequences: boolean,
 ): AsyncGenerator<Buffer, void> {
   const line = (value: ExportLine): string => `${JSON.stringify(value)}\n`;
-  let lines = line({ kind: "begin", version: 1, board, watermark: position });
+  const schemaVersion = schemaFactsOf(state).version || undefined;
+  let lines = line({ kind: "begin", version: 1, board, watermark: position, schemaVersion });
   const withLines = (more: string): Buffer => {
     const bytes = Buffer.from(lines + more);
     lines = "";
     return bytes;
   };
+  for await (const batch of withSequences ? scanTable(loader, state, sequences) : [])
+    yield withLines(batch.map(([name, last]) => line({ kind: "sequence", name, last })).join(""));
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
     const { name, ...shape } = describeEntity(state, entity);

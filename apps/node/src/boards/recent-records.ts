@@ -2,8 +2,8 @@ import type { Past } from "#authority/board/checks";
 import type { MutationRequest } from "#authority/board/decide";
 import { stepsOf } from "#authority/board/judge";
 import type { BoardRecord } from "#authority/board/record";
-import { positionOf } from "#authority/board/tables";
-import type { Overlay } from "#authority/machine";
+import { factsOf, positionOf } from "#authority/board/tables";
+import type { Overlay, Snapshot } from "#authority/machine";
 import type { Positioned } from "#authority/replica/replay";
 import type { Refusal } from "#authority/replica/result";
 import type { Task } from "#protocol/task";
@@ -27,49 +27,68 @@ export function earliestBareCheck(requests: MutationRequest[]): number | undefin
   return earliest;
 }
 
-/** A board's latest records, kept up to date for one request until it is closed. */
+/** A board's records after a watermark, kept up to date for one request until it is closed. */
 export class RecentRecords {
-  readonly close: () => void;
   readonly #request: BoardRequest;
+  readonly #since: number;
   readonly #records = new Map<number, BoardRecord>();
   #bytes = 0;
+  /** Whether they are no longer retained, or too large, which any node would find. */
+  #isTooLate = false;
+  #stopListening: (() => void) | undefined;
 
-  constructor(request: BoardRequest) {
+  constructor(request: BoardRequest, since: number) {
     this.#request = request;
-    this.close = request.replica.listen(({ records = [], bytes }) => {
-      if (this.#hasRoomFor(bytes))
-        for (const { position, record } of records) this.#records.set(position, record);
-    });
+    this.#since = since;
   }
 
-  async loadAfter(watermark: number): Promise<Refusal | undefined> {
+  readonly close = (): void => this.#stopListening?.();
+
+  async load(): Promise<Refusal | undefined> {
     const { replica, charge } = this.#request;
     const head = await replica.read();
     if (head.kind === "refused") return head;
-    const { state, position: through } = head.reply;
-    let after = Math.max(positionOf(state, watermark), through - recordsMax);
+    const { state } = head.reply;
+    let after = positionOf(state, this.#since);
+    const through = Math.max(head.reply.position, replica.cached.position);
+    if (failsAnyway({ state, position: through }, after)) return undefined;
+    this.#stopListening = replica.listen(({ records = [], bytes }) => {
+      if (this.#hasRoomFor(bytes))
+        for (const { position, record } of records) this.#records.set(position, record);
+    });
     const self = this;
-    function* take(page: Positioned<BoardRecord>[] | undefined): Task<boolean> {
+    function* take(page: Positioned<BoardRecord>[] | undefined): Task {
+      self.#isTooLate ||= page === undefined;
       for (const { position, record } of page ?? []) {
         const bytes = weigh(record);
-        if (!self.#hasRoomFor(bytes)) return false;
+        if (!self.#hasRoomFor(bytes)) return;
         yield charge.add(bytes);
         self.#records.set(position, record);
         after = position;
       }
-      return page !== undefined;
     }
-    while (after < through) {
+    while (after < through && !this.#isTooLate) {
       const page = await replica.reads.history({ after, through }, take);
       if (page.kind === "refused") return page;
-      if (!page.reply) break;
     }
     return undefined;
+  }
+
+  /**
+   * Whether its checks would get the verdict that any node would give them. They would not if this node has stepped
+   * over records by loading a checkpoint, or if an older check beside them has ended the loading.
+   */
+  canJudge(overlay: Overlay<BoardRecord>, request: MutationRequest): boolean {
+    const since = earliestBareCheck([request]);
+    if (since === undefined || (since === this.#since && this.#isTooLate)) return true;
+    const after = positionOf(overlay.state, since);
+    return failsAnyway(overlay, after) || this.pastOf(overlay)(after) !== undefined;
   }
 
   /** With those of the append in the making. */
   pastOf(overlay: Overlay<BoardRecord>): Past {
     return (after) => {
+      if (failsAnyway(overlay, after)) return undefined;
       const records: BoardRecord[] = [];
       const durable = overlay.position - overlay.records.length;
       for (let position = after + 1; position <= durable; position++) {
@@ -85,6 +104,12 @@ export class RecentRecords {
 
   #hasRoomFor(bytes: number): boolean {
     this.#bytes += bytes;
-    return this.#bytes <= bytesMax;
+    this.#isTooLate ||= this.#bytes > bytesMax;
+    return !this.#isTooLate;
   }
+}
+
+/** Whether a check from this position fails whatever the records say. Those below the floor cannot be read. */
+function failsAnyway({ state, position }: Snapshot, after: number): boolean {
+  return after < factsOf(state).feedFloor || position - after > recordsMax;
 }

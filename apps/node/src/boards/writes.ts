@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import type { Past } from "#authority/board/checks";
 import {
   type Context,
   cursorOf,
@@ -51,7 +50,7 @@ export interface WriteRequest {
 type Decide<Reply> = (
   overlay: Overlay<BoardRecord>,
   hold: (bytes: number) => void,
-  past?: Past,
+  recent?: RecentRecords,
 ) => Task<Reply>;
 
 /** An error's details repeat its message, and the reply has both as text and as bytes. */
@@ -83,9 +82,9 @@ export async function mutate(
     const message = `${header.idempotent} needs an idempotencyKey in the body, or a hedge would apply the write twice`;
     return answer(failure("InvalidInput", message));
   }
-  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold, past) {
+  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold, recent) {
     const unfit = tooEarly(overlay, prepared, context) ?? newAndRounded(overlay, [prepared], write);
-    return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold, past)));
+    return unfit ?? (yield* carryOut(overlay, yield* decideWith(recent, overlay, prepared, context, hold)));
   };
   return submitMutations(write, [prepared], decide, (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
@@ -107,7 +106,9 @@ export async function changeSchema(
     given.steps.some(mayBeJob);
   const input = needsKey ? { ...given, idempotencyKey: node.runtime.uniqueId() } : given;
   const first = await mutate(write, input, "schema.change");
-  const job = first.error === "OutcomeUncertain" && runJob(node, board);
+  // The doubt may be the journal's, and the job another's. Only with an identity is it safe to ask again.
+  const isIdentified = input.idempotencyKey !== undefined || input.cursor !== undefined;
+  const job = first.error === "OutcomeUncertain" && isIdentified && runJob(node, board);
   if (!job) return first;
   await Promise.race([job, node.runtime.sleep(jobWaitMs)]);
   const second = await mutate(write, input, "schema.change");
@@ -118,7 +119,8 @@ export async function changeSchema(
 function mayBeJob(step: SchemaStep): boolean {
   if (step.kind === "declare")
     return Object.values(step.columns).some((column) => typeof column === "object");
-  return step.kind === "createIndex" || step.kind === "dropIndex" || step.kind === "retypeColumn";
+  // A reference whose index is dropped, by name or with one of its columns, needs a new one.
+  return ["createIndex", "dropIndex", "dropColumn", "retypeColumn"].includes(step.kind);
 }
 
 /** With this header, the router may have sent the request to other nodes too. */
@@ -149,7 +151,7 @@ export async function mutateMany(
   const prepared = await request.inTurns(prepareEach(write, mutations));
   if (!Array.isArray(prepared)) return answer(prepared);
 
-  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold, past) {
+  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold, recent) {
     for (const [index, each] of prepared.entries()) {
       const early = tooEarly(overlay, each, context);
       if (early) return inMutation(index, early);
@@ -161,7 +163,7 @@ export async function mutateMany(
     for (const each of prepared) {
       const hasRoom = storedBytes <= context.limits.changeBytesMax;
       const decision = hasRoom
-        ? yield* decideMutation(overlay, each, context, hold, past)
+        ? yield* decideWith(recent, overlay, each, context, hold)
         : { reply: noRoomLeft };
       storedBytes += decision.storedBytes ?? 0;
       const reply = yield* carryOut(overlay, decision);
@@ -281,12 +283,29 @@ function submitMutations<Reply>(
   };
   const since = earliestBareCheck(prepared);
   if (since === undefined) return submit(write, decide, options, present);
-  const recent = new RecentRecords(write.request);
-  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent.pastOf(overlay));
+  const recent = new RecentRecords(write.request, since);
+  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent);
   return recent
-    .loadAfter(since)
+    .load()
     .then((refusal) => (refusal ? answerRefusal(refusal) : submit(write, withPast, options, present)))
     .finally(recent.close);
+}
+
+const historyNotAtHand = failure(
+  "Overloaded",
+  "the history that this mutation's checks need was not at hand; send it again",
+);
+
+function* decideWith(
+  recent: RecentRecords | undefined,
+  overlay: Overlay<BoardRecord>,
+  request: MutationRequest,
+  context: Context,
+  hold: (bytes: number) => void,
+): Task<Decision> {
+  if (recent && !recent.canJudge(overlay, request))
+    return lookUp(overlay.state, request, context).known ?? { reply: historyNotAtHand };
+  return yield* decideMutation(overlay, request, context, hold, recent?.pastOf(overlay));
 }
 
 function* carryOut(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Task<Envelope<Receipt>> {

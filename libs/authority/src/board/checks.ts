@@ -58,8 +58,9 @@ export function* checkMatches(
     yield;
   }
   if (count) checkCount(matches.length);
-  if (eq !== undefined || space.base.isUnchangedSince(entity.rows, since)) return;
+  if (eq !== undefined) return;
 
+  // Memory may know that the table is unchanged, but not on every node, and all must give one verdict.
   const records = past?.(since);
   if (!records) throw changed("it is too late to tell whether any has left");
   for (const { verdict } of records) {

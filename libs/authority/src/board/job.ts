@@ -56,8 +56,13 @@ export interface Running {
 const jobs = table<"job", Job>("job");
 const progresses = table<"progress", Progress>("job");
 
-/** A step ends with the row that takes it past this. The board's writes wait for one step at a time. */
-const stepBytes = 512 * 1024;
+/** The board's writes wait for one step at a time. */
+const stepBytesMax = 512 * 1024;
+
+/** A step ends with the row that takes it past this. Where changes must be small, so are steps. */
+function stepBytesOf({ limits }: Asker): number {
+  return Math.min(limits.changeBytesMax / 32, stepBytesMax);
+}
 
 export function hasJob(state: Reader): boolean {
   return schemaFactsOf(state).jobTables !== undefined;
@@ -88,7 +93,7 @@ export function* beginChange(
   if (plan.grows) checkRoom();
   const job: Job = { ...request, began: space.seq, passes: plan.passes };
   const stepper = stepperOn(space.base, space.seq, space.asker);
-  const progress = yield* step(stepper, job, firstProgress(space.seq));
+  const progress = yield* step(stepper, job, firstProgress(space.seq), stepBytesOf(space.asker));
   const writes = yield* stepper.tx.netWrites();
   if (progress.pass === job.passes.length) return yield* publish(plan, job, progress, writes);
 
@@ -110,7 +115,7 @@ export function* continueJob(
   try {
     if (job.passes.some(({ copy, indexes }) => copy || indexes.length > 0)) checkRoom();
     const stepper = stepperOn(state, seq, asker);
-    const progress = yield* step(stepper, job, before);
+    const progress = yield* step(stepper, job, before, stepBytesOf(asker));
     const writes = yield* stepper.tx.netWrites();
     if (progress.pass < job.passes.length) return proceeding(progress, writes);
 
@@ -130,7 +135,7 @@ function firstProgress(steppedAt: number): Progress {
   return { pass: 0, rowsDone: 0, steppedAt, widest: [] };
 }
 
-/** `stepBytes` bounds a step, so that no row is too costly for every step. */
+/** A step has a bound of its own, so that no row is too costly for every step. */
 function stepperOn(state: State, seq: number, asker: Asker): Workspace {
   return new Workspace(state, seq, {
     ...asker,
@@ -138,7 +143,7 @@ function stepperOn(state: State, seq: number, asker: Asker): Workspace {
   });
 }
 
-function* step(space: Workspace, { passes }: Job, before: Progress): Task<Progress> {
+function* step(space: Workspace, { passes }: Job, before: Progress, stepBytes: number): Task<Progress> {
   const progress = { ...before, steppedAt: space.seq };
   for (let bytes = 0; progress.pass < passes.length; progress.pass++) {
     const pass = passes[progress.pass] as Pass;

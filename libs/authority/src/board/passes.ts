@@ -1,7 +1,7 @@
 // A pass takes the rows of one entity to a new schema, out of sight: it builds indexes, fills a copy, and checks rules.
 import { describeRow, quote, Rejection } from "#protocol/board/rejection";
 import type { Column, ColumnType, Row } from "#protocol/board/rows";
-import { converted, describeType, field } from "#protocol/board/values";
+import { converted, describeType, field, fits, typeOf } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
 import { textOf } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
@@ -64,14 +64,34 @@ function edited({ from, edits }: Pass, given: Row): Row {
   return row;
 }
 
+/** The columns whose values a pass works with. */
+function typesIn({ indexes, copy }: Pass): Map<string, ColumnType> {
+  const types = new Map(copy?.columns.map(({ name, type }) => [name, type]));
+  for (const index of indexes)
+    for (const [at, column] of index.columns.entries()) types.set(column, index.types[at] as ColumnType);
+  return types;
+}
+
+/** Until a column's declaration is published, a write can give it any type. */
+function checkTypes(entity: string, row: Row, types: Map<string, ColumnType>): void {
+  for (const column of Object.keys(row)) {
+    const [value, expected] = [field(row, column), types.get(column)];
+    if (value === null || expected === undefined || fits(value, expected)) continue;
+    const message = `column ${quote(column)} is to hold ${describeType(expected)}, but a write has given it ${typeOf(value)} in ${describeRow(entity, row.id)}`;
+    throw new Rejection("TypeMismatch", message, { entity, id: row.id, column, expected });
+  }
+}
+
 /** Takes changes of the entity's rows through a pass, and answers them as they will be. Throws a `Rejection`. */
 export function* carry(space: Workspace, pass: Pass, given: readonly RowChange[]): Task<RowChange[]> {
   const { to, copy } = pass;
+  const types = typesIn(pass);
   const changes: RowChange[] = [];
   for (const change of given) {
     const { id } = change;
     const [old, row] = [change.old && edited(pass, change.old), change.row && edited(pass, change.row)];
     changes.push({ id, old, row });
+    if (row) checkTypes(to, row, types);
     for (const column of row ? pass.required : []) checkRequired(to, row as Row, column);
     const text = copy && row && rowText(row);
     if (text) {

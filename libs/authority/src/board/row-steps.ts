@@ -112,7 +112,7 @@ export class RowSteps {
       for (const [column, sequence] of Object.entries(numbered ?? {})) {
         // A row that is there keeps its number, so that none is lost.
         const number = kept && field(kept, column);
-        if (!isSkipped) setField(row, column, number ?? this.#draw(sequence));
+        if (!isSkipped && column !== "_seq") setField(row, column, number ?? this.#draw(sequence));
       }
       if (amounts && !isSkipped) add(entity, row, amounts);
       if (amounts || numbered) this.#giveBack(entity, row, { ...amounts, ...numbered });

@@ -85,13 +85,19 @@ function* realmSteps({ writes, reads, inputs }: RealmHistory): Generator<Step> {
   }
 }
 
+/** Under rules, no row can be judged apart from the others. */
+function stepsOf(history: History): Iterable<Step> {
+  if (history.surface === "rules") return [];
+  return history.surface === "board" ? boardSteps(history) : realmSteps(history);
+}
+
 /**
  * Has Porcupine search for an order of each row's and each inbox's operations. It is given no read's position,
  * so it does not rest on what the other checkers do. One run takes any number of histories.
  */
 export async function checkLinearizable(histories: History[]): Promise<Violation[]> {
   const lines = histories.flatMap((history, index) =>
-    Array.from(history.surface === "board" ? boardSteps(history) : realmSteps(history), (step) =>
+    Array.from(stepsOf(history), (step) =>
       JSON.stringify({ ...step, key: `${step.key} of history ${index}` }),
     ),
   );

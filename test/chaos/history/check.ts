@@ -1,14 +1,20 @@
 import { checkBoard } from "./check-board.ts";
 import { checkRealm } from "./check-realm.ts";
+import { checkRules } from "./check-rules.ts";
 import { type History, type Violation, verdictOf } from "./format.ts";
 
 /** One fault tends to cause many, and the first tell the story. */
 const violationsMax = 50;
 
+function violationsIn(history: History): Iterable<Violation> {
+  if (history.surface === "rules") return checkRules(history);
+  return history.surface === "board" ? checkBoard(history) : checkRealm(history);
+}
+
 /** Every check but Porcupine's, which is a program of its own: see `checkLinearizable`. */
 export function checkHistory(history: History): Violation[] {
   const found: Violation[] = [];
-  for (const violation of history.surface === "board" ? checkBoard(history) : checkRealm(history)) {
+  for (const violation of violationsIn(history)) {
     if (found.push(violation) === violationsMax) break;
   }
   return found;
@@ -17,9 +23,7 @@ export function checkHistory(history: History): Violation[] {
 /** Writes by their first answer, and what became of the uncertain ones. */
 export function countOperations(history: History) {
   const applied = new Set(
-    history.surface === "board"
-      ? history.feed.map(({ write }) => write)
-      : Object.values(history.inputs).flat(),
+    "feed" in history ? history.feed.map(({ write }) => write) : Object.values(history.inputs).flat(),
   );
   const counts = { reads: history.reads.length, accepted: 0, rejected: 0, uncertain: 0 };
   const doubts = { uncertainApplied: 0, uncertainUnresolved: 0 };

@@ -242,6 +242,8 @@ test("the checkers import nothing of the product", () => {
     "check",
     "check-board",
     "check-realm",
+    "check-rules",
+    "rules-model",
     "check-outcomes",
     "check-linearizable",
   ];

@@ -3,8 +3,11 @@
 /** Instants are ticks of one counter, so they order events without a clock. */
 export type Tick = number;
 
+/** What `returning` gives back, by row and column. */
+export type Returned = Record<string, Record<string, number>>;
+
 export type Outcome =
-  | { outcome: "accepted"; position: number }
+  | { outcome: "accepted"; position: number; values?: Returned }
   | { outcome: "rejected"; error: string }
   | { outcome: "uncertain"; error: string };
 
@@ -91,7 +94,82 @@ export interface RealmHistory extends Operations<RealmAction, RealmSeen> {
   effects?: { ran: number[]; results: { write: number; status: string }[]; expected: number[] };
 }
 
-export type History = BoardHistory | RealmHistory;
+export type Scalar = string | number | boolean | null;
+/** A column that is null is left out of a stored row. */
+export type Row = { id: string; _seq?: number; [column: string]: Scalar | undefined };
+export type Where = Record<string, Scalar | { gte: string | number }>;
+
+/** This and the next are the steps of the wire, as far as the model knows them. */
+export type RowStep = { entity: string } & (
+  | {
+      kind: "insert";
+      rows: Row[];
+      onConflict?: "merge";
+      next?: Record<string, Record<string, string>>;
+      increment?: Returned;
+    }
+  | { kind: "update"; rows: Row[] }
+  | { kind: "delete"; ids: string[] }
+  | { kind: "updateWhere"; where: Where; set?: Record<string, Scalar>; increment?: Record<string, number> }
+  | { kind: "deleteWhere"; where: Where }
+  | { kind: "check"; where: Where; count?: { eq?: number; lte?: number }; unchangedSince?: number }
+);
+
+export interface Column {
+  type: "text" | "integer" | "boolean";
+  references?: { entity: string; onDelete: "restrict" | "cascade" | "setNull" };
+}
+
+export type SchemaStep = { entity: string } & (
+  | { kind: "declare"; columns: Record<string, Column> }
+  | { kind: "createIndex"; name: string; columns: string[]; unique?: boolean }
+  | { kind: "dropIndex"; name: string }
+  | { kind: "retypeColumn"; column: string; to: "text" | "integer" }
+);
+
+/** `create` is the first migration, which `batch` asks for, and whose entities `change` names. */
+export type RulesAction =
+  | { kind: "batch"; steps: RowStep[] }
+  | { kind: "create" | "change"; steps: SchemaStep[] }
+  | { kind: "drop" | "reopen" };
+
+/** A `rows.find`. It has either the rows, or only their count. */
+export interface RulesSeen {
+  entity: string;
+  where: Where;
+  rows?: Row[];
+  count?: number;
+}
+
+export interface RulesEntry {
+  position: number;
+  write: number;
+  /** Each row that it wrote, in order, or the id of one that it deleted. */
+  rows: [entity: string, row: Row | string][];
+}
+
+/** What only the callers' transactions keep true, from when it first is until the board is dropped. */
+export interface Invariant {
+  lie: "wrong total" | "write skew";
+  entity: string;
+  where: Where;
+  /** Without a column to add up, the rows are counted. */
+  sum?: string;
+  min: number;
+  max: number;
+}
+
+/** Of a whole board that has a schema. */
+export interface RulesHistory extends Operations<RulesAction, RulesSeen> {
+  version: 1;
+  surface: "rules";
+  feed: RulesEntry[];
+  invariants: Invariant[];
+  /** Whether the board retains so few records that a check may come too late for them. */
+  trimsHistory?: boolean;
+}
+
+export type History = BoardHistory | RulesHistory | RealmHistory;
 
 export type Lie =
   | "lost" // Accepted, and not applied.
@@ -107,6 +185,12 @@ export type Lie =
   | "out of time" // Positions contradict the order in which things happened, as a stale read's does.
   | "broken watch"
   | "wrong effect"
+  | "duplicate" // In a unique index.
+  | "orphan"
+  | "stale range" // Applied, though its check did not hold.
+  | "wrong values" // Of `returning`.
+  | "wrong total"
+  | "write skew"
   | "not linearizable";
 
 export interface Violation {

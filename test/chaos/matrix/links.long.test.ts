@@ -9,7 +9,7 @@ const test = await testWith(...rigTools);
 
 let rig: Rig;
 beforeAll(async () => {
-  rig = await Rig.start({ journal: await startRedis(), nodes: 2 });
+  rig = await Rig.start({ journal: await startRedis(), rules: true });
 });
 
 describe.each(tiers)("%s", (tier) => {

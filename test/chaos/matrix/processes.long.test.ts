@@ -23,6 +23,7 @@ beforeAll(async () => {
     journal: await startRedis(),
     workers: 2,
     heartbeatMs: 150,
+    rules: true,
     nodeFlags: ["--sql-silence-ms-max", "1500"],
   });
 });
@@ -31,6 +32,19 @@ for (const [seed, fault] of [...processFaults, ...sqlFaults, ...redisOutages, ..
   test(`${fault.name}: ${fault.causesDoubt ? "writes are left in doubt, and " : ""}no answer is a lie`, () =>
     expectNoLie(rig, fault, seed));
 }
+
+test("races on a board with rules run into each rule, and break none", async () => {
+  await Round.run(rig, new Random(1), async ({ rules: { calls } }) => {
+    for (const tag of ["UniqueViolation", "ReferenceViolation", "CheckFailed"])
+      await until(`a write has got ${tag}`, () =>
+        calls.writes.some((write) => verdictOf(write)?.error === tag),
+      );
+    const hasNumbers = ({ values = {} }) => Object.values(values).some((row) => "number" in row);
+    await until("three nodes have answered one write with its numbers", () =>
+      calls.writes.some(({ answers }) => answers.filter(hasNumbers).length >= 3),
+    );
+  });
+});
 
 test("a worker that was taken for dead and comes back doubles no turn and no effect", async () => {
   const members = async () => (await rig.root.query("workers", { group: "actor" })).body.members;
@@ -71,5 +85,5 @@ test("a round in which a write is really doubled fails, and keeps its history an
   expect(readdirSync(folder)).toEqual(expect.arrayContaining(["faults.txt", "n1.log", "router.log"]));
   rmSync(folder, { recursive: true });
   expect(failure.message).toContain("doubled");
-  expect(kept.map((history) => checkHistory(history)[0].lie)).toEqual(["doubled", "doubled"]);
+  expect(kept.map((history) => checkHistory(history)[0]?.lie)).toEqual(["doubled", "doubled", undefined]);
 });

@@ -35,6 +35,8 @@ export interface RigOptions {
   /** A quick one lets a peer take over within a short fault, and costs requests. */
   heartbeatMs?: number;
   boards?: string[];
+  /** Whether each round also has races on a board with rules. */
+  rules?: boolean;
 }
 
 export type Tier = "client to router" | "router to node" | "node to Redis";

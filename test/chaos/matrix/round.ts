@@ -8,6 +8,7 @@ import type { Random } from "../random.ts";
 import { BoardTraffic } from "./board-traffic.ts";
 import { RealmTraffic } from "./realm-traffic.ts";
 import type { Rig } from "./rig.ts";
+import { RulesTraffic } from "./rules-traffic.ts";
 import type { Pace } from "./traffic.ts";
 
 const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
@@ -24,11 +25,13 @@ export class Round {
     readonly pace: Pace,
     readonly boards: BoardTraffic[],
     readonly realm: RealmTraffic,
+    readonly rules: RulesTraffic | undefined,
   ) {}
 
   private static async start(rig: Rig, random: Random, pace: Pace) {
+    const rules = rig.options.rules ? await RulesTraffic.start(rig, random, pace) : undefined;
     const boards = await Promise.all(rig.boards.map((board) => BoardTraffic.start(rig, board, random, pace)));
-    return new Round(rig, random, pace, boards, new RealmTraffic(rig, random, pace));
+    return new Round(rig, random, pace, boards, new RealmTraffic(rig, random, pace), rules);
   }
 
   /** Runs `body`, which must heal what it breaks, and then checks. It throws, and keeps the evidence, at any lie. */
@@ -55,7 +58,7 @@ export class Round {
   }
 
   get traffic() {
-    return [...this.boards, this.realm];
+    return [...this.boards, this.realm, ...(this.rules ? [this.rules] : [])];
   }
 
   /** How many have been recorded. */

@@ -18,7 +18,12 @@ let redis: Awaited<ReturnType<typeof startSentinel>>;
 let rig: Rig;
 beforeAll(async () => {
   redis = await startSentinel();
-  rig = await Rig.start({ journal: redis.url, journalFlags: schemeAndFlags(recipe).flags, nodes: 2 });
+  rig = await Rig.start({
+    journal: redis.url,
+    journalFlags: schemeAndFlags(recipe).flags,
+    nodes: 2,
+    rules: true,
+  });
 });
 
 async function follows(replica: RedisServer, primary: RedisServer) {

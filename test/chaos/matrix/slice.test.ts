@@ -18,7 +18,7 @@ const faults = [
 
 let rig: Rig;
 beforeAll(async () => {
-  rig = await Rig.start({ journal: await startRedis(), nodes: 2, workers: 2, heartbeatMs: 150 });
+  rig = await Rig.start({ journal: await startRedis(), nodes: 2, workers: 2, heartbeatMs: 150, rules: true });
 });
 
 test.each([

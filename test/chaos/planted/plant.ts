@@ -2,8 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Plugin } from "esbuild";
 import { root } from "../../../scripts/project.mjs";
-import type { Surface } from "../simulation/cluster/cluster.ts";
-import type { Check } from "../simulation/run.ts";
+import type { Check, Subject } from "../simulation/run.ts";
 
 export interface Edit {
   /** From the project's root. */
@@ -17,7 +16,7 @@ export interface Edit {
 
 export interface Plant extends Edit {
   name: string;
-  surface: Surface;
+  surface: Subject;
   caughtBy: Check;
 }
 

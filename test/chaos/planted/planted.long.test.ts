@@ -27,12 +27,14 @@ const firstSeeds: Record<string, number> = {
 
 const sound = await loadSimulation();
 
+const simulatorOf = ({ surface }: Plant) => (surface === "rules" ? "simulateRules" : "simulate");
+
 async function seedThatCatches(plant: Plant) {
-  const { simulate, surfaceOf } = await loadSimulation([planted(plant)]);
+  const withBug = await loadSimulation([planted(plant)]);
   const found = new Set<string>();
   for (let seed = firstSeeds[plant.name] ?? 1; seed <= seedsMax; seed++) {
-    if (surfaceOf(seed) !== plant.surface) continue;
-    for (const { lie } of (await simulate(seed)).violations) found.add(lie);
+    if (plant.surface !== "rules" && sound.surfaceOf(seed) !== plant.surface) continue;
+    for (const { lie } of (await withBug[simulatorOf(plant)](seed)).violations) found.add(lie);
     if (found.has(plant.caughtBy)) return seed;
   }
   return expect.fail(`no seed up to ${seedsMax} caught it so; the checks found only [${[...found]}]`);
@@ -41,7 +43,7 @@ async function seedThatCatches(plant: Plant) {
 for (const plant of plants) {
   test(`${plant.name} is caught as ${plant.caughtBy}, by a seed that passes without it`, async () => {
     const seed = await seedThatCatches(plant);
-    expect(await sound.simulate(seed)).toMatchObject({ seed, violations: [] });
+    expect(await sound[simulatorOf(plant)](seed)).toMatchObject({ seed, violations: [] });
   });
 }
 

@@ -1,11 +1,10 @@
-import type { Surface } from "../simulation/cluster/cluster.ts";
-import type { Check } from "../simulation/run.ts";
+import type { Check, Subject } from "../simulation/run.ts";
 import type { Edit, Plant } from "./plant.ts";
 
-function plant(bug: string, caughtBy: Partial<Record<Surface, Check>>, edit: Edit): Plant[] {
+function plant(bug: string, caughtBy: Partial<Record<Subject, Check>>, edit: Edit): Plant[] {
   return Object.entries(caughtBy).map(([surface, check]) => ({
     name: `${surface}: ${bug}`,
-    surface: surface as Surface,
+    surface: surface as Subject,
     caughtBy: check,
     ...edit,
   }));
@@ -209,5 +208,56 @@ export const plants: Plant[] = [
     "a drop is acknowledged before its rows are erased",
     { boards: "not erased" },
     { file: "apps/node/src/boards/writes.ts", find: "(await request.replica.erase())", put: "true" },
+  ),
+  plant(
+    "a unique index is checked only against the rows of the same step",
+    { rules: "duplicate" },
+    {
+      file: "libs/authority/src/board/indexes.ts",
+      find: "index.unique ? tx.get(",
+      put: "index.unique && tx.hasWritten(entries, key) ? tx.get(",
+    },
+  ),
+  plant(
+    "a row that others refer to can be deleted",
+    { rules: "orphan" },
+    { file: "libs/authority/src/board/row-writer.ts", find: 'link.onDelete === "restrict"', put: "false" },
+  ),
+  plant(
+    "a check misses a row that has left its range",
+    { rules: "write skew" },
+    {
+      file: "libs/authority/src/board/checks.ts",
+      find: "...written.get(id), ...before",
+      put: "...before, ...written.get(id)",
+    },
+  ),
+  plant(
+    "a check misses the write just after its watermark",
+    { rules: "stale range" },
+    { file: "libs/authority/src/board/checks.ts", find: "._seq > since", put: "._seq > since + 1" },
+  ),
+  plant(
+    "a job misses a write to the last row that it has taken",
+    { rules: "wrong read" },
+    { file: "libs/authority/src/board/job.ts", find: "id <= after", put: "id < after" },
+  ),
+  plant(
+    "a later copy gets a receipt without its values",
+    { rules: "wrong values" },
+    {
+      file: "libs/authority/src/board/identities.ts",
+      find: "hasValues: hasValues !== undefined",
+      put: "hasValues: false",
+    },
+  ),
+  plant(
+    "a key is closed while its job is under way",
+    { rules: "internal failure" },
+    {
+      file: "libs/authority/src/board/decide.ts",
+      find: "if (waiting) return",
+      put: 'if (waiting && procedure !== "mutate.resolve") return',
+    },
   ),
 ].flat();

@@ -9,6 +9,7 @@ const options = new Command("npm run simulate --")
   .description("Runs the deterministic simulation. Odd seeds simulate a board, and even seeds a realm.")
   .option("--seeds <count>", "how many seeds to run", wholeNumber, 1000)
   .option("--from <seed>", "the first seed", wholeNumber, 1)
+  .option("--rules", "simulate a board with rules and schema changes, whatever the seed")
   .option("--trace", "print every message, append and fault")
   .option("--plant <name>", "plant this bug first, and stop at the seed that catches it")
   .option("--json", "print each run as a line of JSON, and nothing else")
@@ -21,14 +22,15 @@ if (options.plant !== undefined && !plant) {
   process.exit(2);
 }
 
-const { simulate, surfaceOf } = await loadSimulation(plant ? [planted(plant)] : []);
+const hasRules = options.rules || plant?.surface === "rules";
+const { simulate, simulateRules, surfaceOf } = await loadSimulation(plant ? [planted(plant)] : []);
 const totals: Record<string, Partial<Record<Run["surface"], number>>> = {};
 const began = process.cpuUsage();
 let failures = 0;
 
 for (let seed = options.from; seed < options.from + options.seeds; seed++) {
-  if (plant && surfaceOf(seed) !== plant.surface) continue;
-  const run = await simulate(seed, options.trace ? console.log : undefined);
+  if (plant && !hasRules && surfaceOf(seed) !== plant.surface) continue;
+  const run = await (hasRules ? simulateRules : simulate)(seed, options.trace ? console.log : undefined);
   for (const [what, count] of Object.entries({ seeds: 1, ...run.counts })) {
     totals[what] = { ...totals[what], [run.surface]: (totals[what]?.[run.surface] ?? 0) + count };
   }
@@ -46,7 +48,7 @@ if (!options.json) {
 process.exitCode = failures > 0 ? 1 : 0;
 
 function report({ seed, violations }: Run) {
-  const planting = plant ? ` --plant "${plant.name}"` : "";
+  const planting = plant ? ` --plant "${plant.name}"` : hasRules ? " --rules" : "";
   console.log(
     `Seed ${seed} failed. Replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${planting}`,
   );

@@ -9,7 +9,8 @@ import type { StorageViolation } from "./cluster/storage-audit.ts";
 import { playStall } from "./stall.ts";
 import { BoardWorkload } from "./workloads/boards.ts";
 import { RealmWorkload } from "./workloads/realms.ts";
-import { logName } from "./workloads/workload.ts";
+import { changeBytesMax, RulesWorkload } from "./workloads/rules.ts";
+import { logName, type Workload } from "./workloads/workload.ts";
 import { lateMsMax } from "./world/faults.ts";
 import { simulateTime } from "./world/timers.ts";
 import { World } from "./world/world.ts";
@@ -19,9 +20,12 @@ export { simulateCursors } from "./cursors.ts";
 
 export type Check = Lie | StorageViolation["lie"] | "internal failure" | "log stopped" | "stuck" | "spread";
 
+/** A board with rules has seeds of its own. */
+export type Subject = Surface | "rules";
+
 export interface Run {
   seed: number;
-  surface: Surface;
+  surface: Subject;
   violations: { lie: Check; detail: string }[];
   counts: Record<string, number>;
   /** A digest of the number and time of the events, of all that was stored and of all that callers saw. */
@@ -46,14 +50,22 @@ export function simulateStall(seed: number, trace?: (line: string) => void): Pro
   return simulate(seed, trace, playStall);
 }
 
+export async function simulateRules(seed: number, trace?: (line: string) => void): Promise<Run> {
+  const playRules: Scenario = (cluster, surface) => {
+    cluster.nodeSettings.changeBytesMax = changeBytesMax;
+    return play(cluster, surface, RulesWorkload);
+  };
+  return { ...(await simulate(seed, trace, playRules, "boards")), surface: "rules" };
+}
+
 /** Simulations must not overlap: they take over the process's clocks. */
 export async function simulate(
   seed: number,
   trace?: (line: string) => void,
   scenario: Scenario = play,
+  surface = surfaceOf(seed),
 ): Promise<Run> {
   const world = new World(seed);
-  const surface = surfaceOf(seed);
   const violations: Run["violations"] = [];
   const broke = (error: unknown, lie: Check = "internal failure") => {
     violations.push({ lie, detail: (error as Error)?.stack ?? String(error) });
@@ -92,16 +104,20 @@ export async function simulate(
   return { seed, surface, violations, counts: countsOf(cluster, history), fingerprint };
 }
 
-async function play(cluster: Cluster, surface: Surface) {
+async function play(
+  cluster: Cluster,
+  surface: Surface,
+  Callers: new (cluster: Cluster) => Workload = surface === "boards" ? BoardWorkload : RealmWorkload,
+) {
   const { faults, outside, world } = cluster;
   await cluster.startAll();
-  const workload = surface === "boards" ? new BoardWorkload(cluster) : new RealmWorkload(cluster);
+  const workload = new Callers(cluster);
   await workload.setUp();
 
   faults.active = true;
   void causeOutages(cluster);
-  const drops = workload instanceof BoardWorkload && !cluster.failsOver && world.random.chance(0.4);
-  const dropping = drops && workload.dropAndReopen();
+  const drops = workload.dropAndReopen && !cluster.failsOver && world.random.chance(0.4);
+  const dropping = drops && workload.dropAndReopen?.();
   await workload.run();
   faults.active = false;
   for (const { host } of cluster.processes.values()) host.clockSkewMs = 0;

@@ -48,10 +48,9 @@ export class RecentRecords {
     const { replica, charge } = this.#request;
     const head = await replica.read();
     if (head.kind === "refused") return head;
-    const { state } = head.reply;
+    const { state, position: through } = head.reply;
     let after = positionOf(state, this.#since);
-    const through = Math.max(head.reply.position, replica.cached.position);
-    if (failsAnyway({ state, position: through }, after)) return undefined;
+    if (failsAnyway(head.reply, after)) return undefined;
     this.#stopListening = replica.listen(({ records = [], bytes }) => {
       if (this.#hasRoomFor(bytes))
         for (const { position, record } of records) this.#records.set(position, record);

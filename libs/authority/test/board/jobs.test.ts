@@ -9,14 +9,13 @@ const last = idOf(999);
 
 /** A board whose job has taken its first step of several. */
 function midway(...steps) {
-  const board = new LocalBoard();
+  const board = new LocalBoard({ changeBytesMax: 2 ** 20 });
   board.insert(
     Array.from({ length: 1000 }, (_, n) => ({
       id: idOf(n),
       code: `c${n}`,
       n,
       parent: "p",
-      pad: "x".repeat(900),
     })),
   );
   board.insert([{ id: "p" }], { entity: "parents" });
@@ -92,6 +91,22 @@ test.each([
     expect(brief(outcome())).toBe(tag);
     expect([board.entities[0].indexes, board.ids().length]).toEqual([undefined, before.rows.length]);
     expect(storedTables(board)).toEqual(["rows:items", "rows:parents"]);
+  }
+});
+
+test.each([
+  ["decimal", "text"],
+  ["decimal", 1],
+  ["timestamp", "text"],
+  ["text", { an: "object" }],
+])("a job that declares a %s column fails if a write has meanwhile given that %j", (type, extra) => {
+  const declare = { kind: "declare", columns: { extra: type } };
+  for (const step of [{ kind: "createIndex", name: "extra", columns: ["extra"] }, retype]) {
+    for (const id of [idOf(0), last]) {
+      const { outcome, set } = midway(declare, step);
+      set({ id, extra });
+      expect(outcome().error).toMatchObject({ _tag: "TypeMismatch", details: { column: "extra" } });
+    }
   }
 });
 

@@ -230,6 +230,7 @@ test("a sequence has no gap, and every copy gets the same numbers", () => {
     receipt,
   ]);
   board.migrate({ kind: "setSequence", name: "issues", last: 500 });
+  board.insert([], { next: { unnumbered: { _seq: "issues" } } });
   expect(board.send(numbered(["d"])).value.values).toEqual({ d: { number: 501 } });
 });
 
@@ -282,6 +283,19 @@ test.each([
   for (const count of [undefined, { eq: 1 }])
     expect(tag(board.batch({ kind: "check", where: { n: 1 }, unchangedSince: 1, count }))).toBe(outcome);
 });
+
+test.each([{ kind: "dropEntity" }, { kind: "renameEntity", to: "other" }])(
+  "a range that was read has changed after %j",
+  (step) => {
+    const board = new LocalBoard();
+    board.insert([{ id: "a", n: 1 }]);
+    board.migrate({ ...step, entity: "items" });
+    for (const count of [undefined, { eq: 1 }])
+      expect(tag(board.batch({ kind: "check", where: { n: 1 }, unchangedSince: 1, count }))).toBe(
+        "CheckFailed",
+      );
+  },
+);
 
 test("a check of one page minds only the rows up to its cursor", () => {
   const board = new LocalBoard();

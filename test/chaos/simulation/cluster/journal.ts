@@ -17,8 +17,9 @@ export class SimulatedJournal {
   readonly store: ReturnType<typeof memoryStore>;
   /** Every record that was ever stored, whatever has been trimmed since. The first is at position 1. */
   readonly tape: string[] = [];
-  /** Told of each entry's records as they are stored. */
-  onAppend: (records: string[]) => void = () => {};
+  /** Told of each entry's records as they are stored, and of the node that sent them. */
+  onAppend: (records: string[], sender: Host) => void = () => {};
+  #caller: Host;
 
   constructor(
     private readonly world: World,
@@ -26,6 +27,7 @@ export class SimulatedJournal {
     hasBucket: boolean,
   ) {
     this.host = new Host(world, "journal");
+    this.#caller = this.host;
     this.link = new Link(this.host, faults, "journal", { declined, unanswered });
     const installation = { id: "simulated", objects: hasBucket ? "s3://simulated" : undefined };
     const store = memoryStore({ now: () => this.host.wallClock(), installation });
@@ -34,7 +36,7 @@ export class SimulatedJournal {
       const outcome = await append(log, expected, entry, options);
       if (outcome.kind !== "accepted") return outcome;
       this.tape.push(...recordsOf(entry));
-      this.onAppend(recordsOf(entry));
+      this.onAppend(recordsOf(entry), this.#caller);
       return outcome;
     };
     this.store = store;
@@ -61,6 +63,7 @@ export class SimulatedJournal {
     return this.link.call(node, {
       where,
       run: async () => {
+        this.#caller = node;
         const result = await call(...given);
         if (method === "append") this.#trace(where, given[2] as Entry, result as AppendOutcome);
         return result;

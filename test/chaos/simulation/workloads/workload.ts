@@ -9,6 +9,8 @@ import type { Cluster } from "../cluster/cluster.ts";
 export interface Workload {
   setUp(): Promise<void>;
   run(): Promise<void>;
+  /** Beside `run`, in some seeds. */
+  dropAndReopen?(): Promise<void>;
   /** Makes one write with a new key, through a router, and answers whether it was accepted. */
   takesNewKey(): Promise<boolean>;
   /** Ends every doubt that can be ended, while late copies are still about. */

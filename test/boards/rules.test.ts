@@ -1,56 +1,126 @@
-// What only a node adds to a board's rules: the history behind a check, and the wait for a job.
 import { beforeAll, expect, test } from "vitest";
 import { type Cluster, startCluster } from "#harness/cluster";
+import { until } from "#harness/until";
 
 let cluster: Cluster;
 beforeAll(async () => {
-  cluster = await startCluster({ nodes: 2, nodeFlags: ["--surface", "boards"] });
+  const nodeFlags = ["--idle-ms", "500", "--checkpoint-bytes-min", "65536"];
+  cluster = await startCluster({ objects: "folder", nodes: 2, auth: true, nodeFlags });
 });
 
-const unchangedSince = (watermark: number, idempotencyKey: string) => ({
-  steps: [{ kind: "check", where: { n: 1 }, unchangedSince: watermark }],
-  idempotencyKey,
+const idOf = (n: number) => `${n}`.padStart(5, "0");
+const tagOf = ({ body }) => body.error?._tag ?? "ok";
+
+async function fill(board: string, count: number, columnsOf: (n: number) => object, entity = "items") {
+  for (let from = 0; from < count; from += 2500) {
+    const rows = Array.from({ length: Math.min(2500, count - from) }, (_, n) => ({
+      id: idOf(from + n),
+      ...columnsOf(from + n),
+    }));
+    await cluster.nodes[0].value(board, "mutate.insert", { entity, rows });
+  }
+}
+
+test("a search that no index serves names the one that it needs, which then serves it from cold", async () => {
+  const [a, b] = cluster.nodes;
+  await fill("pages", 21_000, (n) => ({ team: `t${n % 3}`, rank: n % 100 }));
+  const input = { where: { team: "t1" }, orderBy: [{ rank: "desc" }], limit: 3, count: true };
+  const { error } = (await a.rpc("pages", "rows.find", input)).body;
+  expect(error).toMatchObject({ _tag: "IndexNeeded", details: { columns: ["team", "rank"] } });
+
+  const steps = [{ kind: "createIndex", name: "byTeam", columns: error.details.columns }];
+  await until("the index is built", () =>
+    a.value("pages", "schema.change", { steps, idempotencyKey: "index" }),
+  );
+  await b.restart();
+  const first = await b.value("pages", "rows.find", input);
+  expect(first).toMatchObject({ index: "byTeam", count: 7000 });
+  const second = await b.value("pages", "rows.find", { ...input, count: false, cursor: first.cursor });
+  expect([...first.rows, ...second.rows].map(({ id }) => id)).toEqual(
+    [199, 499, 799, 1099, 1399, 1699].map(idOf),
+  );
+  expect(second.scanned).toBe(4);
 });
 
-test("a check of a range passes on a node that is far behind, and beside a check that is too late", async () => {
-  const [ahead, behind] = cluster.nodes;
-  const insert = (id: string, more = {}) => ahead.value("far", "mutate.insert", { rows: [{ id, ...more }] });
-  const early = await insert("in range", { n: 1 });
-  await behind.value("far", "rows.get", { ids: [] });
-  // More than a check may read.
-  for (let count = 0; count < 5; count++) await insert(`large ${count}`, { text: "x".repeat(3_600_000) });
-  const late = await insert("before the read");
-  await insert("after the read");
-  expect(
-    (await behind.rpc("far", "mutate.batch", unchangedSince(late.seq, "alone"))).body.error,
-  ).toBeUndefined();
-
-  const [old, recent] = [unchangedSince(early.seq, "old"), unchangedSince(late.seq, "recent")];
-  const mutations = [old, recent].map((input) => ({ procedure: "mutate.batch", input }));
-  expect((await ahead.value("far", "mutate.many", { mutations })).outcomes).toMatchObject([
-    { outcome: "rejected", error: { _tag: "CheckFailed", message: expect.stringContaining("too late") } },
-    { outcome: "uncertain", error: { _tag: "Overloaded" } },
+test("a job whose node has died is finished by another, although nobody asks", async () => {
+  const [a, b] = cluster.nodes;
+  await fill("orphaned", 30_000, (n) => ({ n, pad: "x".repeat(200) }));
+  const change = { steps: [{ kind: "retypeColumn", column: "n", to: "text" }], idempotencyKey: "retype" };
+  const sent = a.rpc("orphaned", "schema.change", change).catch(() => {});
+  // Frozen, it cannot finish the job between the look and the kill.
+  await until("the job is under way", async () => {
+    a.freeze();
+    if ((await b.value("orphaned", "schema.read", {})).job) return true;
+    a.thaw();
+  });
+  await a.kill();
+  await sent;
+  await until("the job has ended", async () => !(await b.value("orphaned", "schema.read", {})).job);
+  expect((await b.value("orphaned", "rows.get", { ids: [idOf(29_999)] })).rows).toMatchObject([
+    { n: "29999" },
   ]);
-  expect((await ahead.rpc("far", "mutate.batch", recent)).body.error).toBeUndefined();
+  const { seq } = await b.value("orphaned", "schema.change", change);
+  expect(await b.changes("orphaned", seq - 1)).toMatchObject([{ seq, kind: "schema" }]);
+  await a.start();
 });
 
-test("a change with no key that becomes a job by dropping a column is applied once, and never called rejected", async () => {
-  const [node] = cluster.nodes;
-  const parent = { type: "text", references: { entity: "items" } };
-  const change = (...steps: object[]) => node.rpc("unkeyed", "schema.change", { steps });
-  await change(
-    { kind: "declare", columns: { parent, rank: "integer" } },
-    { kind: "createIndex", name: "children", columns: ["parent", "rank"] },
-  );
-  const rows = ["a", "b", "c"].map((id) => ({ id, text: "x".repeat(300_000) }));
-  const { seq } = await node.value("unkeyed", "mutate.insert", { rows });
+test("a cascade on a cold board deletes every child, and a unique index still knows every value", async () => {
+  const [a, b] = cluster.nodes;
+  const parent = { type: "text", references: { entity: "parents", onDelete: "cascade" } };
+  const steps = [
+    { kind: "declare", entity: "parents", columns: {} },
+    { kind: "declare", columns: { parent, code: "integer" } },
+    { kind: "createIndex", name: "code", columns: ["code"], unique: true },
+  ];
+  await a.value("family", "schema.change", { steps });
+  await fill("family", 1000, () => ({}), "parents");
+  await fill("family", 10_000, (n) => ({ parent: idOf(n % 1000), code: n }));
+  await b.restart();
+  const ids = Array.from({ length: 500 }, (_, n) => idOf(2 * n));
+  await b.value("family", "mutate.delete", { entity: "parents", ids });
+  expect((await b.value("family", "rows.find", { limit: 0, count: true })).count).toBe(5000);
+  const insert = (code: number) => b.rpc("family", "mutate.insert", { rows: [{ id: `new ${code}`, code }] });
+  expect([tagOf(await insert(1)), tagOf(await insert(2))]).toEqual(["UniqueViolation", "ok"]);
+});
 
-  const { body } = await change(
-    { kind: "dropColumn", column: "rank" },
-    { kind: "renameColumn", column: "text", to: "body" },
+test("a node tells from history that a row has left a range, although another node wrote that", async () => {
+  const [a, b] = cluster.nodes;
+  await fill("ranges", 4, (n) => ({ n }));
+  await a.value("ranges", "mutate.delete", { ids: [idOf(3)] });
+  const check = (where: object) =>
+    b.rpc("ranges", "mutate.batch", { steps: [{ kind: "check", where, unchangedSince: 1 }] });
+  expect([tagOf(await check({ n: { lt: 3 } })), tagOf(await check({ n: { gt: 1 } }))]).toEqual([
+    "ok",
+    "CheckFailed",
+  ]);
+});
+
+test("a where reads the token's claims, and a large one is read like a small one", async () => {
+  const [a] = cluster.nodes;
+  await fill("claims", 3, (n) => ({ owner: ["ann", "bob", "cy"][n] }));
+  const token = await cluster.token({ sub: "bob", boards: ["claims"] });
+  const others = Array.from({ length: 999 }, (_, n) => `somebody whose number is ${n}`);
+  const { rows } = await a.value(
+    "claims",
+    "rows.find",
+    { where: { owner: { in: [...others, { $claim: "sub" }] } } },
+    { token },
   );
-  // On a slow machine the node stops waiting, and names the key that it gave the change.
-  expect(body.error?.details.idempotencyKey ?? body.value?.seq).toBeDefined();
-  if (body.value) expect(body.value.seq).toBeGreaterThan(seq + 1);
-  expect((await node.changes("unkeyed", seq)).length).toBeLessThan(2);
+  expect(rows).toMatchObject([{ owner: "bob" }]);
+});
+
+test.each([
+  [{ where: { n: { equals: 1 } } }, "where.n.equals: expected one of eq, ne"],
+  [{ where: { n: [1] } }, "where.n: expected text"],
+  [{ where: { $or: { n: 1 } } }, "expected a list of conditions"],
+  [{ where: { n: { $row: "m" } } }, "$row belongs inside $exists"],
+  [{ where: { $or: Array(101).fill({ n: 1 }) } }, "at most 100 conditions"],
+  [{ where: { n: "1" } }, 'column "n" of "items" holds number, but is compared with text'],
+  [{ orderBy: [{ n: "asc", id: "asc" }] }, "each item names one column"],
+  [{ cursor: "nonsense" }, "the cursor was not given for this orderBy"],
+  [{ schemaVersion: 1 }, "needs schema version 1, but the board is at 0"],
+])("rows.find of %j names the cause", async (input, message) => {
+  const [a] = cluster.nodes;
+  await a.value("faults", "mutate.insert", { rows: [{ id: "a", n: 1 }], onConflict: "skip" });
+  expect((await a.rpc("faults", "rows.find", input)).body.error.message).toContain(message);
 });

@@ -18,8 +18,9 @@ test("a check of a range passes on a node that is far behind, and beside a check
   const early = await insert("in range", { n: 1 });
   await behind.value("far", "rows.get", { ids: [] });
   // More than a check may read.
-  for (let count = 0; count < 5; count++) await insert(`large ${count}`, { text: "x".repeat(3_600_000) });
-  const late = await insert("before the read");
+  const large = { entity: "large", rows: [{ id: "a", text: "x".repeat(3_600_000) }], onConflict: "replace" };
+for (let count = 0; count < 5; count++) await ahead.value("far", "mutate.insert", large);
+const late = await insert("before the read");
   await insert("after the read");
   expect(
     (await behind.rpc("far", "mutate.batch", unchangedSince(late.seq, "alone"))).body.error,

@@ -99,7 +99,7 @@ export class RulesCalls extends Recorder<RulesAction, RulesSeen> {
   find(via: string, board: Board, entity: string, where: Where, onlyCounts = false) {
     const input = { where, ...(onlyCounts && { limit: 0, count: true }) };
     return this.#page(via, { entity, where }, () =>
-      board.api.read(board.boardId, "rows.find", { entity, ...input }),
+      board.entity(entity).find(input),
     );
   }
 

@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import type { Past } from "#authority/board/checks";
 import {
   type Context,
   cursorOf,
@@ -54,7 +53,7 @@ type Outcomes = Outcome<Receipt, BoardError>[];
 type Decide<Reply> = (
   overlay: Overlay<BoardRecord>,
   hold: (bytes: number) => void,
-  past?: Past,
+  recent?: RecentRecords,
 ) => Task<Reply>;
 
 /** An error's details repeat its message, and the reply has both as text and as bytes. */
@@ -86,8 +85,8 @@ export async function mutate(
     const message = `${header.idempotent} needs an idempotencyKey in the body, or a hedge would apply the write twice`;
     return answer(failure("InvalidInput", message));
   }
-  const decide: Decide<Envelope<Receipt>> = (overlay, hold, past) =>
-    decideOne(overlay, write, prepared, hold, past);
+  const decide: Decide<Envelope<Receipt>> = (overlay, hold, recent) =>
+    decideOne(overlay, write, prepared, hold, recent);
   return submitMutations(write, [prepared], decide, (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
     return answer(reply);
@@ -99,7 +98,7 @@ function* decideOne(
   write: WriteRequest,
   prepared: MutationRequest,
   hold: (bytes: number) => void,
-  past: Past | undefined,
+  recent: RecentRecords | undefined,
 ): Task<Envelope<Receipt>> {
   const unfit = tooEarly(overlay, prepared, write.context) ?? newAndRounded(overlay, [prepared], write);
   return (
@@ -121,7 +120,9 @@ export async function changeSchema(
     given.steps.some(mayBeJob);
   const input = needsKey ? { ...given, idempotencyKey: node.runtime.uniqueId() } : given;
   const first = await mutate(write, input, "schema.change");
-  const job = first.error === "OutcomeUncertain" && runJob(node, board);
+  // The doubt may be the journal's, and the job another's. Only with an identity is it safe to ask again.
+  const isIdentified = input.idempotencyKey !== undefined || input.cursor !== undefined;
+  const job = first.error === "OutcomeUncertain" && isIdentified && runJob(node, board);
   if (!job) return first;
   await Promise.race([job, node.runtime.sleep(jobWaitMs)]);
   const second = await mutate(write, input, "schema.change");
@@ -132,7 +133,8 @@ export async function changeSchema(
 function mayBeJob(step: SchemaStep): boolean {
   if (step.kind === "declare")
     return Object.values(step.columns).some((column) => typeof column === "object");
-  return step.kind === "createIndex" || step.kind === "dropIndex" || step.kind === "retypeColumn";
+  // A reference whose index is dropped, by name or with one of its columns, needs a new one.
+  return ["createIndex", "dropIndex", "dropColumn", "retypeColumn"].includes(step.kind);
 }
 
 /** With this header, the router may have sent the request to other nodes too. */
@@ -163,8 +165,8 @@ export async function mutateMany(
   const prepared = await request.inTurns(prepareEach(write, mutations));
   if (!Array.isArray(prepared)) return answer(prepared);
 
-  const decide: Decide<Outcomes | Failure> = (overlay, hold, past) =>
-    decideEach(overlay, write, prepared, hold, past);
+  const decide: Decide<Outcomes | Failure> = (overlay, hold, recent) =>
+    decideEach(overlay, write, prepared, hold, recent);
   return submitMutations(write, prepared, decide, (outcomes) => {
     if (!Array.isArray(outcomes)) return answer(outcomes);
     noteFullCursors(write, outcomes);
@@ -179,7 +181,7 @@ function* decideEach(
   write: WriteRequest,
   prepared: MutationRequest[],
   hold: (bytes: number) => void,
-  past: Past | undefined,
+  recent: RecentRecords | undefined,
 ): Task<Outcomes | Failure> {
   const { context } = write;
   for (const [index, each] of prepared.entries()) {
@@ -193,7 +195,7 @@ function* decideEach(
   for (const each of prepared) {
     const hasRoom = storedBytes <= context.limits.changeBytesMax;
     const decision = hasRoom
-      ? yield* decideMutation(overlay, each, context, hold, past)
+      ? yield* decideWith(recent, overlay, each, context, hold)
       : { reply: noRoomLeft };
     storedBytes += decision.storedBytes ?? 0;
     const reply = yield* carryOut(overlay, decision);
@@ -306,12 +308,29 @@ function submitMutations<Reply>(
   const options: WriteOptions = { likely: (state) => needsOfEach(state, prepared) };
   const since = earliestBareCheck(prepared);
   if (since === undefined) return submit(write, decide, options, present);
-  const recent = new RecentRecords(write.request);
-  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent.pastOf(overlay));
+  const recent = new RecentRecords(write.request, since);
+  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent);
   return recent
-    .loadAfter(since)
+    .load()
     .then((refusal) => (refusal ? answerRefusal(refusal) : submit(write, withPast, options, present)))
     .finally(recent.close);
+}
+
+const historyNotAtHand = failure(
+  "Overloaded",
+  "the history that this mutation's checks need was not at hand; send it again",
+);
+
+function* decideWith(
+  recent: RecentRecords | undefined,
+  overlay: Overlay<BoardRecord>,
+  request: MutationRequest,
+  context: Context,
+  hold: (bytes: number) => void,
+): Task<Decision> {
+  if (recent && !recent.canJudge(overlay, request))
+    return lookUp(overlay.state, request, context).known ?? { reply: historyNotAtHand };
+  return yield* decideMutation(overlay, request, context, hold, recent?.pastOf(overlay));
 }
 
 function* carryOut(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Task<Envelope<Receipt>> {

@@ -10,6 +10,8 @@ const value = "7b7d";
 const nonce = "000102030405060708090a0b0c0d0e0f";
 const stop = { cause: "operator", detail: "" } as const;
 const resource = "files";
+const run = { kind: "trip", key: "t-81", value };
+const limit = { key: "acme", rate: { count: 10, per_ms: 1000 } };
 
 export const exampleBlocks = [Uint8Array.of(0x00, 0xff, 0x80), new Uint8Array()];
 
@@ -27,6 +29,41 @@ export const exampleCommands: Record<string, CommandInput> = {
   "send, to a key in several scripts": {
     send: { to: { named: { kind: "a/b", key: 'é e\u0301 名 😀 "\\/<>&\u007f\u2028' } }, value },
   },
+  send_existing: { send_existing: { to: named, value } },
+  stage_blocks: { stage_blocks: { blocks: exampleBlocks.map(describeBlock) } },
+  defer: { defer: { effect: { output: 9 }, attempt: 1, after_ms: 500, error: "timed out" } },
+  decline: { decline: { output: 9, attempts: 0, after_ms: 5000 } },
+  conclude: { conclude: { effect: { step: { pid: 7, step: "pay#1" } }, attempt: 1, status: "ok", value } },
+  cancel_effects: { cancel_effects: { pid: 7 } },
+  expedite: { expedite: { pid: 7 } },
+  start: { start: { ...run, labels: [{ name: "tenant", value: "acme" }], sent_at: 1_800_000_000_000 } },
+  cancel: { cancel: { run: named } },
+  advance: {
+    advance: {
+      ...{ pid: 7, revision: 0, generation: 0, at: 1_800_000_000_000, inputs: 1 },
+      ends: [{ step: "pay#1", attempt: 1, status: "ok", value }],
+      begins: [
+        { effect: { idempotent: true, attempt: false, timeout_ms: 30_000, shielded: false, limit } },
+        { child: { ...run, detached: false } },
+        { board: { board: "acme", mutation: value } },
+        { send: { to: named, value, existing: true } },
+      ].map((action, index) => ({ step: `next#${index + 1}`, note: "{}", action })),
+      finish: { status: "completed", value, keep_ms: 86_400_000 },
+    },
+  },
+  "turn, with the outputs of flow control, runs and versions": {
+    turn: {
+      ...{ pid: 7, revision: 0, input: 1 },
+      outputs: [
+        { send_existing: { to: named, value } },
+        { limited_effect: { name: "charge", value, idempotent: true, limit } },
+        { cancel_effects: {} },
+        { start: run },
+        { version: 2 },
+      ],
+    },
+  },
+  "acknowledge, with a receipt": { acknowledge: { output: 9, result: { receipt: { seq: 3, value } } } },
   own: { own: { pid: 7, generation: 0 } },
   suspend: { suspend: { pid: 7 } },
   resume: { resume: { pid: 7, revision: 1 } },
@@ -163,6 +200,23 @@ export const exampleQueries: Record<string, QueryKindInput> = {
     },
   },
   replies: { replies: { sends: [{ sent: { sequence: 1 } }, { input: { pid: 7, number: 1 } }] } },
+  "replies, of a run": { replies: { sends: [{ run: { kind: "trip", key: "t-81" } }] } },
+  runnable_at: { runnable_at: { version: 2 } },
+  effects: { effects: {} },
+  attempts: {
+    attempts: {
+      attempts: [
+        { effect: { output: 9 }, attempt: 1 },
+        { effect: { step: { pid: 7, step: "pay#1" } }, attempt: 2 },
+      ],
+    },
+  },
+  run: { run: named },
+  runs: { runs: {} },
+  history: { history: { pid: 7 } },
+  value_blocks: { value_blocks: { digests: [key] } },
+  "inspection, stuck": { inspection: { stuck: {} } },
+  "inspection, dead_letters": { inspection: { dead_letters: {} } },
   workers: { workers: { group: "bank" } },
   delivery: { delivery: {} },
   outputs: { outputs: {} },

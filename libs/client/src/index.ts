@@ -32,6 +32,7 @@ export type { RetryPolicy } from "./retry.ts";
 export type { Clock, Runtime } from "./runtime.ts";
 export { everyItem, type ReadOptions, type RealmRuntime } from "./transit/api.ts";
 export { decodeValue, encodeValue, ValueError } from "./transit/json-values.ts";
+export type { SendOutcome } from "./transit/keyed.ts";
 export {
   type Accepted,
   type CommandOutcome,
@@ -47,7 +48,6 @@ export type {
   KindContract,
   Process,
   SendOptions,
-  SendOutcome,
   SendResult,
   When,
 } from "./transit/process.ts";
@@ -56,6 +56,18 @@ export type { Block, Contents, Resource, Snapshot } from "./transit/resource.ts"
 export type { Recovered } from "./transit/sequencer.ts";
 export type { CommandStore } from "./transit/signed-command.ts";
 export { generateKey, type Signer } from "./transit/signer.ts";
+export type {
+  HistoryStep,
+  RunResult,
+  RunSummary,
+  SignalOptions,
+  StartOptions,
+  WorkflowContract,
+  WorkflowRun,
+} from "./transit/workflows/run.ts";
+export type { BulkOutcome, RunFilter, RunList } from "./transit/workflows/run-list.ts";
+export type { Schedule, ScheduleState, ScheduleTerms } from "./transit/workflows/schedule.ts";
+export type { RunError } from "./transit/workflows/step-results.ts";
 export type { Client, ClientOptions };
 
 /** Makes a client. Nothing is sent until its first call. */

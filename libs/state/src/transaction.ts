@@ -39,6 +39,16 @@ export class Transaction {
     return this.#undo.length;
   }
 
+  /** The keys of the writes from a `writeCount` on. One that was written twice is there twice. */
+  keysWrittenSince(mark: number): [table: string, key: Key][] {
+    return this.#undo.slice(mark).map(([name, key]) => [name, key]);
+  }
+
+  /** Each key that has been written, once. */
+  keysWritten(): [table: string, key: Key][] {
+    return this.#undo.filter(([, , earlier]) => earlier === unwritten).map(([name, key]) => [name, key]);
+  }
+
   get<K extends Key, V>(from: Table<K, V>, key: K): V | undefined {
     const rows = this.#written.get(from.name);
     return rows?.has(key) ? (rows.get(key) as V | undefined) : this.#base.get(from, key);

@@ -1,9 +1,11 @@
 import { backoffMs, defaultRetryPolicy } from "#client/retry";
 import { pause } from "#client/runtime";
 import type { RealmRuntime } from "#client/transit/api";
+import type { LargeValues } from "#client/transit/large-values";
 import { RealmError } from "#client/transit/outcomes";
 import { internals, type Realm } from "#client/transit/realm";
 import { checkWhole } from "./checks.ts";
+import { WorkerMetrics } from "./metrics.ts";
 import { reasonOf } from "./user-code.ts";
 
 /** How long the same words are not reported again, and how many are remembered for that. */
@@ -40,6 +42,7 @@ export class WorkerContext {
   isStopping = false;
   readonly runtime: RealmRuntime;
   readonly heartbeatMs: number;
+  readonly metrics = new WorkerMetrics();
   /** Each must end once `isStopping` is set. */
   readonly loops: Promise<void>[] = [];
   readonly #parent: Realm;
@@ -64,6 +67,10 @@ export class WorkerContext {
     this.runtime = realm[internals].runtime;
     this.#parent = parent;
     this.#onProblem = onProblem;
+  }
+
+  get values(): LargeValues {
+    return this.realm[internals].operations.values;
   }
 
   report(what: string, cause?: unknown): void {

@@ -6,7 +6,6 @@ import type { Realm } from "#client/transit/realm";
 import { action } from "#protocol/transit/authorization";
 import type { Share } from "#protocol/transit/values";
 import type { WorkerContext } from "./context.ts";
-import type { Kind } from "./kind.ts";
 
 /**
  * A dead worker's share is taken up within one beat more than this. Silence is counted in this worker's own
@@ -17,6 +16,10 @@ const silentBeatsMax = 4;
 /** Marks a member that takes no share, but has work in hand. */
 const leaving = "/leaving";
 
+function versionOf(member: string): number {
+  return Number(/\/v(\d+)/.exec(member)?.[1] ?? 1);
+}
+
 /** No key prefix that anyone would grant covers this key, so only a grant on the whole kind does. */
 const anyKey = "\uffff";
 
@@ -24,6 +27,9 @@ const anyKey = "\uffff";
 export class Membership {
   /** Null is all of the work. */
   share: Share | null = null;
+  /** A worker of a later version lives. Only such workers can serve every process, so they divide all the work. */
+  isOutranked = false;
+  readonly #version: number;
   readonly #context: WorkerContext;
   readonly #group: string;
   readonly #suffix: string;
@@ -33,7 +39,8 @@ export class Membership {
   #announced: string | undefined;
   #beating: Promise<void> | undefined;
 
-  constructor(context: WorkerContext, group: string) {
+  constructor(context: WorkerContext, group: string, version: number) {
+    this.#version = version;
     this.#context = context;
     this.#group = group;
     this.#suffix = bytesToHex(context.runtime.randomBytes(8));
@@ -76,7 +83,8 @@ export class Membership {
 
   async #beat(): Promise<void> {
     const { realm, isStopping } = this.#context;
-    const self = `${realm.principal}.${this.#suffix}${isStopping ? leaving : ""}`;
+    const version = this.#version > 1 ? `/v${this.#version}` : "";
+    const self = `${realm.principal}.${this.#suffix}${version}${isStopping ? leaving : ""}`;
     const noted = await realm.operate({ presence: { group: this.#group, member: self } });
     if (noted.outcome !== "accepted") throw new RealmError(noted.error);
     if (this.#announced && this.#announced !== self) await this.#remove(this.#announced);
@@ -94,7 +102,9 @@ export class Membership {
       if (silentBeats >= silentBeatsMax) gone.push(member);
       else if (!member.endsWith(leaving)) working.push(member);
     }
-    this.#take(working.filter((member) => member < self).length, working.length + 1);
+    this.isOutranked = working.some((member) => versionOf(member) > this.#version);
+    const equals = working.filter((member) => versionOf(member) === this.#version);
+    this.#take(equals.filter((member) => member < self).length, equals.length + 1);
     await Promise.all(gone.map((member) => this.#remove(member)));
   }
 
@@ -121,13 +131,14 @@ export class Membership {
 export async function groupFor(
   context: WorkerContext,
   given: Realm,
-  { name, effects }: Kind,
+  name: string,
+  hasEffects: boolean,
 ): Promise<string> {
   const { actions } = await given.authorization("decision", {
     process: { named: { kind: name, key: anyKey } },
   });
   const needed: (keyof typeof action)[] = ["execute", "delivery", "send"];
-  if (effects.length > 0) needed.push("effect");
+  if (hasEffects) needed.push("effect");
   const lacking = needed.filter((right) => (actions & action[right]) === 0);
   if (lacking.length === 0) return name;
   context.report(`this worker lacks ${lacking.join(", ")} on some or all of kind ${name}`);

@@ -59,6 +59,10 @@ export class Poller<Item> {
     let foundInPass = 0;
     let failures = 0;
     while (!context.isStopping) {
+      if (this.#membership?.isOutranked) {
+        await context.rest(context.heartbeatMs);
+        continue;
+      }
       if (this.#tasks.size >= this.#work.tasksMax) {
         await new Promise<void>((resolve) => {
           this.#onRoom = resolve;

@@ -1,6 +1,6 @@
 import type { Snapshot } from "#authority/machine";
 import { decideMaintenance, maintenanceDueAt } from "#authority/realm/maintenance";
-import { blocked, stops } from "#authority/realm/tables";
+import { blockedCount, stops } from "#authority/realm/tables";
 import type { ReplicaCache } from "#authority/replica/cache";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
@@ -81,7 +81,7 @@ export class Maintenance {
   }
 
   #noteTroublesIn(realm: string, { position, state }: Snapshot): void {
-    this.#noteTroubles(realm, position, { blocked: state.size(blocked), stops: state.size(stops) });
+    this.#noteTroubles(realm, position, { blocked: blockedCount(state), stops: state.size(stops) });
   }
 
   #noteTroubles(realm: string, position: number, { blocked = 0, stops = 0 }: Summary): void {

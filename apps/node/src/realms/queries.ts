@@ -34,7 +34,9 @@ export async function runBlocksQuery(
   body: Uint8Array,
 ): Promise<Answer> {
   const pending = await verifyQuery(realms, request, body, (kind) =>
-    selectsBlocks(kind) ? undefined : invalid("MalformedRequest", "expected block_entries or snapshot_read"),
+    selectsBlocks(kind)
+      ? undefined
+      : invalid("MalformedRequest", "expected block_entries, snapshot_read or value_blocks"),
   );
   if ("status" in pending) return pending;
   return { ...(await conclude(pending, pending.ask(), true).catch(failedEarly)), realm: pending.query.realm };
@@ -75,7 +77,8 @@ async function askAndWait(pending: PendingQuery, hint: Wait & { signal: AbortSig
   const { kind } = pending.query;
   const deadline = timers.elapsed() + hint.ms;
   // The position of a busy realm is always stale, so a worker's queries also wait while they find nothing.
-  const outlastsSpuriousWakes = "runnable" in kind || "replies" in kind;
+  const outlastsSpuriousWakes =
+    "runnable" in kind || "runnable_at" in kind || "effects" in kind || "replies" in kind;
   const waitsWhileIdle = outlastsSpuriousWakes || "outputs" in kind;
 
   let finding = await pending.ask();

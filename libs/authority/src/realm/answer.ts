@@ -7,13 +7,14 @@ import { lastSequence } from "./access/sequences.ts";
 import { failed, type LeaseNeeded, type QueryContext, type QueryReply, trustedInterval } from "./context.ts";
 import { readAuthorization, readOutcome } from "./queries/authorization.ts";
 import { readCursors, readRetiredCursors, readStoppedWrites, readSubscriptions } from "./queries/bridges.ts";
-import { readBlockEntries, readEntries } from "./queries/contents.ts";
+import { readBlockEntries, readEntries, readValueBlocks } from "./queries/contents.ts";
 import { readInspection } from "./queries/inspection.ts";
-import { readDelivery, readOutputs } from "./queries/outputs.ts";
-import { readInputs, readProcess, readRunnable, readWorkers } from "./queries/processes.ts";
+import { readAttempts, readDelivery, readEffects, readOutputs } from "./queries/outputs.ts";
+import { readInputs, readProcess, readRunnable, readRunnableAt, readWorkers } from "./queries/processes.ts";
 import type { Found, Reading } from "./queries/reading.ts";
 import { readReplies } from "./queries/replies.ts";
 import { readAssociations, readResource, readResources, readViews } from "./queries/resources.ts";
+import { readHistory, readRun, readRuns } from "./queries/runs.ts";
 import { leaseId, openSnapshot, readSnapshot } from "./queries/snapshots.ts";
 import { isRejection } from "./transaction.ts";
 
@@ -23,7 +24,7 @@ export function answerQuery({ state, position }: Snapshot, query: Query, context
   const interval = trustedInterval(state, context);
   const caller = authenticate(state, query, context.signedBy, interval);
   if (isRejection(caller)) return failed(caller.rejected);
-  const reading = { state, position, interval, ...caller };
+  const reading = { state, position, now: context.now, interval, ...caller };
   const found = read(reading, kind, context);
   if ("kind" in found) return found;
   if (isRejection(found)) return failed(found.rejected);
@@ -47,6 +48,20 @@ function read(reading: Reading, kind: QueryKind, { lease }: QueryContext): Found
       return readInputs(reading, body);
     case "runnable":
       return readRunnable(reading, body);
+    case "runnable_at":
+      return readRunnableAt(reading, body);
+    case "effects":
+      return readEffects(reading, body);
+    case "attempts":
+      return readAttempts(reading, body);
+    case "run":
+      return readRun(reading, body);
+    case "runs":
+      return readRuns(reading, body);
+    case "history":
+      return readHistory(reading, body);
+    case "value_blocks":
+      return readValueBlocks(reading, body);
     case "replies":
       return readReplies(reading, body);
     case "workers":

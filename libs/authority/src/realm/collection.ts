@@ -3,10 +3,16 @@ import { realmLimits } from "#protocol/transit/limits";
 import type { Table } from "#state/table";
 import { collectPrincipal } from "./access/principals.ts";
 import { first, pad, padLength, slotOf, unpad, within } from "./keys.ts";
+import { collectBlock } from "./large-values.ts";
+import { findEffect, isEffectCancelled, wakeEffect } from "./outputs/effects.ts";
+import { admitQueued } from "./outputs/flows.ts";
+import type { OutputOf } from "./outputs/pending.ts";
 import { indexBoardWrites, retireCursor } from "./outputs/retired-cursors.ts";
-import { catalogKey, sourceOf } from "./processes/directory.ts";
+import { cancelRun } from "./processes/cancellation.ts";
+import { catalogKey, isRun, sourceOf } from "./processes/directory.ts";
 import { dissociate } from "./resources/catalog.ts";
 import { releaseBlob } from "./resources/contents.ts";
+import { forgetRun, runOf } from "./runs/lifecycle.ts";
 import { scheduleCleanup } from "./schedule.ts";
 import * as tables from "./tables.ts";
 import { type RealmTransaction, realmOf, required } from "./transaction.ts";
@@ -36,6 +42,24 @@ export function* doCleanup(
   switch (cleanup.kind) {
     case "process":
       return yield* collectProcess(tx, unpad(key));
+    case "block":
+      collectBlock(tx, key);
+      return true;
+    case "effect": {
+      const effect = findEffect(tx.state, { output: unpad(key) });
+      if (effect) wakeEffect(tx, effect);
+      return true;
+    }
+    case "flow":
+      admitQueued(tx, key);
+      return true;
+    case "expedition":
+      return yield* wakeEffects(tx, key, () => true);
+    case "cancellation":
+      return (
+        (yield* wakeEffects(tx, key, (effect) => isEffectCancelled(tx.state, effect))) &&
+        (yield* cancelChildren(tx, unpad(key)))
+      );
     case "principal":
       collectPrincipal(tx, unpad(key));
       return true;
@@ -72,6 +96,35 @@ function* drain<V>(
   }
 }
 
+/** Wakes some of the effects of the process whose padded PID is `source`. Answers whether the budget lasted. */
+function* wakeEffects(
+  tx: RealmTransaction,
+  source: string,
+  isWanted: (effect: OutputOf<"effect">) => boolean,
+): Task<boolean> {
+  for (const [, output] of [...within(tx.state, tables.sourceOutputs, source)]) {
+    const effect = findEffect(tx.state, { output });
+    if (effect?.waits !== undefined && isWanted(effect)) {
+      if (!hasBudget(tx)) return false;
+      wakeEffect(tx, effect);
+    }
+    yield;
+  }
+  return true;
+}
+
+function* cancelChildren(tx: RealmTransaction, pid: number): Task<boolean> {
+  const before = tx.get(tables.processes, pid)?.cancellation?.before ?? 0;
+  for (;;) {
+    const [key, child] = first(within(tx.state, tables.children, pad(pid))) ?? [];
+    if (key === undefined || child === undefined || child >= before) return true;
+    if (!hasBudget(tx)) return false;
+    tx.delete(tables.children, key);
+    cancelRun(tx, { pid: child });
+    yield;
+  }
+}
+
 /** No lease can read the version any more. If a view can, it is kept until that view is dropped. */
 function reclaimVersion(tx: RealmTransaction, key: string): void {
   const version = tx.state.get(tables.superseded, key);
@@ -104,15 +157,19 @@ function* collectProcess(tx: RealmTransaction, pid: number): Task<boolean> {
   const process = required(tx.state, tables.processes, pid);
   const key = pad(pid);
   if (!(yield* drain(tx, tables.inputs, key))) return false;
-  if (process.outputs > 0) {
+  const run = isRun(process) ? runOf(tx.state, pid) : undefined;
+  // A time that only a jump of the clocks has reached must not close the realm to new runs.
+  if (process.outputs > 0 || (run?.ended?.keptUntil ?? 0) > tx.steady) {
     scheduleCleanup(tx, tx.now + realmLimits.retiredMsKept, { kind: "process", key });
     return true;
   }
   const drained =
     (yield* retireCursors(tx, process)) &&
+    (yield* drain(tx, tables.history, key)) &&
     (yield* drain(tx, tables.sourceOutputs, key, (id) => tx.delete(tables.resolvedOutputs, id))) &&
     (yield* drain(tx, tables.associatedResources, key, ({ id }) => dissociate(tx, id, pid)));
   if (!drained) return false;
+  if (run) forgetRun(tx, run);
   if (tx.state.get(tables.names, slotOf(process)) === pid) tx.delete(tables.names, slotOf(process));
   tx.delete(tables.catalog, catalogKey(process));
   tx.delete(tables.states, pid);

@@ -14,6 +14,7 @@ import { decideAuthorization } from "./access/proposals.ts";
 import { findOutcome, lastSequence, noteUse, recordOutcome } from "./access/sequences.ts";
 import { type CommandContext, type CommandReply, failed } from "./context.ts";
 import type { Invocation } from "./invocation.ts";
+import { countReferences, stageBlocks } from "./large-values.ts";
 import { maintain, reclamation } from "./maintenance.ts";
 import { runOperation } from "./operations.ts";
 import type { RealmRecord } from "./records.ts";
@@ -56,6 +57,7 @@ export function* decideCommand(
   if (reply.kind === "error" && transitErrors[reply.err].label === "refused") return reply;
 
   recordOutcome(tx, principal, outcome);
+  countReferences(tx, state);
   const stored = reply.kind === "receipt" ? blobsToStore(tx.state, command, context.blocks) : {};
   const cause = { kind: "command", request, signature, key: caller.key.key } as const;
   yield* tx.emitting(overlay, cause, { ...stored, ...reclamation(state, tx.state) });
@@ -70,6 +72,7 @@ function* run(
   if ("fence" in command) return done;
   if ("authorization" in command)
     return yield* decideAuthorization(call, command.authorization, context.isValidKey);
+  if ("stage_blocks" in command) return stageBlocks(call.tx, command.stage_blocks);
   if ("close_session" in command) return closeSession(call);
   if ("open_session" in command) {
     const terms = command.open_session;
@@ -90,8 +93,7 @@ function* runBatch(call: Invocation, items: readonly Operation[]): Task<Result[]
   const results: Result[] = [];
   let missed: Missing | undefined;
   for (const [item, operation] of items.entries()) {
-    const pid =
-      "turn" in operation ? operation.turn.pid : "fail" in operation ? operation.fail.pid : undefined;
+    const pid = turnOf(operation)?.pid;
     const step = taskOf(() => {
       if (!permits(tx.state, caller, operation)) return reject("AccessDenied");
       if (pid !== undefined && derailed.has(pid)) return reject("StaleRevision");
@@ -114,6 +116,11 @@ function* runBatch(call: Invocation, items: readonly Operation[]): Task<Result[]
   }
   if (missed) throw missed;
   return results;
+}
+
+function turnOf(operation: Operation): { pid: number } | undefined {
+  if ("turn" in operation) return operation.turn;
+  return "advance" in operation ? operation.advance : "fail" in operation ? operation.fail : undefined;
 }
 
 /** A batch's receipt tells of each item, so each that was permitted then must be permitted still. */

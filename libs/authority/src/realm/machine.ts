@@ -10,7 +10,7 @@ import { maintenanceDueAt } from "./maintenance.ts";
 import { type RealmRecord, recordVersion, versionNeeded } from "./records.ts";
 import { reincarnate } from "./reincarnation.ts";
 import { removalOf } from "./removal.ts";
-import { blobs, blocked, realms, stops, tombstone } from "./tables.ts";
+import { blobs, blockedCount, realms, stops, tombstone } from "./tables.ts";
 
 export const realmMachine: Machine<RealmRecord> = {
   definition: `realm.${recordVersion}.${definition}`,
@@ -23,7 +23,7 @@ export const realmMachine: Machine<RealmRecord> = {
   eraseThrough: (state) => state.get(tombstone, "deletedAt") ?? 0,
   summarize: (state) => ({
     dueAt: maintenanceDueAt(state),
-    blocked: state.size(blocked) || undefined,
+    blocked: blockedCount(state) || undefined,
     stops: state.size(stops) || undefined,
   }),
   removal: removalOf,

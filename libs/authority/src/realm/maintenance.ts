@@ -5,6 +5,7 @@ import type { Attachments, Overlay } from "../machine.ts";
 import { doCleanup, hasBudget } from "./collection.ts";
 import type { MaintenanceContext } from "./context.ts";
 import { unpad } from "./keys.ts";
+import { countReferences } from "./large-values.ts";
 import { retire } from "./processes/lifecycle.ts";
 import { expireOldestKey, oldestKeyDueAt } from "./processes/sends.ts";
 import { fireTimer } from "./processes/timers.ts";
@@ -44,6 +45,7 @@ export function* decideMaintenance(
   const tx = new RealmTransaction(overlay, context);
   yield* maintain(tx, context.oldestLease);
   if (tx.writeCount === 0) return false;
+  countReferences(tx, overlay.state);
   yield* tx.emitting(overlay, { kind: "maintenance" }, reclamation(overlay.state, tx.state));
   return true;
 }

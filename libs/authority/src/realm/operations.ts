@@ -1,11 +1,20 @@
 import type { Operation, Result } from "#protocol/transit/commands";
 import { untag } from "#protocol/transit/values";
 import type { Invocation } from "./invocation.ts";
+import { refersToKeptBlocks } from "./large-values.ts";
 import { acknowledge } from "./outputs/board-writes.ts";
 import { feed, resumeBridge, stopBridge, subscribe, unsubscribe } from "./outputs/bridges.ts";
-import { attemptEffect, completeEffect } from "./outputs/effects.ts";
+import {
+  attemptEffect,
+  completeEffect,
+  concludeEffect,
+  declineEffect,
+  deferEffect,
+} from "./outputs/effects.ts";
 import { deliver } from "./outputs/messages.ts";
 import { forgetCursor } from "./outputs/retired-cursors.ts";
+import { cancelEffects, cancelRun, expedite } from "./processes/cancellation.ts";
+import { liveProcess, reachProcess } from "./processes/directory.ts";
 import { control, initialize, own, spawn } from "./processes/lifecycle.ts";
 import { send } from "./processes/sends.ts";
 import { cancelOutsideTimer, setOutsideTimer } from "./processes/timers.ts";
@@ -13,9 +22,18 @@ import { failTurn, takeTurn } from "./processes/turns.ts";
 import { notePresence } from "./processes/workers.ts";
 import { associate, createResource, deleteResource, release, retain } from "./resources/catalog.ts";
 import { changeResources } from "./resources/contents.ts";
+import { advanceRun } from "./runs/advance.ts";
+import { startRun } from "./runs/lifecycle.ts";
+import { isRejection, reject } from "./transaction.ts";
 
 /** Runs a permitted operation. It may have written by the time it rejects, so run it `atomically`. */
 export function runOperation(call: Invocation, operation: Operation): Result {
+  const mark = call.tx.writeCount;
+  const result = dispatch(call, operation);
+  return isRejection(result) || refersToKeptBlocks(call.tx, mark) ? result : reject("ValueNotFound");
+}
+
+function dispatch(call: Invocation, operation: Operation): Result {
   const { tx } = call;
   const { tag, body } = untag(operation);
   switch (tag) {
@@ -24,7 +42,25 @@ export function runOperation(call: Invocation, operation: Operation): Result {
     case "initialize":
       return initialize(tx, body);
     case "send":
-      return send(call, body);
+      return send(call, body, reachProcess);
+    case "send_existing":
+      return send(call, body, ({ state }, to) => liveProcess(state, to));
+    case "start":
+      return startRun(tx, body);
+    case "advance":
+      return advanceRun(call, body);
+    case "cancel":
+      return cancelRun(tx, body.run);
+    case "defer":
+      return deferEffect(tx, body);
+    case "decline":
+      return declineEffect(tx, body);
+    case "conclude":
+      return concludeEffect(tx, body);
+    case "cancel_effects":
+      return cancelEffects(tx, body.pid);
+    case "expedite":
+      return expedite(tx, body.pid);
     case "own":
       return own(tx, body);
     case "suspend":

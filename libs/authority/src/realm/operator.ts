@@ -64,7 +64,7 @@ export function realmCounts(state: State): RealmCounts {
   return {
     processes: state.size(tables.processes),
     runnable: state.size(tables.runnable),
-    blocked: state.size(tables.blocked),
+    blocked: tables.blockedCount(state),
     inputs: state.size(tables.inputs),
     pending_outputs: state.size(tables.outputs),
     timers: state.size(tables.timers),

@@ -104,6 +104,7 @@ function replaced(json: unknown, substitute: (part: unknown) => unknown): unknow
 export const scopes = {
   process: (pid: number): string => `process:${pid}`,
   replies: (pid: number): string => `replies:${pid}`,
+  run: (pid: number): string => `run:${pid}`,
   sequence: (principal: number): string => `sequence:${principal}`,
   /** The empty kind stands for any. */
   runnable: (kind: string): string => `runnable:${kind}`,

@@ -3,11 +3,16 @@ import type { BridgeStop } from "#protocol/transit/bridges";
 import type { Draft, State } from "#state/state";
 import { applyWrites } from "#state/transaction";
 import { sequenceBeyond } from "./access/sequences.ts";
+import { within } from "./keys.ts";
+import { countReferences } from "./large-values.ts";
 import { realmExists } from "./operator.ts";
 import { stopBridge } from "./outputs/bridges.ts";
-import { endEffect } from "./outputs/effects.ts";
+import { endEffect, findEffect } from "./outputs/effects.ts";
+import { updateProcess } from "./processes/directory.ts";
+import { notify } from "./processes/inbox.ts";
 import { sendKeys } from "./processes/sends.ts";
-import { outputs, sequences, subscriptions, tombstone } from "./tables.ts";
+import { statusPrefix } from "./runs/lifecycle.ts";
+import { outputs, runIndex, sequences, subscriptions, tombstone } from "./tables.ts";
 import { RealmTransaction } from "./transaction.ts";
 
 const stop: BridgeStop = { cause: "history_lost", detail: "The realm may have lost acknowledged writes." };
@@ -19,6 +24,7 @@ const stop: BridgeStop = { cause: "history_lost", detail: "The realm may have lo
 export function reincarnate(state: Draft, { position, at }: { position: number; at: number }): void {
   const tx = new RealmTransaction({ state, position: position - 1 }, { now: at, interval: undefined });
   assumeLoss(tx, state);
+  countReferences(tx, state);
   finish(applyWrites(state, finish(tx.netWrites())));
 }
 
@@ -34,8 +40,18 @@ function assumeLoss(tx: RealmTransaction, state: State): void {
   }
   sendKeys.raiseHorizon(tx, tx.now);
   tx.updateRealm({ reclaimedBelow: position });
-  for (const [, output] of state.entries(outputs)) {
-    if (output.class === "effect" && !output.idempotent) endEffect(tx, output, { unknown: {} });
+  for (const [output] of state.entries(outputs)) {
+    const effect = findEffect(tx.state, { output });
+    if (effect && !effect.idempotent)
+      notify(tx, effect.source.pid, endEffect(tx, effect, "unknown", effect.value));
+  }
+  // A run's lost steps may have run, so it waits for an operator. No worker may go on from what it remembers of it.
+  for (const [, pid] of within(state, runIndex, statusPrefix("open"))) {
+    updateProcess(tx, pid, ({ phase, revision, generation }) => ({
+      phase: phase === "ready" ? "suspended" : phase,
+      revision: revision + 1,
+      generation: generation + 1,
+    }));
   }
   stopBridge(tx, { writes: { board: null } }, stop);
   for (const [name] of state.entries(subscriptions))

@@ -44,6 +44,8 @@ function removalBy(command: Command): Removal | undefined {
     case "skip":
     case "suspend":
     case "cancel_timer":
+    case "cancel":
+    case "cancel_effects":
     case "delete_resource":
     case "release":
     case "unsubscribe":
@@ -55,6 +57,12 @@ function removalBy(command: Command): Removal | undefined {
     case "deliver":
     case "attempt":
     case "complete":
+    case "advance":
+    case "defer":
+    case "decline":
+    case "conclude":
+    case "expedite":
+    case "stage_blocks":
     case "acknowledge":
     case "presence":
     case "own":
@@ -66,6 +74,8 @@ function removalBy(command: Command): Removal | undefined {
     case "spawn":
     case "initialize":
     case "send":
+    case "send_existing":
+    case "start":
     case "set_timer":
     case "create_resource":
     case "retain":

@@ -18,6 +18,15 @@ export function scheduleCleanup(tx: RealmTransaction, earliest: number, cleanup:
   tx.set(cleanups, scheduleKey(cleanupTime(earliest), cleanup), cleanup);
 }
 
+/** For work that someone is waiting for, which is not put off. */
+export function scheduleWork(tx: RealmTransaction, at: number, work: Cleanup): void {
+  tx.set(cleanups, scheduleKey(Math.ceil(at), work), work);
+}
+
+export function cancelWork(tx: RealmTransaction, at: number, work: Cleanup): void {
+  tx.delete(cleanups, scheduleKey(Math.ceil(at), work));
+}
+
 export function cancelCleanup(tx: RealmTransaction, earliest: number, cleanup: Cleanup): void {
   tx.delete(cleanups, scheduleKey(cleanupTime(earliest), cleanup));
 }

@@ -1,11 +1,14 @@
 import type { Proposal, Role } from "#protocol/transit/authorization";
 import type { BoardCursor, BridgeStop, Subscription } from "#protocol/transit/bridges";
 import type { RecordedOutcome } from "#protocol/transit/commands";
+import type { FlowLimit } from "#protocol/transit/effects";
 import type { TransitErrorCode } from "#protocol/transit/errors";
 import type { OutputInfo } from "#protocol/transit/outputs";
 import type { Origin, Phase } from "#protocol/transit/processes";
 import type { BlockDescriptor } from "#protocol/transit/resources";
-import type { Address, Variant } from "#protocol/transit/values";
+import type { HistoryEntry, Label } from "#protocol/transit/runs";
+import type { Address, RunEnding, Variant } from "#protocol/transit/values";
+import type { State } from "#state/state";
 import { table } from "#state/table";
 import type { Span } from "../key-window.ts";
 
@@ -96,6 +99,22 @@ export interface Process extends Source {
   failure: string | null;
   /** The principal and sequence of the latest turn. */
   turnedBy: [number, number] | null;
+  /** Of the worker that took its latest turn. Absent while it is 1. */
+  version?: number;
+  /** Since when its next input has waited for a worker. */
+  runnableAt?: number;
+  cancellation?: Cancellation;
+  /** An operator retired it. Its effects still get their first attempt, and no other. */
+  isAbandoned?: true;
+  /** The length of its history. Only a run has one. */
+  history?: number;
+}
+
+/** It holds for the effects and children whose ids are below `before`. */
+export interface Cancellation {
+  before: number;
+  /** The input that tells a run. Until that is consumed, whatever the run begins is cancelled too. */
+  input?: number;
 }
 export const processes = table<number, Process>("processes");
 export const states = table<number, string>("states");
@@ -106,6 +125,37 @@ export const catalog = table<string, number>("catalog");
 export const runnable = table<string, number>("runnable");
 export const blocked = table<string, number>("blocked");
 
+/** By PID: an effect that a worker has declined, and why. */
+export const stuck = table<string, { output: number; reason: string }>("stuck");
+
+/** The processes that need an operator, or another worker. */
+export function blockedCount(state: State): number {
+  return state.size(blocked) + state.size(stuck);
+}
+
+export interface Run {
+  pid: number;
+  startedAt: number;
+  sentAt: number;
+  /** Of its input. */
+  hash: string;
+  labels: Label[];
+  traceparent: string | null;
+  /** With no `step`, the parent does not wait for it. */
+  parent: { pid: number; kind: string; key: string; step: string | null } | null;
+  ended?: { status: RunEnding; at: number; keptUntil: number };
+  /** Its result, once it has ended. */
+  value?: string;
+}
+/** Newest first. */
+export const runs = table<string, Run>("runs");
+/** `label value run`, and `"" status run` for the runs that have not completed. */
+export const runIndex = table<string, number>("runIndex");
+/** `parent child`: those that a cancellation has still to reach. */
+export const children = table<string, number>("children");
+/** `pid number` */
+export const history = table<string, Partial<HistoryEntry> & { at: number }>("history");
+
 export interface QueuedInput {
   origin: Origin;
   value: string;
@@ -114,6 +164,9 @@ export interface QueuedInput {
 }
 /** `pid number` */
 export const inputs = table<string, QueuedInput>("inputs");
+
+/** By output: the inputs that came for a retired process, and told of a failure. */
+export const deadLetters = table<string, QueuedInput & { source: Source; at: number }>("deadLetters");
 
 export interface Reply {
   senders: number[];
@@ -137,22 +190,55 @@ export interface Route {
   to: Address;
   place: Place;
   denial: TransitErrorCode | null;
+  /** It makes no process. */
+  existing?: true;
 }
 
-export type OutputBody =
-  | ({ class: "message" } & Route)
-  | { class: "effect"; name: string; idempotent: boolean; attempts: number; attemptedBy: number | null }
-  | { class: "board"; board: string };
-export type Output = { id: number; source: Source; value: string } & OutputBody;
+export interface EffectBody {
+  class: "effect";
+  name: string;
+  idempotent: boolean;
+  attempts: number;
+  /** Null unless an attempt is under way. */
+  attemptedBy: number | null;
+  firstAttemptAt?: number;
+  /** Of the latest attempt that was deferred, and for a step the entry of the history that has it. */
+  error?: { message: string; entry?: number };
+  /** Why it is not in `pendingOutputs`: it is deferred until a time, or is in its limit's queue. */
+  waits?: number | "limit";
+  limit?: FlowLimit;
+  /** It counts among the `admitted` of its limit. */
+  isAdmitted?: boolean;
+  /** When a worker should have begun its attempt, or ended it if that is known. */
+  expectedAt?: number;
+  /** These two are of a step. */
+  timeoutMs?: number;
+  shielded?: true;
+}
+
+export type OutputBody = ({ class: "message" } & Route) | EffectBody | { class: "board"; board: string };
+export type Output = { id: number; source: Source; value: string; step?: string } & OutputBody;
 
 export const outputs = table<number, Output>("outputs");
 /** `class slot id`, by a message's destination or another output's source. Board writes add `pid board`. */
 export const pendingOutputs = table<string, number>("pendingOutputs");
 /** Pending messages, keyed `source slot id`. */
 export const messageOrder = table<string, number>("messageOrder");
-/** Pending and resolved outputs, keyed `source id`. */
+/** Pending and resolved outputs, keyed `source id`. A step is keyed `source ~ step`, and only while it is pending. */
 export const sourceOutputs = table<string, number>("sourceOutputs");
 export const resolvedOutputs = table<number, OutputInfo>("resolvedOutputs");
+
+/** The effects of one limit's key that are past its queue. */
+export interface Flow {
+  /** Those that may be attempted or are being attempted, and how many of them are the former. */
+  admitted: number;
+  unattempted: number;
+  /** Attempts that count against the rate, oldest first. */
+  recent: [until: number, attempts: number][];
+}
+export const flows = table<string, Flow>("flows");
+/** `key id` */
+export const flowQueues = table<string, number>("flowQueues");
 
 export interface Timer {
   pid: number;
@@ -208,8 +294,12 @@ export interface Version {
 export const contents = table<string, Version>("contents");
 /** Replaced versions, keyed `resource space key until`. */
 export const superseded = table<string, Version & { until: number }>("superseded");
-/** How many versions describe each block. */
+/** How many versions describe each block, and 1 more if it is in `valueBlocks`. */
 export const blobs = table<string, number>("blobs");
+/** By digest: the blocks of large values, and how many rows refer to each. With none it stays until `keptUntil`. */
+export const valueBlocks = table<string, { length: number; holders: number; keptUntil: number }>(
+  "valueBlocks",
+);
 /** `resource name` */
 export const views = table<string, { id: number; revision: number; expiresAt: number | null }>("views");
 /** `view version`: the replaced versions that are kept for a view. */
@@ -226,9 +316,10 @@ export interface Expiry {
 /** `time kind key` */
 export const deadlines = table<string, Expiry>("deadlines");
 
-/** Collection that is due at a time by any node's clock. `position` is the first cut that does not need it. */
+/** Work that is due at a time by any node's clock. `position` is the first cut that does not need it. */
 export type Cleanup =
-  | { kind: "process" | "principal" | "subscription" | "view"; key: string }
+  | { kind: "process" | "principal" | "subscription" | "view" | "block"; key: string }
+  | { kind: "effect" | "flow" | "cancellation" | "expedition"; key: string }
   | { kind: "version" | "resource"; key: string; position: number };
 /** `time kind key` */
 export const cleanups = table<string, Cleanup>("chores");

@@ -83,6 +83,11 @@ export class RealmTransaction extends Transaction {
     return this.position + this.#ids++;
   }
 
+  /** Above every id so far, and not above any later one. */
+  get nextId(): number {
+    return this.position + this.#ids;
+  }
+
   wake(scope: string): void {
     if (this.#wakes !== "all") this.#wakes.add(scope);
   }

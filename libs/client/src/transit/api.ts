@@ -28,7 +28,7 @@ export interface ReadOptions {
   signal?: AbortSignal | undefined;
 }
 
-type BlockTag = "block_entries" | "snapshot_read";
+type BlockTag = "block_entries" | "snapshot_read" | "value_blocks";
 export type BlockPage<Tag extends BlockTag> = Response<Tag> & { blocks: Uint8Array[] };
 
 interface SignedRead {

@@ -27,10 +27,24 @@ export function encodeValue(
   return bytesToHex(bytes);
 }
 
+/** For a value that is staged as blocks if it is long. */
+export function encodeLarge(value: unknown, what: string): string {
+  return encodeValue(value, what, transitLimits.largeValueBytesMax);
+}
+
+/** The same inside a small wrapping, which does not count towards the limit. */
+export function encodeWrapped(wrapping: object, field: string, value: unknown, what: string): string {
+  const inner = encodeLarge(value, what);
+  if (inner === "") return encodeValue(wrapping, what);
+  // The field comes last, and its 0 is the byte before the closing brace.
+  const outer = encodeValue({ ...wrapping, [field]: 0 }, what);
+  return outer.slice(0, -4) + inner + outer.slice(-2);
+}
+
 /** For a command, whose failure is a value. */
-export function encodeOrReject(value: unknown, what: string): string | Rejection {
+export function encodeOrReject(encode: () => string): string | Rejection {
   try {
-    return encodeValue(value, what);
+    return encode();
   } catch (error) {
     if (error instanceof ValueError) return malformedRequest(error.message);
     throw error;

@@ -3,6 +3,7 @@ import { type Operation, type OperationInput, operation } from "#protocol/transi
 import { transitLimits } from "#protocol/transit/limits";
 import { Batcher, type BatchLimits } from "../batcher.ts";
 import type { RealmApi } from "./api.ts";
+import { LargeValues } from "./large-values.ts";
 import { type CommandOutcome, itemOutcome, RealmError, rejection, rejectionOf } from "./outcomes.ts";
 import { overloaded, type Sequencer } from "./sequencer.ts";
 
@@ -36,19 +37,23 @@ export function checkOperation(input: OperationInput): CheckedOperation | Invali
   );
 }
 
+export const operationBytesMax = batchLimits.sizeMax;
+
 export function fits(items: number, bytes: number): boolean {
   return items <= batchLimits.itemsMax && bytes <= batchLimits.sizeMax;
 }
 
 /** Lets concurrent operations share a signature and a request. Order is kept, though some must first learn the time. */
 export class Operations {
+  readonly values: LargeValues;
   readonly #api: RealmApi;
   readonly #batcher: Batcher<Operation[], CommandOutcome[]>;
-  /** Set while an operation waits for the time. Later ones wait on it too, or they would overtake that one. */
+  /** Set while an operation waits for the time, or for its blocks. Later ones wait on it too, or they would overtake that one. */
   #timing: Promise<number> | undefined;
 
   constructor(api: RealmApi, sequencer: Sequencer) {
     this.#api = api;
+    this.values = new LargeValues(api, sequencer);
     this.#batcher = new Batcher({
       ...batchLimits,
       clock: api.runtime.clock,
@@ -87,17 +92,30 @@ export class Operations {
     const submit = (now: number): Promise<CommandOutcome> => this.#submit(checkOperation(build(now)));
     const now = this.#timing ? undefined : this.#api.endpoint.clusterTime();
     if (now !== undefined) return submit(now);
-    if (!this.#timing) {
-      const end = (): void => {
-        this.#timing = undefined;
-      };
-      this.#timing = this.#api.time();
-      this.#timing.then(end, end);
-    }
-    return this.#timing.then(submit, (error: unknown) => {
+    return (this.#timing ?? this.#holdUntil(this.#api.time())).then(submit, (error: unknown) => {
       if (error instanceof RealmError) return rejection(error);
       throw error;
     });
+  }
+
+  /**
+   * What to put in the next operation for this value: itself, or a reference. In that case operations wait until
+   * it is staged. If that fails, the realm rejects the operation.
+   */
+  carry(value: string): string {
+    if (value.length <= 2 * transitLimits.valueBytesMax) return value;
+    const { reference, staged } = this.values.stage(value);
+    this.#holdUntil(Promise.allSettled([this.#timing, staged]).then(() => this.#api.time()));
+    return reference;
+  }
+
+  #holdUntil(timing: Promise<number>): Promise<number> {
+    const end = (): void => {
+      if (this.#timing === timing) this.#timing = undefined;
+    };
+    this.#timing = timing;
+    timing.then(end, end);
+    return timing;
   }
 
   async #submit(operation: CheckedOperation | Invalid): Promise<CommandOutcome> {

@@ -2,16 +2,18 @@ import type { OperationInput } from "#protocol/transit/commands";
 import { transitLimits } from "#protocol/transit/limits";
 import type { ProcessInfo, SendReference } from "#protocol/transit/processes";
 import type { Address, Deadline } from "#protocol/transit/values";
-import { badTimeMessage, checkOptions, hasBadTime } from "../options.ts";
+import { checkOptions } from "../options.ts";
 import type { RealmApi } from "./api.ts";
-import { decodeValue, encodeOrReject } from "./json-values.ts";
-import { checkOperation, type Operations } from "./operations.ts";
+import { encodeLarge, encodeOrReject } from "./json-values.ts";
+import { type SendOutcome, submitKeyed, type Unaccepted } from "./keyed.ts";
+import type { Operations } from "./operations.ts";
 import {
   type Accepted,
   type CommandOutcome,
-  type PendingCommand,
+  failureOf,
+  RealmError,
   type RealmFailure,
-  rejectionOf,
+  rejection,
 } from "./outcomes.ts";
 import type { ReplyWatcher } from "./reply-watcher.ts";
 
@@ -27,6 +29,8 @@ export interface SendOptions {
   deduplicationKey?: string;
   /** When the key was first sent, from `realm.time()`. Store it with a key that may be reused a day later. */
   sentAt?: number;
+  /** Rejects the send, rather than make a process, if none lives under this key. */
+  ifExists?: boolean;
 }
 
 /** By the realm's clock: a delay, or an instant in epoch milliseconds. */
@@ -36,13 +40,6 @@ export interface AwaitOptions {
   /** 30 seconds by default. Running out takes nothing back. */
   timeoutMs?: number;
 }
-
-/** With a deduplication key there may be no `pending`: send again with the same key. */
-type Unaccepted =
-  | { outcome: "rejected"; error: RealmFailure }
-  | { outcome: "uncertain"; error: RealmFailure; pending?: PendingCommand };
-
-export type SendOutcome = { outcome: "accepted"; value: Accepted } | Unaccepted;
 
 /** What came of a send that was accepted. Pass `sent` to `result` to go on waiting. */
 export type SendResult<Reply> =
@@ -54,8 +51,8 @@ export type SendResult<Reply> =
 
 export type CallOutcome<Reply> = SendResult<Reply> | Unaccepted;
 
-const sendOptions = ["deduplicationKey", "sentAt"] as const;
-const awaitMsDefault = 30 * transitLimits.waitMsMax;
+const sendOptions = ["deduplicationKey", "sentAt", "ifExists"] as const;
+export const awaitMsDefault = 30 * transitLimits.waitMsMax;
 
 export function addressOf(kind: string | KindContract, key: string): Address {
   return { named: { kind: typeof kind === "string" ? kind : kind.name, key } };
@@ -91,24 +88,17 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
   /** Resolves once the message is in the inbox. Sends of one client arrive in the order of the calls. */
   async send(message: Message, options: SendOptions = {}): Promise<SendOutcome> {
     checkOptions("send", options, sendOptions);
-    const { deduplicationKey, sentAt } = options;
-    const value = encodeOrReject(message, "the message");
-    if (typeof value !== "string") return value;
-    if (deduplicationKey === undefined) return this.#operations.submit({ send: { to: this.address, value } });
-
-    const sendAt = (time: number): OperationInput => ({
-      send: { to: this.address, value, deduplication: { key: deduplicationKey, sent_at: time } },
-    });
-    // What is malformed at any time was never accepted from anyone.
-    const checked = checkOperation(sendAt(0));
-    if (!checked.ok && checked.err === "MalformedRequest") return rejectionOf(checked);
-    if (hasBadTime(options)) {
-      return { outcome: "uncertain", error: { code: "MalformedRequest", message: badTimeMessage } };
-    }
-    const sent = await this.#operations.submitOnTime((now) => sendAt(sentAt ?? now));
-    if (sent.outcome !== "rejected" || sent.error.code === "DeduplicationKeyReused") return sent;
-    // This copy did nothing, but the key is not used up: another send with it may be accepted, or have been.
-    return { outcome: "uncertain", error: sent.error };
+    const { deduplicationKey: key, sentAt, ifExists } = options;
+    const encoded = encodeOrReject(() => encodeLarge(message, "the message"));
+    if (typeof encoded !== "string") return encoded;
+    const value = this.#operations.carry(encoded);
+    const sendWith = (deduplication?: { key: string; sent_at: number }): OperationInput => {
+      const send = { to: this.address, value, deduplication };
+      return ifExists ? { send_existing: send } : { send };
+    };
+    if (key === undefined) return this.#operations.submit(sendWith());
+    const final = ["DeduplicationKeyReused"] as const;
+    return submitKeyed(this.#operations, (time) => sendWith({ key, sent_at: time }), { sentAt, final });
   }
 
   /** Sends, and waits for the turn that consumes the message. */
@@ -125,8 +115,17 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
     const watched = await this.#replies.watch(asked, options.timeoutMs ?? awaitMsDefault);
     const { reference: sent, status, error } = watched;
     if (status === undefined) return { outcome: "waiting", sent, error };
-    if ("done" in status)
-      return { outcome: "replied", reply: decodeValue(status.done.value ?? "", "the reply") };
+    if ("done" in status) {
+      try {
+        return {
+          outcome: "replied",
+          reply: await this.#operations.values.decode(status.done.value ?? "", "the reply"),
+        };
+      } catch (cause) {
+        if (!(cause instanceof RealmError)) throw cause;
+        return { outcome: "waiting", sent, error: { code: cause.code, message: cause.message } };
+      }
+    }
     if (!("queued" in status)) return { outcome: "discarded" in status ? "discarded" : "forgotten" };
     const reason = status.queued.failure;
     return reason === null ? { outcome: "waiting", sent, error } : { outcome: "blocked", sent, reason };
@@ -135,10 +134,11 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
   /** A send that the realm makes when it is due, and that has no reply. Using a `name` again moves it. */
   async sendLater(message: Message, when: When & { name?: string }): Promise<CommandOutcome> {
     checkOptions<Record<string, unknown>>("sendLater", when, ["afterMs", "at", "name"]);
-    const value = encodeOrReject(message, "the message");
-    if (typeof value !== "string") return value;
+    const encoded = encodeOrReject(() => encodeLarge(message, "the message"));
+    if (typeof encoded !== "string") return encoded;
     const name = when.name ?? this.#api.runtime.uniqueId();
-    return this.#operations.submit({ set_timer: { to: this.address, name, due: deadlineOf(when), value } });
+    const timer = { to: this.address, name, due: deadlineOf(when) };
+    return this.#operations.submit({ set_timer: { ...timer, value: this.#operations.carry(encoded) } });
   }
 
   /** Takes back the `sendLater` of this name, unless it has been made. */
@@ -146,9 +146,16 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
     return this.#operations.submit({ cancel_timer: { to: this.address, name } });
   }
 
+  /** Its pending effects get no further attempt, and those under way are aborted. Needs `inspect` and `admin`. */
+  async cancelEffects(): Promise<CommandOutcome> {
+    const info = await this.info();
+    if (!info) return rejection(failureOf("ProcessNotFound"));
+    return this.#operations.submit({ cancel_effects: { pid: info.pid } });
+  }
+
   /** Undefined until a turn has stored one. Needs `inspect`. */
   async state(): Promise<State | undefined> {
-    return decodeValue((await this.#inspect())?.state ?? "", "the state");
+    return this.#operations.values.decode((await this.#inspect())?.state ?? "", "the state");
   }
 
   /** Its PID, phase and queue. Needs `inspect`. */

@@ -21,6 +21,9 @@ import { Resource, Snapshot } from "./resource.ts";
 import { type Recovered, Sequencer } from "./sequencer.ts";
 import type { CommandStore } from "./signed-command.ts";
 import { portableCryptography, readSecretKey, type Signer, secretKeyBytes } from "./signer.ts";
+import { nameOf, type WorkflowContract, WorkflowRun } from "./workflows/run.ts";
+import { type RunFilter, RunList } from "./workflows/run-list.ts";
+import { Schedule, scheduleKindOf } from "./workflows/schedule.ts";
 
 export interface RealmOptions {
   /** Of a router, or of a single node. */
@@ -92,6 +95,21 @@ export class Realm {
     key: string,
   ): Process<State, Message, Reply> {
     return new Process(this.#api, this[internals].operations, this.#replies, addressOf(kind, key));
+  }
+
+  workflow<Input = unknown, Result = unknown>(
+    workflow: string | WorkflowContract<Input, Result>,
+    id: string,
+  ): WorkflowRun<Input, Result> {
+    return new WorkflowRun(this.#api, this[internals].operations, this.#replies, nameOf(workflow), id);
+  }
+
+  runs(filter: RunFilter = {}): RunList {
+    return new RunList(this.#api, this[internals].operations, filter);
+  }
+
+  schedule<Input = unknown>(workflow: string | WorkflowContract<Input>, id: string): Schedule<Input> {
+    return new Schedule(this.process(scheduleKindOf(nameOf(workflow)), id));
   }
 
   resource(name: string): Resource {

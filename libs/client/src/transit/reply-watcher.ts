@@ -5,8 +5,9 @@ import type { RealmApi } from "./api.ts";
 import { RealmError, type RealmFailure } from "./outcomes.ts";
 
 const watchLimits = {
-  /** As many of the longest references as fit a query. */
   sendsMax: 240,
+  /** What a query leaves for its references. That many sends fit, but runs have names. */
+  bytesMax: transitLimits.canonicalBytesMax - 320,
   /** Each holds one of a node's wait slots. */
   pollsMax: 2,
   /** How long past two round trips a new send waits for a poll to end, before one is cut short to take it in. */
@@ -81,7 +82,7 @@ export class ReplyWatcher {
     while (this.#waiting.length > 0 && this.#polls.size < watchLimits.pollsMax) {
       this.#stopJoinTimer?.();
       this.#stopJoinTimer = undefined;
-      const watches = this.#waiting.splice(0, watchLimits.sendsMax).filter(({ isOver }) => !isOver);
+      const watches = this.#waiting.splice(0, countThatFit(this.#waiting)).filter(({ isOver }) => !isOver);
       if (watches.length > 0) this.#poll(watches);
     }
   }
@@ -107,6 +108,16 @@ export class ReplyWatcher {
   }
 }
 
+function countThatFit(watches: readonly Watch[]): number {
+  let bytes = 0;
+  const firstLeftOut = watches.findIndex(({ reference }, index) => {
+    // A UTF-16 unit takes at most three bytes.
+    bytes += "run" in reference ? 32 + reference.run.kind.length + 3 * reference.run.key.length : 66;
+    return index === watchLimits.sendsMax || bytes > watchLimits.bytesMax;
+  });
+  return firstLeftOut < 0 ? watches.length : firstLeftOut;
+}
+
 function learn(watch: Watch, status: ReplyStatus | undefined): void {
   if (status === undefined || "unsent" in status) return;
   watch.status = status;
@@ -115,5 +126,6 @@ function learn(watch: Watch, status: ReplyStatus | undefined): void {
     watch.reference = { input: { pid: status.queued.pid, number: status.queued.number } };
     if (status.queued.failure === null) return;
   }
+  if ("running" in status && status.running.failure === null) return;
   watch.end();
 }

@@ -3,7 +3,7 @@ import type { BlockEntry, Entry, ResourceInfo } from "#protocol/transit/resource
 import type { Page } from "#protocol/transit/values";
 import { checkOptions } from "../options.ts";
 import { everyItem, type RealmApi } from "./api.ts";
-import { decodeValue, encodeOrReject } from "./json-values.ts";
+import { decodeValue, encodeOrReject, encodeValue } from "./json-values.ts";
 import type { Operations } from "./operations.ts";
 import type { CommandOutcome } from "./outcomes.ts";
 import { deadlineOf, type When } from "./process.ts";
@@ -105,7 +105,7 @@ export class Resource extends Contents {
     const resource = this.name;
     const writes = [];
     for (const [key, entry] of Object.entries(entries)) {
-      const value = entry === undefined ? null : encodeOrReject(entry, "the entry");
+      const value = entry === undefined ? null : encodeOrReject(() => encodeValue(entry, "the entry"));
       if (value !== null && typeof value !== "string") return value;
       writes.push({ resource, key, value });
     }

@@ -15,6 +15,7 @@ export function describeBlock(bytes: Uint8Array): BlockDescriptor {
 
 /** The descriptors whose bytes the command's body must hold, in order. */
 export function descriptorsOf(command: Command): BlockDescriptor[] {
+  if ("stage_blocks" in command) return command.stage_blocks.blocks;
   return "turn" in command ? command.turn.blocks.flatMap(({ descriptor }) => descriptor ?? []) : [];
 }
 

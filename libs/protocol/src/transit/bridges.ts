@@ -70,6 +70,8 @@ export const bridgeCommands = {
       rejected: z.strictObject({ error: value }),
       /** The board's cursor is past the write, so its outcome is gone. Only for one that is `before_loss`. */
       unknown: empty,
+      /** The same as `applied`. If the write is a step of a run, `value` is its result. */
+      receipt: z.strictObject({ seq: positive, value }),
     }),
   }),
   /** Needs `effect` on the source. Takes a cursor off `retired_cursors`, once its board has collected it. */

@@ -1,11 +1,14 @@
 import { z } from "zod";
 import { authorizationCommands } from "./authorization.ts";
 import { bridgeCommands } from "./bridges.ts";
+import { effectCommands } from "./effects.ts";
 import { errorCode } from "./errors.ts";
+import { largeValueCommands } from "./large-values.ts";
 import { transitLimits } from "./limits.ts";
 import { outputCommands } from "./outputs.ts";
 import { processCommands } from "./processes.ts";
 import { resourceCommands } from "./resources.ts";
+import { runCommands } from "./runs.ts";
 import { turnCommands } from "./turns.ts";
 import { counter, digest, empty, list, nonce, oneOf, positive } from "./values.ts";
 
@@ -15,6 +18,8 @@ const operations = {
   ...outputCommands,
   ...resourceCommands,
   ...bridgeCommands,
+  ...effectCommands,
+  ...runCommands,
 };
 
 /** A command that can also be an item of a batch. */
@@ -42,6 +47,7 @@ export const command = oneOf("Command", {
     nonce,
   }),
   ...authorizationCommands,
+  ...largeValueCommands,
   /** Needs `admin`. Does one bounded round of the maintenance that is due, even if nodes may not on their own. */
   maintain: z.strictObject({ nonce }),
 });

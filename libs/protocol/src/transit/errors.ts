@@ -51,6 +51,8 @@ export const transitErrors = {
   InvalidSentAt: settled(422, "`sent_at` is well in the future."),
   OutputNotFound: settled(422, "No pending output of this class has this id. It may be resolved already."),
   EffectNotRepeatable: settled(422, "The effect was attempted, and is not declared idempotent."),
+  EffectCancelled: settled(422, "The effect, or its run, is cancelled, and gets no further attempt."),
+  ValueNotFound: settled(422, "A value refers to a block that was not staged, or is no longer kept."),
   ResourceNotFound: settled(422, "There is no such resource, or the snapshot does not cover it."),
   ResourceExists: settled(422, "A resource has this name."),
   ResourceInUse: settled(422, "The resource has retained views."),

@@ -28,7 +28,7 @@ export function parseHint(waits: readonly string[] = [], controls: readonly stri
   return inRange ? { class: "wait", position, ms } : undefined;
 }
 
-const waitingKinds = ["process", "delivery", "outputs", "runnable", "replies"];
+const waitingKinds = ["process", "delivery", "outputs", "runnable", "runnable_at", "effects", "replies"];
 
 /** For `/v1/query`. The other routes take no hint, and a wait's position must not be ahead of the realm's. */
 export function allowsHint(kind: QueryKind, hint: Hint): boolean {
@@ -44,5 +44,5 @@ export function allowsHint(kind: QueryKind, hint: Hint): boolean {
 
 /** Whether `/v1/blocks` serves this kind. Any other is `MalformedRequest` there. */
 export function selectsBlocks(kind: QueryKind): boolean {
-  return "block_entries" in kind || "snapshot_read" in kind;
+  return "block_entries" in kind || "snapshot_read" in kind || "value_blocks" in kind;
 }

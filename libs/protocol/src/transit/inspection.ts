@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { outputInfo } from "./outputs.ts";
-import { phase, processInfo } from "./processes.ts";
+import { outputInfo, source } from "./outputs.ts";
+import { origin, phase, processInfo } from "./processes.ts";
 import {
   address,
   counter,
@@ -16,6 +16,8 @@ import {
   positive,
   prefix,
   processState,
+  reason,
+  value,
 } from "./values.ts";
 
 /** Each needs `inspect`, and shows only what is in its scope. */
@@ -35,6 +37,10 @@ export const inspectionQuery = oneOf("InspectionQuery", {
   /** A process's pending outputs, and those lately resolved. */
   outputs: z.strictObject({ pid: positive, cut, ...paging }),
   timers: z.strictObject({ pid: positive, cut, ...paging }),
+  /** Processes whose next input or effect no worker takes. */
+  stuck: z.strictObject(paging),
+  /** Failures of the outputs of processes that had retired, and so could not be told. Oldest first. */
+  dead_letters: z.strictObject(paging),
 });
 
 const realmCounts = z.strictObject({
@@ -60,4 +66,6 @@ export const inspectionBody = oneOf("InspectionBody", {
   timers: pageOf(
     z.strictObject({ name: key, principal: counter.nullable(), due_at: instant, to: address.nullable() }),
   ),
+  stuck: pageOf(z.strictObject({ source, reason })),
+  dead_letters: pageOf(z.strictObject({ source, at: instant, origin, value })),
 });

@@ -20,6 +20,10 @@ export const transitLimits = {
   turnBlocksMax: 16,
   /** The decoded bytes of a command's or a response's `blocks`. */
   bulkBytesMax: 128 * KiB,
+  /** A value that is staged as blocks, and the blocks that hold it with room for a wrapping. */
+  largeValueBytesMax: KiB * KiB,
+  valueBlocksMax: 17,
+  runLabelsMax: 8,
   pageItemsMax: 256,
   /** Parts of one board change: 96 MiB. */
   changePartsMax: 16_384,
@@ -79,6 +83,18 @@ export const realmLimits = {
   retiredCursorsKept: 100_000,
   /** How long a replaced entry or block outlives its last reader, so that a hedged read still finds it. */
   supersededMsKept: minute,
+  /** How long a staged block waits for a command to refer to it. It outlasts a client's retries. */
+  stagedMsKept: 10 * minute,
+  /** How long a finished run is kept, unless its workflow says otherwise. */
+  runMsKept: 7 * 24 * hour,
+  /** Entries of a run's history past which it takes no more messages, since a worker must read them all. */
+  historyEntriesMax: 200_000,
+  /** Errors of one step that its run's history holds. */
+  attemptErrorsKept: 16,
+  /** How long work may wait for a worker before its process shows as stuck. A takeover takes seconds. */
+  stuckAfterMs: minute,
+  /** Failures that came after their process had retired. One more pushes out the oldest. */
+  deadLettersKept: 4096,
 } as const;
 
 /** The terms of every snapshot lease, as the journal takes them. */

@@ -38,7 +38,7 @@ export const outputCommands = {
   complete: z.strictObject({ output: positive, attempt: positive, result: effectResult }),
 };
 
-const source = z.strictObject({ pid: positive, kind: name, key: key.nullable() });
+export const source = z.strictObject({ pid: positive, kind: name, key: key.nullable() });
 
 /** `realm` and `id` together make an idempotency key that never changes and is never used again. */
 const pendingEffect = z.strictObject({

@@ -20,7 +20,9 @@ import {
   positive,
   processState,
   reason,
+  runEnding,
   share,
+  traceparent,
   value,
 } from "./values.ts";
 
@@ -28,7 +30,7 @@ export const phase = z.enum(["uninitialized", "ready", "suspended", "failed", "r
 export type Phase = z.output<typeof phase>;
 
 /** Who made an input. The realm sets it, so it can be trusted. */
-const origin = oneOf("Origin", {
+export const origin = oneOf("Origin", {
   /** `item` is the send's index in its batch, or 0. */
   external: z.strictObject({ principal: counter, sequence: positive, item: counter }),
   process: z.strictObject({ pid: positive, kind: name, key: key.nullable(), output: positive }),
@@ -53,6 +55,15 @@ const origin = oneOf("Origin", {
     part: counter,
     parts: positive,
   }),
+  /** These three come only to runs. The value of `start` is the run's input. */
+  start: z.strictObject({ traceparent: traceparent.nullable() }),
+  /** A step has ended. The value is its effect's result, its board's answer or its child's result. */
+  step: z.strictObject({
+    step: key,
+    status: z.enum(["ok", "failed", "unknown", "cancelled"]),
+    attempts: counter,
+  }),
+  cancel: empty,
 });
 export type Origin = z.output<typeof origin>;
 
@@ -82,6 +93,18 @@ export type ProcessInfo = z.output<typeof processInfo>;
 
 const control = z.strictObject({ pid: positive, revision: orNull(counter), nonce });
 
+const message = z.strictObject({
+  to: address,
+  value,
+  /**
+   * Holds for this destination, across principals: a repeat is accepted, queues nothing and shares the first
+   * send's reply. `sent_at` is when the key was first sent, by the cluster's clock. If the realm may have
+   * forgotten the key, the send uses its sequence and ends as `HistoryReclaimed`.
+   */
+  deduplication: orNull(z.strictObject({ key, sent_at: instant })),
+  nonce,
+});
+
 export const processCommands = {
   /** Needs `spawn`. The PID is the receipt's position. With no state the process is uninitialized. */
   spawn: z.strictObject({
@@ -95,17 +118,9 @@ export const processCommands = {
   /** Needs `spawn`. Makes an uninitialized process ready. */
   initialize: z.strictObject({ pid: positive, state: processState }),
   /** Needs `send`. A name that no live process has gets a new one: ready, with empty state. */
-  send: z.strictObject({
-    to: address,
-    value,
-    /**
-     * Holds for this destination, across principals: a repeat is accepted, queues nothing and shares the first
-     * send's reply. `sent_at` is when the key was first sent, by the cluster's clock. If the realm may have
-     * forgotten the key, the send uses its sequence and ends as `HistoryReclaimed`.
-     */
-    deduplication: orNull(z.strictObject({ key, sent_at: instant })),
-    nonce,
-  }),
+  send: message,
+  /** The same, but it makes no process. */
+  send_existing: message,
   /**
    * Needs `execute` to take or give up a process, and `admin` to give it to another principal. `generation` is
    * the current one, and rises by 1. An owned process takes turns from its owner alone.
@@ -136,6 +151,8 @@ export const sendReference = oneOf("SendReference", {
   sent: z.strictObject({ sequence: positive, item: counter.default(0) }),
   /** An input that the caller sent, or that it may `inspect`. */
   input: z.strictObject({ pid: positive, number: positive }),
+  /** The start of a run that the caller may `send` to or `inspect`. Its reply is the run's result. */
+  run: z.strictObject({ kind: name, key }),
 });
 export type SendReference = z.output<typeof sendReference>;
 
@@ -152,10 +169,24 @@ const replyStatus = oneOf("ReplyStatus", {
   discarded: empty,
   /** No longer known, or not the caller's to know. The input may well have been consumed. */
   forgotten: empty,
+  /** These two are of a run. `failure` is set while it is blocked. */
+  running: z.strictObject({ failure: reason.nullable() }),
+  ended: z.strictObject({ status: runEnding, value }),
 });
 export type ReplyStatus = z.output<typeof replyStatus>;
 
 const inputLimit = z.int().min(1).max(transitLimits.pageItemsMax);
+
+const runnableSelector = z.strictObject({
+  /** Empty means every kind. */
+  kinds: listOf(name, 32),
+  share: orNull(share),
+  /** Processes to leave out: those that the worker is busy with, or is backing off from. */
+  except: listOf(positive, 512),
+  /** The most inputs to return for each process. */
+  inputs: inputLimit.default(1),
+  ...paging,
+});
 
 export const processQueries = {
   /** Needs `execute` or `inspect`. Takes the wait hint. */
@@ -166,16 +197,9 @@ export const processQueries = {
    * Needs `execute`. Takes the wait hint. Ready processes in the caller's scope that have input and no other
    * owner, by kind and key. Follow `next` to the end before starting over, or later keys starve.
    */
-  runnable: z.strictObject({
-    /** Empty means every kind. */
-    kinds: listOf(name, 32),
-    share: orNull(share),
-    /** Processes to leave out: those that the worker is busy with, or is backing off from. */
-    except: listOf(positive, 512),
-    /** The most inputs to return for each process. */
-    inputs: inputLimit.default(1),
-    ...paging,
-  }),
+  runnable: runnableSelector,
+  /** The same for a worker of this version: `runnable` leaves out processes whose version is above 1. */
+  runnable_at: runnableSelector.extend({ version: positive }),
   /** Needs `send` or `inspect`. Takes the wait hint. */
   replies: z.strictObject({ sends: list(sendReference).min(1).max(transitLimits.pageItemsMax) }),
   /** Needs what `presence` does. */
@@ -194,6 +218,7 @@ export const processBodies = {
   process: z.strictObject({ process: processInfo, state: processState, input: input.nullable() }),
   inputs: z.strictObject({ inputs: z.array(input) }),
   runnable: pageOf(runnableProcess),
+  runnable_at: pageOf(runnableProcess.extend({ version: positive })),
   /** In the order asked. The list stops early if it would not fit a response: ask again for the rest. */
   replies: z.strictObject({ replies: z.array(replyStatus) }),
   /** In order of name. `position` is that of the member's latest `presence`. */

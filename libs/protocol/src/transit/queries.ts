@@ -2,10 +2,13 @@ import { z } from "zod";
 import { authorizationBody, authorizationQuery } from "./authorization.ts";
 import { bridgeBodies, bridgeQueries } from "./bridges.ts";
 import { recordedOutcome } from "./commands.ts";
+import { effectBodies, effectQueries } from "./effects.ts";
 import { inspectionBody, inspectionQuery } from "./inspection.ts";
+import { largeValueBodies, largeValueQueries } from "./large-values.ts";
 import { outputBodies, outputQueries } from "./outputs.ts";
 import { processBodies, processQueries } from "./processes.ts";
 import { resourceBodies, resourceQueries } from "./resources.ts";
+import { runBodies, runQueries } from "./runs.ts";
 import { counter, oneOf, orNull, positive, type TagOf } from "./values.ts";
 
 export const queryKind = oneOf("QueryKind", {
@@ -20,6 +23,9 @@ export const queryKind = oneOf("QueryKind", {
   authorization: authorizationQuery,
   ...resourceQueries,
   ...bridgeQueries,
+  ...effectQueries,
+  ...runQueries,
+  ...largeValueQueries,
 });
 export type QueryKind = z.output<typeof queryKind>;
 /** A query kind with its defaults left out. */
@@ -36,6 +42,9 @@ export const queryBodies = {
   authorization: authorizationBody,
   ...resourceBodies,
   ...bridgeBodies,
+  ...effectBodies,
+  ...runBodies,
+  ...largeValueBodies,
 } satisfies Record<QueryTag, z.ZodType>;
 
 export type BodyOf<Tag extends QueryTag> = z.output<(typeof queryBodies)[Tag]>;

@@ -20,7 +20,7 @@ import {
   value,
 } from "./values.ts";
 
-const blockDescriptor = z
+export const blockDescriptor = z
   .strictObject({ digest, length: z.int().min(0).max(transitLimits.blockBytesMax) })
   .meta({ id: "BlockDescriptor" });
 export type BlockDescriptor = z.output<typeof blockDescriptor>;

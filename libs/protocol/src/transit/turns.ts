@@ -1,10 +1,13 @@
 import { z } from "zod";
+import { flowLimit } from "./effects.ts";
 import { transitLimits } from "./limits.ts";
 import { blockWrite, resourceChanges } from "./resources.ts";
+import { runTerms } from "./runs.ts";
 import {
   address,
   counter,
   deadline,
+  empty,
   key,
   listOf,
   logName,
@@ -29,6 +32,15 @@ const turnOutput = oneOf("TurnOutput", {
    */
   timer: z.strictObject({ name: key, due: deadline, value, to: orNull(address) }),
   cancel_timer: z.strictObject({ name: key }),
+  /** A message that is returned, rather than make a process. */
+  send_existing: z.strictObject({ to: address, value }),
+  limited_effect: z.strictObject({ name, value, idempotent: z.boolean(), limit: flowLimit }),
+  /** The effects that are pending by now get no further attempt. */
+  cancel_effects: empty,
+  /** Starts a run, unless one of that name is kept. The signer needs `send` on it. */
+  start: z.strictObject(runTerms),
+  /** The worker's version, which becomes the process's. A turn of a lower one is `StaleOwner`. Without this it is 1. */
+  version: positive,
 });
 export type TurnOutput = z.output<typeof turnOutput>;
 

@@ -92,6 +92,14 @@ export const reason = z
   .max(512)
   .refine((words) => words.isWellFormed(), "expected whole Unicode characters");
 
+export const runEnding = z.enum(["completed", "failed", "cancelled"]);
+export type RunEnding = z.output<typeof runEnding>;
+
+/** The header of W3C Trace Context, in its version 00. */
+export const traceparent = z
+  .string()
+  .regex(/^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/, "expected a W3C traceparent of version 00");
+
 export const address = oneOf("Address", { pid: positive, named: z.strictObject({ kind: name, key }) });
 export type Address = z.output<typeof address>;
 

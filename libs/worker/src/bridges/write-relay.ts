@@ -4,7 +4,7 @@ import type { Board } from "#client/board/board";
 import { ReadError } from "#client/board/replies";
 import type { WriteOutcome } from "#client/board/writer";
 import type { ReadOptions } from "#client/transit/api";
-import { encodeValue } from "#client/transit/json-values";
+import { encodeLarge, encodeValue } from "#client/transit/json-values";
 import type { BoardError } from "#protocol/board/errors";
 import { type Cursor, mutationInputs, processSource } from "#protocol/board/mutations";
 import { jsonObject } from "#protocol/board/rows";
@@ -56,7 +56,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
     const { context, boards } = this.#relay;
     const { board } = write;
     try {
-      await this.#record(write, await writeToBoard(boards.board(board), context.realm.name, write));
+      const whole = { ...write, mutation: await context.values.load(write.mutation) };
+      await this.#record(write, await writeToBoard(boards.board(board), context.realm.name, whole));
     } catch (error) {
       reportDelay(context, { writes: { board } }, error);
       this.#restingUntil.delete(board);
@@ -72,7 +73,12 @@ export class WriteRelay implements Work<PendingBoardWrite> {
     if (written.kind === "applied" || written.kind === "rejected") {
       const result =
         written.kind === "applied"
-          ? { applied: { seq: written.seq } }
+          ? {
+              receipt: {
+                seq: written.receipt.seq,
+                value: await context.values.store(asResult(written.receipt)),
+              },
+            }
           : { rejected: { error: asInput(written.error) } };
       tookEffect(await context.realm.operate({ acknowledge: { output, result } }));
     } else if (written.kind === "passed" && write.before_loss) {
@@ -100,8 +106,14 @@ function asInput(error: BoardError): string {
   return encodeValue(fits ? error : short, "the board's error");
 }
 
+/** A receipt that is too large to keep is cut to its `seq`, since the write has happened. */
+function asResult(receipt: { seq: number }): string {
+  const fits = Buffer.byteLength(JSON.stringify(receipt)) <= transitLimits.largeValueBytesMax;
+  return encodeLarge(fits ? receipt : { seq: receipt.seq }, "the receipt");
+}
+
 type WriteResult =
-  | { kind: "applied"; seq: number }
+  | { kind: "applied"; receipt: { seq: number } }
   | { kind: "rejected"; error: BoardError }
   /** The board's cursor for this source is past the write, or other content has its place. */
   | { kind: "passed" }
@@ -145,7 +157,7 @@ async function writeToBoard(board: Board, realm: string, write: PendingBoardWrit
 
 async function send(board: Board, hex: string, cursor: Cursor): Promise<WriteOutcome> {
   const refuse = (problem: string): WriteOutcome => ({ outcome: "rejected", error: invalid(problem) });
-  // No value is long enough to nest deeper than this, so the limit on nesting is left to the board.
+  // This is far past any limit on nesting that a board has, so that limit is left to the board.
   const json = parseStrictJson(hexToBytes(hex), { depthMax: transitLimits.valueBytesMax });
   if (!json.ok) return refuse(json.problem);
   const mutation = emitted.safeParse(json.value);
@@ -171,7 +183,7 @@ function isTaken({ _tag }: BoardError): boolean {
 
 /** `Forbidden` is thrown like any refusal: a relay with another token may apply the write. */
 function resultOf(sent: WriteOutcome): WriteResult {
-  if (sent.outcome === "accepted") return { kind: "applied", seq: sent.value.seq };
+  if (sent.outcome === "accepted") return { kind: "applied", receipt: sent.value };
   if (sent.outcome === "rejected") return { kind: "rejected", error: sent.error };
   if (sent.error._tag === "HistoryReclaimed") return { kind: "passed" };
   if (sent.error._tag === "CursorGap") return { kind: "gap", message: sent.error.message };

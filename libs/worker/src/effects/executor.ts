@@ -1,127 +1,132 @@
 import { LRUCache } from "lru-cache";
 import type { ReadOptions } from "#client/transit/api";
-import { decodeValue, encodeValue } from "#client/transit/json-values";
-import { type CommandOutcome, RealmError } from "#client/transit/outcomes";
-import type { EffectResult, PendingEffect } from "#protocol/transit/outputs";
+import { RealmError } from "#client/transit/outcomes";
+import type { DueEffect, EffectReference } from "#protocol/transit/effects";
 import type { Page } from "#protocol/transit/values";
 import type { WorkerContext } from "../context.ts";
-import type { Kind } from "../kind.ts";
 import type { Membership } from "../membership.ts";
 import type { Selection, Work } from "../poller.ts";
-import { reasonOf, withinTime } from "../user-code.ts";
-import { type Effect, EffectFailed, type EffectRecord } from "./effect.ts";
+import { type Attempts, endingOf, isOvertaken, type Job } from "./attempts.ts";
 
 const effectLimits = {
-  backoffMsMax: 10_000,
-  /** Past its time limit, how long a live peer's attempt is left to it. That covers its backoff. */
+  /** Past its time limit, how long a live peer's attempt is left to it. That covers recording its result. */
   peerGraceMs: 15_000,
   peerAttemptsMax: 4096,
+  /** Between looks for attempts that this worker recorded and then lost track of, as after an uncertain command. */
+  ownAttemptsMs: 1000,
+  /** Until an effect that this worker cannot run is offered again, perhaps to a worker that can. */
+  declinedMs: 5000,
+  /** The same for a step that the workflow's code has yet to reach. */
+  prematureMs: 500,
 } as const;
 
-const unknown: EffectResult = { unknown: {} };
-
-/** The effect has ended, or another worker has made a later attempt. */
-function isOvertaken(sent: CommandOutcome): boolean {
-  return sent.outcome === "rejected" && ["OutputNotFound", "StaleAttempt"].includes(sent.error.code);
+/** Where the code for one kind's effects is found. */
+export interface Jobs {
+  kind: string;
+  /** These two must answer for any effect, even one that has no job. */
+  timeoutMsOf(effect: DueEffect): number;
+  tagOf(effect: DueEffect): Promise<string | undefined>;
+  /** Without a job, `stuck` says why there is none, or is null if there will be one soon. */
+  find(effect: DueEffect): Promise<Job | { stuck: string | null }>;
 }
 
-/** Runs the effects of one kind. No attempt is made until the realm has recorded it. */
-export class Executor implements Work<PendingEffect> {
+function referenceOf({ id, source, step }: DueEffect): EffectReference {
+  return step === null ? { output: id } : { step: { pid: source.pid, step } };
+}
+
+/** Takes up the effects of one kind that are due. No attempt is made until the realm has recorded it. */
+export class Executor implements Work<DueEffect> {
   readonly what: string;
   readonly tasksMax: number;
   readonly #context: WorkerContext;
   readonly #membership: Membership;
-  readonly #kind: Kind;
+  readonly #attempts: Attempts;
+  readonly #jobs: Jobs;
   readonly #peerAttemptsSeenAt = new LRUCache<string, number>({ max: effectLimits.peerAttemptsMax });
+  #ownSeenAt = Number.NEGATIVE_INFINITY;
+  #listsOwn = true;
 
-  constructor(context: WorkerContext, membership: Membership, kind: Kind, tasksMax: number) {
-    this.what = `effects of ${kind.name}`;
+  constructor(
+    context: WorkerContext,
+    membership: Membership,
+    attempts: Attempts,
+    jobs: Jobs,
+    tasksMax: number,
+  ) {
+    this.what = `effects of ${jobs.kind}`;
     this.tasksMax = tasksMax;
     this.#context = context;
     this.#membership = membership;
-    this.#kind = kind;
+    this.#attempts = attempts;
+    this.#jobs = jobs;
   }
 
-  async poll(selection: Selection, options: ReadOptions): Promise<Page<PendingEffect>> {
-    const selector = { classes: ["effect" as const], kinds: [this.#kind.name], ...selection };
-    const { body } = await this.#context.realm.query("outputs", selector, options);
-    return { ...body, items: body.items.flatMap((item) => ("effect" in item ? item.effect : [])) };
+  async poll(selection: Selection, options: ReadOptions): Promise<Page<DueEffect>> {
+    const { realm, runtime } = this.#context;
+    if (selection.after === null) {
+      this.#listsOwn = runtime.clock.now() - this.#ownSeenAt >= effectLimits.ownAttemptsMs;
+      if (this.#listsOwn) this.#ownSeenAt = runtime.clock.now();
+    }
+    const selector = { kinds: [this.#jobs.kind], own: this.#listsOwn, ...selection };
+    const [{ body }, wasInHand] = await this.#attempts.during(() =>
+      realm.query("effects", selector, options),
+    );
+    return { ...body, items: body.items.filter((due) => !wasInHand(referenceOf(due))) };
   }
 
-  idOf({ id }: PendingEffect): number {
+  idOf({ id }: DueEffect): number {
     return id;
   }
 
-  async handle(pending: PendingEffect): Promise<void> {
+  async handle(due: DueEffect): Promise<void> {
     const context = this.#context;
-    const effect = this.#kind.effects.find(({ name }) => name === pending.name);
-    if (!effect) throw new Error(`this worker has no effect named ${pending.name}`);
-    if (await this.#isWithPeer(pending, effect)) return context.rest(context.heartbeatMs);
-    const record = decodeValue<EffectRecord>(pending.value, `the payload of ${effect.name}`);
+    if (await this.#isWithPeer(due)) return context.rest(context.heartbeatMs);
+    const { attempts, idempotent } = due;
+    const latest = { effect: referenceOf(due), attempt: attempts, ageMs: due.age_ms };
+    const lost = due.running_by === null ? undefined : "its worker was lost during the attempt";
+    const giveUp = async (): Promise<void> => {
+      const record = { tag: await this.#jobs.tagOf(due), reason: lost ?? due.error ?? "it was cancelled" };
+      await this.#attempts.conclude(latest, endingOf(attempts > 0 ? "unknown" : "failed", record));
+    };
+    if (due.cancelled || (attempts > 0 && !idempotent)) return giveUp();
 
-    const attemptsMax = pending.idempotent ? effect.tries : 1;
-    let attempt = pending.attempts;
-    let result: EffectResult | undefined;
-    while (!result && attempt < attemptsMax) {
-      if (attempt > pending.attempts) await context.backOff(attempt, effectLimits.backoffMsMax);
-      if (context.isStopping) return;
-      const recorded = await context.realm.operate({ attempt: { output: pending.id, attempt: ++attempt } });
-      if (isOvertaken(recorded)) return;
-      if (recorded.outcome !== "accepted") throw new RealmError(recorded.error);
-      result = await this.#run(effect, pending, record, attempt);
-    }
-    await this.#complete(pending.id, attempt, result ?? unknown);
+    const job = await this.#jobs.find(due);
+    if ("stuck" in job) return this.#decline(due, job.stuck);
+    if (attempts >= (job.retries?.tries ?? 1)) return giveUp();
+    return lost ? this.#attempts.doubt(job, latest, lost) : this.#attempt(due, job);
+  }
+
+  async #attempt(due: DueEffect, job: Job): Promise<void> {
+    const context = this.#context;
+    const claim = await this.#attempts.claim(referenceOf(due));
+    if (!claim) return;
+    if (context.isStopping) return claim.giveUp();
+    const attempt = due.attempts + 1;
+    const recorded = await context.realm.operate({ attempt: { output: due.id, attempt } });
+    if (recorded.outcome === "accepted") return claim.make(job, attempt, due.age_ms);
+    claim.giveUp();
+    const isStopped = ["EffectCancelled", "WrongPhase"].includes(recorded.error.code);
+    if (!isStopped && !isOvertaken(recorded)) throw new RealmError(recorded.error);
+  }
+
+  async #decline({ id: output, attempts, source }: DueEffect, stuck: string | null): Promise<void> {
+    const context = this.#context;
+    if (stuck !== null)
+      context.report(`${source.kind} ${JSON.stringify(source.key ?? source.pid)} is stuck`, stuck);
+    const ms = stuck === null ? effectLimits.prematureMs : effectLimits.declinedMs;
+    const declined = await context.realm.operate({ decline: { output, attempts, after_ms: ms, stuck } });
+    if (declined.outcome !== "accepted" && !isOvertaken(declined))
+      await context.rest(effectLimits.prematureMs);
   }
 
   /** Shares move while workers live, and an attempt that is still running is not yet in doubt. */
-  async #isWithPeer({ id, attempts, attempted_by }: PendingEffect, { timeoutMs }: Effect): Promise<boolean> {
-    if (attempted_by === null) return false;
+  async #isWithPeer(due: DueEffect): Promise<boolean> {
+    if (due.running_by === null) return false;
     const now = this.#context.runtime.clock.now();
-    const key = `${id}/${attempts}`;
+    const key = `${due.id}/${due.attempts}`;
     const since = this.#peerAttemptsSeenAt.get(key) ?? now;
     this.#peerAttemptsSeenAt.set(key, since);
-    return now - since < timeoutMs + effectLimits.peerGraceMs && this.#membership.hasPeer(attempted_by);
-  }
-
-  /** Undefined if the attempt may or may not have had its effect. */
-  async #run(
-    effect: Effect,
-    { id, source }: PendingEffect,
-    { tag, input }: EffectRecord,
-    attempt: number,
-  ): Promise<EffectResult | undefined> {
-    const context = this.#context;
-    const what = `effect ${effect.name} of ${source.kind} ${JSON.stringify(source.key ?? source.pid)}`;
-    const late = new AbortController();
-    const about = { idempotencyKey: `${context.realm.name}/${id}`, attempt, source, signal: late.signal };
-    let value: unknown;
-    try {
-      value = await withinTime(effect.run(input, about), effect.timeoutMs, context.runtime.clock);
-    } catch (error) {
-      late.abort(error);
-      if (error instanceof EffectFailed) {
-        return { failed: encodeValue({ tag, reason: reasonOf(error) }, "the reason") };
-      }
-      context.report(`attempt ${attempt} at ${what} is in doubt`, error);
-      return undefined;
-    }
-    try {
-      return { ok: encodeValue({ tag, value }, "its result") };
-    } catch (error) {
-      context.report(`${what} ends as unknown`, error);
-      return unknown;
-    }
-  }
-
-  /** The result exists only here, so it is offered until the realm answers. A repeat is `OutputNotFound`. */
-  async #complete(output: number, attempt: number, result: EffectResult): Promise<void> {
-    const context = this.#context;
-    for (let failures = 1; ; failures++) {
-      const completed = await context.realm.operate({ complete: { output, attempt, result } });
-      if (completed.outcome === "accepted" || isOvertaken(completed)) return;
-      context.report(`cannot record a result among the ${this.what}`, new RealmError(completed.error));
-      if (context.isStopping) return;
-      await context.backOff(failures);
-    }
+    const isInTime = now - since < this.#jobs.timeoutMsOf(due) + effectLimits.peerGraceMs;
+    return isInTime && this.#membership.hasPeer(due.running_by);
   }
 }

@@ -1,26 +1,30 @@
 import { concatBytes } from "@noble/hashes/utils.js";
-import { decodeValue, encodeValue } from "#client/transit/json-values";
-import { type CheckedOperation, checkOperation } from "#client/transit/operations";
+import { decodeValue, encodeLarge } from "#client/transit/json-values";
+import type { CheckedOperation } from "#client/transit/operations";
 import type { Realm } from "#client/transit/realm";
+import type { EffectRecord } from "#client/transit/workflows/step-results";
 import type { Change } from "#protocol/board/changes";
-import { transitLimits } from "#protocol/transit/limits";
 import type { Input, ProcessInfo } from "#protocol/transit/processes";
 import { untag } from "#protocol/transit/values";
 import type { WorkerContext } from "../context.ts";
-import type { EffectOutcome, EffectRecord } from "../effects/effect.ts";
+import type { EffectOutcome } from "../effects/effect.ts";
 import type { Kind } from "../kind.ts";
 import { withinTime } from "../user-code.ts";
+import { Interrupted } from "./failures.ts";
+import { fitTurn } from "./fit.ts";
 import { Draft, Turn } from "./turn.ts";
 import { wholeChange } from "./whole-change.ts";
 
 /** Between looks at a board change whose parts are still arriving. */
 const partsWaitMs = 200;
 
-/** A process between two turns. `state` is in hex. */
+/** A process between two turns. `state` is in hex, and perhaps a reference. */
 export interface ProcessVersion {
   revision: number;
   input: number;
   state: string;
+  /** Of the kind that wrote the state. */
+  version: number;
 }
 
 /** A turn that is ready to be committed. */
@@ -40,18 +44,6 @@ export interface RunScope {
   realmForReading(): Promise<Realm>;
 }
 
-/** Ends a run that is no longer worth going on with. It is no fault of the input, and the process is read anew. */
-export class Interrupted extends Error {
-  override readonly name = "Interrupted";
-  /** How long to leave the process alone first. */
-  readonly restMs: number;
-
-  constructor(restMs = 0) {
-    super("the turn was given up, and its handler will run again if need be");
-    this.restMs = restMs;
-  }
-}
-
 /** Runs the handler once, on a state of its own. Throws what it throws, or why its turn cannot be stored. */
 export async function attemptTurn(scope: RunScope, before: ProcessVersion, input: Input): Promise<Decided> {
   const { pid, generation } = scope.process;
@@ -59,24 +51,35 @@ export async function attemptTurn(scope: RunScope, before: ProcessVersion, input
   const whole =
     "board_change" in input.origin ? await wholeChange(scope.context.realm, pid, input) : undefined;
   if (whole?.kind === "incomplete") throw new Interrupted(partsWaitMs);
-  let state = before.state;
+  const { values } = scope.context;
+  const [stored, value] = await Promise.all([values.load(before.state), values.load(input.value)]);
+  let { version } = before;
+  let state = stored;
   let reply: string | null = null;
   if (whole?.kind !== "nothing") {
-    const { turn, returned } = await handle(scope, draft, before, input, whole?.change);
-    state = encodeValue(turn.state, "the state", transitLimits.stateBytesMax);
-    if ("external" in input.origin && returned !== undefined) reply = encodeValue(returned, "the reply");
+    const { turn, returned } = await handle(
+      scope,
+      draft,
+      { state, version },
+      { ...input, value },
+      whole?.change,
+    );
+    state = encodeLarge(turn.state, "the state");
+    version = scope.kind.version;
+    if ("external" in input.origin && returned !== undefined) reply = encodeLarge(returned, "the reply");
   }
+  if (version > 1) draft.outputs.push({ version });
 
   const expects = [];
   for (const [resource, revision] of draft.revisions) expects.push({ resource, revision: await revision });
   const blocks = [...draft.blocks.values()];
-  const operation = checkOperation({
-    turn: {
+  const operation = await fitTurn(
+    {
       pid,
       generation,
       revision: before.revision,
       input: input.number,
-      state: state === before.state ? null : state,
+      state: state === stored ? null : state,
       reply,
       outputs: draft.outputs,
       expects,
@@ -84,28 +87,25 @@ export async function attemptTurn(scope: RunScope, before: ProcessVersion, input
       blocks: blocks.map(({ resource, key, descriptor }) => ({ resource, key, descriptor })),
       retire: draft.retires,
     },
-  });
-  if (!operation.ok) throw new Error(`the turn cannot be stored: ${operation.problem}`);
+    values,
+  );
   return {
     operation,
     blocks: blocks.length > 0 ? concatBytes(...blocks.flatMap(({ bytes }) => bytes ?? [])) : undefined,
     retires: draft.retires,
-    after: { revision: before.revision + 1, input: input.number + 1, state },
+    after: { revision: before.revision + 1, input: input.number + 1, state, version },
   };
 }
 
 async function handle(
   { context, kind, process }: RunScope,
   draft: Draft,
-  { state }: ProcessVersion,
+  before: Pick<ProcessVersion, "state" | "version">,
   input: Input,
   change: Change | undefined,
 ): Promise<{ turn: Turn; returned: unknown }> {
   try {
-    const held = state === "" ? kind.initial?.(process.key ?? "") : decodeValue(state, "the state");
-    // `initial` may hand out one object to every process, which a handler would then change for all of them.
-    const own = state === "" ? decodeValue(encodeValue(held, "the initial state"), "the state") : held;
-    const turn = new Turn(draft, kind.effects, process, input, own);
+    const turn = new Turn(draft, kind.effects, process, input, stateOf(kind, process, before));
     const returned = await withinTime(
       dispatch(kind, turn, input.value, change),
       kind.timeoutMs,
@@ -115,6 +115,17 @@ async function handle(
   } finally {
     draft.isOver = true;
   }
+}
+
+function stateOf(
+  kind: Kind,
+  { key }: ProcessInfo,
+  before: Pick<ProcessVersion, "state" | "version">,
+): unknown {
+  // `initial` may hand out one object to every process, which a handler would then change for all of them.
+  if (before.state === "") return decodeValue(encodeLarge(kind.initial?.(key ?? ""), "the initial state"));
+  const held = decodeValue(before.state, "the state");
+  return before.version < kind.version && kind.migrate ? kind.migrate(held, before.version) : held;
 }
 
 type Handler = Extract<keyof Kind, `on${string}`>;
@@ -145,11 +156,16 @@ function dispatch(kind: Kind, turn: Turn, value: string, change: Change | undefi
       const { board, subscription } = body;
       return handler("onBoardChange")(turn, change as Change, { board, subscription });
     }
+    case "start":
+    case "step":
+    case "cancel":
+      throw new Error(`it is a run, and this worker has ${kind.name} as a kind, not as a workflow`);
   }
 }
 
 function outcomeOf({ name, status }: Pick<EffectOutcome, "name" | "status">, hex: string): EffectOutcome {
-  const { tag, value, reason = "" } = decodeValue<EffectRecord | undefined>(hex, "the effect's result") ?? {};
+  const { tag, value, reason, ran } = decodeValue<EffectRecord | undefined>(hex, "the effect's result") ?? {};
   if (status === "ok") return { name, tag, status, value };
-  return status === "failed" ? { name, tag, status, reason } : { name, tag, status };
+  if (status === "failed") return { name, tag, status, reason: reason ?? "", ...(ran && { ran }) };
+  return { name, tag, status, ...(reason !== undefined && { reason }) };
 }

@@ -1,25 +1,23 @@
-import type { BatchStep } from "#client/board/board";
-import type { DeleteOptions, InsertOptions, Patch, UpdateOptions } from "#client/board/entity";
 import { checkOptions } from "#client/options";
-import { decodeValue, encodeValue } from "#client/transit/json-values";
+import { decodeValue, encodeLarge, encodeValue, encodeWrapped } from "#client/transit/json-values";
 import { addressOf, deadlineOf, type KindContract, type When } from "#client/transit/process";
 import type { Realm } from "#client/transit/realm";
 import type { Resource } from "#client/transit/resource";
-import { type MutationProcedure, mutationInputs } from "#protocol/board/mutations";
+import { labelList, nameOf, type StartOptions, type WorkflowContract } from "#client/transit/workflows/run";
 import type { Row } from "#protocol/board/rows";
-import type { Json } from "#protocol/json";
 import { describeBlock } from "#protocol/transit/blocks";
-import { malformed } from "#protocol/transit/canonical";
 import { transitLimits } from "#protocol/transit/limits";
 import type { Input, Origin, ProcessInfo } from "#protocol/transit/processes";
 import type { BlockWrite } from "#protocol/transit/resources";
 import type { TurnOutput } from "#protocol/transit/turns";
+import { BoardWrites, type EntityWrites } from "../board-writes.ts";
 import type { Effect } from "../effects/effect.ts";
+import { flowLimitOf } from "../effects/limit.ts";
 
 type Recipient<Message> = string | KindContract<unknown, Message, unknown>;
 
 /** A handler's view of its process. The state and all that is asked for here are committed together, or not at all. */
-export class Turn<State = unknown> {
+export class Turn<State = unknown, Own = unknown> {
   /** Change it in place, or assign another. It is stored as JSON. */
   state: State;
   readonly pid: number;
@@ -43,13 +41,39 @@ export class Turn<State = unknown> {
   }
 
   /** Arrives once, and after this process's earlier messages to the same one. */
-  send<Message>(kind: Recipient<Message>, key: string, message: NoInfer<Message>): void {
-    this.#emit({ send: { to: addressOf(kind, key), value: encodeValue(message, "the message") } });
+  send<Message>(
+    kind: Recipient<Message>,
+    key: string,
+    message: NoInfer<Message>,
+    options: { ifExists?: boolean } = {},
+  ): void {
+    checkOptions("send", options, ["ifExists"]);
+    const send = { to: addressOf(kind, key), value: encodeLarge(message, "the message") };
+    this.#emit(options.ifExists ? { send_existing: send } : { send });
+  }
+
+  /** Starts a run, unless one with this id is kept. */
+  start<Input>(
+    workflow: string | WorkflowContract<Input>,
+    id: string,
+    input: NoInfer<Input>,
+    options: Pick<StartOptions, "labels"> = {},
+  ): void {
+    checkOptions("start", options, ["labels"]);
+    const value = encodeLarge(input, "the input");
+    this.#emit({ start: { kind: nameOf(workflow), key: id, value, labels: labelList(options.labels) } });
   }
 
   /** Sends this process a message when it is due, or another process with `to`. Using a name again moves it. */
+  setTimer(name: string, when: When, message: Own): void;
+  setTimer<Message>(
+    name: string,
+    when: When,
+    message: NoInfer<Message>,
+    to: { kind: Recipient<Message>; key: string } | undefined,
+  ): void;
   setTimer(name: string, when: When, message: unknown, to?: { kind: Recipient<unknown>; key: string }): void {
-    const value = encodeValue(message, "the timer's message");
+    const value = encodeLarge(message, "the timer's message");
     this.#emit({ timer: { name, due: deadlineOf(when), value, to: to ? addressOf(to.kind, to.key) : null } });
   }
 
@@ -69,12 +93,19 @@ export class Turn<State = unknown> {
     if (tag !== undefined && !(typeof tag === "string" && tag.length <= transitLimits.keyLengthMax)) {
       throw new TypeError(`an effect's tag is text of at most ${transitLimits.keyLengthMax} characters`);
     }
-    this.#emit({ effect: { name, idempotent, value: encodeValue({ tag, input }, "the effect's input") } });
+    const terms = { name, idempotent, value: encodeWrapped({ tag }, "input", input, "the effect's input") };
+    const limit = effect.limit?.(input);
+    this.#emit(limit ? { limited_effect: { ...terms, limit: flowLimitOf(limit) } } : { effect: terms });
+  }
+
+  /** The effects asked for so far get no further attempt, and those under way are aborted. Each still has an outcome. */
+  cancelEffects(): void {
+    this.#emit({ cancel_effects: {} });
   }
 
   /** A bridge applies each write once and in order. One that the board rejects comes to `onBoardRejection`. */
   board<Item extends { id: string } = Row>(id: string): TurnBoard<Item> {
-    return new TurnBoard(this.#draft, id);
+    return new BoardWrites((_, mutation) => this.#emit({ board: { board: id, mutation } }));
   }
 
   resource(name: string): TurnResource {
@@ -91,54 +122,8 @@ export class Turn<State = unknown> {
   }
 }
 
-/** The bridge gives each write its identity. */
-type Unkeyed<Options> = Omit<Options, "idempotencyKey" | "sentAt" | "cursor">;
-
-/** Writes to one table of a board, as outputs of a turn. */
-export class TurnEntity<Item extends { id: string } = Row> {
-  protected readonly draft: Draft;
-  protected readonly board: string;
-  readonly #entity: string | undefined;
-
-  constructor(draft: Draft, board: string, entity?: string) {
-    this.draft = draft;
-    this.board = board;
-    this.#entity = entity;
-  }
-
-  insert(rows: readonly Item[], options?: Unkeyed<InsertOptions>): void {
-    this.emit("mutate.insert", { entity: this.#entity, rows, ...options });
-  }
-
-  update(rows: readonly Patch<Item>[], options?: Unkeyed<UpdateOptions<Item>>): void {
-    this.emit("mutate.update", { entity: this.#entity, rows, ...options });
-  }
-
-  delete(ids: readonly string[], options?: Unkeyed<DeleteOptions>): void {
-    this.emit("mutate.delete", { entity: this.#entity, ids, ...options });
-  }
-
-  protected emit(procedure: MutationProcedure, input: object): void {
-    const mutation = encodeValue({ procedure, input }, "the board write");
-    const { error } = mutationInputs[procedure].safeParse(input);
-    if (error) throw new TypeError(`the board write is not valid: ${malformed(error).problem}`);
-    if ("idempotencyKey" in input || "cursor" in input) {
-      throw new TypeError("a turn's board write takes no key or cursor: it is applied once without");
-    }
-    this.draft.open().outputs.push({ board: { board: this.board, mutation } });
-  }
-}
-
-/** Its `insert`, `update` and `delete` are those of the entity `items`. */
-export class TurnBoard<Item extends { id: string } = Row> extends TurnEntity<Item> {
-  entity<Other extends { id: string } = Row>(name: string): TurnEntity<Other> {
-    return new TurnEntity(this.draft, this.board, name);
-  }
-
-  batch(steps: BatchStep[], options?: { meta?: Json }): void {
-    this.emit("mutate.batch", { steps, ...options });
-  }
-}
+export type TurnEntity<Item extends { id: string } = Row> = EntityWrites<Item, void>;
+export type TurnBoard<Item extends { id: string } = Row> = BoardWrites<Item, void>;
 
 /** A resource within a turn. If anyone writes to it after the turn has read it, the handler runs again. */
 export class TurnResource {

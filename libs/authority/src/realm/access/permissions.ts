@@ -5,8 +5,10 @@ import { untag } from "#protocol/transit/values";
 import type { State } from "#state/state";
 import type { Arguments } from "../invocation.ts";
 import { pad } from "../keys.ts";
+import { findEffect } from "../outputs/effects.ts";
 import { destinationOf } from "../outputs/messages.ts";
 import { placeOf } from "../processes/directory.ts";
+import { makesAttempts } from "../runs/advance.ts";
 import { outputs, processes, retiredCursors, subscriptions } from "../tables.ts";
 import type { Caller } from "./credentials.ts";
 import { may, mayUse, type Rights } from "./rights.ts";
@@ -39,7 +41,21 @@ export function permits(state: State, caller: Caller, command: Command): boolean
       return may(rights, action.spawn, { pid: null, kind: body.kind, key: body.key });
     case "initialize":
       return onProcess(action.spawn, body.pid);
+    case "stage_blocks":
+      return rights.anywhere !== 0;
+    case "start":
+      return may(rights, action.send, { pid: null, kind: body.kind, key: body.key });
+    case "cancel":
+      return may(rights, action.send | action.admin, placeOf(state, body.run));
+    case "advance":
+      return (
+        onProcess(action.execute, body.pid) && (!makesAttempts(body) || onProcess(action.effect, body.pid))
+      );
+    case "defer":
+    case "conclude":
+      return may(rights, action.effect, findEffect(state, body.effect)?.source);
     case "send":
+    case "send_existing":
     case "set_timer":
     case "cancel_timer":
       return may(rights, action.send, placeOf(state, body.to));
@@ -52,6 +68,8 @@ export function permits(state: State, caller: Caller, command: Command): boolean
     case "retry":
     case "skip":
     case "retire":
+    case "cancel_effects":
+    case "expedite":
       return onProcess(action.admin, body.pid);
     case "presence":
       return may(rights, workerActions, undefined);
@@ -73,6 +91,7 @@ export function permits(state: State, caller: Caller, command: Command): boolean
     }
     case "attempt":
     case "complete":
+    case "decline":
     case "acknowledge":
       return may(rights, action.effect, state.get(outputs, body.output)?.source);
     case "forget_cursor":

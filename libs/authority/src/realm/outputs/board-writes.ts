@@ -4,7 +4,14 @@ import type { Arguments } from "../invocation.ts";
 import { first, pad, within } from "../keys.ts";
 import { notify } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
-import { boardMarks, boardTails, outputs, pendingOutputs, writesResumed } from "../tables.ts";
+import {
+  boardMarks,
+  boardTails,
+  outputs,
+  pendingOutputs,
+  type QueuedInput,
+  writesResumed,
+} from "../tables.ts";
 import { done, type RealmTransaction, reject } from "../transaction.ts";
 import { type OutputOf, queueOf, resolveOutput } from "./pending.ts";
 
@@ -29,6 +36,13 @@ export function isBeforeLoss(state: State, { id, board }: OutputOf<"board">): bo
   return id < lossAcceptedAt(state, board);
 }
 
+function stepResult(step: string, result: Arguments<"acknowledge">["result"]): QueuedInput {
+  const status = "rejected" in result ? "failed" : "unknown" in result ? "unknown" : "ok";
+  const value =
+    "rejected" in result ? result.rejected.error : "receipt" in result ? result.receipt.value : "";
+  return { origin: { step: { step, status, attempts: 0 } }, value };
+}
+
 /** It reports what the board has already done, so it is taken even while the bridge is stopped. */
 export function acknowledge(tx: RealmTransaction, { output, result }: Arguments<"acknowledge">): Result {
   const write = tx.state.get(outputs, output);
@@ -42,11 +56,12 @@ export function acknowledge(tx: RealmTransaction, { output, result }: Arguments<
     resolveOutput(tx, write, "rejected" in result ? "rejected" : "applied");
     tx.set(boardTails, pad(source.pid) + board, { output, position: tx.position });
   }
-  const seq = "applied" in result ? result.applied.seq : null;
+  const seq = "applied" in result ? result.applied.seq : "receipt" in result ? result.receipt.seq : null;
   // A write from before the loss may bring a `seq` from before it, which would stop the bridge for it again.
   if (seq !== null && markOf(tx.state, board) === null && !isBeforeLoss(tx.state, write))
     tx.set(boardMarks, board, { seq, position: tx.position });
-  if ("rejected" in result)
+  if (write.step !== undefined) notify(tx, source.pid, stepResult(write.step, result));
+  else if ("rejected" in result)
     notify(tx, source.pid, { origin: { board_rejection: { output, board } }, value: result.rejected.error });
   tx.wake(scopes.outputs("board"));
   return done;

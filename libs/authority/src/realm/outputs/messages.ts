@@ -7,7 +7,14 @@ import type { State } from "#state/state";
 import { may } from "../access/rights.ts";
 import type { Invocation } from "../invocation.ts";
 import { first, within } from "../keys.ts";
-import { findProcess, placeOf, queuedCount, reachProcess } from "../processes/directory.ts";
+import {
+  findProcess,
+  hasFullHistory,
+  liveProcess,
+  placeOf,
+  queuedCount,
+  reachProcess,
+} from "../processes/directory.ts";
 import { enqueue, notify } from "../processes/inbox.ts";
 import { messageOrder, outputs, type Place, type Route, type Source } from "../tables.ts";
 import { isRejection, type RealmTransaction, reject } from "../transaction.ts";
@@ -47,8 +54,9 @@ export function deliver({ tx, caller }: Invocation, id: number): Result {
   if (!may(caller.rights, action.send, destinationOf(tx.state, message)))
     return deny(tx, message, "AccessDenied");
   if (!hasRoom(tx.state, message)) return reject("InboxFull");
-  const process = reachProcess(tx, message.to);
+  const process = message.existing ? liveProcess(tx.state, message.to) : reachProcess(tx, message.to);
   if (isRejection(process)) return deny(tx, message, process.rejected);
+  if (hasFullHistory(process)) return deny(tx, message, "LimitExceeded");
   resolveOutput(tx, message, "delivered");
   return enqueue(tx, process.pid, {
     origin: { process: { ...message.source, output: id } },

@@ -1,7 +1,7 @@
 import type { TransitErrorCode } from "#protocol/transit/errors";
 import { realmLimits } from "#protocol/transit/limits";
 import type { OutputInfo } from "#protocol/transit/outputs";
-import { pad, part, slotOf, take } from "../keys.ts";
+import { endOf, pad, part, slotOf, take } from "../keys.ts";
 import { sourceOf, updateProcess } from "../processes/directory.ts";
 import { scopes } from "../records.ts";
 import {
@@ -30,15 +30,41 @@ export function pairOf({ source, place }: OutputOf<"message">): string {
   return pad(source.pid) + slotOf(place);
 }
 
-export function addOutput(tx: RealmTransaction, pid: number, value: string, body: OutputBody): void {
+export function stepKey(pid: number, step: string): string {
+  return endOf(pad(pid)) + step;
+}
+
+/** Stores an output, which no worker sees until it is offered. */
+export function createOutput<Body extends OutputBody & { step?: string }>(
+  tx: RealmTransaction,
+  pid: number,
+  value: string,
+  body: Body,
+): Output & Body {
   const id = tx.newId();
-  const output: Output = { id, source: sourceOf(required(tx.state, processes, pid)), value, ...body };
+  const output = { id, source: sourceOf(required(tx.state, processes, pid)), value, ...body } as Output &
+    Body;
   tx.set(outputs, id, output);
-  tx.set(pendingOutputs, queueOf(output) + pad(id), id);
-  tx.set(sourceOutputs, pad(pid) + pad(id), id);
-  if (output.class === "message") tx.set(messageOrder, pairOf(output) + pad(id), id);
+  tx.set(sourceOutputs, body.step === undefined ? pad(pid) + pad(id) : stepKey(pid, body.step), id);
   updateProcess(tx, pid, (process) => ({ outputs: process.outputs + 1 }));
+  return output;
+}
+
+export function offer(tx: RealmTransaction, output: Output): void {
+  const { id } = output;
+  if (output.class === "effect") tx.set(outputs, id, { ...output, waits: undefined, expectedAt: tx.now });
+  tx.set(pendingOutputs, queueOf(output) + pad(id), id);
+  if (output.class === "message") tx.set(messageOrder, pairOf(output) + pad(id), id);
   tx.wake(scopes.outputs(output.class));
+}
+
+export function addOutput(
+  tx: RealmTransaction,
+  pid: number,
+  value: string,
+  body: OutputBody & { step?: string },
+): void {
+  offer(tx, createOutput(tx, pid, value, body));
 }
 
 export function describeOutput(
@@ -60,7 +86,7 @@ function targetOf(output: Output): OutputInfo["target"] {
   }
 }
 
-/** Drops the payload at once, and keeps a note of the verdict until newer ones push it out. */
+/** Drops the payload at once, and keeps a note of the verdict until newer ones push it out. A step's is its history. */
 export function resolveOutput(
   tx: RealmTransaction,
   output: Output,
@@ -73,6 +99,10 @@ export function resolveOutput(
   if (output.class === "message") tx.delete(messageOrder, pairOf(output) + pad(id));
   if (output.class === "board") tx.delete(oldBoardWrites, part(output.board) + pad(id));
   updateProcess(tx, source.pid, (process) => ({ outputs: process.outputs - 1 }));
+  if (output.step !== undefined) {
+    tx.delete(sourceOutputs, stepKey(source.pid, output.step));
+    return;
+  }
   const excess = tx.state.size(resolvedOutputs) + 1 - realmLimits.resolvedOutputsKept;
   for (const [oldId, old] of take(tx.state.entries(resolvedOutputs), excess)) {
     tx.delete(resolvedOutputs, oldId);

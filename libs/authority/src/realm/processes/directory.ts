@@ -1,3 +1,4 @@
+import { realmLimits } from "#protocol/transit/limits";
 import type { Address } from "#protocol/transit/values";
 import type { State } from "#state/state";
 import type { Table } from "#state/table";
@@ -49,12 +50,27 @@ export function liveProcess(state: State, address: Address): Process | Rejection
 /** The live process at an address, which is made if the address is a free name. */
 export function reachProcess(tx: RealmTransaction, address: Address): Process | Rejection {
   const found = liveProcess(tx.state, address);
-  return "pid" in found || "pid" in address ? found : createProcess(tx, address.named);
+  if ("pid" in found || "pid" in address) return found;
+  return isFree(tx.state, address.named) ? createProcess(tx, address.named) : found;
+}
+
+/** A run holds its name until it is collected, so that nothing starts it again. */
+export function isFree(state: State, named: { kind: string; key: string }): boolean {
+  const process = findProcess(state, { named });
+  return !process || (process.phase === "retired" && !isRun(process));
+}
+
+export function isRun(process: Process): process is Process & { key: string; history: number } {
+  return process.history !== undefined;
+}
+
+export function hasFullHistory({ history = 0 }: Process): boolean {
+  return history >= realmLimits.historyEntriesMax;
 }
 
 export function createProcess(
   tx: RealmTransaction,
-  terms: Pick<Process, "kind" | "key"> & Partial<Pick<Process, "phase" | "owner" | "expiresAt">>,
+  terms: Pick<Process, "kind" | "key"> & Partial<Pick<Process, "phase" | "owner" | "expiresAt" | "history">>,
 ): Process {
   const process: Process = {
     pid: tx.newId(),
@@ -77,7 +93,7 @@ export function createProcess(
   return process;
 }
 
-function isRunnable({ phase, next, end }: Process): boolean {
+export function isRunnable({ phase, next, end }: Process): boolean {
   return phase === "ready" && next < end;
 }
 
@@ -90,6 +106,7 @@ export function updateProcess(
   const old = tx.state.get(processes, pid);
   if (!old) throw new Error(`process ${pid} is changed but does not exist`);
   const process = { ...old, ...change(old) };
+  if (isRunnable(process) && (!isRunnable(old) || process.next !== old.next)) process.runnableAt = tx.now;
   tx.set(processes, pid, process);
   const list = (index: Table<string, number>, was: boolean, is: boolean): void => {
     if (is && !was) tx.set(index, catalogKey(process), pid);
@@ -99,6 +116,7 @@ export function updateProcess(
   list(blocked, old.phase === "failed", process.phase === "failed");
   tx.wake(scopes.process(pid));
   if (process.revision !== old.revision) tx.wake(scopes.replies(pid));
+  if (isRun(process) && process.phase !== old.phase) tx.wake(scopes.run(pid));
   if (isRunnable(process)) {
     tx.wake(scopes.runnable(process.kind));
     tx.wake(scopes.runnable(""));

@@ -1,8 +1,10 @@
 import { realmLimits } from "#protocol/transit/limits";
+import type { Origin } from "#protocol/transit/processes";
 import type { Table } from "#state/table";
 import { pad } from "../keys.ts";
 import { scopes } from "../records.ts";
 import {
+  deadLetters,
   inputs,
   type Process,
   processes,
@@ -12,7 +14,7 @@ import {
   replyAges,
 } from "../tables.ts";
 import { type RealmTransaction, required } from "../transaction.ts";
-import { queuedCount, updateProcess } from "./directory.ts";
+import { queuedCount, sourceOf, updateProcess } from "./directory.ts";
 
 export interface Queued {
   queued: { pid: number; number: number; duplicate: boolean };
@@ -30,9 +32,21 @@ export function enqueue(tx: RealmTransaction, pid: number, input: QueuedInput): 
   return { queued: { pid, number, duplicate: false } };
 }
 
-/** Tells a process what became of its own output. There is always room for that, and a retired one is not told. */
+/** Tells a process what became of its own output. There is always room for that. A retired one is not told. */
 export function notify(tx: RealmTransaction, pid: number, input: QueuedInput): void {
-  if (required(tx.state, processes, pid).phase !== "retired") enqueue(tx, pid, input);
+  const process = required(tx.state, processes, pid);
+  if (process.phase !== "retired") return void enqueue(tx, pid, input);
+  const output = failedOutput(input.origin);
+  if (output === undefined) return;
+  tx.set(deadLetters, pad(output), { ...input, source: sourceOf(process), at: tx.now });
+  if (tx.state.size(deadLetters) > realmLimits.deadLettersKept)
+    tx.delete(deadLetters, (tx.state.first(deadLetters) as [string, unknown])[0]);
+}
+
+function failedOutput(origin: Origin): number | undefined {
+  if ("effect" in origin) return origin.effect.status === "ok" ? undefined : origin.effect.output;
+  if ("undelivered" in origin) return origin.undelivered.output;
+  return "board_rejection" in origin ? origin.board_rejection.output : undefined;
 }
 
 /** Lets a principal that has repeated a send read its reply. The first sender always keeps its place. */
@@ -53,12 +67,13 @@ export function shareReply(
 }
 
 /** Removes the next input and keeps the reply for its sender. The caller moves the process's `next` past it. */
-export function consume(tx: RealmTransaction, process: Process, reply: Omit<Reply, "senders">): void {
+export function consume(tx: RealmTransaction, process: Process, reply: Omit<Reply, "senders">): QueuedInput {
   const key = inputKey(process.pid, process.next);
-  const { senders } = required(tx.state, inputs, key);
+  const input = required(tx.state, inputs, key);
+  const { senders } = input;
   tx.delete(inputs, key);
   if (queuedCount(process) === realmLimits.inboxDeliveriesMax) tx.wake(scopes.outputs("message"));
-  if (!senders) return;
+  if (!senders) return input;
   tx.set(replies, key, { senders, ...reply });
   tx.set(replyAges, pad(tx.position) + key, key);
   while (
@@ -69,4 +84,5 @@ export function consume(tx: RealmTransaction, process: Process, reply: Omit<Repl
     tx.delete(replyAges, age);
     tx.delete(replies, oldest);
   }
+  return input;
 }

@@ -4,10 +4,12 @@ import type { Phase } from "#protocol/transit/processes";
 import { findPrincipal, isRevoked } from "../access/credentials.ts";
 import type { Arguments } from "../invocation.ts";
 import { pad } from "../keys.ts";
+import { endRun } from "../runs/lifecycle.ts";
 import { clearDeadline, resolveLifetime, scheduleCleanup, setDeadline } from "../schedule.ts";
 import { processes, states } from "../tables.ts";
 import { done, isRejection, type RealmTransaction, reject, required } from "../transaction.ts";
-import { createProcess, liveProcess, updateProcess } from "./directory.ts";
+import { abandon } from "./cancellation.ts";
+import { createProcess, isFree, isRun, liveProcess, updateProcess } from "./directory.ts";
 import { consume } from "./inbox.ts";
 import { dropTimersOf } from "./timers.ts";
 
@@ -21,8 +23,7 @@ export function spawn(
   tx: RealmTransaction,
   { kind, key, state, owner, expires }: Arguments<"spawn">,
 ): Result {
-  if (key !== null && !isRejection(liveProcess(tx.state, { named: { kind, key } })))
-    return reject("ProcessExists");
+  if (key !== null && !isFree(tx.state, { kind, key })) return reject("ProcessExists");
   if (!canOwn(tx, owner)) return reject("PrincipalNotFound");
   const end = resolveLifetime(tx, expires);
   if (isRejection(end)) return end;
@@ -65,7 +66,10 @@ export function control(
   const process = liveProcess(tx.state, { pid });
   if (isRejection(process)) return process;
   if (revision !== null && revision !== process.revision) return reject("StaleRevision");
+  // A run's inputs are its history, which must have no gap.
+  if (change === "skip" && isRun(process)) return reject("WrongPhase");
   if (change === "retire") {
+    if (process.outputs > 0) abandon(tx, pid);
     retire(tx, pid, process.revision + 1);
   } else {
     const { from, to } = transitions[change];
@@ -86,10 +90,15 @@ export function control(
 
 /** The queued inputs can no longer be seen. They may be many, so they are left to collection. */
 export function retire(tx: RealmTransaction, pid: number, revision: number): void {
+  const process = required(tx.state, processes, pid);
+  tx.wakeAll();
+  if (isRun(process)) {
+    endRun(tx, pid, revision, { status: "cancelled", value: "", keep_ms: realmLimits.runMsKept });
+    return;
+  }
   const subject = { kind: "process", key: pad(pid) } as const;
-  clearDeadline(tx, required(tx.state, processes, pid).expiresAt, subject);
+  clearDeadline(tx, process.expiresAt, subject);
   dropTimersOf(tx, pid);
   updateProcess(tx, pid, () => ({ phase: "retired", revision, failure: null }));
   scheduleCleanup(tx, tx.now + realmLimits.retiredMsKept, subject);
-  tx.wakeAll();
 }

@@ -2,14 +2,15 @@ import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
+import type { Address } from "#protocol/transit/values";
 import type { Reader, State } from "#state/state";
 import { type Forgotten, KeyWindow, keysAheadMax } from "../../key-window.ts";
 import type { Arguments, Invocation } from "../invocation.ts";
 import { first, pad, slotOf, unpad } from "../keys.ts";
 import { cleanupTime } from "../schedule.ts";
-import { type Deduplication, deduplicationAges, deduplications } from "../tables.ts";
+import { type Deduplication, deduplicationAges, deduplications, type Process } from "../tables.ts";
 import { isRejection, type RealmTransaction, type Rejection, realmOf, reject } from "../transaction.ts";
-import { placeOf, queuedCount, reachProcess } from "./directory.ts";
+import { hasFullHistory, placeOf, queuedCount } from "./directory.ts";
 import { enqueue, type Queued, shareReply } from "./inbox.ts";
 
 export const sendKeys = new KeyWindow<Deduplication, RealmTransaction>({
@@ -19,15 +20,23 @@ export const sendKeys = new KeyWindow<Deduplication, RealmTransaction>({
   setHorizon: (tx, deduplicationHorizon) => tx.updateRealm({ deduplicationHorizon }),
 });
 
-export function send(call: Invocation, message: Arguments<"send">): Result {
+/** Finds, or makes, the process at an address. */
+type Reach = (tx: RealmTransaction, to: Address) => Process | Rejection;
+
+/** Tells a repeat from another use of its key. */
+export function hashOf(value: string): string {
+  return bytesToHex(sha256(hexToBytes(value)).subarray(0, 16));
+}
+
+export function send(call: Invocation, message: Arguments<"send">, reach: Reach): Result {
   const { tx } = call;
   const { to, value, deduplication } = message;
-  if (!deduplication) return admit(call, message);
+  if (!deduplication) return admit(call, message, reach);
   const place = placeOf(tx.state, to);
   // The process may have been collected, and with it the slot under which an earlier send is remembered.
   if (!place) return reject("pid" in to && to.pid >= tx.position ? "ProcessNotFound" : "HistoryReclaimed");
   const key = slotOf(place) + deduplication.key;
-  const hash = bytesToHex(sha256(hexToBytes(value)).subarray(0, 16));
+  const hash = hashOf(value);
   const sentAt = deduplication.sent_at;
   const known = sendKeys.lookUp(tx, key, sentAt);
   if (known === "forgotten") return reject("HistoryReclaimed");
@@ -37,7 +46,7 @@ export function send(call: Invocation, message: Arguments<"send">): Result {
     return { queued: { pid: known.pid, number: known.number, duplicate: true } };
   }
   if (sentAt > tx.now + realmLimits.sentAtLeadMsMax) return reject("InvalidSentAt");
-  const result = admit(call, message);
+  const result = admit(call, message, reach);
   if (isRejection(result)) return result;
   tx.set(deduplications, key, { sentAt, hash, pid: result.queued.pid, number: result.queued.number });
   tx.set(deduplicationAges, ageFrom(tx.now) + key, key);
@@ -63,10 +72,15 @@ function hasSurplusKeys({ state, steady }: RealmTransaction): boolean {
   return ahead === undefined || surplus > keysAheadMax;
 }
 
-function admit({ tx, caller, sequence, item }: Invocation, message: Arguments<"send">): Queued | Rejection {
-  const process = reachProcess(tx, message.to);
+function admit(
+  { tx, caller, sequence, item }: Invocation,
+  message: Arguments<"send">,
+  reach: Reach,
+): Queued | Rejection {
+  const process = reach(tx, message.to);
   if (isRejection(process)) return process;
   if (queuedCount(process) >= realmLimits.inboxInputsMax) return reject("InboxFull");
+  if (hasFullHistory(process)) return reject("LimitExceeded");
   const principal = caller.principal.id;
   const origin = { external: { principal, sequence, item } };
   return enqueue(tx, process.pid, { origin, value: message.value, senders: [principal] });

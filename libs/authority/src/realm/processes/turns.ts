@@ -1,16 +1,19 @@
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Turn, TurnOutput } from "#protocol/transit/turns";
-import { untag } from "#protocol/transit/values";
+import { type TagOf, untag } from "#protocol/transit/values";
 import type { State } from "#state/state";
 import { lifetime } from "../context.ts";
 import type { Arguments, Invocation } from "../invocation.ts";
+import { release } from "../outputs/flows.ts";
 import { routeTo } from "../outputs/messages.ts";
-import { addOutput } from "../outputs/pending.ts";
+import { addOutput, createOutput } from "../outputs/pending.ts";
 import { changeResources } from "../resources/contents.ts";
+import { createRun, mayStart } from "../runs/lifecycle.ts";
 import { inputs, type Process, states } from "../tables.ts";
 import { done, isRejection, type Rejection, reject, required } from "../transaction.ts";
-import { liveProcess, queuedCount, updateProcess } from "./directory.ts";
+import { cancelPending } from "./cancellation.ts";
+import { isFree, isRun, liveProcess, queuedCount, updateProcess } from "./directory.ts";
 import { consume, inputKey } from "./inbox.ts";
 import { retire } from "./lifecycle.ts";
 import { dropTimer, setTimer, timerKey } from "./timers.ts";
@@ -22,9 +25,10 @@ import { dropTimer, setTimer, timerKey } from "./timers.ts";
 const selfFedInputsMax = 2 * realmLimits.inboxDeliveriesMax;
 
 /** The process, if it is exactly where the worker saw it and the worker may run it now. */
-function processAt(
+export function processAt(
   { tx, caller }: Invocation,
-  basis: Omit<Arguments<"fail">, "reason">,
+  basis: Omit<Arguments<"fail">, "reason" | "input"> & { input?: number },
+  inputCount = 1,
 ): Process | Rejection {
   const process = liveProcess(tx.state, { pid: basis.pid });
   if (isRejection(process)) return process;
@@ -35,7 +39,8 @@ function processAt(
     basis.follows === null || (process.turnedBy?.[0] === signer && process.turnedBy[1] === basis.follows);
   if (process.revision !== basis.revision || !follows) return reject("StaleRevision");
   if (process.phase !== "ready") return reject("WrongPhase");
-  if (process.next !== basis.input || queuedCount(process) === 0) return reject("StaleRevision");
+  if (process.next !== (basis.input ?? process.next) || queuedCount(process) < inputCount)
+    return reject("StaleRevision");
   const life = lifetime(process.expiresAt, tx.interval);
   return life === "live" ? process : reject(life === "over" ? "ProcessRetired" : "TimeUncertain");
 }
@@ -44,6 +49,9 @@ export function takeTurn(call: Invocation, turn: Turn): Result {
   const { tx } = call;
   const process = processAt(call, turn);
   if (isRejection(process)) return process;
+  if (isRun(process)) return reject("WrongPhase");
+  const version = turn.outputs.find((output) => "version" in output)?.version;
+  if ((version ?? 1) < (process.version ?? 1)) return reject("StaleOwner");
   const { pid } = process;
   const changed = changeResources(tx, turn);
   if (isRejection(changed)) return changed;
@@ -53,7 +61,7 @@ export function takeTurn(call: Invocation, turn: Turn): Result {
   if (turn.state !== null) tx.set(states, pid, turn.state);
   const revision = process.revision + 1;
   const turnedBy: Process["turnedBy"] = [call.caller.principal.id, call.sequence];
-  updateProcess(tx, pid, () => ({ revision, next: process.next + 1, turnedBy }));
+  updateProcess(tx, pid, () => ({ revision, next: process.next + 1, turnedBy, version }));
   if (turn.retire) retire(tx, pid, revision);
   return done;
 }
@@ -73,14 +81,21 @@ export function failTurn(call: Invocation, failure: Arguments<"fail">): Result {
  */
 function multiplies(state: State, { pid, next }: Process, outputs: readonly TurnOutput[]): boolean {
   const { origin } = required(state, inputs, inputKey(pid, next));
-  const returning = outputs.filter((output) => "effect" in output || "timer" in output).length;
+  const returning = outputs.filter(
+    (output) => "effect" in output || "limited_effect" in output || "timer" in output,
+  ).length;
   if ("effect" in origin || "timer" in origin) return returning > 1;
   if (!("undelivered" in origin || "board_rejection" in origin)) return false;
-  return returning > 0 || outputs.filter((output) => "send" in output || "board" in output).length > 1;
+  return (
+    returning > 0 ||
+    outputs.filter((output) => "send" in output || "send_existing" in output || "board" in output).length > 1
+  );
 }
 
+const neverPending = new Set<TagOf<TurnOutput>>(["cancel_timer", "cancel_effects", "start", "version"]);
+
 function emitOutputs(call: Invocation, process: Process, outputs: readonly TurnOutput[]): Result {
-  const added = outputs.filter((output) => !("cancel_timer" in output)).length;
+  const added = outputs.filter((output) => !neverPending.has(untag(output).tag)).length;
   if (added > 0 && process.outputs + added > realmLimits.processOutputsMax) return reject("OutputsFull");
   if (queuedCount(process) > selfFedInputsMax && multiplies(call.tx.state, process, outputs))
     return reject("InboxFull");
@@ -99,11 +114,32 @@ function emitOutput(call: Invocation, process: Process, output: TurnOutput): Res
     case "send":
       addOutput(tx, pid, body.value, { class: "message", ...routeTo(call, process, body.to) });
       return done;
-    case "effect": {
-      const { name, idempotent, value } = body;
-      addOutput(tx, pid, value, { class: "effect", name, idempotent, attempts: 0, attemptedBy: null });
+    case "send_existing":
+      addOutput(tx, pid, body.value, {
+        class: "message",
+        ...routeTo(call, process, body.to),
+        existing: true,
+      });
+      return done;
+    case "effect":
+    case "limited_effect": {
+      const { value, ...terms } = body;
+      release(
+        tx,
+        createOutput(tx, pid, value, { class: "effect", ...terms, attempts: 0, attemptedBy: null }),
+      );
       return done;
     }
+    case "cancel_effects":
+      cancelPending(tx, pid);
+      return done;
+    case "start": {
+      if (!mayStart(call, body)) return reject("AccessDenied");
+      if (isFree(tx.state, body)) createRun(tx, body, { sentAt: tx.now, traceparent: null, parent: null });
+      return done;
+    }
+    case "version":
+      return done;
     case "board":
       addOutput(tx, pid, body.mutation, { class: "board", board: body.board });
       return done;

@@ -6,7 +6,7 @@ import type { State } from "#state/state";
 import { lifetime } from "../context.ts";
 import { pad } from "../keys.ts";
 import { keysEver, type Revision, type Space, valueAt } from "../resources/contents.ts";
-import { type Version, views } from "../tables.ts";
+import { type Version, valueBlocks, views } from "../tables.ts";
 import { isRejection, type Rejection, reject } from "../transaction.ts";
 import { type Candidate, type Paging, paginate } from "./pages.ts";
 import type { Found, Reading, Selector } from "./reading.ts";
@@ -84,4 +84,19 @@ export function readBlockEntries(
   if (isRejection(at)) return at;
   const page = blocksAt(reading.state, at, selector);
   return { body: { ...page, revision: at.revision }, blocks: page.items.map(({ descriptor }) => descriptor) };
+}
+
+/** A digest is learnt only from a value that refers to it, or from the bytes themselves. */
+export function readValueBlocks(
+  { state, rights }: Reading,
+  { digests }: Selector<"value_blocks">,
+): Found<"value_blocks"> {
+  if (rights.anywhere === 0) return reject("AccessDenied");
+  const blocks: BlockDescriptor[] = [];
+  for (const digest of digests) {
+    const block = state.get(valueBlocks, digest);
+    if (!block) return reject("ValueNotFound");
+    blocks.push({ digest, length: block.length });
+  }
+  return { body: { items: blocks.map((descriptor) => ({ descriptor })) }, blocks };
 }

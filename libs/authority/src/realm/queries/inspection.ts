@@ -7,11 +7,21 @@ import { pad, part } from "../keys.ts";
 import { realmCounts } from "../operator.ts";
 import { describeOutput } from "../outputs/pending.ts";
 import { findProcess, placeOf } from "../processes/directory.ts";
-import { blocked, catalog, outputs, processes, resolvedOutputs, sourceOutputs, timers } from "../tables.ts";
+import {
+  blocked,
+  catalog,
+  deadLetters,
+  outputs,
+  processes,
+  resolvedOutputs,
+  sourceOutputs,
+  timers,
+} from "../tables.ts";
 import { isRejection, reject, required } from "../transaction.ts";
-import { intersect, scan } from "./pages.ts";
+import { intersect, type Paging, scan } from "./pages.ts";
 import { describeProcess, visibleProcess, withState } from "./processes.ts";
 import { type Found, isStale, type Reading, type Selector } from "./reading.ts";
+import { listStuck } from "./stuck.ts";
 
 export function readInspection(reading: Reading, selector: Selector<"inspection">): Found<"inspection"> {
   const { state, rights } = reading;
@@ -20,6 +30,8 @@ export function readInspection(reading: Reading, selector: Selector<"inspection"
   }
   if ("process" in selector) return inspectProcess(reading, selector.process);
   if ("processes" in selector) return listProcesses(reading, selector.processes);
+  if ("stuck" in selector) return listStuck(reading, selector.stuck);
+  if ("dead_letters" in selector) return listDeadLetters(reading, selector.dead_letters);
 
   const page = "outputs" in selector ? selector.outputs : selector.timers;
   const process = visibleProcess(reading, page.pid, action.inspect);
@@ -63,4 +75,12 @@ function listProcesses(
     return wanted ? describeProcess(process) : undefined;
   });
   return { body: { processes: page } };
+}
+
+function listDeadLetters({ state, rights }: Reading, paging: Paging): Found<"inspection"> {
+  if (!may(rights, action.inspect, undefined)) return reject("AccessDenied");
+  const page = scan(state, deadLetters, [""], paging, ({ source, at, origin, value }) =>
+    may(rights, action.inspect, source) ? { source, at: Math.floor(at), origin, value } : undefined,
+  );
+  return { body: { dead_letters: page } };
 }

@@ -1,4 +1,5 @@
 import { action } from "#protocol/transit/authorization";
+import type { DueEffect } from "#protocol/transit/effects";
 import type { OutputClass, PendingOutput } from "#protocol/transit/outputs";
 import { inShare } from "#protocol/transit/values";
 import type { State } from "#state/state";
@@ -6,12 +7,13 @@ import { may, slotsInScope } from "../access/rights.ts";
 import { endOf, part } from "../keys.ts";
 import { isBeforeLoss, markOf, previousWrite } from "../outputs/board-writes.ts";
 import { isStopped, writesBridge } from "../outputs/bridges.ts";
+import { findEffect, isEffectCancelled } from "../outputs/effects.ts";
 import { destinationOf, hasRoom, isNextOfPair } from "../outputs/messages.ts";
-import { queueOf } from "../outputs/pending.ts";
+import { type OutputOf, queueOf } from "../outputs/pending.ts";
 import { scopes } from "../records.ts";
-import { type Output, outputs, pendingOutputs } from "../tables.ts";
+import { type Output, outputs, pendingOutputs, processes } from "../tables.ts";
 import { reject, required } from "../transaction.ts";
-import { type Candidate, isEmpty, paginate, rowsUnder } from "./pages.ts";
+import { type Candidate, isEmpty, paginate, rowsUnder, scan } from "./pages.ts";
 import { type Found, isStale, type Reading, type Selector } from "./reading.ts";
 
 const actionFor = { message: action.delivery, effect: action.effect, board: action.effect };
@@ -32,8 +34,11 @@ function isActionable({ state, rights }: Reading, output: Output): boolean {
   if (output.class === "message") {
     return may(rights, action.delivery, destinationOf(state, output)) && hasRoom(state, output);
   }
-  const stopped = output.class === "board" && isStopped(state, writesBridge, output.board);
-  return !stopped && may(rights, action.effect, output.source);
+  const isHeld =
+    output.class === "board"
+      ? isStopped(state, writesBridge, output.board)
+      : required(state, processes, output.source.pid).phase === "suspended";
+  return !isHeld && may(rights, action.effect, output.source);
 }
 
 /** Walks the pending outputs. Where `endsQueue` says so, it seeks past the rest of that output's queue. */
@@ -92,6 +97,51 @@ export function readOutputs(reading: Reading, selector: Selector<"outputs">): Fo
   }
   const body = paginate(candidates(), selector);
   return { body, scopes: classes.map(scopes.outputs), idle: isEmpty(body) };
+}
+
+export function readEffects(reading: Reading, selector: Selector<"effects">): Found<"effects"> {
+  const { state, rights, principal } = reading;
+  if (!may(rights, action.effect, undefined)) return reject("AccessDenied");
+  const except = new Set(selector.except);
+  const isWanted = ({ id, source, attemptedBy }: OutputOf<"effect">): boolean =>
+    inShare(source.pid, selector.share) && !except.has(id) && (selector.own || attemptedBy !== principal.id);
+  const body = scan(state, pendingOutputs, prefixesOf(reading, "effect", selector.kinds), selector, (id) => {
+    const effect = required(state, outputs, id) as OutputOf<"effect">;
+    return isWanted(effect) && isActionable(reading, effect) ? describeDue(reading, effect) : undefined;
+  });
+  return { body, scopes: [scopes.outputs("effect")], idle: isEmpty(body) };
+}
+
+function describeDue({ state, now }: Reading, effect: OutputOf<"effect">): DueEffect {
+  const { id, source, name, step = null, value, idempotent, attempts, firstAttemptAt = now } = effect;
+  return {
+    id,
+    source,
+    name,
+    step,
+    timeout_ms: effect.timeoutMs ?? null,
+    value,
+    idempotent,
+    attempts,
+    running_by: effect.attemptedBy,
+    age_ms: Math.max(Math.floor(now - firstAttemptAt), 0),
+    error: effect.error?.message ?? null,
+    cancelled: isEffectCancelled(state, effect),
+    source_retired: required(state, processes, source.pid).phase === "retired",
+  };
+}
+
+export function readAttempts(
+  { state, rights }: Reading,
+  { attempts }: Selector<"attempts">,
+): Found<"attempts"> {
+  if (!may(rights, action.effect, undefined)) return reject("AccessDenied");
+  const wanted = attempts.map(({ effect: reference, attempt }) => {
+    const effect = findEffect(state, reference);
+    if (!effect || !may(rights, action.effect, effect.source)) return false;
+    return effect.attempts === attempt && effect.attemptedBy !== null && !isEffectCancelled(state, effect);
+  });
+  return { body: { wanted } };
 }
 
 function describePending(state: State, output: Output): PendingOutput {

@@ -73,6 +73,15 @@ export function readInputs(reading: Reading, { pid, from, limit }: Selector<"inp
 }
 
 export function readRunnable(reading: Reading, selector: Selector<"runnable">): Found<"runnable"> {
+  const found = readRunnableAt(reading, { ...selector, version: 1 });
+  if (isRejection(found)) return found;
+  return {
+    ...found,
+    body: { ...found.body, items: found.body.items.map(({ version: _, ...item }) => item) },
+  };
+}
+
+export function readRunnableAt(reading: Reading, selector: Selector<"runnable_at">): Found<"runnable_at"> {
   const { state, rights, principal, interval } = reading;
   if (!may(rights, action.execute, undefined)) return reject("AccessDenied");
   const { kinds, share } = selector;
@@ -82,9 +91,11 @@ export function readRunnable(reading: Reading, selector: Selector<"runnable">): 
     if (!inShare(pid, share) || except.has(pid)) return undefined;
     const process = required(state, processes, pid);
     const mine = (process.owner ?? principal.id) === principal.id && may(rights, action.execute, process);
-    if (!mine || lifetime(process.expiresAt, interval) !== "live") return undefined;
+    const { version = 1 } = process;
+    if (!mine || version > selector.version || lifetime(process.expiresAt, interval) !== "live")
+      return undefined;
     const queued = fitting(queuedInputs(state, process, 0, selector.inputs), pageBytesMax / 2);
-    return { ...withState(state, process), inputs: queued };
+    return { ...withState(state, process), inputs: queued, version };
   });
   return { body, scopes: (kinds.length > 0 ? kinds : [""]).map(scopes.runnable), idle: isEmpty(body) };
 }

@@ -8,6 +8,7 @@ import type { Interval } from "../context.ts";
 
 /** One authenticated query being answered. Each query checks its own permissions. */
 export interface Reading extends Snapshot, Caller {
+  now: number;
   interval: Interval | undefined;
 }
 

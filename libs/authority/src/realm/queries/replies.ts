@@ -1,9 +1,12 @@
 import { action } from "#protocol/transit/authorization";
 import type { ReplyStatus, SendReference } from "#protocol/transit/processes";
+import type { Variant } from "#protocol/transit/values";
 import { actionsOn, may } from "../access/rights.ts";
 import { findOutcome } from "../access/sequences.ts";
+import { findProcess, isRun } from "../processes/directory.ts";
 import { inputKey } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
+import { runOf } from "../runs/lifecycle.ts";
 import { inputs, processes, replies } from "../tables.ts";
 import { reject } from "../transaction.ts";
 import { fitting, pageBytesMax } from "./pages.ts";
@@ -13,22 +16,44 @@ const forgotten = { forgotten: {} };
 
 export function readReplies(reading: Reading, { sends }: Selector<"replies">): Found<"replies"> {
   if (!may(reading.rights, action.send | action.inspect, undefined)) return reject("AccessDenied");
-  const statuses = sends.map((send) => statusOf(reading, send));
+  const awaitedRuns: string[] = [];
+  const statuses = sends.map((send) =>
+    "run" in send ? runStatus(reading, send.run, awaitedRuns) : statusOf(reading, send),
+  );
   const awaited = statuses.flatMap((status) => {
     if ("queued" in status) return scopes.replies(status.queued.pid);
     return "unsent" in status ? scopes.sequence(reading.principal.id) : [];
   });
   return {
     body: { replies: fitting(statuses, pageBytesMax) },
-    scopes: [...new Set(awaited)],
+    scopes: [...new Set([...awaited, ...awaitedRuns])],
     // That a process is blocked is news to its callers.
     idle: statuses.every(
-      (status) => "unsent" in status || ("queued" in status && status.queued.failure === null),
+      (status) =>
+        "unsent" in status ||
+        ("queued" in status && status.queued.failure === null) ||
+        ("running" in status && status.running.failure === null),
     ),
   };
 }
 
-function statusOf(reading: Reading, send: SendReference): ReplyStatus {
+/** Adds the scope of a run that has not ended to `awaited`. */
+function runStatus(
+  { state, rights }: Reading,
+  named: Variant<SendReference, "run">,
+  awaited: string[],
+): ReplyStatus {
+  const process = findProcess(state, { named });
+  if (!process || !isRun(process) || !may(rights, action.send | action.inspect, process)) return forgotten;
+  if (process.phase !== "retired") {
+    awaited.push(scopes.run(process.pid));
+    return { running: { failure: process.failure } };
+  }
+  const { ended, value = "" } = runOf(state, process.pid);
+  return ended ? { ended: { status: ended.status, value } } : forgotten;
+}
+
+function statusOf(reading: Reading, send: Exclude<SendReference, { run: unknown }>): ReplyStatus {
   if ("input" in send) return inputStatus(reading, send.input, false);
   const outcome = findOutcome(reading.state, reading.principal.id, send.sent.sequence);
   if (outcome === "open") return { unsent: {} };

@@ -1,0 +1,230 @@
+import { encodeLarge } from "#client/transit/json-values";
+import type { LargeValues } from "#client/transit/large-values";
+import type { Ledger, Step, StepNote, StepOutcome } from "#client/transit/workflows/ledger";
+import { isStepName, stepNameLengthMax } from "#client/transit/workflows/run";
+import { resultOf, type StepResult } from "#client/transit/workflows/step-results";
+import type { StepAction, StepRecord } from "#protocol/transit/runs";
+import type { RunEnding } from "#protocol/transit/values";
+import type { Job } from "../effects/attempts.ts";
+import { Cancelled, runErrorOf } from "./errors.ts";
+
+export const executionLimits = {
+  /** A worker that takes a run over replays them all, which takes seconds at this many. */
+  stepsMax: 50_000,
+  /** Effects and board writes that are pending at once. It leaves half of a process's outputs for messages. */
+  outputsMax: 2048,
+} as const;
+
+/** What the code asks for. */
+export interface Request {
+  note: StepNote;
+  /** Its values may be of any length. */
+  action?: StepAction | undefined;
+  jobFor?(step: string): Job;
+}
+
+export interface Requested extends Request {
+  id: string;
+  /** It was asked for before the code saw a cancellation, and so is not part of the compensation. */
+  isCancellable: boolean;
+  settle(result: StepResult): void;
+}
+
+let nextTick: Promise<void> | undefined;
+
+/** Resolves when no promise can make progress. All runs share the wait, so their commands share a batch. */
+function whenQuiet(): Promise<void> {
+  nextTick ??= new Promise((resolve) =>
+    setImmediate(() => {
+      nextTick = undefined;
+      resolve();
+    }),
+  );
+  return nextTick;
+}
+
+/** These go ahead even if the function returns without waiting for them. */
+function outlivesRun({ note }: Request): boolean {
+  return note.type === "board" || note.type === "send" || note.type === "start";
+}
+
+/**
+ * One call of a workflow's function. It gets the outcomes of its steps one at a time and in the ledger's order, and
+ * runs as far as it can after each. So it does the same whether they come from the history or have just happened.
+ */
+export class Execution {
+  readonly ledger: Ledger;
+  /** The cluster's time at the present turn. */
+  now = 0;
+  /** Set once the function has returned or thrown. */
+  ending: { status: RunEnding; value: string } | undefined;
+  readonly #values: LargeValues;
+  #call: ((input: unknown) => unknown) | undefined;
+  readonly #occurrences = new Map<string, number>();
+  /** The steps whose outcome the code has not been given. */
+  readonly #open = new Map<string, Requested>();
+  /** Those that are not in the ledger yet, in the order in which they were asked for. */
+  readonly #unbegun = new Set<Requested>();
+  /** Those whose outcome is known, with the next to be given last. */
+  readonly #ready: Step[] = [];
+  #steps = 0;
+  #outputs = 0;
+  #phase: "idle" | "running" | "cancelling" = "idle";
+  #isCompensating = false;
+  #fault: Error | undefined;
+
+  constructor(ledger: Ledger, values: LargeValues, call: (execution: Execution, input: unknown) => unknown) {
+    this.ledger = ledger;
+    this.#values = values;
+    this.#call = (input) => call(this, input);
+    for (const step of ledger.steps.values()) if (!step.outcome) this.#countOutput(step.note, 1);
+    ledger.onOutcome = (step) => {
+      this.#countOutput(step.note, -1);
+      if (this.#open.has(step.id)) this.#makeReady(step);
+    };
+  }
+
+  get hasWork(): boolean {
+    return this.#ready.length > 0 && !this.ending;
+  }
+
+  /** Whether the code waits for a step that is under way, and so may yet ask for others. */
+  get isWaiting(): boolean {
+    return this.#open.size > 0;
+  }
+
+  jobOf(step: string): Job | undefined {
+    return this.#open.get(step)?.jobFor?.(step);
+  }
+
+  nextIdOf(name: string): string {
+    return `${name}#${(this.#occurrences.get(name) ?? 0) + 1}`;
+  }
+
+  /** Called by the code. Answers the step's note as it was first recorded. */
+  request(name: string, request: Request, settle?: Requested["settle"]): StepNote {
+    if (this.#phase === "idle")
+      throw new Error("a step was begun from within another, or after awaiting something that is not a step");
+    if (!isStepName(name))
+      throw new TypeError(
+        `a step's name is 1 to ${stepNameLengthMax} characters, none of them a control character`,
+      );
+    if (++this.#steps > executionLimits.stepsMax)
+      throw new RangeError(
+        `a run can have at most ${executionLimits.stepsMax} steps; start another to go on`,
+      );
+    this.#isCompensating ||= this.#phase === "cancelling";
+    const id = this.nextIdOf(name);
+    this.#occurrences.set(name, (this.#occurrences.get(name) ?? 0) + 1);
+    const isCancellable = settle !== undefined && !this.#isCompensating && !request.note.shielded;
+    const requested = { ...request, id, isCancellable, settle: settle ?? (() => {}) };
+    const recorded = this.ledger.steps.get(id);
+    if (recorded) this.#expectSame(recorded, request.note);
+    else this.#unbegun.add(requested);
+    if (settle) this.#open.set(id, requested);
+    if (settle && recorded?.outcome) this.#makeReady(recorded);
+    return recorded?.note ?? request.note;
+  }
+
+  #expectSame({ id, note }: Step, asked: StepNote): void {
+    if (note.type === asked.type && note.target === asked.target && note.check === asked.check) return;
+    const describe = ({ type, target, check }: StepNote): string =>
+      [type, target, check].filter(Boolean).join(" ");
+    this.#fault ??= new Error(
+      `step ${id} is recorded as ${describe(note)}, and the code asks for ${describe(asked)}`,
+    );
+    throw this.#fault;
+  }
+
+  /** Runs the code as far as the ledger allows. After it has thrown, the execution must not be used again. */
+  async run(now: number): Promise<void> {
+    this.now = now;
+    const call = this.#call;
+    if (call) {
+      if (!this.ledger.start) throw new Error("it was made by a send, and only a start makes a run");
+      this.#call = undefined;
+      const input = await this.#values.decode(this.ledger.start.value, "the input");
+      await this.#resume("running", () => void this.#follow(async () => call(input)));
+    }
+    while (this.hasWork) {
+      const step = this.#ready.pop() as Step;
+      const outcome = step.outcome as StepOutcome;
+      const result = await resultOf(step, outcome, this.#values);
+      const { settle } = this.#open.get(step.id) as Requested;
+      this.#open.delete(step.id);
+      outcome.value = "";
+      await this.#resume(result.status === "cancelled" ? "cancelling" : "running", () => settle(result));
+    }
+    if (this.#fault) throw this.#fault;
+    if (!this.ending && !this.isWaiting) throw new Error("the workflow awaits something that is not a step");
+  }
+
+  async #resume(phase: "running" | "cancelling", action: () => void): Promise<void> {
+    if (this.#fault) throw this.#fault;
+    this.#phase = phase;
+    action();
+    await whenQuiet();
+    this.#phase = "idle";
+  }
+
+  async #follow(call: () => Promise<unknown>): Promise<void> {
+    let ending: Execution["ending"];
+    try {
+      ending = { status: "completed", value: encodeLarge(await call(), "the run's result") };
+    } catch (error) {
+      const isCancelled = error instanceof Cancelled && this.ledger.isCancelled;
+      ending = isCancelled
+        ? { status: "cancelled", value: "" }
+        : { status: "failed", value: encodeLarge(runErrorOf(error), "the run's error") };
+    }
+    if (this.#phase === "idle")
+      this.#fault ??= new Error("the workflow awaited something that is not a step");
+    else this.ending = ending;
+  }
+
+  /** The next step to begin, as it would be begun now. Undefined if there is none, or it must wait for others to end. */
+  nextToBegin(): Requested | undefined {
+    for (const next of this.#unbegun) {
+      if (this.ending && !outlivesRun(next)) {
+        this.#unbegun.delete(next);
+      } else if (this.ledger.isCancelled && next.isCancellable) {
+        next.note.cancelled = true;
+        next.action = undefined;
+        return next;
+      } else {
+        return isOutput(next.note) && this.#outputs >= executionLimits.outputsMax ? undefined : next;
+      }
+    }
+    return undefined;
+  }
+
+  get hasBegunAll(): boolean {
+    return this.#unbegun.size === 0;
+  }
+
+  begin(requested: Requested, record: StepRecord): void {
+    this.#unbegun.delete(requested);
+    requested.action = undefined;
+    this.#countOutput(requested.note, 1);
+    this.ledger.begin(this.now, record);
+  }
+
+  #countOutput(note: StepNote, change: number): void {
+    if (isOutput(note)) this.#outputs += change;
+  }
+
+  #makeReady(step: Step): void {
+    const orderOf = ({ outcome }: Step): number => (outcome as StepOutcome).order;
+    let low = 0;
+    for (let high = this.#ready.length; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if (orderOf(this.#ready[middle] as Step) > orderOf(step)) low = middle + 1;
+      else high = middle;
+    }
+    this.#ready.splice(low, 0, step);
+  }
+}
+
+function isOutput({ type }: StepNote): boolean {
+  return type === "run" || type === "board";
+}

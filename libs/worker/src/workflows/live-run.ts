@@ -1,0 +1,258 @@
+import { decodeValue } from "#client/transit/json-values";
+import { Ledger } from "#client/transit/workflows/ledger";
+import type { DueEffect } from "#protocol/transit/effects";
+import type { Input, ProcessInfo, RunnableProcess } from "#protocol/transit/processes";
+import type { Advance } from "#protocol/transit/runs";
+import { inShare } from "#protocol/transit/values";
+import type { WorkerContext } from "../context.ts";
+import type { Attempts, Claim, Ending, Job } from "../effects/attempts.ts";
+import type { Membership } from "../membership.ts";
+import { expectCommitted, Interrupted, isOutage, withTries } from "../turns/failures.ts";
+import { reasonOf } from "../user-code.ts";
+import { AdvanceDraft, advanceLimits, bytesOf } from "./advance.ts";
+import { type RunHost, WorkflowContext } from "./context.ts";
+import { Execution } from "./execution.ts";
+import type { Workflow } from "./workflow.ts";
+
+/** A replay that fails would fail again, so there are only enough tries to get past a rival's turn. */
+const triesMax = 3;
+
+/** What one worker's runs of one workflow share. */
+export interface WorkflowScope {
+  context: WorkerContext;
+  workflow: Workflow;
+  membership: Membership;
+  attempts: Attempts;
+  /** Told after each turn, and when the run has ended. */
+  noteSize(run: LiveRun): void;
+  forget(run: LiveRun): void;
+}
+
+/** An attempt's result that waits for the run's next turn. `value` is whole, and `end` may have a reference to it. */
+interface Delivery {
+  end: Advance["ends"][number];
+  value: string;
+  resolve(isRecorded: boolean): void;
+}
+
+type Place = Record<"revision" | "generation" | "input", number>;
+
+interface Loaded {
+  execution: Execution;
+  /** The time that the run's timer is known to be set to, and whether a turn at once has been asked for. */
+  alarm: number | undefined;
+  isWakeQueued: boolean;
+}
+
+/**
+ * A run that a worker keeps in memory, so that a step costs the same however many came before. Each turn is
+ * conditional on the one before. After any doubt the code is dropped, and is replayed when it is next needed.
+ */
+export class LiveRun {
+  readonly source: RunHost["source"];
+  readonly #scope: WorkflowScope;
+  #loaded: Loaded | undefined;
+  /** Where the process was after the last turn that is known of. */
+  #committed: Place = { revision: 0, generation: 0, input: 1 };
+  readonly #deliveries: Delivery[] = [];
+  /** The realm has said that a cancellation is in the inbox, and takes no attempt until it is consumed. */
+  #isCancelQueued = false;
+  #line: Promise<unknown> = Promise.resolve();
+
+  constructor(scope: WorkflowScope, source: RunHost["source"]) {
+    this.#scope = scope;
+    this.source = source;
+  }
+
+  get steps(): number {
+    return this.#loaded?.execution.ledger.steps.size ?? 0;
+  }
+
+  /** Takes the run through the inputs that a poll found. */
+  take({ process, inputs }: RunnableProcess): Promise<void> {
+    const { context } = this.#scope;
+    const advance = async (): Promise<void> => {
+      const isBehind =
+        process.revision > this.#committed.revision || process.generation !== this.#committed.generation;
+      const loaded = this.#loaded && !isBehind ? this.#loaded : await this.#load(process);
+      const left = inputs.filter(({ number }) => number >= this.#committed.input);
+      if (left[0]?.number !== this.#committed.input) return;
+      while (left.length > 0 && this.#loaded)
+        await this.#advance(loaded, left.splice(0, advanceLimits.itemsMax), []);
+    };
+    return withTries(context, {
+      process,
+      realm: context.realm,
+      tries: triesMax,
+      advance: () => this.#inLine(advance),
+      committed: () => this.#committed,
+    });
+  }
+
+  /** The code for a step that is due. */
+  async find({ step }: DueEffect): Promise<Job | { stuck: string | null }> {
+    try {
+      return await this.#inLine(async () => {
+        if (step === null) return { stuck: "it is not a run" };
+        const kept = this.#loaded?.execution.jobOf(step);
+        if (kept) return kept;
+        const loaded = await this.#load();
+        const { execution } = loaded;
+        // Steps may have been added before this one, or it may have been removed.
+        if (execution.ending || !execution.hasBegunAll) await this.#advance(loaded, [], []);
+        return execution.jobOf(step) ?? { stuck: null };
+      });
+    } catch (error) {
+      if (isOutage(error)) throw error;
+      return { stuck: error instanceof Interrupted ? null : reasonOf(error) };
+    }
+  }
+
+  /** Commits a step's result with the turn that follows from it. Answers false if it must go to the inbox instead. */
+  async #deliver(step: string, attempt: number, { status, value }: Ending): Promise<boolean> {
+    const stored = await this.#scope.context.values
+      .store(value, advanceLimits.inlineBytesMax)
+      .catch(() => undefined);
+    if (stored === undefined) return false;
+    return new Promise((resolve) => {
+      this.#deliveries.push({ end: { step, attempt, status, value: stored }, value, resolve });
+      // Whatever went wrong will happen again when the result is an input, where it can block the run.
+      this.#inLine(() => this.#commitDeliveries()).catch(() => {});
+    });
+  }
+
+  async #commitDeliveries(): Promise<void> {
+    let bytes = 0;
+    const firstLeftOut = this.#deliveries.findIndex(({ end }, index) => {
+      bytes += bytesOf(end);
+      return index === advanceLimits.itemsMax || bytes > advanceLimits.bytesMax / 2;
+    });
+    const taken = this.#deliveries.splice(0, firstLeftOut < 0 ? this.#deliveries.length : firstLeftOut);
+    const loaded = this.#loaded;
+    let isRecorded = false;
+    try {
+      if (taken.length === 0 || !loaded || !this.#mayAttempt(loaded)) return;
+      await this.#advance(loaded, [], taken);
+      isRecorded = true;
+    } finally {
+      for (const { resolve } of taken) resolve(isRecorded);
+    }
+  }
+
+  /** A run that has passed to another worker's share is handed over at its next step. */
+  #mayAttempt({ execution }: Loaded): boolean {
+    const { share, isOutranked } = this.#scope.membership;
+    if (this.#isCancelQueued && !execution.ledger.isCancelled) return false;
+    return !isOutranked && inShare(this.source.pid, share);
+  }
+
+  /** One thing at a time is done to the code, and whatever fails leaves none. */
+  #inLine<Value>(work: () => Promise<Value>): Promise<Value> {
+    const done = this.#line.then(work);
+    this.#line = done.catch(() => {
+      this.#loaded = undefined;
+    });
+    return done;
+  }
+
+  /** Replays the history. `seen` saves reading that of a run which has had no turn. */
+  async #load(seen?: ProcessInfo): Promise<Loaded> {
+    const { context, workflow } = this.#scope;
+    const { realm, values, runtime } = context;
+    const ledger = new Ledger(this.source.pid, values);
+    const isNew = seen?.next_input === 1 && this.#committed.input === 1;
+    // If the history cannot be read, this is where the run is blocked.
+    if (seen) this.#committed = placeOf(seen);
+    const process = isNew ? seen : await ledger.read(realm);
+    this.#committed = placeOf(process);
+    if (process.phase === "retired") throw new Interrupted();
+    const execution = new Execution(ledger, values, (running, input) => {
+      const host: RunHost = {
+        realm: realm.name,
+        source: this.source,
+        limit: workflow.limit?.(input),
+        random: runtime.random,
+        deliver: (step, attempt, ending) => this.#deliver(step, attempt, ending),
+      };
+      return workflow.run(new WorkflowContext(running, host), input);
+    });
+    if (ledger.start) {
+      context.metrics.replays.inc({ kind: workflow.name });
+      await execution.run(await realm.time());
+    }
+    this.#loaded = { execution, alarm: undefined, isWakeQueued: false };
+    return this.#loaded;
+  }
+
+  async #advance(loaded: Loaded, inputs: Input[], deliveries: Delivery[]): Promise<void> {
+    const { context, workflow, attempts } = this.#scope;
+    const { execution } = loaded;
+    const { pid } = this.source;
+    const at = await context.realm.time();
+    for (const input of inputs) {
+      await execution.ledger.take(at, input);
+      noteAlarm(loaded, input);
+    }
+    for (const { end, value } of deliveries) {
+      const { step, status, attempt } = end;
+      await execution.ledger.take(at, { origin: { step: { step, status, attempts: attempt } }, value });
+    }
+
+    const ends = deliveries.map(({ end }) => end);
+    const claim = (step: string): Claim | undefined =>
+      this.#mayAttempt(loaded) ? attempts.claimNow({ step: { pid, step } }) : undefined;
+    const draft = new AdvanceDraft(context.values, bytesOf(ends), claim);
+    const { revision, generation, input } = this.#committed;
+    try {
+      await draft.fill(execution, at);
+      const finish = draft.finish && { ...draft.finish, keep_ms: workflow.keepMs };
+      const advance = {
+        pid,
+        revision,
+        generation,
+        at,
+        inputs: inputs.length,
+        ends,
+        begins: draft.begins,
+        finish,
+      };
+      const alarm = nextAlarm(loaded, draft.isFull);
+      const sent = await context.realm.operate({ advance: { ...advance, alarm, version: workflow.version } });
+      this.#isCancelQueued ||= sent.outcome === "rejected" && sent.error.code === "EffectCancelled";
+      expectCommitted(context, workflow.name, sent);
+    } catch (error) {
+      draft.giveUp();
+      throw error;
+    }
+    this.#committed = { revision: revision + 1, generation, input: input + inputs.length };
+    for (const [step, claimed] of draft.claims) void claimed.make(execution.jobOf(step) as Job, 1, 0);
+    if (draft.finish || inputs.some(({ origin }) => "cancel" in origin))
+      void attempts.abortUnwanted(({ effect }) => "step" in effect && effect.step.pid === pid);
+    if (!draft.finish) return this.#scope.noteSize(this);
+    context.metrics.runs.inc({ kind: workflow.name, outcome: draft.finish.status });
+    this.#loaded = undefined;
+    this.#scope.forget(this);
+  }
+}
+
+function placeOf({ revision, generation, next_input: input }: ProcessInfo): Place {
+  return { revision, generation, input };
+}
+
+function noteAlarm(loaded: Loaded, { origin, value }: Input): void {
+  if (!("timer" in origin) || origin.timer.principal !== null) return;
+  if (decodeValue(value) === 0) loaded.isWakeQueued = false;
+  else loaded.alarm = undefined;
+}
+
+/** What a turn must set the run's timer to, if anything. 0 asks for another turn at once. */
+function nextAlarm(loaded: Loaded, isFull: boolean): number | null {
+  if (isFull && !loaded.isWakeQueued) {
+    loaded.isWakeQueued = true;
+    return 0;
+  }
+  const { nextDue } = loaded.execution.ledger;
+  if (nextDue === undefined || nextDue === loaded.alarm) return null;
+  loaded.alarm = nextDue;
+  return nextDue;
+}

@@ -1,0 +1,85 @@
+import { Cron } from "croner";
+import { labelList } from "#client/transit/workflows/run";
+import {
+  type ScheduleMessage,
+  type ScheduleReply,
+  type ScheduleState,
+  type ScheduleTerms,
+  scheduleKindOf,
+} from "#client/transit/workflows/schedule";
+import { malformed } from "#protocol/transit/canonical";
+import { operation } from "#protocol/transit/commands";
+import { defineKind, type Kind } from "../kind.ts";
+import type { Turn } from "../turns/turn.ts";
+import { reasonOf } from "../user-code.ts";
+
+/** The first time of a cron pattern after `after`, in epoch milliseconds. Throws if the pattern or the zone is not valid. */
+export function nextCronTime(
+  { cron, timeZone = "UTC" }: Pick<ScheduleTerms, "cron" | "timeZone">,
+  after: number,
+): number | null {
+  return new Cron(cron, { timezone: timeZone }).nextRun(new Date(after))?.getTime() ?? null;
+}
+
+/** A run's id holds its time, so no time starts two runs, whatever is repeated or set again. */
+function runIdOf(schedule: string, at: number): string {
+  return `${schedule}/${new Date(at).toISOString()}`;
+}
+
+type ScheduleTurn = Turn<ScheduleState | undefined, ScheduleMessage>;
+
+/** The schedules of one workflow: a process for each, whose timer starts a run and sets the next. */
+export function schedulesOf(workflow: string, time: () => Promise<number>): Kind {
+  const plan = (turn: ScheduleTurn, state: Omit<ScheduleState, "nextAt">, nextAt: number | null): void => {
+    turn.state = { ...state, nextAt };
+    if (nextAt === null) turn.cancelTimer("next");
+    else turn.setTimer("next", { at: nextAt }, { due: nextAt });
+  };
+
+  const startIfDue = (turn: ScheduleTurn, now: number): void => {
+    const { state } = turn;
+    if (!state || state.nextAt === null || state.nextAt > now) return;
+    const lastRun = runIdOf(turn.key, state.nextAt);
+    turn.start(workflow, lastRun, state.input, { labels: state.labels });
+    // Times that passed while no worker ran are not made up for one by one.
+    plan(turn, { ...state, lastRun }, nextCronTime(state, now));
+  };
+
+  const set = (turn: ScheduleTurn, terms: ScheduleTerms, now: number): ScheduleReply => {
+    let nextAt: number | null;
+    try {
+      const start = {
+        kind: workflow,
+        key: runIdOf(turn.key, now),
+        value: "",
+        labels: labelList(terms.labels),
+        sent_at: 0,
+      };
+      const { error } = operation.safeParse({ start });
+      if (error) throw new TypeError(malformed(error).problem);
+      nextAt = nextCronTime(terms, now);
+    } catch (error) {
+      return { problem: `The schedule is not valid: ${reasonOf(error)}` };
+    }
+    // A program that sets its schedules whenever it starts must not skip a time that is just due.
+    startIfDue(turn, now);
+    plan(turn, { ...terms, lastRun: turn.state?.lastRun }, nextAt);
+    return { nextAt };
+  };
+
+  return defineKind({
+    name: scheduleKindOf(workflow),
+    async onMessage(turn: ScheduleTurn, message: ScheduleMessage): Promise<ScheduleReply> {
+      const now = await time();
+      if ("set" in message) return set(turn, message.set, now);
+      if ("due" in message) {
+        if (message.due === turn.state?.nextAt) startIfDue(turn, Math.max(now, message.due));
+      } else {
+        // Retiring would discard a `set` that is queued behind this.
+        turn.state = undefined;
+        turn.cancelTimer("next");
+      }
+      return undefined;
+    },
+  }) as Kind;
+}

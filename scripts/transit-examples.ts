@@ -203,6 +203,7 @@ export const exampleQueries: Record<string, QueryKindInput> = {
   "replies, of a run": { replies: { sends: [{ run: { kind: "trip", key: "t-81" } }] } },
   runnable_at: { runnable_at: { version: 2 } },
   effects: { effects: {} },
+  pending_effects: { pending_effects: {} },
   attempts: {
     attempts: {
       attempts: [

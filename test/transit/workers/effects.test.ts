@@ -53,9 +53,19 @@ test("an attempt is recorded before it is made, and its result returns as an inp
 
 test.each([
   ["EffectFailed", throwing(new EffectFailed("declined")), { status: "failed", reason: "declined" }],
-  ["any other error", throwing(new Error("socket hang up")), { status: "unknown" }],
-  ["no end", () => new Promise(() => {}), { status: "unknown" }],
-  ["a result that cannot be stored", () => "x".repeat(7000), { status: "unknown" }],
+  ["any other error", throwing(new Error("socket hang up")), { status: "unknown", reason: "socket hang up" }],
+  ["no end", () => new Promise(() => {}), { status: "unknown", reason: "it did not finish within 50 ms" }],
+  ["a result of 7 KB", () => "x".repeat(7000), { status: "ok", value: "x".repeat(7000) }],
+  [
+    "a result past 1 MiB",
+    () => "x".repeat(2 ** 20),
+    { status: "failed", ran: true, reason: "its result is 1048578 bytes as JSON, and the limit is 1048576" },
+  ],
+  [
+    "a result that is not JSON",
+    () => 1n,
+    { status: "unknown", reason: expect.stringContaining("is a bigint") },
+  ],
 ])("an effect that is not idempotent runs once, and after %s is reported truly", async (_, act, outcome) => {
   const { realm } = await fresh();
   const run = vi.fn(act);
@@ -75,7 +85,7 @@ test("an idempotent effect is repeated under one key until it ends, or its tries
   await work(realm, [callerOf({ idempotent: true, tries: 3, run })]);
   expect(await Promise.all([2, 9].map((input) => outcomeOf(realm, input)))).toMatchObject([
     { status: "ok", value: 2 },
-    { status: "unknown" },
+    { status: "unknown", reason: "timeout" },
   ]);
   expect(keys).toEqual({ 2: Array(2).fill(keys[2][0]), 9: Array(3).fill(keys[9][0]) });
   expect(keys[2][0]).not.toBe(keys[9][0]);
@@ -119,7 +129,12 @@ test("attempts found after a kill are unknown, and only the idempotent one is re
   const second = await startProgram("worker", access, terms);
   expect(await stateWhen(realm.process("caller", "a"), ({ once, repeatable }) => once && repeatable)).toEqual(
     {
-      once: { name: "once", tag: "my once", status: "unknown" },
+      once: {
+        name: "once",
+        tag: "my once",
+        status: "unknown",
+        reason: "its worker was lost during the attempt",
+      },
       repeatable: { name: "repeatable", tag: "my repeatable", status: "ok", value: "done" },
     },
   );
@@ -141,7 +156,7 @@ test("attempts that are running are left to their worker while another joins and
   const looks = new Map();
   const runtime = tapped(async (_, forward) => {
     const delivery = await forward();
-    for (const [id] of delivery.text?.matchAll(/"effect":\{"id":\d+/g) ?? [])
+    for (const [id] of delivery.text?.matchAll(/\{"id":\d+,"source"/g) ?? [])
       looks.set(id, (looks.get(id) ?? 0) + 1);
     return delivery;
   });

@@ -56,8 +56,8 @@ test.each(["bank", "orders"])("without a cluster's key the %s example says what 
   expect(example.stderr).toMatch(/^.*dev\.key.* Run `npm start` first.*\n$/);
 });
 
-test("the guide's examples print what it says", async () => {
-  const guide = readFileSync(join(root, "docs/processes.md"), "utf8");
+test.each(["processes", "workflows"])("the examples of the guide to %s print what it says", async (page) => {
+  const guide = readFileSync(join(root, `docs/${page}.md`), "utf8");
   const code = [...guide.matchAll(/^```js\n([\s\S]*?)^```$/gm)].map(([, block]) => block).join("\n");
   const promised = [...code.matchAll(/^console\.log\(.*\); \/\/ (.*)$/gm)].map(([, line]) => line);
   writeFileSync(join(cwd, "guide.mjs"), code);

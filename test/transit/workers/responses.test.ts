@@ -214,7 +214,7 @@ test("concurrent sends share a signature, and a bad one is rejected alone withou
     send("a", 1),
     send("", 2),
     send("b", Number.NaN),
-    send("c", "x".repeat(7000)),
+    send("c", "x".repeat(2 ** 20)),
     send("d", 3),
     send("e", 4),
   ]);
@@ -226,7 +226,7 @@ test("concurrent sends share a signature, and a bad one is rejected alone withou
     "InboxFull",
     "accepted",
   ]);
-  expect(outcomes[3].error.message).toBe("the message is 7002 bytes as JSON, and the limit is 6144");
+  expect(outcomes[3].error.message).toBe("the message is 1048578 bytes as JSON, and the limit is 1048576");
   expect(requests().map(({ command }) => command.batch.items.map(({ send }) => send.to.named.key))).toEqual([
     ["a", "d", "e"],
   ]);

@@ -153,16 +153,16 @@ const fail = (thrown) => () => {
 test.each([
   [
     "a state past its limit",
-    (turn) => keep(turn, "x".repeat(5000)),
-    "the state is 5002 bytes as JSON, and the limit is 4096",
+    (turn) => keep(turn, "x".repeat(2 ** 20)),
+    "the state is 1048578 bytes as JSON, and the limit is 1048576",
   ],
   ["a state that JSON would change", (turn) => keep(turn, { at: new Date() }), "at is a Date"],
   ["a reply that JSON cannot hold", () => 1n, "the reply cannot be stored"],
   ["too many outputs", (turn) => range(65).map(() => turn.send("k", "k", 1)).length, "turn.outputs"],
   [
     "a turn past one command",
-    (turn) => range(3).map(() => turn.send("k", "k", "x".repeat(4000))).length,
-    "the limit is 16064",
+    (turn) => range(3).map((n) => turn.resource("r").set(`k${n}`, "x".repeat(4000))).length,
+    "take 11.9 KiB of JSON, and the limit is 7.8 KiB",
   ],
   ["a bad key", (turn) => turn.send("k", "a\nb", 1), "control characters"],
   [

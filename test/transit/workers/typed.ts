@@ -1,6 +1,6 @@
 // Only compiled, never run. Each line that expects an error must have one.
 import type { Realm } from "#client/node";
-import { defineEffect, defineKind, startWorker } from "#worker/index";
+import { defineEffect, defineKind, defineWorkflow, startWorker } from "#worker/index";
 
 const charge = defineEffect({
   name: "charge",
@@ -14,6 +14,9 @@ const counter = defineKind({
   onMessage(turn, by: number) {
     turn.state.count += by;
     turn.send(counter, "total", by);
+    turn.setTimer("again", { afterMs: 1 }, by);
+    // @ts-expect-error: not the kind's own message
+    turn.setTimer("again", { afterMs: 1 }, "one");
     return turn.state.count;
   },
 });
@@ -28,6 +31,9 @@ const order = defineKind({
     turn.effect(mail, message);
     // @ts-expect-error: not the kind's message
     turn.send(counter, "k", "one");
+    turn.setTimer("count", { afterMs: 1 }, 1, { kind: counter, key: "k" });
+    // @ts-expect-error: not the receiver's message
+    turn.setTimer("count", { afterMs: 1 }, message, { kind: counter, key: "k" });
     // @ts-expect-error: not in the state
     turn.state.missing = 1;
   },
@@ -44,4 +50,27 @@ export async function use(realm: Realm): Promise<number | undefined> {
   await realm.process(order, "k").send(1);
   const called = await realm.process(counter, "k").call(1);
   return called.outcome === "replied" ? called.reply : (await realm.process(counter, "k").state())?.count;
+}
+
+const length = defineWorkflow({
+  name: "length",
+  run: (ctx, text: string) => ctx.run("count", () => text.length),
+});
+const twice = defineWorkflow({
+  name: "twice",
+  async run(ctx, text: string) {
+    // @ts-expect-error: not the child's input
+    await ctx.child(length, 1);
+    // @ts-expect-error: a wait that can time out may give nothing
+    (await ctx.waitFor<string>("go", { timeoutMs: 1 })).length;
+    return 2 * (await ctx.child(length, text));
+  },
+});
+
+export async function useWorkflows(realm: Realm): Promise<number | undefined> {
+  await startWorker(realm, { workflows: [length, twice] });
+  // @ts-expect-error: not the workflow's input
+  await realm.workflow(twice, "a").start(1);
+  const result = await realm.workflow(twice, "a").result();
+  return result.outcome === "completed" ? result.value : undefined;
 }

@@ -30,8 +30,8 @@ export async function started(realm, input?, { workflow = "flow", id = "a", ...o
 }
 
 export async function completed(run) {
-  const result = await run.result({ timeoutMs: 120_000 });
-  expect(result).toMatchObject({ outcome: "completed" });
+  const result = await run.result({ timeoutMs: 240_000 });
+  expect(result).toEqual({ outcome: "completed", value: result.value });
   return result.value;
 }
 

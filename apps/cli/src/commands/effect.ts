@@ -1,9 +1,9 @@
-import { z } from "zod";
 import { encodeValue, everyItem, type Realm } from "#client/node";
 import { OperatorError } from "#operator/messages";
 import { setting } from "#operator/settings";
+import { type EffectStatus, effectStatus } from "#protocol/transit/effects";
 import { transitLimits } from "#protocol/transit/limits";
-import type { EffectResult, PendingEffect } from "#protocol/transit/outputs";
+import type { PendingEffect } from "#protocol/transit/outputs";
 import { checked } from "../arguments.ts";
 import { defineRealmCommand } from "../realms/access.ts";
 import { cellOf, idOf, joinKind, jsonOf, type Shown, shown } from "../realms/arguments.ts";
@@ -13,11 +13,12 @@ import { listFlags, printList } from "../terminal.ts";
 type ShownEffect = Omit<PendingEffect, "value"> & { value: Shown };
 
 async function* pendingEffects(realm: Realm, kinds: string[]): AsyncIterable<ShownEffect> {
-  const selector = { classes: ["effect" as const], kinds, limit: transitLimits.pageItemsMax };
-  for await (const output of everyItem(
-    async (after) => (await realm.query("outputs", { ...selector, after })).body,
+  const selector = { kinds, limit: transitLimits.pageItemsMax };
+  for await (const effect of everyItem(
+    async (after) => (await realm.query("pending_effects", { ...selector, after })).body,
   )) {
-    if ("effect" in output) yield { ...output.effect, value: shown(output.effect.value) };
+    const { id, source, step, name, value, idempotent, attempts, running_by: attempted_by } = effect;
+    yield { id, source, name: step ?? name, value: shown(value), idempotent, attempts, attempted_by };
   }
 }
 
@@ -44,20 +45,23 @@ export const resolve = defineRealmCommand({
   async run(realm, given) {
     const output = idOf("an effect's id", given.id);
     const result = resultOf(given);
-    const { attempts } = await findEffect(realm, output);
-    // Taking the first attempt keeps every executor from making it. If one got in first, this is rejected.
-    if (attempts === 0) accepted(await realm.command({ attempt: { output, attempt: 1 } }));
-    accepted(await realm.command({ complete: { output, attempt: Math.max(attempts, 1), result } }));
+    const { attempts, value } = await findEffect(realm, output);
+    // If an executor has made another attempt since, this is rejected.
+    accepted(await realm.command({ conclude: { effect: { output }, attempt: attempts, ...result(value) } }));
     console.log(`Resolved effect ${output} as ${given.status}`);
   },
 });
 
-function resultOf(given: { status: string; value: string | undefined }): EffectResult {
-  const status = checked("the status", z.enum(["ok", "failed", "unknown"]), given.status);
+/** An unknown result is the effect's own payload, which has its tag. */
+function resultOf(given: {
+  status: string;
+  value: string | undefined;
+}): (payload: Shown) => { status: EffectStatus; value: string } {
+  const status = checked("the status", effectStatus, given.status);
   const value = given.value === undefined ? "" : encodeValue(jsonOf("--value", given.value), "--value");
-  if (status !== "unknown") return status === "ok" ? { ok: value } : { failed: value };
+  if (status !== "unknown") return () => ({ status, value });
   if (value !== "") throw new OperatorError("an unknown result has no --value");
-  return { unknown: {} };
+  return (payload) => ({ status, value: "hex" in payload ? payload.hex : encodeValue(payload.json) });
 }
 
 async function findEffect(realm: Realm, id: number): Promise<ShownEffect> {

@@ -9,7 +9,13 @@ import { readAuthorization, readOutcome } from "./queries/authorization.ts";
 import { readCursors, readRetiredCursors, readStoppedWrites, readSubscriptions } from "./queries/bridges.ts";
 import { readBlockEntries, readEntries, readValueBlocks } from "./queries/contents.ts";
 import { readInspection } from "./queries/inspection.ts";
-import { readAttempts, readDelivery, readEffects, readOutputs } from "./queries/outputs.ts";
+import {
+  readAttempts,
+  readDelivery,
+  readEffects,
+  readOutputs,
+  readPendingEffects,
+} from "./queries/outputs.ts";
 import { readInputs, readProcess, readRunnable, readRunnableAt, readWorkers } from "./queries/processes.ts";
 import type { Found, Reading } from "./queries/reading.ts";
 import { readReplies } from "./queries/replies.ts";
@@ -52,6 +58,8 @@ function read(reading: Reading, kind: QueryKind, { lease }: QueryContext): Found
       return readRunnableAt(reading, body);
     case "effects":
       return readEffects(reading, body);
+    case "pending_effects":
+      return readPendingEffects(reading, body);
     case "attempts":
       return readAttempts(reading, body);
     case "run":

@@ -45,6 +45,9 @@ export function* doCleanup(
     case "block":
       collectBlock(tx, key);
       return true;
+    case "letter":
+      tx.delete(tables.deadLetters, key);
+      return true;
     case "effect": {
       const effect = findEffect(tx.state, { output: unpad(key) });
       if (effect) wakeEffect(tx, effect);

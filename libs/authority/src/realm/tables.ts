@@ -203,7 +203,8 @@ export interface EffectBody {
   attemptedBy: number | null;
   firstAttemptAt?: number;
   /** Of the latest attempt that was deferred, and for a step the entry of the history that has it. */
-  error?: { message: string; entry?: number };
+  error?: string;
+  errorEntry?: number;
   /** Why it is not in `pendingOutputs`: it is deferred until a time, or is in its limit's queue. */
   waits?: number | "limit";
   limit?: FlowLimit;
@@ -318,7 +319,7 @@ export const deadlines = table<string, Expiry>("deadlines");
 
 /** Work that is due at a time by any node's clock. `position` is the first cut that does not need it. */
 export type Cleanup =
-  | { kind: "process" | "principal" | "subscription" | "view" | "block"; key: string }
+  | { kind: "process" | "principal" | "subscription" | "view" | "block" | "letter"; key: string }
   | { kind: "effect" | "flow" | "cancellation" | "expedition"; key: string }
   | { kind: "version" | "resource"; key: string; position: number };
 /** `time kind key` */

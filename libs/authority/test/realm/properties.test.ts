@@ -1,7 +1,7 @@
-import { deepStrictEqual as same } from "node:assert";
+import { ok, deepStrictEqual as same } from "node:assert";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { pad } from "#authority/realm/keys";
+import { pad, unpad } from "#authority/realm/keys";
 import { realmMachine } from "#authority/realm/machine";
 import * as tables from "#authority/realm/tables";
 import { replicaSettings } from "#authority/replica/environment";
@@ -11,6 +11,7 @@ import { memoryStore } from "#harness/memory-store";
 import { until } from "#harness/until";
 import { defaultsOf } from "#operator/settings";
 import { finish, taskOf } from "#protocol/task";
+import { digestsIn } from "#protocol/transit/large-values";
 import { State } from "#state/state";
 import { table } from "#state/table";
 import { Resources } from "#storage/resources";
@@ -68,7 +69,49 @@ function checkIndexes({ state, blobs }: LocalRealm) {
   same(tally(outputs.map(({ source }) => source.pid)), counted("outputs"));
   same(tally(rows(tables.timers).map(({ pid }) => pid)), counted("timers"));
   const ids = (list) => sorted(list.map(({ id }) => id));
-  same(sorted(rows(tables.pendingOutputs)), ids(outputs));
+  const waiting = (isWanted) => ids(outputs.filter(({ waits }) => isWanted(waits)));
+  same(
+    sorted(rows(tables.pendingOutputs)),
+    waiting((waits) => waits === undefined),
+  );
+  same(
+    sorted(rows(tables.flowQueues)),
+    waiting((waits) => waits === "limit"),
+  );
+  const deferred = rows(tables.cleanups).flatMap(({ kind, key }) => (kind === "effect" ? unpad(key) : []));
+  same(
+    sorted(deferred),
+    waiting((waits) => waits > 0),
+  );
+  for (const key of ["k", "l"]) {
+    const admitted = outputs.filter(({ limit, isAdmitted }) => isAdmitted && limit.key === key);
+    const { recent, ...counts } = state.get(tables.flows, key) ?? { admitted: 0, unattempted: 0, recent: [] };
+    same(counts, {
+      admitted: admitted.length,
+      unattempted: admitted.filter((e) => e.attemptedBy === null).length,
+    });
+    const isQueued = outputs.some(({ limit, waits }) => waits === "limit" && limit.key === key);
+    ok(
+      admitted.length <= 1 && (!isQueued || admitted.length > 0 || recent.length > 0),
+      "a queue waits for nothing",
+    );
+  }
+  same(
+    rows(tables.stuck).filter(({ output }) => !state.get(tables.outputs, output)),
+    [],
+  );
+  same(
+    sorted(rows(tables.runs).map(({ pid }) => pid)),
+    pids(({ history }) => history >= 0),
+  );
+  const indexed = rows(tables.runs).flatMap(({ pid, ended }) =>
+    ended?.status === "completed" ? pid : [pid, pid],
+  );
+  same(sorted(rows(tables.runIndex)), sorted(indexed));
+  same(
+    state.size(tables.history),
+    processes.reduce((sum, { history = 0 }) => sum + history, 0),
+  );
   same(sorted(rows(tables.messageOrder)), ids(outputs.filter((output) => output.class === "message")));
   same(sorted(rows(tables.sourceOutputs)), ids([...outputs, ...rows(tables.resolvedOutputs)]));
 
@@ -79,6 +122,15 @@ function checkIndexes({ state, blobs }: LocalRealm) {
   const digests = [...rows(tables.contents), ...rows(tables.superseded)].flatMap(
     ({ value }) => value.digest ?? [],
   );
+  const staged = [...state.entries(tables.valueBlocks)];
+  const held = state
+    .tableNames()
+    .flatMap((name) => JSON.stringify(rows(table(name))).match(/(?<=")ff7472\w+/g) ?? []);
+  same(
+    new Map(staged.flatMap(([digest, { holders }]) => (holders === 0 ? [] : [[digest, holders]]))),
+    tally(held.flatMap(digestsIn)),
+  );
+  digests.push(...staged.map(([digest]) => digest));
   same(new Map(state.entries(tables.blobs)), tally(digests));
   same(new Set(blobs.keys()), new Set(digests));
   same(
@@ -96,8 +148,8 @@ function empty(realm: LocalRealm) {
   for (const { pid, phase } of root.list("inspection.processes"))
     if (phase !== "retired") root.do({ retire: { pid } });
   for (const { id: output, class: sort, attempts } of rowsOf(realm.state, tables.outputs)) {
-    if (sort === "effect" && attempts === 0) root.do({ attempt: { output, attempt: 1 } });
-    if (sort === "effect") root.do({ complete: { output, attempt: attempts || 1, result: { unknown: {} } } });
+    if (sort === "effect")
+      root.do({ conclude: { effect: { output }, attempt: attempts, status: "unknown", value: "" } });
     else
       root.do(sort === "board" ? { acknowledge: { output, result: { applied: {} } } } : { deliver: output });
   }
@@ -110,7 +162,7 @@ function empty(realm: LocalRealm) {
   root.do({ unsubscribe: { name: "feed" } });
   for (const { principal } of root.list("authorization.principals"))
     if (principal > 0) root.change({ remove_principal: { principal } });
-  realm.pass(2 * day);
+  for (const ms of [8 * day, day]) realm.pass(ms);
   for (const { output } of root.list("retired_cursors")) root.do({ forget_cursor: { output } });
 }
 

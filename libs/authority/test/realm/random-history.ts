@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import * as tables from "#authority/realm/tables";
 import { describeBlock } from "#protocol/transit/blocks";
+import { referenceTo } from "#protocol/transit/large-values";
 import {
   type Actor,
   day,
@@ -53,6 +54,24 @@ class Play {
   private due = () => ({ after_ms: this.pick(1, minute, hour) });
   private expires = () => this.pick(null, null, this.due());
   private value = () => hex(`v${this.made++}`);
+  /** Now and then a reference, whose blocks may or may not be staged. */
+  private payload = () => {
+    const staged = [...this.realm.state.entries(tables.valueBlocks)].map(([digest]) => digest);
+    return staged.length > 0 && this.pick(true, false)
+      ? referenceTo([this.pick(...staged), staged[0]])
+      : this.value();
+  };
+  private limit = () => ({
+    key: this.pick("k", "l"),
+    concurrency: 1,
+    rate: this.pick(null, { count: 2, per_ms: minute }),
+  });
+  private run = () => ({
+    kind: "flow",
+    key: `r${this.made++ % 40}`,
+    value: this.payload(),
+    labels: [{ name: "l", value: this.key() }],
+  });
   private writes = () =>
     Array.from({ length: this.pick(0, 1, 3) }, () => ({
       resource: this.resource(),
@@ -62,7 +81,8 @@ class Play {
 
   private output = () =>
     this.pick(
-      { send: { to: this.address(), value: this.value() } },
+      { send: { to: this.address(), value: this.payload() } },
+      { limited_effect: { name: "e", value: this.payload(), idempotent: true, limit: this.limit() } },
       { effect: { name: "e", value: "", idempotent: this.pick(true, false) } },
       { board: { board: "b", mutation: "" } },
       { timer: { name: this.key(), due: this.due(), value: "", to: this.pick(null, this.address()) } },
@@ -70,13 +90,15 @@ class Play {
     );
 
   private basis() {
-    const pid = this.pick(...this.rows(tables.runnable));
+    const pid = this.pick(
+      ...this.rows(tables.runnable).filter((pid) => !this.realm.root.ask({ run: { pid } }).run),
+    );
     return pid ? this.realm.root.basis(pid) : { pid: this.process().pid, revision: 0, input: 1 };
   }
 
   private turn = () => ({
     ...this.basis(),
-    state: this.value(),
+    state: this.payload(),
     reply: this.pick(null, "01"),
     outputs: Array.from({ length: this.pick(0, 1, 4) }, this.output),
     writes: this.writes(),
@@ -146,6 +168,68 @@ class Play {
     actor.try({ turn: { ...this.turn(), blocks } }, { body: Buffer.from(contents.join("")) });
   }
 
+  private advance = () => {
+    const open = this.rows(tables.processes).filter(
+      ({ history, phase }) => history >= 0 && phase === "ready",
+    );
+    const process = this.pick(...open);
+    if (!process) return { start: { ...this.run(), sent_at: this.realm.now } };
+    const { pid, revision, generation, next, end } = process;
+    const running = this.rows(tables.outputs).filter(
+      ({ source, attemptedBy }) => source.pid === pid && attemptedBy === 0,
+    );
+    const effect = { idempotent: true, timeout_ms: 1000, shielded: false };
+    const action = () =>
+      this.pick(
+        { effect: { ...effect, attempt: true } },
+        { effect: { ...effect, attempt: false, limit: this.limit() } },
+        { child: { ...this.run(), detached: false } },
+        { board: { board: "b", mutation: "" } },
+      );
+    return {
+      advance: {
+        ...{ pid, revision, generation, at: this.realm.now, inputs: Math.min(end - next, this.pick(1, 2)) },
+        ends: running
+          .slice(0, this.pick(0, 1))
+          .map(({ step, attempts }) => ({ step, attempt: attempts, status: "ok", value: this.payload() })),
+        begins: Array.from({ length: this.pick(1, 3) }, () => ({
+          step: `s${this.made++}`,
+          note: "",
+          action: action(),
+        })),
+        alarm: this.pick(null, 0, this.realm.now + minute),
+        finish: this.pick(null, null, null, {
+          status: this.pick("completed", "failed"),
+          value: this.payload(),
+          keep_ms: day,
+        }),
+      },
+    };
+  };
+
+  private runOperation = () => {
+    const effects = this.rows(tables.outputs).filter((output) => output.class === "effect");
+    const { id: output = 1, attempts = 0, source = { pid: 1 } } = this.pick(...effects) ?? {};
+    const after_ms = this.pick(0, minute, hour);
+    return this.pick(
+      ...Array(3).fill(this.advance),
+      () => ({ start: { ...this.run(), sent_at: this.realm.now } }),
+      () => ({ cancel: { run: { pid: source.pid } } }),
+      () => ({ [this.pick("cancel_effects", "expedite")]: { pid: source.pid } }),
+      () => ({ defer: { effect: { output }, attempt: attempts || 1, after_ms, error: "no" } }),
+      () => ({ decline: { output, attempts, after_ms, stuck: "unknown" } }),
+      () => ({ attempt: { output, attempt: attempts + 1 } }),
+      () => ({
+        conclude: { effect: { output }, attempt: attempts, status: "failed", value: this.payload() },
+      }),
+    )();
+  };
+
+  private stage(actor: Actor) {
+    const body = Buffer.from(this.pick("x", "large", "larger"));
+    actor.try({ stage_blocks: { blocks: [describeBlock(body)] } }, { body });
+  }
+
   private govern() {
     const role = this.pick("x", "y");
     const { id: principal } = this.pick(...this.rows(tables.principals));
@@ -171,6 +255,9 @@ class Play {
       ...Array(2).fill(() =>
         this.realm.pass(this.pick(1000, 1000, 2 * minute, 2 * minute, 2 * hour, 2 * day)),
       ),
+      ...Array(4).fill(() => actor.try(this.runOperation())),
+      () => actor.try({ batch: { items: Array.from({ length: 4 }, this.runOperation) } }),
+      () => this.stage(actor),
       () => this.govern(),
       () => this.actors.splice(5, 1, this.realm.root.session(`s${this.made++}`)),
     )();

@@ -95,6 +95,8 @@ export const effectQueries = {
     own: z.boolean().default(true),
     ...paging,
   }),
+  /** Needs `effect`. Every pending effect, oldest first, even one that is deferred, held back or of a suspended process. */
+  pending_effects: z.strictObject({ kinds: listOf(name, 32), ...paging }),
   /** Needs `effect`. Whether each of these attempts is still wanted. */
   attempts: z.strictObject({
     attempts: list(z.strictObject({ effect: effectReference, attempt: positive }))
@@ -105,6 +107,7 @@ export const effectQueries = {
 
 export const effectBodies = {
   effects: pageOf(dueEffect),
+  pending_effects: pageOf(dueEffect),
   /** In the order asked. False if the effect is cancelled, has ended or has gone on to another attempt. */
   attempts: z.strictObject({ wanted: z.array(z.boolean()) }),
 };

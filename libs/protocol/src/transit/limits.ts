@@ -95,6 +95,7 @@ export const realmLimits = {
   stuckAfterMs: minute,
   /** Failures that came after their process had retired. One more pushes out the oldest. */
   deadLettersKept: 4096,
+  deadLetterMsKept: 7 * 24 * hour,
 } as const;
 
 /** The terms of every snapshot lease, as the journal takes them. */

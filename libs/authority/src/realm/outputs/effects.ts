@@ -20,7 +20,7 @@ import {
 } from "../tables.ts";
 import { done, type RealmTransaction, realmOf, reject, required } from "../transaction.ts";
 import { countAttempt, leaveFlow, release } from "./flows.ts";
-import { type OutputOf, offer, queueOf, resolveOutput, stepKey } from "./pending.ts";
+import { type OutputOf, offer, queueOf, resolveOutput, stepKey, storeOutput } from "./pending.ts";
 
 type Effect = OutputOf<"effect">;
 
@@ -44,18 +44,16 @@ export function attemptEffect({ tx, caller }: Invocation, { output, attempt }: A
   if (effect.attempts > 0 && !effect.idempotent) return reject("EffectNotRepeatable");
   if (isEffectCancelled(tx.state, effect)) return reject("EffectCancelled");
   if (effect.waits !== undefined || (effect.limit && !effect.isAdmitted)) return reject("StaleAttempt");
-  // An operator resolves an effect that nobody has attempted by taking its first attempt.
-  const isSuspended = required(tx.state, processes, effect.source.pid).phase === "suspended";
-  if (isSuspended && effect.attempts > 0) return reject("WrongPhase");
+  if (required(tx.state, processes, effect.source.pid).phase === "suspended") return reject("WrongPhase");
   recordAttempt(tx, effect, caller.principal.id);
   clearStuck(tx, effect);
   return done;
 }
 
 export function recordAttempt(tx: RealmTransaction, effect: Effect, principal: number): void {
-  const { id, attempts, firstAttemptAt = tx.now, timeoutMs } = effect;
+  const { attempts, firstAttemptAt = tx.now, timeoutMs } = effect;
   const expectedAt = timeoutMs === undefined ? undefined : tx.now + timeoutMs;
-  tx.set(outputs, id, {
+  storeOutput(tx, {
     ...effect,
     attempts: attempts + 1,
     attemptedBy: principal,
@@ -73,8 +71,8 @@ export function deferEffect(tx: RealmTransaction, terms: Arguments<"defer">): Re
   if (isEffectCancelled(tx.state, effect)) return reject("EffectCancelled");
   // Nothing would bring it back.
   if (terms.after_ms > 0 && !realmOf(tx.state).maintenance) return reject("ClockNotEnabled");
-  const error = { message: terms.error, entry: recordError(tx, effect, terms.error) };
-  hide(tx, effect, terms.after_ms, { error, attemptedBy: null });
+  const errorEntry = recordError(tx, effect, terms.error);
+  hide(tx, effect, terms.after_ms, { error: terms.error, errorEntry });
   return done;
 }
 
@@ -83,7 +81,7 @@ function recordError(tx: RealmTransaction, effect: Effect, message: string): num
   const { step, attempts: attempt, source } = effect;
   if (step === undefined) return undefined;
   const entry = { at: tx.now, error: { step, attempt, message } };
-  const latest = effect.error?.entry;
+  const latest = effect.errorEntry;
   if (latest === undefined || attempt <= realmLimits.attemptErrorsKept)
     return appendToHistory(tx, source.pid, [entry]);
   tx.set(history, historyKey(source.pid, latest), entry);
@@ -96,7 +94,7 @@ export function declineEffect(tx: RealmTransaction, terms: Arguments<"decline">)
   if (terms.attempts !== effect.attempts || effect.waits !== undefined) return reject("StaleAttempt");
   if (isEffectCancelled(tx.state, effect)) return reject("EffectCancelled");
   if (!realmOf(tx.state).maintenance) return reject("ClockNotEnabled");
-  hide(tx, effect, terms.after_ms, { attemptedBy: null });
+  hide(tx, effect, terms.after_ms);
   if (terms.stuck !== null) tx.set(stuck, pad(effect.source.pid), { output: effect.id, reason: terms.stuck });
   return done;
 }
@@ -106,15 +104,15 @@ function clearStuck(tx: RealmTransaction, { id, source }: Effect): void {
     tx.delete(stuck, pad(source.pid));
 }
 
-function hide(tx: RealmTransaction, effect: Effect, ms: number, change: Partial<Effect>): void {
+function hide(tx: RealmTransaction, effect: Effect, ms: number, change: Partial<Effect> = {}): void {
   tx.delete(pendingOutputs, queueOf(effect) + pad(effect.id));
   leaveFlow(tx, effect);
-  const hidden = { ...effect, ...change, isAdmitted: undefined, expectedAt: undefined };
+  const hidden = { ...effect, ...change, attemptedBy: null, isAdmitted: undefined, expectedAt: undefined };
   if (ms === 0) {
     release(tx, hidden);
     return;
   }
-  tx.set(outputs, effect.id, { ...hidden, waits: tx.now + ms });
+  storeOutput(tx, { ...hidden, waits: tx.now + ms });
   scheduleWork(tx, tx.now + ms, { kind: "effect", key: pad(effect.id) });
 }
 

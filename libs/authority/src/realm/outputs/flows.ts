@@ -3,7 +3,7 @@ import { first, pad, part, within } from "../keys.ts";
 import { scheduleWork } from "../schedule.ts";
 import { type Flow, flowQueues, flows, outputs } from "../tables.ts";
 import { type RealmTransaction, required } from "../transaction.ts";
-import { type OutputOf, offer } from "./pending.ts";
+import { type OutputOf, offer, storeOutput } from "./pending.ts";
 
 // An effect that has a limit waits in its key's queue, where no worker sees it. So a backlog costs other keys nothing.
 
@@ -27,7 +27,7 @@ function queueKey({ id }: OutputOf<"effect">, { key }: FlowLimit): string {
 export function release(tx: RealmTransaction, effect: OutputOf<"effect">): void {
   const { limit } = effect;
   if (limit) {
-    tx.set(outputs, effect.id, { ...effect, waits: "limit" });
+    storeOutput(tx, { ...effect, waits: "limit" });
     tx.set(flowQueues, queueKey(effect, limit), effect.id);
     admitQueued(tx, limit.key);
   } else {

@@ -34,6 +34,13 @@ export function stepKey(pid: number, step: string): string {
   return endOf(pad(pid)) + step;
 }
 
+/** A field that is undefined is left out, as it would be by a replay. */
+export function storeOutput(tx: RealmTransaction, output: Output): void {
+  const row: Record<string, unknown> = {};
+  for (const [field, value] of Object.entries(output)) if (value !== undefined) row[field] = value;
+  tx.set(outputs, output.id, row as unknown as Output);
+}
+
 /** Stores an output, which no worker sees until it is offered. */
 export function createOutput<Body extends OutputBody & { step?: string }>(
   tx: RealmTransaction,
@@ -44,7 +51,7 @@ export function createOutput<Body extends OutputBody & { step?: string }>(
   const id = tx.newId();
   const output = { id, source: sourceOf(required(tx.state, processes, pid)), value, ...body } as Output &
     Body;
-  tx.set(outputs, id, output);
+  storeOutput(tx, output);
   tx.set(sourceOutputs, body.step === undefined ? pad(pid) + pad(id) : stepKey(pid, body.step), id);
   updateProcess(tx, pid, (process) => ({ outputs: process.outputs + 1 }));
   return output;
@@ -52,7 +59,7 @@ export function createOutput<Body extends OutputBody & { step?: string }>(
 
 export function offer(tx: RealmTransaction, output: Output): void {
   const { id } = output;
-  if (output.class === "effect") tx.set(outputs, id, { ...output, waits: undefined, expectedAt: tx.now });
+  if (output.class === "effect") storeOutput(tx, { ...output, waits: undefined, expectedAt: tx.now });
   tx.set(pendingOutputs, queueOf(output) + pad(id), id);
   if (output.class === "message") tx.set(messageOrder, pairOf(output) + pad(id), id);
   tx.wake(scopes.outputs(output.class));

@@ -26,7 +26,7 @@ export function isCancelled(source: Process, effect: EffectBody & { id: number }
  */
 export function cancelPending(tx: RealmTransaction, pid: number, input?: number): void {
   updateProcess(tx, pid, ({ cancellation }) => ({
-    cancellation: { input: input ?? cancellation?.input, before: tx.nextId },
+    cancellation: { ...cancellation, ...(input && { input }), before: tx.nextId },
   }));
   if (hasPending(tx, pid)) scheduleWork(tx, tx.now, { kind: "cancellation", key: pad(pid) });
 }

@@ -3,6 +3,7 @@ import type { Origin } from "#protocol/transit/processes";
 import type { Table } from "#state/table";
 import { pad } from "../keys.ts";
 import { scopes } from "../records.ts";
+import { scheduleCleanup } from "../schedule.ts";
 import {
   deadLetters,
   inputs,
@@ -39,6 +40,7 @@ export function notify(tx: RealmTransaction, pid: number, input: QueuedInput): v
   const output = failedOutput(input.origin);
   if (output === undefined) return;
   tx.set(deadLetters, pad(output), { ...input, source: sourceOf(process), at: tx.now });
+  scheduleCleanup(tx, tx.now + realmLimits.deadLetterMsKept, { kind: "letter", key: pad(output) });
   if (tx.state.size(deadLetters) > realmLimits.deadLettersKept)
     tx.delete(deadLetters, (tx.state.first(deadLetters) as [string, unknown])[0]);
 }

@@ -61,7 +61,7 @@ export function takeTurn(call: Invocation, turn: Turn): Result {
   if (turn.state !== null) tx.set(states, pid, turn.state);
   const revision = process.revision + 1;
   const turnedBy: Process["turnedBy"] = [call.caller.principal.id, call.sequence];
-  updateProcess(tx, pid, () => ({ revision, next: process.next + 1, turnedBy, version }));
+  updateProcess(tx, pid, () => ({ revision, next: process.next + 1, turnedBy, ...(version && { version }) }));
   if (turn.retire) retire(tx, pid, revision);
   return done;
 }

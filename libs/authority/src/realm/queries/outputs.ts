@@ -112,6 +112,24 @@ export function readEffects(reading: Reading, selector: Selector<"effects">): Fo
   return { body, scopes: [scopes.outputs("effect")], idle: isEmpty(body) };
 }
 
+export function readPendingEffects(
+  reading: Reading,
+  selector: Selector<"pending_effects">,
+): Found<"pending_effects"> {
+  const { state, rights } = reading;
+  const { kinds, after } = selector;
+  if (!may(rights, action.effect, undefined)) return reject("AccessDenied");
+  function* candidates(): Iterable<Candidate<DueEffect>> {
+    for (const [id, output] of state.entries(outputs, (Number(after) || 0) + 1)) {
+      const { source } = output;
+      const isWanted =
+        (kinds.length === 0 || kinds.includes(source.kind)) && may(rights, action.effect, source);
+      yield [String(id), output.class === "effect" && isWanted ? describeDue(reading, output) : undefined];
+    }
+  }
+  return { body: paginate(candidates(), selector) };
+}
+
 function describeDue({ state, now }: Reading, effect: OutputOf<"effect">): DueEffect {
   const { id, source, name, step = null, value, idempotent, attempts, firstAttemptAt = now } = effect;
   return {
@@ -125,7 +143,7 @@ function describeDue({ state, now }: Reading, effect: OutputOf<"effect">): DueEf
     attempts,
     running_by: effect.attemptedBy,
     age_ms: Math.max(Math.floor(now - firstAttemptAt), 0),
-    error: effect.error?.message ?? null,
+    error: effect.error ?? null,
     cancelled: isEffectCancelled(state, effect),
     source_retired: required(state, processes, source.pid).phase === "retired",
   };

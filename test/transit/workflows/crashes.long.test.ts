@@ -12,7 +12,10 @@ test("each saga ends done or compensated, and no step that is not idempotent run
   const { realm, access } = await fresh();
   const programs: Program[] = [];
   const startWorker = async () => {
-    const program = new Program(process.execPath, [join(import.meta.dirname, "worker-program.mjs"), JSON.stringify(access)]);
+    const program = new Program(process.execPath, [
+      join(import.meta.dirname, "worker-program.mjs"),
+      JSON.stringify(access),
+    ]);
     programs.push(program);
     await until("the worker has started", () => program.stdout.includes("started"));
     return program;
@@ -64,16 +67,24 @@ test("each saga ends done or compensated, and no step that is not idempotent run
     const result = results[index];
     const made = (step) => attempts.filter((each) => each.run === id && each.step === step);
     expect(made("once").length, id).toBeLessThanOrEqual(1);
-    expect(new Set(made("repeatable").map(({ idempotencyKey }) => idempotencyKey)).size, id).toBeLessThanOrEqual(1);
+    expect(
+      new Set(made("repeatable").map(({ idempotencyKey }) => idempotencyKey)).size,
+      id,
+    ).toBeLessThanOrEqual(1);
     expect(made("undo").length > 0, id).toBe(result.outcome !== "completed");
     if (result.outcome === "completed") {
-      expect([result.value, made("once").length], id).toEqual([[true, 10_000, "from the child", true, "accepted"], 1]);
+      expect([result.value, made("once").length], id).toEqual([
+        [true, 10_000, "from the child", true, "accepted"],
+        1,
+      ]);
       done.push(id);
     } else if (result.outcome !== "cancelled") {
       expect(result, id).toMatchObject({ outcome: "failed", error: { name: "StepUnknown", step: "once#1" } });
     }
   }
-  expect(new Set(results.map(({ outcome }) => outcome))).toEqual(new Set(["completed", "failed", "cancelled"]));
+  expect(new Set(results.map(({ outcome }) => outcome))).toEqual(
+    new Set(["completed", "failed", "cancelled"]),
+  );
   const { rows } = await connect({ url: access.url }).board(access.realm).query("SELECT id FROM {{items}}");
   expect(rows.map(({ id }) => id).sort()).toEqual(done.sort());
   await until("nothing is pending", async () => (await realm.inspect("realm", {})).pending_outputs === 0);

@@ -30,7 +30,10 @@ const saga = defineWorkflow({
     try {
       const drawn = ctx.random();
       const limit = { key: "api", concurrency: 8 };
-      const echoed = await ctx.run("repeatable", logged(ctx, "repeatable", drawn), { idempotent: true, limit });
+      const echoed = await ctx.run("repeatable", logged(ctx, "repeatable", drawn), {
+        idempotent: true,
+        limit,
+      });
       await ctx.run("once", logged(ctx, "once"));
       const large = await ctx.run("large", logged(ctx, "large", "x".repeat(10_000)), { idempotent: true });
       await ctx.sleep(20);

@@ -97,7 +97,11 @@ function* runBatch(call: Invocation, items: readonly Operation[]): Task<Result[]
     const step = taskOf(() => {
       if (!permits(tx.state, caller, operation)) return reject("AccessDenied");
       if (pid !== undefined && derailed.has(pid)) return reject("StaleRevision");
-      if (tx.writeCount >= realmLimits.batchWritesMax) return reject("Overloaded");
+      if (
+        tx.writeCount >= realmLimits.batchWritesMax ||
+        tx.copiedChars >= 2 * realmLimits.batchHistoryBytesMax
+      )
+        return reject("Overloaded");
       return runOperation({ ...call, item }, operation);
     });
     const rollBack = tx.savepoint();

@@ -43,6 +43,8 @@ export class RealmTransaction extends Transaction {
   readonly position: number;
   readonly now: number;
   readonly steady: number;
+  /** The length of the values that it has copied to other rows, and so into its record, beyond those in its request. */
+  copiedChars = 0;
   readonly #clocks: Clocks;
   #interval: Interval | undefined;
 

@@ -169,3 +169,12 @@ test("a staged block is kept while a value refers to it, and a reference to one 
   expect(root.ask({ value_blocks: { digests: [used] } })).toBe("ValueNotFound");
   expect(realm.blobs.size).toBe(0);
 });
+
+test("a batch moves only so much into histories, and its other turns can be sent again", () => {
+  const { root, start, advanceOf } = realmWithRuns();
+  const pids = ["a", "b", "c", "d"].map((key) => start(key));
+  for (const pid of pids) for (let n = 0; n < 63; n++) root.send(pid, "x".repeat(6144));
+  const items = pids.map((pid) => advanceOf(pid));
+  expect(root.submit({ batch: { items } }).rejected).toEqual([{ item: 3, err: "Overloaded" }]);
+  root.do(items[3]);
+});

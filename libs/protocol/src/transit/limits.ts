@@ -75,6 +75,8 @@ export const realmLimits = {
   openChangesMax: 2048,
   /** Rows written, after which a batch's other items are rejected. It takes items that each end many rows. */
   batchWritesMax: 8192,
+  /** The same for the inputs that a batch has moved into histories. It keeps a record within a few MiB. */
+  batchHistoryBytesMax: KiB * KiB,
   resourceViewsMax: 64,
   /** How long a retired process, or a resolved output, can still be inspected. */
   retiredMsKept: hour,

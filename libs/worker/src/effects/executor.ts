@@ -16,8 +16,6 @@ const effectLimits = {
   ownAttemptsMs: 1000,
   /** Until an effect that this worker cannot run is offered again, perhaps to a worker that can. */
   declinedMs: 5000,
-  /** The same for a step that the workflow's code has yet to reach. */
-  prematureMs: 500,
 } as const;
 
 /** Where the code for one kind's effects is found. */
@@ -26,7 +24,7 @@ export interface Jobs {
   /** These two must answer for any effect, even one that has no job. */
   timeoutMsOf(effect: DueEffect): number;
   tagOf(effect: DueEffect): Promise<string | undefined>;
-  /** Without a job, `stuck` says why there is none, or is null if there will be one soon. */
+  /** Without a job, `stuck` says why there is none, or is null for a step that the code has yet to reach. */
   find(effect: DueEffect): Promise<Job | { stuck: string | null }>;
 }
 
@@ -113,10 +111,10 @@ export class Executor implements Work<DueEffect> {
     const context = this.#context;
     if (stuck !== null)
       context.report(`${source.kind} ${JSON.stringify(source.key ?? source.pid)} is stuck`, stuck);
-    const ms = stuck === null ? effectLimits.prematureMs : effectLimits.declinedMs;
-    const declined = await context.realm.operate({ decline: { output, attempts, after_ms: ms, stuck } });
-    if (declined.outcome !== "accepted" && !isOvertaken(declined))
-      await context.rest(effectLimits.prematureMs);
+    const declined = await context.realm.operate({
+      decline: { output, attempts, after_ms: effectLimits.declinedMs, stuck },
+    });
+    if (declined.outcome !== "accepted" && !isOvertaken(declined)) await context.rest(context.heartbeatMs);
   }
 
   /** Shares move while workers live, and an attempt that is still running is not yet in doubt. */

@@ -109,10 +109,9 @@ export class Execution {
       throw new TypeError(
         `a step's name is 1 to ${stepNameLengthMax} characters, none of them a control character`,
       );
+    // Throwing here would make a loop that catches everything spin for ever.
     if (++this.#steps > executionLimits.stepsMax)
-      throw new RangeError(
-        `a run can have at most ${executionLimits.stepsMax} steps; start another to go on`,
-      );
+      this.#fault ??= new Error(`a run can have at most ${executionLimits.stepsMax} steps`);
     this.#isCompensating ||= this.#phase === "cancelling";
     const id = this.nextIdOf(name);
     this.#occurrences.set(name, (this.#occurrences.get(name) ?? 0) + 1);

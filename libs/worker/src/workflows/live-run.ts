@@ -72,9 +72,7 @@ export class LiveRun {
   take({ process, inputs }: RunnableProcess): Promise<void> {
     const { context } = this.#scope;
     const advance = async (): Promise<void> => {
-      const isBehind =
-        process.revision > this.#committed.revision || process.generation !== this.#committed.generation;
-      const loaded = this.#loaded && !isBehind ? this.#loaded : await this.#load(process);
+      const loaded = await this.#loadedAt(process);
       const left = inputs.filter(({ number }) => number >= this.#committed.input);
       if (left[0]?.number !== this.#committed.input) return;
       while (left.length > 0 && this.#loaded)
@@ -96,7 +94,8 @@ export class LiveRun {
         if (step === null) return { stuck: "it is not a run" };
         const kept = this.#loaded?.execution.jobOf(step);
         if (kept) return kept;
-        const loaded = await this.#load();
+        const { process } = (await this.#scope.context.realm.query("process", this.source.pid)).body;
+        const loaded = await this.#loadedAt(process);
         const { execution } = loaded;
         // Steps may have been added before this one, or it may have been removed.
         if (execution.ending || !execution.hasBegunAll) await this.#advance(loaded, [], []);
@@ -155,14 +154,20 @@ export class LiveRun {
     return done;
   }
 
-  /** Replays the history. `seen` saves reading that of a run which has had no turn. */
-  async #load(seen?: ProcessInfo): Promise<Loaded> {
+  /** The code, at least as far on as the process was seen to be. */
+  async #loadedAt(seen: ProcessInfo): Promise<Loaded> {
+    const { revision, generation } = this.#committed;
+    const isBehind = seen.revision > revision || seen.generation !== generation;
+    return this.#loaded && !isBehind ? this.#loaded : this.#replay(seen);
+  }
+
+  async #replay(seen: ProcessInfo): Promise<Loaded> {
     const { context, workflow } = this.#scope;
     const { realm, values, runtime } = context;
     const ledger = new Ledger(this.source.pid, values);
-    const isNew = seen?.next_input === 1 && this.#committed.input === 1;
+    const isNew = seen.next_input === 1 && this.#committed.input === 1;
     // If the history cannot be read, this is where the run is blocked.
-    if (seen) this.#committed = placeOf(seen);
+    this.#committed = placeOf(seen);
     const process = isNew ? seen : await ledger.read(realm);
     this.#committed = placeOf(process);
     if (process.phase === "retired") throw new Interrupted();
@@ -192,6 +197,8 @@ export class LiveRun {
     for (const input of inputs) {
       await execution.ledger.take(at, input);
       noteAlarm(loaded, input);
+      if ("undelivered" in input.origin)
+        context.report(`a message from a run of ${workflow.name} was dropped`, input.origin.undelivered.err);
     }
     for (const { end, value } of deliveries) {
       const { step, status, attempt } = end;

@@ -70,6 +70,7 @@ function consumeInputs(tx: RealmTransaction, process: Process, count: number): Q
   const taken = Array.from({ length: count }, (_, index) =>
     consume(tx, { ...process, next: process.next + index }, { value: null }),
   );
+  for (const { value } of taken) tx.copiedChars += value.length;
   updateProcess(tx, process.pid, () => ({ next: process.next + count }));
   // What the run began while the cancellation was in its inbox stays cancelled. What it begins now compensates.
   if (taken.some(({ origin }) => "cancel" in origin)) cancelPending(tx, process.pid);

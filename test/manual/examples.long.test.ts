@@ -29,13 +29,16 @@ async function runProgram(code: string) {
   return succeed(process.execPath, ["example.mjs"], { cwd, env: { ...process.env, FORCE_COLOR: "0" } });
 }
 
-test.each(["README.md", "docs/boards.md", "docs/rules.md", "docs/finding.md"])("the commands of %s print what it says", async (page) => {
-  const script = blocksOf(page, "sh").join("\n");
-  const promised = Array.from(script.matchAll(/^# (\{.*?)…?$/gm), ([, start]) => start);
-  const printed = await runShell(script);
-  expect(promised.length).toBeGreaterThan(0);
-  for (const start of promised) expect(printed).toContain(start);
-});
+test.each(["README.md", "docs/boards.md", "docs/rules.md", "docs/finding.md"])(
+  "the commands of %s print what it says",
+  async (page) => {
+    const script = blocksOf(page, "sh").join("\n");
+    const promised = Array.from(script.matchAll(/^# (\{.*?)…?$/gm), ([, start]) => start);
+    const printed = await runShell(script);
+    expect(promised.length).toBeGreaterThan(0);
+    for (const start of promised) expect(printed).toContain(start);
+  },
+);
 
 test("the query of docs/sql.md runs", async () => {
   expect(await runShell(blocksOf("docs/sql.md", "sh").join("\n"))).toContain('"status":"ok"');

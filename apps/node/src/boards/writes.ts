@@ -102,7 +102,7 @@ function* decideOne(
 ): Task<Envelope<Receipt>> {
   const unfit = tooEarly(overlay, prepared, write.context) ?? newAndRounded(overlay, [prepared], write);
   return (
-    unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, write.context, hold, past)))
+    unfit ?? (yield* carryOut(overlay, yield* decideWith(recent, overlay, prepared, write.context, hold)))
   );
 }
 

@@ -91,7 +91,10 @@ export function lookUp(
   const cursor = cursorOf(mutation);
   if (!cursor) return {};
   const identity = { source: cursor.source, position: cursor.position, digest };
-  return { identity, known: answerJobUnderWay(state, identity) ?? answerKnownCursor(state, cursor, digest, sentAt) };
+  return {
+    identity,
+    known: answerJobUnderWay(state, identity) ?? answerKnownCursor(state, cursor, digest, sentAt),
+  };
 }
 
 /**

@@ -43,6 +43,8 @@ export class RealmTransaction extends Transaction {
   readonly position: number;
   readonly now: number;
   readonly steady: number;
+  /** The length of the values that it has copied to other rows, and so into its record, beyond those in its request. */
+  copiedChars = 0;
   readonly #clocks: Clocks;
   #interval: Interval | undefined;
 
@@ -81,6 +83,11 @@ export class RealmTransaction extends Transaction {
   /** An id that nothing had before or will have again, even after a restore: a position of its own. */
   newId(): number {
     return this.position + this.#ids++;
+  }
+
+  /** Above every id so far, and not above any later one. */
+  get nextId(): number {
+    return this.position + this.#ids;
   }
 
   wake(scope: string): void {

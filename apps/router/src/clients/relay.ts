@@ -246,7 +246,7 @@ function race(inbound: Inbound, plan: Plan, body: Buffer): void {
 /** SQL is not among them, since only a closed connection can stop a query that is no longer wanted. */
 const trunkPaths = new Set([
   ...["insert", "update", "delete", "batch", "many"].map((name) => `/rpc/mutate.${name}`),
-  ...["/rpc/rows.get", "/v1/command", "/v1/query"],
+  ...["/rpc/rows.get", "/rpc/rows.find", "/v1/command", "/v1/query"],
 ]);
 
 /** Whatever needs a node's HTTP server to judge it stays off the trunk: CORS, a hint, a repeated or odd header. */

@@ -19,8 +19,8 @@ test("a check of a range passes on a node that is far behind, and beside a check
   await behind.value("far", "rows.get", { ids: [] });
   // More than a check may read.
   const large = { entity: "large", rows: [{ id: "a", text: "x".repeat(3_600_000) }], onConflict: "replace" };
-for (let count = 0; count < 5; count++) await ahead.value("far", "mutate.insert", large);
-const late = await insert("before the read");
+  for (let count = 0; count < 5; count++) await ahead.value("far", "mutate.insert", large);
+  const late = await insert("before the read");
   await insert("after the read");
   expect(
     (await behind.rpc("far", "mutate.batch", unchangedSince(late.seq, "alone"))).body.error,

@@ -98,9 +98,7 @@ export class RulesCalls extends Recorder<RulesAction, RulesSeen> {
 
   find(via: string, board: Board, entity: string, where: Where, onlyCounts = false) {
     const input = { where, ...(onlyCounts && { limit: 0, count: true }) };
-    return this.#page(via, { entity, where }, () =>
-      board.entity(entity).find(input),
-    );
+    return this.#page(via, { entity, where }, () => board.entity(entity).find(input));
   }
 
   async #page(via: string, asked: RulesSeen, ask: () => Promise<Page<Row>>) {

@@ -225,7 +225,7 @@ export const plants: Plant[] = [
   ),
   plant(
     "a check misses a row that has left its range",
-    { rules: "write skew" },
+    { rules: "stale range" },
     {
       file: "libs/authority/src/board/checks.ts",
       find: "...written.get(id), ...before",

@@ -1,3 +1,4 @@
+import type { Snapshot } from "#authority/machine";
 import { lastSequence } from "#authority/realm/access/sequences";
 import type { CommandReply } from "#authority/realm/context";
 import { decideCommand } from "#authority/realm/decide";
@@ -44,10 +45,8 @@ export async function runCommand(realms: Realms, admitted: RealmRequest, body: U
 
   const submit = async (): Promise<Answer> => {
     const replica = realmReplica(realms.replicas, realm);
-    let appended = false;
     const result = await replica.submitTask(
-      function* (overlay): Task<CommandReply> {
-        const { position } = overlay;
+      (overlay) => {
         // Each attempt reads the clock anew, so the interval is that of the decision which is recorded.
         const clocks = maintains ? realms.clock.readForMaintenance() : realms.clock.read();
         const context = {
@@ -58,18 +57,17 @@ export async function runCommand(realms: Realms, admitted: RealmRequest, body: U
           blocks,
           oldestLease,
         };
-        const reply = yield* decideCommand(overlay, { request, signature }, context);
-        appended = overlay.position > position;
-        return reply;
+        return notingAppend(overlay, decideCommand(overlay, { request, signature }, context));
       },
       { lane: String(principal), likely: (state) => needsOf(state, request) },
     );
     if (result.kind === "uncertain") return { ...failure("AuthorityUnavailable"), problem: result.message };
     if (result.kind === "refused") return refused(result);
+    const { reply, appended } = result.reply;
     realms.maintenance.notice(realm, replica.cached, appended);
     const problem = timeProblem(realms, realm, replica);
-    if (result.reply.kind !== "receipt") return { ...failure(result.reply.err), problem, realm };
-    const { receipt } = result.reply;
+    if (reply.kind !== "receipt") return { ...failure(reply.err), problem, realm };
+    const { receipt } = reply;
     const rejected = receipt.rejected?.length ?? 0;
     const items = "batch" in command ? command.batch.items.length : 1;
     return {
@@ -96,4 +94,13 @@ function timeProblem(realms: Realms, realm: string, { cached }: RealmReplica): s
   if (!isAheadOf(cached.state, realms.clock.now())) return undefined;
   realms.conditions.raise("time_ahead", `realm ${realm}`, timeAheadLastsMs);
   return conditions.time_ahead.problem;
+}
+
+function* notingAppend(
+  overlay: Snapshot,
+  deciding: Task<CommandReply>,
+): Task<{ reply: CommandReply; appended: boolean }> {
+  const { position } = overlay;
+  const reply = yield* deciding;
+  return { reply, appended: overlay.position > position };
 }

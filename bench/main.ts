@@ -53,7 +53,10 @@ const options = new Command("npm run bench --")
   .option("--seconds <n>", "the length of a round", fromOneTo(60), 2)
   .option("--rounds <n>", "rounds that count", fromOneTo(15), 5)
   .option("--warm-up <n>", "seconds of load before them", fromOneTo(60), 10)
-  .option("--matching <pattern>", "in containment, only the requests whose names match")
+  .option(
+    "--matching <pattern>",
+    "only the requests of containment that match, or of growth: rows, boards, watchers, processes",
+  )
   .option("--plot <file>", "write the waits through the faults as SVG")
   .option("--json", "print JSON in place of tables")
   .parse()

@@ -140,13 +140,23 @@ async function callProcesses(count: number, effort: Effort): Promise<Score> {
   return score;
 }
 
-/** Costs at one and at ten times the size. */
-export async function growth(effort: Effort): Promise<Figure[]> {
-  const figures = [...(await largeBoard(effort)), ...(await manyBoards(effort))];
+async function manyWatchers(effort: Effort): Promise<Figure[]> {
   const few = await writeToWatchers(100, effort);
   const many = await writeToWatchers(1000, effort);
-  figures.push(growthOf("CPU a write and its delivery, 1,000 watchers", many, "100", few));
+  return [growthOf("CPU a write and its delivery, 1,000 watchers", many, "100", few)];
+}
+
+async function manyProcesses(effort: Effort): Promise<Figure[]> {
   const small = await callProcesses(10_000, effort);
   const large = await callProcesses(100_000, effort);
-  return [...figures, growthOf("CPU a call and its turn, 100,000 processes", large, "10,000", small)];
+  return [growthOf("CPU a call and its turn, 100,000 processes", large, "10,000", small)];
+}
+
+/** Costs at one and at ten times the size. */
+export async function growth(effort: Effort & { matching?: string }): Promise<Figure[]> {
+  const parts = { rows: largeBoard, boards: manyBoards, watchers: manyWatchers, processes: manyProcesses };
+  const figures: Figure[] = [];
+  for (const [name, measure] of Object.entries(parts))
+    if (new RegExp(effort.matching ?? "", "i").test(name)) figures.push(...(await measure(effort)));
+  return figures;
 }

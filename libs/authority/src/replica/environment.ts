@@ -39,7 +39,10 @@ export const replicaSettings = {
       min: 0,
     },
   ),
-  checkpointBytesMin: setting.whole(MiB, "Bytes appended before a flush is due. Other nodes' count half."),
+  checkpointBytesMin: setting.whole(
+    MiB,
+    "Bytes appended before a flush is due. Other nodes' count half. A quarter is enough once writes pause.",
+  ),
   logWaitingMax: setting.whole(8192, "Requests that may wait on one log."),
   appendBytesMax: setting.whole(MiB, "Bytes after which a group commit takes no further request."),
   appendAttemptsMax: setting.whole(32, "Times that a write is decided before lost races make it a refusal."),

@@ -41,7 +41,7 @@ export class Board {
     });
     const record = finish(boardMachine.decode(model.log.pop()));
     const ids = input.ids ?? input.rows?.map(({ id }) => id) ?? [];
-    const likely = (state) => ids.map((id) => state.needForRow(rowsOf("items"), id));
+    const likely = (state) => ids.map((id) => state.needForRow(rowsOf(state, "items"), id));
     const written = await by.submitTask((overlay) => taskOf(() => void overlay.emit(record)), { likely });
     expect(written).toMatchObject({ kind: "settled" });
   }
@@ -59,7 +59,7 @@ export class Board {
   async query(sql, head?) {
     const { engine, replica } = this;
     const before = engine.stats();
-    const result = await replica.atHead(
+    const result = await replica.reads.atHead(
       async (snapshot) => ask(engine, this.log.name, await sqlSnapshot(replica, snapshot, this.now), sql),
       head,
     );

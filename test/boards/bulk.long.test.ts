@@ -42,7 +42,11 @@ test("an increment of more rows than a mutation allows reaches each once, wherev
     return board.updateAll(where, edit, { save, resume: stored && JSON.parse(stored) });
   };
   const survive = () =>
-    run().catch((error) => (error.message === "killed" ? (deaths++, survive()) : Promise.reject(error)));
+    run().catch((error) => {
+      if (error.message !== "killed") throw error;
+      deaths++;
+      return survive();
+    });
   expect(await survive()).toEqual({ outcome: "accepted", affected: 10_500 });
   expect(deaths).toBeGreaterThan(3);
   expect(await tally(board)).toEqual([

@@ -82,16 +82,27 @@ test("the programs of the README print what it says", async () => {
 });
 
 test("the examples of docs/client.md run as one program", async () => {
-  const [first, outbox, streams] = blocksOf("docs/client.md", "ts");
+  const [first, outbox, paging, transfer, bulk, streams] = blocksOf("docs/client.md", "ts");
   const [watching, querying] = streams.split("\n\n");
   const printed = await runProgram(`
     ${first.replace('"acme"', '"tasks"')}
-    const localStorage = { setItem() {} };
-    ${outbox}
+    const localStorage = { setItem() {}, getItem: () => null, removeItem() {} };
+    ${outbox}${paging}${transfer}${bulk}
     const stop = new AbortController(), { signal } = stop, watermark = 1;
     const apply = (change) => (console.log(change.kind), stop.abort());
     ${watching}
     const render = (rows) => (console.log(rows[0].votes), process.exit());
     ${querying}`);
-  expect(printed.trim().split("\n")).toEqual(["accepted", "update", "1"]);
+  expect(printed.trim().split("\n")).toEqual(["accepted", "[ 'Ship it' ]", "70", "2", "update", "1"]);
+});
+
+test("the schema of docs/schemas.md serves its program and its commands", async () => {
+  const [schema, program] = blocksOf("docs/schemas.md", "ts");
+  writeFileSync(join(cwd, "schema.ts"), schema);
+  expect((await runProgram(schema + program.replace(/^import \{ schema.*$/m, ""))).trim()).toBe("1");
+  await runProgram(`import { connect } from "lakefront/client";
+    await connect({ url: "${url}" }).board("team_b").entity("users").insert([{ id: "a", email: "a@x" }]);`);
+  const printed = await runShell(blocksOf("docs/schemas.md", "sh").join("\n"));
+  expect(printed).toContain("2 boards: 1 would be migrated to version 2, 1 already there.");
+  expect(printed).toContain("2 boards: 1 migrated to version 2, 1 already there.");
 });

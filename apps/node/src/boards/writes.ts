@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import type { Past } from "#authority/board/checks";
 import {
   type Context,
   cursorOf,
@@ -31,6 +30,8 @@ import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";
 import type { Task } from "#protocol/task";
+import type { State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import type { Answer, WriteCounts } from "../answer.ts";
 import { timeAheadLastsMs } from "../clock.ts";
 import type { RequestHead } from "../routes.ts";
@@ -48,10 +49,11 @@ export interface WriteRequest {
   sentAt: number;
 }
 
+type Outcomes = Outcome<Receipt, BoardError>[];
 type Decide<Reply> = (
   overlay: Overlay<BoardRecord>,
   hold: (bytes: number) => void,
-  past?: Past,
+  recent?: RecentRecords,
 ) => Task<Reply>;
 
 /** An error's details repeat its message, and the reply has both as text and as bytes. */
@@ -76,21 +78,32 @@ export async function mutate(
   input: Mutation["input"],
   procedure: Mutation["procedure"],
 ): Promise<Answer> {
-  const { request, context } = write;
+  const { request } = write;
   const prepared = await request.inTurns(prepare(write, { procedure, input } as Mutation, write.sentAt));
   if (isFailure(prepared)) return answer(prepared);
   if (prepared.digest === undefined && isMarkedIdempotent(request.head)) {
     const message = `${header.idempotent} needs an idempotencyKey in the body, or a hedge would apply the write twice`;
     return answer(failure("InvalidInput", message));
   }
-  const decide: Decide<Envelope<Receipt>> = function* (overlay, hold, past) {
-    const unfit = tooEarly(overlay, prepared, context) ?? newAndRounded(overlay, [prepared], write);
-    return unfit ?? (yield* carryOut(overlay, yield* decideMutation(overlay, prepared, context, hold, past)));
-  };
+  const decide: Decide<Envelope<Receipt>> = (overlay, hold, recent) =>
+    decideOne(overlay, write, prepared, hold, recent);
   return submitMutations(write, [prepared], decide, (reply) => {
     noteFullCursors(write, [outcomeOf(reply)]);
     return answer(reply);
   });
+}
+
+function* decideOne(
+  overlay: Overlay<BoardRecord>,
+  write: WriteRequest,
+  prepared: MutationRequest,
+  hold: (bytes: number) => void,
+  recent: RecentRecords | undefined,
+): Task<Envelope<Receipt>> {
+  const unfit = tooEarly(overlay, prepared, write.context) ?? newAndRounded(overlay, [prepared], write);
+  return (
+    unfit ?? (yield* carryOut(overlay, yield* decideWith(recent, overlay, prepared, write.context, hold)))
+  );
 }
 
 /** A change that becomes a job is answered when that ends, or as uncertain if it takes long. */
@@ -107,7 +120,9 @@ export async function changeSchema(
     given.steps.some(mayBeJob);
   const input = needsKey ? { ...given, idempotencyKey: node.runtime.uniqueId() } : given;
   const first = await mutate(write, input, "schema.change");
-  const job = first.error === "OutcomeUncertain" && runJob(node, board);
+  // The doubt may be the journal's, and the job another's. Only with an identity is it safe to ask again.
+  const isIdentified = input.idempotencyKey !== undefined || input.cursor !== undefined;
+  const job = first.error === "OutcomeUncertain" && isIdentified && runJob(node, board);
   if (!job) return first;
   await Promise.race([job, node.runtime.sleep(jobWaitMs)]);
   const second = await mutate(write, input, "schema.change");
@@ -118,7 +133,8 @@ export async function changeSchema(
 function mayBeJob(step: SchemaStep): boolean {
   if (step.kind === "declare")
     return Object.values(step.columns).some((column) => typeof column === "object");
-  return step.kind === "createIndex" || step.kind === "dropIndex" || step.kind === "retypeColumn";
+  // A reference whose index is dropped, by name or with one of its columns, needs a new one.
+  return ["createIndex", "dropIndex", "dropColumn", "retypeColumn"].includes(step.kind);
 }
 
 /** With this header, the router may have sent the request to other nodes too. */
@@ -143,35 +159,15 @@ export async function mutateMany(
   write: WriteRequest,
   { mutations }: ParsedInput<"mutate.many">,
 ): Promise<Answer> {
-  const { request, context } = write;
+  const { request } = write;
   const { manyMax } = request.node.settings;
   if (mutations.length > manyMax) return answer(pastLimit("the number of mutations", "manyMax", manyMax));
   const prepared = await request.inTurns(prepareEach(write, mutations));
   if (!Array.isArray(prepared)) return answer(prepared);
 
-  const decideEach: Decide<Outcome<Receipt, BoardError>[] | Failure> = function* (overlay, hold, past) {
-    for (const [index, each] of prepared.entries()) {
-      const early = tooEarly(overlay, each, context);
-      if (early) return inMutation(index, early);
-    }
-    const rounded = newAndRounded(overlay, prepared, write);
-    if (rounded) return rounded;
-    const outcomes: Outcome<Receipt, BoardError>[] = [];
-    let storedBytes = 0;
-    for (const each of prepared) {
-      const hasRoom = storedBytes <= context.limits.changeBytesMax;
-      const decision = hasRoom
-        ? yield* decideMutation(overlay, each, context, hold, past)
-        : { reply: noRoomLeft };
-      storedBytes += decision.storedBytes ?? 0;
-      const reply = yield* carryOut(overlay, decision);
-      if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
-      outcomes.push(outcomeOf(reply));
-      yield;
-    }
-    return outcomes;
-  };
-  return submitMutations(write, prepared, decideEach, (outcomes) => {
+  const decide: Decide<Outcomes | Failure> = (overlay, hold, recent) =>
+    decideEach(overlay, write, prepared, hold, recent);
+  return submitMutations(write, prepared, decide, (outcomes) => {
     if (!Array.isArray(outcomes)) return answer(outcomes);
     noteFullCursors(write, outcomes);
     const writes: WriteCounts = {};
@@ -180,7 +176,37 @@ export async function mutateMany(
   });
 }
 
-function noteFullCursors({ request }: WriteRequest, outcomes: Outcome<Receipt, BoardError>[]): void {
+function* decideEach(
+  overlay: Overlay<BoardRecord>,
+  write: WriteRequest,
+  prepared: MutationRequest[],
+  hold: (bytes: number) => void,
+  recent: RecentRecords | undefined,
+): Task<Outcomes | Failure> {
+  const { context } = write;
+  for (const [index, each] of prepared.entries()) {
+    const early = tooEarly(overlay, each, context);
+    if (early) return inMutation(index, early);
+  }
+  const rounded = newAndRounded(overlay, prepared, write);
+  if (rounded) return rounded;
+  const outcomes: Outcomes = [];
+  let storedBytes = 0;
+  for (const each of prepared) {
+    const hasRoom = storedBytes <= context.limits.changeBytesMax;
+    const decision = hasRoom
+      ? yield* decideWith(recent, overlay, each, context, hold)
+      : { reply: noRoomLeft };
+    storedBytes += decision.storedBytes ?? 0;
+    const reply = yield* carryOut(overlay, decision);
+    if (reply.status === "error") hold(errorBytesFactor * reply.error.message.length);
+    outcomes.push(outcomeOf(reply));
+    yield;
+  }
+  return outcomes;
+}
+
+function noteFullCursors({ request }: WriteRequest, outcomes: Outcomes): void {
   if (!outcomes.some((each) => "error" in each && each.error._tag === "BoardFull")) return;
   request.node.conditions.raise("cursors_full", `board ${request.board}`, cursorsFullLastsMs);
 }
@@ -242,8 +268,9 @@ function* prepareEach(
   mutations: ParsedInput<"mutate.many">["mutations"],
 ): Task<MutationRequest[] | Failure> {
   const prepared: MutationRequest[] = [];
-  for (const [index, { sentAt = write.sentAt, ...mutation }] of mutations.entries()) {
-    const each = yield* prepare(write, mutation, sentAt);
+  for (const { procedure, input, sentAt = write.sentAt } of mutations) {
+    const index = prepared.length;
+    const each = yield* prepare(write, { procedure, input } as Mutation, sentAt);
     if (isFailure(each)) return inMutation(index, each);
     if (each.digest === undefined) return inMutation(index, failure("InvalidInput", "it needs a key"));
     prepared.push(each);
@@ -268,25 +295,42 @@ function tooEarly(
   return fromTheFuture(state, { key: mutation.input.idempotencyKey, sentAt }, context);
 }
 
+function* needsOfEach(state: State, prepared: MutationRequest[]): Iterable<Need | undefined> {
+  for (const { mutation } of prepared) yield* needsOf(state, mutation);
+}
+
 function submitMutations<Reply>(
   write: WriteRequest,
   prepared: MutationRequest[],
   decide: Decide<Reply>,
   present: (reply: Reply) => Answer,
 ): Promise<Answer> {
-  const options: WriteOptions = {
-    *likely(state) {
-      for (const { mutation } of prepared) yield* needsOf(state, mutation);
-    },
-  };
+  const options: WriteOptions = { likely: (state) => needsOfEach(state, prepared) };
   const since = earliestBareCheck(prepared);
   if (since === undefined) return submit(write, decide, options, present);
-  const recent = new RecentRecords(write.request);
-  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent.pastOf(overlay));
+  const recent = new RecentRecords(write.request, since);
+  const withPast: Decide<Reply> = (overlay, hold) => decide(overlay, hold, recent);
   return recent
-    .loadAfter(since)
+    .load()
     .then((refusal) => (refusal ? answerRefusal(refusal) : submit(write, withPast, options, present)))
     .finally(recent.close);
+}
+
+const historyNotAtHand = failure(
+  "Overloaded",
+  "the history that this mutation's checks need was not at hand; send it again",
+);
+
+function* decideWith(
+  recent: RecentRecords | undefined,
+  overlay: Overlay<BoardRecord>,
+  request: MutationRequest,
+  context: Context,
+  hold: (bytes: number) => void,
+): Task<Decision> {
+  if (recent && !recent.canJudge(overlay, request))
+    return lookUp(overlay.state, request, context).known ?? { reply: historyNotAtHand };
+  return yield* decideMutation(overlay, request, context, hold, recent?.pastOf(overlay));
 }
 
 function* carryOut(overlay: Overlay<BoardRecord>, { record, reply }: Decision): Task<Envelope<Receipt>> {

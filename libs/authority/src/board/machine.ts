@@ -6,7 +6,7 @@ import { renamed } from "#state/fields";
 import type { Draft } from "#state/state";
 import { table } from "#state/table";
 import { applyWrites, type Write } from "#state/transaction";
-import type { Machine, Removal } from "../machine.ts";
+import type { IncarnationStart, Machine, Removal } from "../machine.ts";
 import {
   boardKeys,
   convertKeys,
@@ -60,6 +60,11 @@ export const boardMachine: Machine<BoardRecord> = {
     noteFacts(state, { feedFloor: position, incarnatedAt: position });
     boardKeys.raiseHorizon(state, at);
     forgetJob(state);
+  },
+
+  discard(state: Draft, { position, at }: IncarnationStart, sentThrough: number): void {
+    noteFacts(state, { dropped: true, lastDrop: { position, sentAt: at }, cursorsLostThrough: sentThrough });
+    boardKeys.raiseHorizon(state, sentThrough);
   },
 
   eraseThrough: (state) => factsOf(state).lastDrop.position,

@@ -5,6 +5,7 @@ import type { Attachments, Overlay } from "../machine.ts";
 import { doCleanup, hasBudget } from "./collection.ts";
 import type { MaintenanceContext } from "./context.ts";
 import { unpad } from "./keys.ts";
+import { countReferences } from "./large-values.ts";
 import { retire } from "./processes/lifecycle.ts";
 import { expireOldestKey, oldestKeyDueAt } from "./processes/sends.ts";
 import { fireTimer } from "./processes/timers.ts";
@@ -24,11 +25,17 @@ function nextOn<V>(
   return next && { at: unpad(next[0]), key: next[0], item: next[1] };
 }
 
+/** When a timer is next to fire, or a process or a view to expire. */
+export function nextDeadline(state: State): number | undefined {
+  const realm = state.get(realms, "realm");
+  return realm?.maintenance && realm.clockErrorMsMax !== null ? nextOn(state, deadlines)?.at : undefined;
+}
+
 /** When a node should next call `decideMaintenance`, in epoch milliseconds. Undefined if there is no need. */
 export function maintenanceDueAt(state: State): number | undefined {
   const realm = state.get(realms, "realm");
   if (!realm?.maintenance) return undefined;
-  const deadline = realm.clockErrorMsMax === null ? undefined : nextOn(state, deadlines)?.at;
+  const deadline = nextDeadline(state);
   const times = [deadline, nextOn(state, cleanups)?.at, oldestKeyDueAt(state)].filter(
     (at) => at !== undefined,
   );
@@ -44,6 +51,7 @@ export function* decideMaintenance(
   const tx = new RealmTransaction(overlay, context);
   yield* maintain(tx, context.oldestLease);
   if (tx.writeCount === 0) return false;
+  countReferences(tx, overlay.state);
   yield* tx.emitting(overlay, { kind: "maintenance" }, reclamation(overlay.state, tx.state));
   return true;
 }

@@ -73,7 +73,7 @@ test("500 boards take a rename, a retype and a unique index under writes, though
       const { name, ...row } = user(`w${number}`);
       const users = client.board(board, { schema: age === "old" ? v1 : v3 }).entity("users");
       const result = await users.insert([
-        age === "old" ? { ...row, name } : { ...row, fullName: name, age: 30 },
+        age === "old" ? { name, ...row } : { ...row, fullName: name, age: 30 },
       ]);
       seen.add(`${age} ${result.outcome === "rejected" ? result.error._tag : result.outcome}`);
       if (result.outcome === "accepted") expected.get(board).push(row.id);

@@ -8,7 +8,9 @@ import { examplesOf } from "../../../test/manual/pages.ts";
 // As built, since the node finds its SQL engine beside itself.
 const dist = process.env.LAKEFRONT_TEST_DIST;
 const { createTestCluster } = await import(join(dist, "testing.js"));
-const { defineEffect, defineKind, rowsOf, startBridge, startWorker } = await import(join(dist, "worker.js"));
+const { defineEffect, defineKind, defineWorkflow, rowsOf, startBridge, startWorker } = await import(
+  join(dist, "worker.js")
+);
 
 const day = 86_400_000;
 const startsAt = Date.parse("2040-01-01T00:00:00Z");
@@ -16,10 +18,13 @@ const cluster = await createTestCluster({ now: startsAt });
 afterAll(() => cluster.close());
 const accepted = { outcome: "accepted" };
 
-async function workerOn(name, ...kinds) {
+async function workerOn(name, options) {
   const realm = await cluster.realm(name);
   const problems = [];
-  const worker = await startWorker(realm, { kinds, onProblem: (problem) => problems.push(problem.message) });
+  const worker = await startWorker(realm, {
+    ...options,
+    onProblem: (problem) => problems.push(problem.message),
+  });
   onTestFinished(async () => {
     await worker.stop();
     expect(problems).toEqual([]);
@@ -63,7 +68,7 @@ test("a board takes writes, SQL and an export, at the cluster's time and on no p
 });
 
 test("advance stops at each timer, and the workers finish all that follows from it", async () => {
-  const process = (await workerOn("stepping", daily)).process(daily, "a");
+  const process = (await workerOn("stepping", { kinds: [daily] })).process(daily, "a");
   await process.send("tick");
   await cluster.advance(day - 60_000);
   expect(await daysOf(process)).toEqual([0]);
@@ -74,10 +79,39 @@ test("advance stops at each timer, and the workers finish all that follows from 
 });
 
 test("jump fires what is overdue once, at the new time", async () => {
-  const process = (await workerOn("jumping", daily)).process(daily, "a");
+  const process = (await workerOn("jumping", { kinds: [daily] })).process(daily, "a");
   await process.send("tick");
   await cluster.jump(30 * day);
   expect(await daysOf(process)).toEqual([0, 30]);
+});
+
+test("one advance takes a workflow through a sleep, a step's retry and a wait that times out", async () => {
+  let tries = 0;
+  const patient = defineWorkflow({
+    name: "patient",
+    async run(ctx) {
+      await ctx.sleep("rest", 20 * day);
+      const retry = { initialMs: day, maxMs: day, forMs: 5 * day };
+      await ctx.run(
+        "call",
+        () => {
+          if (++tries < 3) throw new Error("not yet");
+        },
+        { idempotent: true, retry },
+      );
+      return (await ctx.waitFor("approval", { timeoutMs: 3 * day })) ?? "expired";
+    },
+  });
+  const realm = await cluster.realm("workflows");
+  const worker = await startWorker(realm, { workflows: [patient], onProblem() {} });
+  onTestFinished(() => worker.stop());
+  const run = realm.workflow(patient, "a");
+  await run.start(null);
+  await cluster.advance(19 * day);
+  expect(tries).toBe(0);
+  await cluster.advance(11 * day);
+  expect(tries).toBe(3);
+  expect(await run.result()).toEqual({ outcome: "completed", value: "expired" });
 });
 
 test("after 30 days the keys of both surfaces have expired, and new ones are taken", async () => {
@@ -153,7 +187,7 @@ test("a subscription hears of the rows that a delete cascades to", async () => {
         turn.state.seen.push([kind, entity, (row ?? before).price ?? null]);
     },
   });
-  const realm = await workerOn("bridged", audit);
+  const realm = await workerOn("bridged", { kinds: [audit] });
   await board.changeSchema(schema);
   const rows = { entity: "items", kinds: ["insert", "delete"] };
   const subscribe = { name: "lines", prefix: "bridged", kind: "audit", rows };

@@ -162,7 +162,7 @@ test.each([
   [
     "a turn past one command",
     (turn) => range(3).map((n) => turn.resource("r").set(`k${n}`, "x".repeat(4000))).length,
-    "take 11.9 KiB of JSON, and the limit is 7.8 KiB",
+    "take 11.8 KiB of JSON, and the limit is 7.8 KiB",
   ],
   ["a bad key", (turn) => turn.send("k", "a\nb", 1), "control characters"],
   [

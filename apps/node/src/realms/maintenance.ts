@@ -1,6 +1,7 @@
 import type { Snapshot } from "#authority/machine";
 import { decideMaintenance, maintenanceDueAt } from "#authority/realm/maintenance";
-import { blockedCount, stops } from "#authority/realm/tables";
+import { blockedCount } from "#authority/realm/processes/directory";
+import { stops } from "#authority/realm/tables";
 import type { ReplicaCache } from "#authority/replica/cache";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";

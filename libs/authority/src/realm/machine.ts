@@ -7,10 +7,11 @@ import { applyWrites, writesPerStep } from "#state/transaction";
 import { isBlobTable } from "../blob-tables.ts";
 import { assertKnownFields, type Machine, Unsupported } from "../machine.ts";
 import { maintenanceDueAt } from "./maintenance.ts";
+import { blockedCount } from "./processes/directory.ts";
 import { type RealmRecord, recordVersion, versionNeeded } from "./records.ts";
 import { reincarnate } from "./reincarnation.ts";
 import { removalOf } from "./removal.ts";
-import { blobs, blockedCount, realms, stops, tombstone } from "./tables.ts";
+import { blobs, realms, stops, tombstone } from "./tables.ts";
 
 export const realmMachine: Machine<RealmRecord> = {
   definition: `realm.${recordVersion}.${definition}`,

@@ -4,6 +4,7 @@ import type { Overlay } from "../machine.ts";
 import { findPrincipal, rootId } from "./access/credentials.ts";
 import { addPrincipal } from "./access/principals.ts";
 import { lastSequence, sequenceBeyond } from "./access/sequences.ts";
+import { blockedCount } from "./processes/directory.ts";
 import type { RealmRecord } from "./records.ts";
 import * as tables from "./tables.ts";
 import { RealmTransaction } from "./transaction.ts";
@@ -64,7 +65,7 @@ export function realmCounts(state: State): RealmCounts {
   return {
     processes: state.size(tables.processes),
     runnable: state.size(tables.runnable),
-    blocked: tables.blockedCount(state),
+    blocked: blockedCount(state),
     inputs: state.size(tables.inputs),
     pending_outputs: state.size(tables.outputs),
     timers: state.size(tables.timers),

@@ -8,7 +8,6 @@ import type { Origin, Phase } from "#protocol/transit/processes";
 import type { BlockDescriptor } from "#protocol/transit/resources";
 import type { HistoryEntry, Label } from "#protocol/transit/runs";
 import type { Address, RunEnding, Variant } from "#protocol/transit/values";
-import type { State } from "#state/state";
 import { table } from "#state/table";
 import type { Span } from "../key-window.ts";
 
@@ -127,11 +126,6 @@ export const blocked = table<string, number>("blocked");
 
 /** By PID: an effect that a worker has declined, and why. */
 export const stuck = table<string, { output: number; reason: string }>("stuck");
-
-/** The processes that need an operator, or another worker. */
-export function blockedCount(state: State): number {
-  return state.size(blocked) + state.size(stuck);
-}
 
 export interface Run {
   pid: number;

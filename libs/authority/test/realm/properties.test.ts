@@ -208,14 +208,7 @@ test("in any history the indexes stay true, views hold still, and what is let go
   };
   fc.assert(fc.property(histories, holds), { seed: 4127, numRuns: 8, endOnFailure: true });
   const unvisited = Object.values(tables).flatMap(({ name }) => (written.has(name) ? [] : name));
-  expect(sorted(unvisited)).toEqual([
-    "oldBoardWrites",
-    "openChanges",
-    "remains",
-    "stops",
-    "workers",
-    "writesResumed",
-  ]);
+  expect(sorted(unvisited)).toEqual(["openChanges", "remains", "stops", "workers", "writesResumed"]);
 });
 
 test("replay, and a checkpoint with the records after it, give the state that was decided", async () => {

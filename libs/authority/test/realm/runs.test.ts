@@ -115,6 +115,7 @@ test("no span of a rate's window holds more attempts than its count, even after 
 test("an effect gives up its place in a limit while it backs off, and cannot be attempted out of turn", () => {
   const { realm, root, start, begin, due } = realmWithRuns();
   begin(start("a"), ...Array(2).fill({ attempt: false, limit: { key: "api", concurrency: 1 } }));
+  expect(begin(start("b"), { limit: { key: "api", concurrency: 1 } })).toBe("StaleAttempt");
   const [first, second] = root.list("pending_effects").map(({ id }) => id);
   expect(root.try({ attempt: { output: second, attempt: 1 } })).toBe("StaleAttempt");
   root.do({ attempt: { output: first, attempt: 1 } });

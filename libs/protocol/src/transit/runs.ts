@@ -32,7 +32,7 @@ export const runTerms = { kind: name, key, value, labels: listOf(label, transitL
 export const stepAction = oneOf("StepAction", {
   effect: z.strictObject({
     idempotent: z.boolean(),
-    /** Records the first attempt too, which needs `effect`. Not allowed with a `limit`. */
+    /** Records the first attempt too, which needs `effect`. With a `limit` that is `StaleAttempt`. */
     attempt: z.boolean(),
     /** An attempt that is older than this makes its run look stuck. */
     timeout_ms: delay,
@@ -76,10 +76,6 @@ const advance = z
     /** As the output `version` of a turn. */
     version: positive.default(1),
   })
-  .refine(
-    ({ begins }) => !begins.some(({ action: a }) => a && "effect" in a && a.effect.attempt && a.effect.limit),
-    "expected no attempt at an effect that has a limit",
-  )
   .meta({ id: "Advance" });
 export type Advance = z.output<typeof advance>;
 

@@ -13,6 +13,7 @@ import {
   processes,
   runnable,
   type Source,
+  stuck,
 } from "../tables.ts";
 import { type RealmTransaction, type Rejection, reject } from "../transaction.ts";
 
@@ -26,6 +27,11 @@ export function catalogKey(process: Source): string {
 
 export function queuedCount({ phase, next, end }: Process): number {
   return phase === "retired" ? 0 : end - next;
+}
+
+/** The processes that need an operator, or a worker with other code. */
+export function blockedCount(state: State): number {
+  return state.size(blocked) + state.size(stuck);
 }
 
 /** A name finds the latest process that had it, even a retired one. */

@@ -93,6 +93,7 @@ function beginStep(call: Invocation, process: RunProcess, step: string, action: 
   const { tag, body } = untag(action);
   switch (tag) {
     case "effect":
+      if (body.attempt && body.limit) return reject("StaleAttempt");
       beginEffect(call, pid, step, body);
       return done;
     case "child":

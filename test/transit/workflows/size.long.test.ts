@@ -10,7 +10,8 @@ test("a run of 10,000 steps is never replayed by its worker, and once by the nex
   const reached = gate();
   const workflow = flow(async (ctx) => {
     let sum = 0;
-    for (const _ of range(10_000)) sum += await ctx.run("add", () => ++acts);
+    for (const _ of range(400))
+      for (const value of await Promise.all(range(25).map(() => ctx.run("add", () => ++acts)))) sum += value;
     await ctx.run("tell", () => reached.open());
     await ctx.waitFor("end");
     return sum;

@@ -50,9 +50,10 @@ export const catalog: Record<string, CatalogEntry> = {
     import: "Load a CSV, TSV, JSON, JSON Lines, Parquet or Excel file into a board",
     export: "Save a board's rows at one watermark",
   }),
-  ...commandsOf(() => import("./commands/board.ts"), {
-    query: "Run SQL on a board",
-    watch: "Print a board's change feed",
+  ...commandsOf(() => import("./commands/query.ts"), { query: "Run SQL on a board, or on many" }),
+  ...commandsOf(() => import("./commands/watch.ts"), { watch: "Print a board's change feed" }),
+  ...commandsOf(() => import("./commands/migrate.ts"), {
+    migrate: "Take boards through a schema's migrations",
   }),
   ...commandsOf(() => import("./commands/boards.ts"), {
     boards: "List a journal's boards and their watermarks",
@@ -66,6 +67,7 @@ export const catalog: Record<string, CatalogEntry> = {
   ...commandsOf(() => import("./commands/doctor.ts"), { doctor: "Check a deployment and name each remedy" }),
   ...commandsOf(() => import("./commands/repair.ts"), {
     acceptLoss: "End a quarantine, giving up the writes that a failover lost",
+    discard: "Drop a board, or delete a realm, that is too damaged to be read",
     mendClock: "Bring boards and realms back from clocks that ran ahead",
   }),
   ...commandsOf(() => import("./commands/keygen.ts"), { keygen: "Write a new Ed25519 key for a realm" }),

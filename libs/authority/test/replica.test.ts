@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { memoryStore } from "#harness/memory-store";
 import { until } from "#harness/until";
+import { memoryStore } from "#journal/embedded/memory-store";
 import { sealEntry } from "#journal/entry";
 import { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
@@ -359,7 +359,7 @@ describe("checkpoints", () => {
     expect(await wordsOf(node.replica)).toHaveLength(17);
   });
 
-  test("a lost page of history is refused to those who read it, and stops no flush", async () => {
+  test("a lost page of history counts as no longer retained, and stops no flush", async () => {
     const store = memoryStore();
     const { replica } = join(store);
     await replica.submit(say("first"));
@@ -372,7 +372,7 @@ describe("checkpoints", () => {
     expect(await replica.rest()).toBe(true);
     const after = (position: number) =>
       replica.reads.history({ after: position, through: 2 }, (records) => taskOf(() => records));
-    expect(await after(0)).toMatchObject({ message: expect.stringContaining("missing or damaged") });
+    expect(await after(0)).toEqual({ kind: "settled", reply: undefined });
     expect(await after(1)).toMatchObject({ reply: [{ position: 2, record: { word: "second" } }] });
   });
 
@@ -479,19 +479,108 @@ describe("checkpoints", () => {
 
   test("one that falls due while another is written follows it, without a further write", async () => {
     const store = memoryStore();
-    const { replica, calls } = join(store, { checkpointBytesMin: 1 });
+    const { replica, calls } = join(store, { checkpointBytesMin: 1000 });
     let wake: (() => void) | undefined;
     calls.put = async (...call) => {
       calls.put = undefined;
       await new Promise<void>((end) => (wake = end));
       return store.objects.put(...call);
     };
-    await replica.submit(say("a"));
+    await replica.submit(say("a".repeat(1000)));
     await until("the first is being stored", () => wake !== undefined);
-    await replica.submit(say("b"));
+    await replica.submit(say("b".repeat(1000)));
     wake();
     await until("the node is idle", () => !replica.inUse);
     expect((await checkpointIn(store)).head.position).toBe(2);
+  });
+
+  test("a flush sends its objects together, and stores its root only once all have been read back", async () => {
+    const store = memoryStore();
+    const { replica, calls } = join(store);
+    await replica.submit(say("a".repeat(100_000)));
+    const sent: string[] = [];
+    const release = new Map<string, () => void>();
+    calls.put = (...call) => sent.push(call[1].split(".")[1]) && store.objects.put(...call);
+    calls.get = async (...call) => {
+      const kind = call[1].split(".")[1];
+      if (kind !== "root") await new Promise<void>((end) => release.set(kind, end));
+      sent.push(`read ${kind}`);
+      return store.objects.get(...call);
+    };
+    const resting = replica.rest();
+    await until("both are on their way", () => release.size === 2);
+    release.get("segments")();
+    await replica.read();
+    release.get("history")();
+    expect(await resting).toBe(true);
+    expect(sent).toEqual(["history", "segments", "read segments", "read history", "root", "read root"]);
+  });
+
+  test.each([
+    ["its writer", 0, 1000],
+    ["another node, if its writer has died", 1, 2000],
+  ])("a long tail whose writes have paused is flushed by %s", async (_, flusher, quietMs) => {
+    const store = memoryStore();
+    let now = 0;
+    const nodes = [0, 1].map(() => {
+      const { environment } = join(store);
+      return new Replica({ ...environment, runtime: { ...systemRuntime, now: () => now } }, log, machine);
+    });
+    const [writer, replica] = [nodes[0], nodes[flusher]];
+    const lookAfter = async (ms: number) => {
+      now += ms;
+      if (replica.hasLongTail) await replica.flushIfQuiet();
+      return (await checkpointIn(store))?.head.position;
+    };
+    await writer.submit(say("a".repeat(200_000)));
+    await replica.read();
+    expect(replica.hasLongTail).toBe(false);
+    await writer.submit(say("b".repeat(100_000)));
+    await replica.read();
+    for (let count = 0; count < 3; count++) {
+      await writer.submit(say("c".repeat(5000)));
+      expect(await lookAfter(quietMs)).toBeUndefined();
+    }
+    await writer.submit(say("a trickle is no bar"));
+    expect([await lookAfter(quietMs - 1), await lookAfter(1), replica.hasLongTail]).toEqual([
+      undefined,
+      6,
+      false,
+    ]);
+  });
+
+  test("a standby leaves out the replay only while the log is flushed twice between its warm-ups", async () => {
+    const store = memoryStore();
+    const [writer, standby] = [join(store, { checkpointBytesMin: 1 }).replica, join(store).replica];
+    const worthAfter = async (flushes: number) => {
+      for (let count = 0; count < flushes; count++) {
+        await writer.submit(say("a"));
+        await until("it is flushed", () => !writer.inUse);
+      }
+      const isWorth = await standby.isWorthWarming();
+      if (isWorth) await standby.read();
+      return isWorth;
+    };
+    const answers = [];
+    for (const flushes of [3, 1, 2, 3, 1, 0]) answers.push(await worthAfter(flushes));
+    expect(answers).toEqual([true, true, false, false, true, true]);
+    expect(standby.cached.position).toBe(10);
+  });
+
+  test("a log at rest is left with few runs, and its large old one is not rewritten for that", async () => {
+    const { replica } = join(memoryStore(), { checkpointBytesMin: 2 ** 30 });
+    const runs = async () => (await replica.reads.latest()).reply.state.tables.get(words.name).stored.runs;
+    const objectsAfter = async (chars: number) => {
+      await replica.submit(say("a".repeat(chars)));
+      await replica.rest();
+      await replica.merged();
+      return (await runs()).map(({ segments }) => segments[0].segment.object);
+    };
+    const [old] = await objectsAfter(5_000_000);
+    for (let count = 0; count < 8; count++) {
+      const objects = await objectsAfter(20_000);
+      expect([objects.length <= 3, objects.at(-1)]).toEqual([true, old]);
+    }
   });
 
   test("one of another definition is refused and left as it was", async () => {
@@ -558,6 +647,40 @@ test("the cache stays within its budget, and an evicted log comes back whole", a
   expect(cache.stats.evictions).toBeGreaterThan(40);
   expect(replicaOf(0)).toBe(watched);
   expect(await wordsOf(replicaOf(1))).toEqual(["1".padEnd(10_000)]);
+});
+
+describe("a page of history that fails its checksum", () => {
+  const spoilt = (store: Store, isSpoilt: (name: string) => boolean) => async (owner, name, range) => {
+    const bytes = await store.objects.get(owner, name, range);
+    return isSpoilt(name) ? Buffer.alloc(bytes.length) : bytes;
+  };
+  const isPage = (name: string) => name.endsWith(".history");
+  const firstOf = ({ replica }) =>
+    replica.reads.history({ after: 0, through: 1 }, (records) => taskOf(() => records?.length ?? "given up"));
+
+  test("is given up only if it fails again while the store returns the root whole", async () => {
+    const store = memoryStore();
+    const node = join(store);
+    await node.replica.submit(say("a"));
+    await node.replica.rest();
+    let reads = 0;
+    node.calls.get = spoilt(store, () => reads++ === 0);
+    expect(await firstOf(node)).toEqual({ kind: "settled", reply: 1 });
+    node.calls.get = spoilt(store, () => true);
+    expect(await firstOf(node)).toMatchObject({ kind: "refused", reason: "unavailable" });
+    node.calls.get = spoilt(store, isPage);
+    expect(await firstOf(node)).toEqual({ kind: "settled", reply: "given up" });
+  });
+
+  test("does not stop a node that is behind from loading the checkpoint", async () => {
+    const store = memoryStore();
+    const [writer, behind] = [join(store), join(store)];
+    await behind.replica.submit(say("a"));
+    await writer.replica.submit(say("b"));
+    await writer.replica.rest();
+    behind.calls.get = spoilt(store, isPage);
+    expect(await wordsOf(behind.replica)).toEqual(["a", "b"]);
+  });
 });
 
 describe("a checkpoint that this node knows, and that is no longer the journal's", () => {

@@ -49,35 +49,59 @@ export async function atHead<Result>(
   return result.kind === "refused" ? answerRefusal(result) : result.reply;
 }
 
+/** A `rows.get` in progress. To find the entity's table may miss a block too. */
+interface Lookup {
+  entity: string;
+  rows: RowTable | undefined;
+  ids: string[];
+  next: number;
+  list: JsonList;
+}
+
 export function getRows(
   request: BoardRequest,
-  { state, position }: Snapshot,
+  snapshot: Snapshot,
   { entity, ids }: ParsedInput<"rows.get">,
 ): Answer | Promise<Answer> {
-  const { node, head, charge, replica } = request;
-  const { mutationRowsMax, resultBytesMax } = node.settings;
-  const byTrunk = !head.reply;
+  const { mutationRowsMax } = request.node.settings;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
-  let rows: RowTable | undefined;
-  const distinct = ids.length > 1 ? [...new Set(ids)] : ids;
-  const list = new JsonList("rows", charge);
-  let next = 0;
-  function* rest(): Task<Answer> {
-    rows ??= rowsOf(state, entity);
-    while (next < distinct.length) {
-      const text = state.get(rows, distinct[next] as string);
-      if (text !== undefined) list.add(renamed(text, rows.toShown));
-      if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
-      if (list.bytes > resultBytesMax) {
-        const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
-        return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
-      }
-      if (++next < distinct.length) yield;
+  const list = new JsonList("rows", request.charge);
+  const lookup: Lookup = {
+    entity,
+    rows: undefined,
+    ids: ids.length > 1 ? [...new Set(ids)] : ids,
+    next: 0,
+    list,
+  };
+  return resuming(
+    request.replica.loader,
+    () => lookUpRest(request, snapshot, lookup),
+    () => (lookup.rows ? needsAfter(snapshot.state, lookup.rows, lookup.ids, lookup.next) : []),
+  );
+}
+
+/** Goes on from `lookup.next`, and leaves that at any row that it misses. */
+function* lookUpRest(
+  { node, head }: BoardRequest,
+  { state, position }: Snapshot,
+  lookup: Lookup,
+): Task<Answer> {
+  lookup.rows ??= rowsOf(state, lookup.entity);
+  const { rows, ids, list } = lookup;
+  const { resultBytesMax } = node.settings;
+  const byTrunk = !head.reply;
+  while (lookup.next < ids.length) {
+    const text = state.get(rows, ids[lookup.next] as string);
+    if (text !== undefined) list.add(renamed(text, rows.toShown));
+    if (byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+    if (list.bytes > resultBytesMax) {
+      const message = `the rows are past the limit of ${resultBytesMax} bytes; ask for fewer at a time`;
+      return answer(failure("ResultTooLarge", message, { limit: "resultBytesMax", max: resultBytesMax }));
     }
-    return list.answer({ watermark: position });
+    if (++lookup.next < ids.length) yield;
   }
-  return resuming(replica.loader, rest, () => (rows ? needsAfter(state, rows, distinct, next) : []));
+  return list.answer({ watermark: position });
 }
 
 export function findPage(
@@ -85,32 +109,38 @@ export function findPage(
   snapshot: Snapshot,
   input: ParsedInput<"rows.find">,
 ): Promise<Answer> {
-  const { node, head, charge, claims, replica } = request;
-  const bytesBefore = charge.bytes;
-  function* attempt(): Task<Answer> {
-    // Each attempt's memory takes the place of the last one's.
-    let bytes = bytesBefore;
-    const hold = (more: number): void => {
-      bytes += more;
-      charge.raiseTo(bytes);
-    };
-    try {
-      const asker = { limits: node.limits.current, claims: claims?.payload, hold };
-      const { rows, ...rest } = yield* findRows(snapshot, input, asker);
-      const list = new JsonList("rows", charge);
-      for (const [at, text] of rows.entries()) {
-        list.add(text);
-        if (!head.reply && list.bytes > trunkLimits.replyBytesMax)
-          return { ...answerOk(""), needsHttp: true };
-        if (at % rowsPerStep === rowsPerStep - 1) yield;
-      }
-      return list.answer(rest);
-    } catch (error) {
-      if (error instanceof Rejection) return answer({ status: "error", error: error.error });
-      throw error;
+  const bytesBefore = request.charge.bytes;
+  return withLoads(request.replica.loader, () =>
+    request.inTurns(attemptFind(request, snapshot, input, bytesBefore)),
+  );
+}
+
+function* attemptFind(
+  { node, head, charge, claims }: BoardRequest,
+  snapshot: Snapshot,
+  input: ParsedInput<"rows.find">,
+  bytesBefore: number,
+): Task<Answer> {
+  // Each attempt's memory takes the place of the last one's.
+  let bytes = bytesBefore;
+  const hold = (more: number): void => {
+    bytes += more;
+    charge.raiseTo(bytes);
+  };
+  try {
+    const asker = { limits: node.limits.current, claims: claims?.payload, hold };
+    const { rows, ...rest } = yield* findRows(snapshot, input, asker);
+    const list = new JsonList("rows", charge);
+    for (const [at, text] of rows.entries()) {
+      list.add(text);
+      if (!head.reply && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+      if (at % rowsPerStep === rowsPerStep - 1) yield;
     }
+    return list.answer(rest);
+  } catch (error) {
+    if (error instanceof Rejection) return answer({ status: "error", error: error.error });
+    throw error;
   }
-  return withLoads(replica.loader, () => request.inTurns(attempt()));
 }
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {

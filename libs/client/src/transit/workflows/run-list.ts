@@ -27,7 +27,7 @@ export interface RunFilter {
 }
 
 /** Counts of runs. Those that had ended before they were listed are in none. */
-export interface BulkOutcome {
+export interface RunsOutcome {
   accepted: number;
   rejected: number;
   uncertain: number;
@@ -53,18 +53,18 @@ export class RunList implements AsyncIterable<RunSummary> {
   }
 
   /** Both can be repeated, say after an `uncertain`. */
-  cancel(): Promise<BulkOutcome> {
+  cancel(): Promise<RunsOutcome> {
     return this.#each(({ pid, endedAt }) =>
       endedAt === undefined ? { cancel: { run: { pid } } } : undefined,
     );
   }
 
-  retry(): Promise<BulkOutcome> {
+  retry(): Promise<RunsOutcome> {
     return this.#each(retryOf);
   }
 
-  async #each(operationFor: (run: RunSummary) => OperationInput | undefined): Promise<BulkOutcome> {
-    const total: BulkOutcome = { accepted: 0, rejected: 0, uncertain: 0 };
+  async #each(operationFor: (run: RunSummary) => OperationInput | undefined): Promise<RunsOutcome> {
+    const total: RunsOutcome = { accepted: 0, rejected: 0, uncertain: 0 };
     for await (const page of this.#pages()) {
       const operations = page.flatMap((run) => operationFor(run) ?? []);
       for (const sent of await Promise.all(

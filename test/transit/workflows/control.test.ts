@@ -199,7 +199,8 @@ test("a key's concurrency holds across workers, and its backlog delays no other 
     return running--;
   };
   const workflow = flow(
-    (ctx, tenant) => Promise.all(range(10).map(() => ctx.run("act", () => act(tenant)))),
+    (ctx, tenant) =>
+      Promise.all(range(10).map(() => ctx.run("act", () => act(tenant), { timeoutMs: 600_000 }))),
     {
       limit: (tenant) => ({ key: tenant, concurrency: 3 }),
     },

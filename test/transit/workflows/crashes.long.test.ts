@@ -11,10 +11,11 @@ const { fresh } = clusterWithWorkflows();
 test("each saga ends done or compensated, and no step that is not idempotent runs twice, though workers are killed and frozen", async () => {
   const { realm, access } = await fresh();
   const programs: Program[] = [];
-  const startWorker = async () => {
+  const startWorker = async (...fate: string[]) => {
     const program = new Program(process.execPath, [
       join(import.meta.dirname, "worker-program.mjs"),
       JSON.stringify(access),
+      ...fate,
     ]);
     programs.push(program);
     await until("the worker has started", () => program.stdout.includes("started"));
@@ -37,20 +38,12 @@ test("each saga ends done or compensated, and no step that is not idempotent run
   await startWorker();
   for (const step of ["repeatable", "once", "large", "child's"]) {
     for (const signal of ["SIGKILL", "SIGSTOP"] as const) {
-      const victim = await startWorker();
-      const struck = new Promise((resolve) => {
-        victim.child.stdout.on("data", function strike(text) {
-          if (!text.includes(`"step":"${step}"`)) return;
-          victim.child.stdout.off("data", strike);
-          resolve(victim.child.kill(signal));
-        });
-      });
-      await until("the victim is struck in that step", async () => {
+      const victim = await startWorker(step, signal);
+      do {
         const [cancelled] = (await startSome()).flat();
         await cancelled.cancel();
-        return Promise.race([struck, allEnded().then(() => false)]);
-      });
-      await allEnded();
+        await allEnded();
+      } while (!attemptsOf(victim).some((attempt) => attempt.step === step));
       if (signal === "SIGKILL") continue;
       // It wakes with attempts and runs in memory that others have long since finished.
       victim.child.kill("SIGCONT");

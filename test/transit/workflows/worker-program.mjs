@@ -1,4 +1,4 @@
-// A worker that the tests kill and freeze. Usage: node worker-program.mjs ACCESS_AS_JSON
+// A worker that kills or freezes itself within a step. Usage: node worker-program.mjs ACCESS_AS_JSON [STEP SIGNAL]
 import { writeSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
@@ -7,11 +7,16 @@ const built = (file) => import(join(process.env.LAKEFRONT_TEST_DIST, file));
 const { connect, connectRealm } = await built("client-node.js");
 const { defineWorkflow, startBridge, startWorker } = await built("worker.js");
 const access = JSON.parse(process.argv[2]);
+let [fatalStep, fatalSignal] = process.argv.slice(3);
 
 /** Each attempt is on standard output before it has any other consequence. */
 function logged(ctx, step, value) {
   return async ({ idempotencyKey }) => {
     writeSync(1, `${JSON.stringify({ run: ctx.id, step, idempotencyKey })}\n`);
+    if (step === fatalStep) {
+      fatalStep = undefined;
+      process.kill(process.pid, fatalSignal);
+    }
     await pause(30);
     return value;
   };

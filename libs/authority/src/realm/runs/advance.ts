@@ -51,9 +51,8 @@ export function advanceRun(call: Invocation, advance: Advance): Result {
   const entries: StoredEntry[] = taken.map(({ origin, value }) => ({ at, input: { origin, value } }));
   if (begins.length > 0)
     entries.push({ ...entries.pop(), at, begun: begins.map(({ step, note }) => ({ step, note })) });
-  appendToHistory(tx, pid, entries);
   const revision = process.revision + 1;
-  updateProcess(tx, pid, () => (version > 1 ? { revision, version } : { revision }));
+  appendToHistory(tx, pid, entries, version > 1 ? { revision, version } : { revision });
   if (finish) endRun(tx, pid, revision, finish);
   return finish || alarm === null ? done : setAlarm(tx, pid, alarm);
 }

@@ -1,6 +1,6 @@
 import { connectWithKeyFile } from "lakefront/worker";
 
-const url = process.env.LAKEFRONT_URL ?? "http://127.0.0.1:8080";
+export const url = process.env.LAKEFRONT_URL ?? "http://127.0.0.1:8080";
 const keyFile = process.env.LAKEFRONT_KEY_FILE ?? ".lakefront/dev.key";
 
 function cannotStart(error) {

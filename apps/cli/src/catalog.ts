@@ -45,6 +45,9 @@ export const catalog: Record<string, CatalogEntry> = {
   }),
   ...commandsOf(() => import("./commands/node.ts"), { node: "Run a node" }),
   ...commandsOf(() => import("./commands/router.ts"), { router: "Run a router in front of nodes" }),
+  ...commandsOf(() => import("./commands/gateway.ts"), {
+    gateway: "Serve a realm to bearer tokens and webhooks",
+  }),
   ...commandsOf(() => import("./commands/token.ts"), { token: "Sign a bearer token" }),
   ...commandsOf(() => import("./commands/files.ts"), {
     import: "Load a CSV, TSV, JSON, JSON Lines, Parquet or Excel file into a board",
@@ -110,6 +113,14 @@ export const catalog: Record<string, CatalogEntry> = {
     suspend: "Stop a process's turns, and keep its inputs",
     resume: "Let a suspended process take turns again",
     retire: "End a process for good",
+  }),
+  ...family("run", () => import("./commands/run.ts"), {
+    start: "Start a run of a workflow",
+    list: "List runs by workflow, status, label and age",
+    show: "Print a run's steps, with their times, attempts and errors",
+    signal: "Send a run a signal",
+    cancel: "Cancel a run, or all that match",
+    retry: "Get a run going again, or all that match",
   }),
   ...family("timer", () => import("./commands/timer.ts"), {
     set: "Send a message to a process after a delay",

@@ -12,6 +12,8 @@ export interface CommandDefinition<
 > {
   /** The required positional arguments in order, each with its meaning. */
   arguments?: Record<Argument, string>;
+  /** The last of them may be left out, and is then undefined. */
+  lastIsOptional?: true;
   /** Each is a flag and a `LAKEFRONT_*` variable. The flag wins. */
   settings?: Settings;
   /** Flags that belong to one run, such as `--id` of an import, and so have no variable. */
@@ -96,7 +98,10 @@ function valueGiven({ name, declared, variable }: CommandOption, flagged: Settin
 export function attachDefinition(command: Command, definition: CommandDefinition): void {
   const positional = Object.entries(definition.arguments ?? {});
   const options = optionsOf(definition);
-  for (const [name, meaning] of positional) command.argument(`<${name}>`, meaning);
+  for (const [index, [name, meaning]] of positional.entries()) {
+    const isOptional = definition.lastIsOptional && index === positional.length - 1;
+    command.argument(isOptional ? `[${name}]` : `<${name}>`, meaning);
+  }
   for (const option of options) command.addOption(commanderOption(option).hideHelp(isAdvanced(option)));
   const helpAll = new Option("--help-all", "display help with the advanced flags too");
   command.addOption(helpAll.hideHelp(!options.some(isAdvanced))).on("option:help-all", () => {

@@ -1,13 +1,16 @@
 import type { Remedy } from "#archive/problems";
 import { OperatorError } from "#operator/messages";
 
-// Status 1 says that nothing was applied and nothing will be, so these two outcomes must not have it.
+// Status 1 says that nothing was applied and nothing will be, so these outcomes must not have it.
 
 /** A write may have been applied, or may still be. */
 export const uncertainStatus = 3;
 
-/** A send was accepted, but its reply did not come. */
+/** A send or a start was accepted, but its reply or its result did not come. */
 export const noReplyStatus = 4;
+
+/** A start was accepted, and the run failed or was cancelled. */
+export const runFailedStatus = 5;
 
 export const mistakePrefix = "lakefront: ";
 

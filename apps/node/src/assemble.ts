@@ -10,7 +10,7 @@ import type { Store } from "#journal/store";
 import { ObjectsUnavailable } from "#objects/object-store";
 import { Resources } from "#storage/resources";
 import { InFlight } from "./admission.ts";
-import type { TokenVerifier } from "./auth/tokens.ts";
+import type { BoardTokens } from "./auth/claims.ts";
 import { NodeClock, type Timers } from "./clock.ts";
 import { Conditions, causeOfRefusal } from "./conditions.ts";
 import { loggable, type NodeContext } from "./context.ts";
@@ -29,7 +29,7 @@ export interface Surroundings {
   store: Store;
   timers: Timers;
   log: Logger;
-  tokens: TokenVerifier | undefined;
+  tokens: BoardTokens | undefined;
   /** Whether every request must prove its rights. */
   guarded: boolean;
   /** Lets connections reach the server. */

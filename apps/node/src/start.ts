@@ -5,7 +5,7 @@ import { OperatorError } from "#operator/messages";
 import type { SettingsOf } from "#operator/settings";
 import { isLoopback } from "#server/connections";
 import { assembleNode, type RunningNode } from "./assemble.ts";
-import { TokenVerifier } from "./auth/tokens.ts";
+import { boardTokens } from "./auth/claims.ts";
 import { systemTimers } from "./clock.ts";
 import type { NodeContext } from "./context.ts";
 import type { GivenNodeSettings } from "./settings.ts";
@@ -22,7 +22,7 @@ export async function startNode(
       "--id must be 1 to 64 ASCII letters, digits, dots, colons, dashes and underscores",
     );
   }
-  const tokens = TokenVerifier.from(given);
+  const tokens = boardTokens(given);
   const guarded = tokens !== undefined || given.surface === "native";
   if (!guarded && !isLoopback(given.host) && !given.allowUnauthenticated) {
     throw new OperatorError(

@@ -1,6 +1,6 @@
 import type { FastifyInstance } from "fastify";
 import { header } from "#protocol/headers";
-import type { TokenVerifier } from "./auth/tokens.ts";
+import type { BoardTokens } from "./auth/claims.ts";
 import { serveBoards } from "./boards/surface.ts";
 import type { NodeContext } from "./context.ts";
 import { serveRealms } from "./realms/surface.ts";
@@ -10,7 +10,7 @@ import { headOf, respond, serveOverHttp, stamp, Trunks } from "./routes.ts";
 export function serveSurfaces(
   server: FastifyInstance,
   node: NodeContext,
-  tokens: TokenVerifier | undefined,
+  tokens: BoardTokens | undefined,
 ): Trunks {
   const { surface } = node.settings;
   const realms = surface === "boards" ? undefined : serveRealms(node);

@@ -4,8 +4,9 @@ import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { until } from "#harness/until";
 import { defaultsOf } from "#operator/settings";
+import { tokenLimits } from "#server/tokens/verifier";
+import { boardTokens } from "../src/auth/claims.ts";
 import { authSettings } from "../src/auth/settings.ts";
-import { TokenVerifier, tokenLimits } from "../src/auth/tokens.ts";
 
 const pairs = { a: await generateKeyPair("ES256"), b: await generateKeyPair("ES256") };
 const jwk = async (kid) => ({ ...(await exportJWK(pairs[kid].publicKey)), kid });
@@ -29,7 +30,7 @@ async function following(settings = {}, first = {}) {
     response.writeHead(provider.status, provider.headers).end(JSON.stringify({ keys: provider.keys }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  const tokens = TokenVerifier.from({
+  const tokens = boardTokens({
     ...defaultsOf(authSettings),
     authJwksUrl: `http://127.0.0.1:${server.address().port}`,
     authIssuer: "idp",

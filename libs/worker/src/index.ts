@@ -13,6 +13,14 @@ export {
 } from "./effects/effect.ts";
 export type { Limit } from "./effects/limit.ts";
 export { RetryAfter, type RetryOptions } from "./effects/retries.ts";
+export {
+  type Callback,
+  type CallbackOptions,
+  type Callbacks,
+  createCallbacks,
+  type Webhook,
+} from "./gateway/callbacks.ts";
+export { createGateway, type Gateway, type GatewayOptions } from "./gateway/gateway.ts";
 export { connectWithKeyFile, type KeyFileOptions } from "./key-file.ts";
 export { type BoardRejection, defineKind, type Kind, type KindDefinition, type Undelivered } from "./kind.ts";
 export type { Turn, TurnBoard, TurnEntity, TurnResource } from "./turns/turn.ts";

@@ -47,7 +47,20 @@ test("the bank's worker refuses bad requests without blocking, and ends on SIGTE
   expect(worker.stderr).toBe("");
 });
 
-test.each(["bank", "orders"])("without a cluster's key the %s example says what to do", async (name) => {
+test("the workflows run by one command against dev", async () => {
+  const printed = await succeed(process.execPath, ["examples/workflows/main.mjs"], { cwd, env });
+  expect(printed.replace(/flows_\w+-/g, "").match(/^(\w+\/|  Still).*/gm)).toEqual([
+    "trip/Paris completed: booked",
+    "trip/Atlantis failed: no flight goes there",
+    "  Still booked: Paris hotel, Paris car, Paris flight",
+    "expense/taxi completed: approved by ann",
+    "invoice/first completed: paid",
+    "agent/report completed: I have read 8 pages",
+  ]);
+  expect(printed.match(/^ {2}(user|model|tool): /gm)).toHaveLength(18);
+});
+
+test.each(["bank", "orders", "workflows"])("without a cluster's key the %s example says what to do", async (name) => {
   const example = new Program(process.execPath, [join(cwd, `examples/${name}/main.mjs`)], {
     cwd: scratchFolder(),
     env,

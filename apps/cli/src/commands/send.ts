@@ -3,11 +3,11 @@ import { failureOf } from "#client/transit/outcomes";
 import { OperatorError } from "#operator/messages";
 import { setting } from "#operator/settings";
 import { digest as digestShape } from "#protocol/transit/values";
-import { checked, secondsOf } from "../arguments.ts";
+import { checked } from "../arguments.ts";
 import type { CommandDefinition } from "../command.ts";
 import { noReplyStatus } from "../mistakes.ts";
 import { defineRealmCommand } from "../realms/access.ts";
-import { idOf, jsonOf, namedOf } from "../realms/arguments.ts";
+import { idOf, largeJsonOf, namedOf, waitMsOf } from "../realms/arguments.ts";
 import { accepted, describeFailure, OutcomeError, rejected, uncertain } from "../realms/outcomes.ts";
 import { note, printLine } from "../terminal.ts";
 
@@ -25,9 +25,11 @@ export const send = defineRealmCommand({
       throw new OperatorError("--sent-at needs --deduplication-key");
     }
     const { kind, key } = namedOf(to);
-    const timeoutMs = wait === undefined ? undefined : waitMsOf(wait);
+    const timeoutMs = waitMsOf(wait);
     const target = realm.process(kind, key);
-    const sent = accepted(await target.send(jsonOf("the message", message), { deduplicationKey, sentAt }));
+    const sent = accepted(
+      await target.send(largeJsonOf("the message", message), { deduplicationKey, sentAt }),
+    );
     const receipt = `Accepted at position ${sent.position}`;
     if (timeoutMs === undefined) return console.log(receipt);
 
@@ -39,12 +41,6 @@ export const send = defineRealmCommand({
     printLine(result.reply ?? null);
   },
 });
-
-function waitMsOf(wait: string): number {
-  const seconds = secondsOf("--wait", wait);
-  if (seconds > secondsOf("--wait", "1d")) throw new OperatorError("--wait must be at most 1d");
-  return 1000 * seconds;
-}
 
 function whyNoReply(result: Exclude<SendResult<unknown>, { outcome: "replied" }>): string {
   switch (result.outcome) {

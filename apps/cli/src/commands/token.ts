@@ -1,8 +1,11 @@
 import { SignJWT } from "jose";
-import { claimSettings, readSecretFile } from "#node/auth/settings";
+import { claimSettings } from "#node/auth/settings";
 import { OperatorError } from "#operator/messages";
 import { setting } from "#operator/settings";
 import { verbs } from "#protocol/board/verbs";
+import { readSecretFile, tokenSettings } from "#server/tokens/settings";
+import { gatewayVerbs, parseGrant } from "#worker/gateway/grants";
+import { grantsClaim } from "#worker/gateway/settings";
 import { checkLogName, secondsOf } from "../arguments.ts";
 import { defineCommand } from "../command.ts";
 
@@ -25,10 +28,17 @@ function verbsClaim(given: string[]): string[] {
   return [...new Set(given)];
 }
 
+function checkGrant(grant: string): void {
+  if (parseGrant(grant)) return;
+  const form = `VERB,…@NAME/IDS, such as 'start,await@trip/*', with verbs from ${gatewayVerbs.join(", ")}`;
+  throw new OperatorError(`--allow must be ${form}, not ${JSON.stringify(grant)}`);
+}
+
 export const token = defineCommand({
   flags: {
     board: setting.list("A board that the token opens, or '*' for all."),
     verb: setting.list(`What the token allows: ${verbs.join(", ")}. No verb implies another.`),
+    allow: setting.list("What it allows at a gateway: VERB,…@NAME/ID, with PREFIX*, * or ~ for several."),
     ttl: setting.text("1h", "How long the token lasts, such as 90s, 15m, 1h or 30d."),
     subject: setting.text("operator", "Who holds it. The change feed shows this as `actor`."),
   },
@@ -36,14 +46,21 @@ export const token = defineCommand({
     authSecretFile: setting.list("The file with the nodes' shared secret. Of several, the first signs."),
     authIssuer: setting.optionalText("The `iss` claim, if the nodes demand one."),
     authAudience: setting.optionalText("The audience, if the nodes demand one."),
+    authAudienceClaim: tokenSettings.authAudienceClaim,
     ...claimSettings,
+    authGatewayClaim: grantsClaim,
   },
-  async run({ board, verb, ttl, subject, authSecretFile, authIssuer, authAudience, ...names }) {
+  async run({ board, verb, allow, ttl, subject, authSecretFile, authIssuer, authAudience, ...names }) {
+    allow.forEach(checkGrant);
+    const opensBoards = allow.length === 0 || board.length + verb.length > 0;
     const claims = {
       sub: subject,
       exp: Math.floor(Date.now() / 1000) + secondsOf("--ttl", ttl),
-      [names.authBoardsClaim]: boardsClaim(board),
-      [names.authVerbsClaim]: verbsClaim(verb).map((each) => (names.authVerbPrefix ?? "") + each),
+      ...(opensBoards && {
+        [names.authBoardsClaim]: boardsClaim(board),
+        [names.authVerbsClaim]: verbsClaim(verb).map((each) => (names.authVerbPrefix ?? "") + each),
+      }),
+      ...(allow.length > 0 && { [names.authGatewayClaim]: allow }),
       iss: authIssuer,
       [names.authAudienceClaim]: authAudience,
     };

@@ -58,6 +58,7 @@ export function defineRealmCommand<
   Argument extends string = never,
 >(definition: {
   arguments?: Record<Argument, string>;
+  lastIsOptional?: true;
   flags?: Flags;
   run(realm: Realm, given: SettingsOf<Flags> & Record<Argument, string>): Promise<void>;
 }): CommandDefinition {

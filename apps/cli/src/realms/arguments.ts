@@ -1,6 +1,7 @@
 import { encodeValue, ValueError, type When } from "#client/node";
 import { OperatorError, printable, quoted } from "#operator/messages";
 import { type Json, parseStrictJson } from "#protocol/json";
+import { transitLimits } from "#protocol/transit/limits";
 import { type Address, key, name, positive } from "#protocol/transit/values";
 import { checked, secondsOf } from "../arguments.ts";
 
@@ -42,16 +43,28 @@ export function delayOf(flag: string, duration: string | undefined): When | unde
   return duration === undefined ? undefined : { afterMs: 1000 * secondsOf(flag, duration) };
 }
 
+export function waitMsOf(wait: string | undefined): number | undefined {
+  if (wait === undefined) return undefined;
+  const seconds = secondsOf("--wait", wait);
+  if (seconds > secondsOf("--wait", "1d")) throw new OperatorError("--wait must be at most 1d");
+  return 1000 * seconds;
+}
+
 /** JSON that survives the trip exactly, and fits a value. */
-export function jsonOf(what: string, word: string): Json {
+export function jsonOf(what: string, word: string, bytesMax?: number): Json {
   const parsed = parseStrictJson(word, { depthMax: valueNestingMax });
   if (!parsed.ok) throw new OperatorError(printable(`${what} must be JSON: ${parsed.problem}`));
   try {
-    encodeValue(parsed.value, what);
+    encodeValue(parsed.value, what, bytesMax);
     return parsed.value;
   } catch (error) {
     throw error instanceof ValueError ? new OperatorError(error.message) : error;
   }
+}
+
+/** For what the client stages as blocks if it is long. */
+export function largeJsonOf(what: string, word: string | undefined): Json | undefined {
+  return word === undefined ? undefined : jsonOf(what, word, transitLimits.largeValueBytesMax);
 }
 
 export type Shown = { json: Json } | { hex: string };

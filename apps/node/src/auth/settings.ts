@@ -1,50 +1,11 @@
-import { readFileSync } from "node:fs";
-import { OperatorError } from "#operator/messages";
 import { type SettingsOf, setting } from "#operator/settings";
+import { tokenSettings } from "#server/tokens/settings";
 
-/** Where a token says what. `lakefront token` writes by the same settings. */
+/** Where a token says what it may do on boards. `lakefront token` writes by the same settings. */
 export const claimSettings = {
-  authAudienceClaim: setting.text("aud", "The claim that holds the audience, such as `client_id` or `azp`."),
   authBoardsClaim: setting.text("boards", "The claim that holds a token's boards. `a.b` is `b` inside `a`."),
   authVerbsClaim: setting.text("verbs", "The claim that holds a token's verbs, such as `scope`."),
   authVerbPrefix: setting.optionalText("What comes before each verb in that claim, such as `lakefront/`."),
 };
-export const authSettings = {
-  authSecretFile: setting.list("A file with an HS256 secret of 32 bytes or more. Give two while rotating."),
-  authJwksUrl: setting.optionalText("An identity provider's key set. Needs an issuer and an audience."),
-  authIssuer: setting.optionalText("The `iss` that every token must have."),
-  authAudience: setting.optionalText("The audience that every token must have."),
-  authAnyAudience: setting.switch(
-    "Use a key set with no audience. Only for an issuer that serves nothing else.",
-  ),
-  ...claimSettings,
-  authSkewMs: setting.whole(5000, "How far an issuer's clock may be from this node's.", { min: 0 }),
-  authKeyRefreshMs: setting.whole(
-    30_000,
-    "The least time between good fetches of the key set. A withdrawn key stops working within three times this.",
-  ),
-  authKeyStaleMsMax: setting.whole(
-    3_600_000,
-    "How long the keys last fetched stay in use while the key set cannot be fetched.",
-    { min: 0 },
-  ),
-};
+export const authSettings = { ...tokenSettings, ...claimSettings };
 export type AuthSettings = SettingsOf<typeof authSettings>;
-
-/** HS256 is only as strong as its key, which must be as long as the hash. */
-const secretBytesMin = 32;
-
-/** Space around the secret, such as the newline that an editor adds, is not part of it. */
-export function readSecretFile(path: string): Uint8Array {
-  let text: string;
-  try {
-    text = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
-  } catch (error) {
-    throw new OperatorError(`cannot read the secret file ${path} as text: ${(error as Error).message}`);
-  }
-  const secret = Buffer.from(text.trim());
-  if (secret.length >= secretBytesMin) return secret;
-  throw new OperatorError(
-    `the secret in ${path} has ${secret.length} bytes and needs ${secretBytesMin}; make one with: openssl rand -hex 32`,
-  );
-}

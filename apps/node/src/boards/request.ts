@@ -14,11 +14,12 @@ import { pinnedBoard, type Verb } from "#protocol/board/verbs";
 import { conditions } from "#protocol/conditions";
 import { header, isLogName } from "#protocol/headers";
 import type { Task } from "#protocol/task";
+import { tokenExpired } from "#server/tokens/verifier";
 import type { SqlEngine } from "#sql/engine";
 import type { Charge, Slots } from "../admission.ts";
 import type { Answer } from "../answer.ts";
+import type { BoardTokens } from "../auth/claims.ts";
 import { allows, type Claims } from "../auth/claims.ts";
-import { type TokenVerifier, tokenExpired } from "../auth/tokens.ts";
 import type { NodeContext } from "../context.ts";
 import type { RequestHead } from "../routes.ts";
 
@@ -28,7 +29,7 @@ import type { RequestHead } from "../routes.ts";
 /** All that the board surface works with. */
 export interface Boards extends NodeContext {
   /** Undefined when auth is off. */
-  tokens: TokenVerifier | undefined;
+  tokens: BoardTokens | undefined;
   requests: Slots;
   streams: Slots;
   sql: SqlEngine;

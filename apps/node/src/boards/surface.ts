@@ -4,7 +4,7 @@ import { type Procedure, procedureVerbs, verbs } from "#protocol/board/verbs";
 import { SqlEngine } from "#sql/engine";
 import { Slots } from "../admission.ts";
 import type { Answer } from "../answer.ts";
-import type { TokenVerifier } from "../auth/tokens.ts";
+import type { BoardTokens } from "../auth/claims.ts";
 import type { NodeContext } from "../context.ts";
 import { headOf, respond, type Surface } from "../routes.ts";
 import { serveExport } from "./export.ts";
@@ -21,7 +21,7 @@ const unknownProcedure = failure("UnknownProcedure", `the procedures are ${names
 export function serveBoards(
   server: FastifyInstance,
   context: NodeContext,
-  tokens: TokenVerifier | undefined,
+  tokens: BoardTokens | undefined,
 ): Surface {
   const { settings, metrics } = context;
   const node: Boards = {

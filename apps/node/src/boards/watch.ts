@@ -4,7 +4,7 @@ import { positionOf } from "#authority/board/tables";
 import { boardErrors, type Failure } from "#protocol/board/errors";
 import { endedId, errorEvent, eventStream, mayPass } from "#protocol/board/watch-errors";
 import { header } from "#protocol/headers";
-import { tokenExpired } from "../auth/tokens.ts";
+import { tokenExpired } from "#server/tokens/verifier";
 import { headOf, respond, stamp } from "../routes.ts";
 import { unissued } from "./changes.ts";
 import { type BoardFeed, Feeds } from "./feed.ts";

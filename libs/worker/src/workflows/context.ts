@@ -61,11 +61,14 @@ export interface RunHost {
 export class WorkflowContext {
   /** The run's. */
   readonly id: string;
+  /** The name of the run's workflow. */
+  readonly workflow: string;
   readonly #execution: Execution;
   readonly #host: RunHost;
 
   constructor(execution: Execution, host: RunHost) {
     this.id = host.source.key;
+    this.workflow = host.source.kind;
     this.#execution = execution;
     this.#host = host;
   }

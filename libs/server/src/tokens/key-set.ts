@@ -6,12 +6,11 @@ import {
   type JWSHeaderParameters,
 } from "jose";
 import { timerRange } from "#operator/settings";
-import type { NodeContext } from "../context.ts";
-import type { AuthSettings } from "./settings.ts";
+import type { TokenSettings } from "./settings.ts";
 
 const fetchMsMax = 5000;
 const keySetBytesMax = 1024 * 1024;
-/** A node with no keys refuses every token, so its first pauses are short. */
+/** A server with no keys refuses every token, so its first pauses are short. */
 const keylessPauseMsMin = 1000;
 /** The pause after a failure doubles up to this many times `authKeyRefreshMs`. */
 const pauseFactorMax = 8;
@@ -38,7 +37,13 @@ interface Fetched {
   at: number;
 }
 
-type Owner = Pick<NodeContext, "conditions" | "draining">;
+interface Owner {
+  conditions: {
+    raise(name: "key_set_unavailable", detail: string): void;
+    clear(name: "key_set_unavailable"): void;
+  };
+  draining: AbortSignal;
+}
 
 /** An identity provider's public keys. They are fetched on a schedule, so no flood of tokens reaches the provider. */
 export class KeySet {
@@ -52,13 +57,13 @@ export class KeySet {
   #failures = 0;
   #withdrawals = 0;
 
-  constructor(url: string, settings: AuthSettings) {
+  constructor(url: string, settings: TokenSettings) {
     this.#url = url;
     this.#refreshMs = settings.authKeyRefreshMs;
     this.#staleMsMax = settings.authKeyStaleMsMax;
   }
 
-  /** Fetches the keys now, and again until the node stops. */
+  /** Fetches the keys now, and again until the owner stops. */
   follow(owner: Owner): void {
     this.#owner = owner;
     void this.#refresh();

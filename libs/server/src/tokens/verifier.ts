@@ -5,9 +5,9 @@ import { z } from "zod";
 import { OperatorError } from "#operator/messages";
 import { type Failure, failure } from "#protocol/board/errors";
 import { conditions } from "#protocol/conditions";
-import { type Claims, readClaims } from "./claims.ts";
+import { type Bearer, readBearer } from "./claims.ts";
 import { KeySet, KeySetUnavailable } from "./key-set.ts";
-import { type AuthSettings, readSecretFile } from "./settings.ts";
+import { readSecretFile, type TokenSettings } from "./settings.ts";
 
 const publicKeyAlgorithms = ["RS", "PS", "ES"]
   .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
@@ -33,35 +33,46 @@ const keysUnavailable = failure("NodeUnavailable", conditions.key_set_unavailabl
   condition: "key_set_unavailable",
 });
 
-interface Verified {
+/** Reads what a genuine token grants. */
+export interface ClaimsReader<Claims> {
+  read(bearer: Bearer): Claims | Failure;
+  /** Roughly the memory that it takes, beyond the token's own. */
+  bytesOf(claims: Claims): number;
+}
+
+interface Verified<Claims> {
   claims: Claims;
-  /** The key set's, from before the check. A secret is never withdrawn while the node runs. */
+  /** The key set's, from before the check. A secret is never withdrawn while the server runs. */
   generation: number | "secret";
 }
 
 /** Checks bearer tokens against shared secrets, a key set, or both. */
-export class TokenVerifier {
+export class TokenVerifier<Claims extends Bearer> {
   readonly keySet: KeySet | undefined;
   readonly #secrets: Uint8Array[];
-  readonly #settings: AuthSettings;
+  readonly #settings: TokenSettings;
+  readonly #reader: ClaimsReader<Claims>;
   /** A check costs more than the write that it guards. Forged tokens never enter, so they push nobody out. */
-  readonly #verified = new LRUCache<string, Verified>({
+  readonly #verified = new LRUCache<string, Verified<Claims>>({
     maxSize: tokenLimits.verifiedBytesMax,
-    sizeCalculation: ({ claims }, token) => 400 + 2 * token.length + 32 * claims.boards.length,
+    sizeCalculation: ({ claims }, token) => 400 + 2 * token.length + this.#reader.bytesOf(claims),
   });
   readonly #checks = new Map<string, Promise<Claims | Failure>>();
   readonly #inTurn = pLimit(tokenLimits.runningChecksMax);
   #waiters = 0;
 
   /** Undefined if the settings leave auth off. */
-  static from(settings: AuthSettings): TokenVerifier | undefined {
+  static from<Claims extends Bearer>(
+    settings: TokenSettings,
+    reader: ClaimsReader<Claims>,
+  ): TokenVerifier<Claims> | undefined {
     if (settings.authSecretFile.length > 0 || settings.authJwksUrl !== undefined)
-      return new TokenVerifier(settings);
+      return new TokenVerifier(settings, reader);
     if (settings.authIssuer === undefined && settings.authAudience === undefined) return undefined;
     throw new OperatorError("--auth-issuer and --auth-audience need --auth-secret-file or --auth-jwks-url");
   }
 
-  private constructor(settings: AuthSettings) {
+  private constructor(settings: TokenSettings, reader: ClaimsReader<Claims>) {
     if (settings.authAudience !== undefined && settings.authAnyAudience) {
       throw new OperatorError("give --auth-audience or --auth-any-audience, not both");
     }
@@ -71,6 +82,7 @@ export class TokenVerifier {
     this.#secrets = settings.authSecretFile.map(readSecretFile);
     this.keySet = keySetOf(settings);
     this.#settings = settings;
+    this.#reader = reader;
   }
 
   async verify(token: string): Promise<Claims | Failure> {
@@ -109,7 +121,8 @@ export class TokenVerifier {
     const payload = await this.#inTurn(() =>
       this.#payloadOf(token, keys, keySet ? publicKeyAlgorithms : ["HS256"]),
     );
-    const claims = readClaims(payload, this.#settings);
+    const bearer = readBearer(payload, this.#settings);
+    const claims = "error" in bearer ? bearer : this.#reader.read(bearer);
     // The token is a slice of a request's headers, and would keep them all in memory. Its clone is not.
     if (!("error" in claims)) this.#verified.set(structuredClone(token), { claims, generation });
     return claims;
@@ -133,7 +146,7 @@ export class TokenVerifier {
   }
 }
 
-function keySetOf(settings: AuthSettings): KeySet | undefined {
+function keySetOf(settings: TokenSettings): KeySet | undefined {
   const { authJwksUrl, authIssuer, authAudience, authAnyAudience } = settings;
   if (authJwksUrl === undefined) return undefined;
   if (!z.url({ protocol: /^https?$/ }).safeParse(authJwksUrl).success) {

@@ -1,9 +1,13 @@
+import { existsSync, readdirSync } from "node:fs";
+
+const debianPostgres = "/usr/lib/postgresql";
+
 /**
  * The programs that tests and benchmarks need, by the name of their command.
  *
  * `from` lists where to get one, in order of preference; sources.mjs has each kind. `version` rules out a copy
  * that is too old: the arguments that print it, and the least major and minor number. `remedy` is what to do
- * when every source fails.
+ * when every source fails. `offPath` lists the folders in which a system keeps its copy without putting it on PATH.
  */
 export const catalog = {
   "redis-server": {
@@ -51,8 +55,21 @@ export const catalog = {
     remedy: "install nginx",
   },
   postgres: {
+    version: { args: ["--version"], least: [14, 0] },
+    offPath: (existsSync(debianPostgres) ? readdirSync(debianPostgres) : []).map(
+      (version) => `${debianPostgres}/${version}/bin`,
+    ),
     from: { debian: "postgresql", conda: "postgresql", brew: "postgresql" },
-    remedy: "install PostgreSQL 15 or later",
+    remedy: "install PostgreSQL 14 or later",
+  },
+  pgbouncer: {
+    from: { debian: "pgbouncer", brew: "pgbouncer" },
+    remedy: "install PgBouncer 1.18 or later",
+  },
+  patroni: {
+    version: { args: ["--version"], least: [3, 0] },
+    from: { debian: "patroni" },
+    remedy: "install Patroni 3 or later, with its client for etcd",
   },
   etcd: {
     from: { debian: "etcd-server", conda: "etcd", brew: "etcd" },

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { catalog } from "./catalog.mjs";
@@ -25,10 +25,10 @@ function isRecentEnough(path, version) {
   return major > version.least[0] || (major === version.least[0] && minor >= version.least[1]);
 }
 
-function launcherScript({ program, libraries }) {
+function launcherScript({ program, variables = {} }) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const variables = libraries ? `export LD_LIBRARY_PATH=${quoted(libraries)}\n` : "";
-  return `#!/bin/sh\n${variables}exec ${quoted(program)} "$@"\n`;
+  const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
+  return `#!/bin/sh\n${exports.join("")}exec ${quoted(program)} "$@"\n`;
 }
 
 /**
@@ -39,6 +39,8 @@ async function installFrom(source, spec, name) {
   await mkdir(launchers, { recursive: true });
   const folder = await mkdtemp(join(toolsFolder, `${name}-`));
   try {
+    // PostgreSQL refuses to run as root, so root's tests run it as another user.
+    await chmod(folder, 0o755);
     const launcher = join(folder, "launcher");
     const installed = await source.install(spec, { name, folder, provide });
     await writeFile(launcher, launcherScript(installed), { mode: 0o755 });
@@ -55,8 +57,8 @@ async function installFrom(source, spec, name) {
 
 async function findOrInstall(name) {
   if (!Object.hasOwn(catalog, name)) throw new Error(`infra/tools/catalog.mjs does not list ${name}`);
-  const { version, from, remedy } = catalog[name];
-  const copies = [...copiesOf(name), ...copiesOf(name, [launchers])];
+  const { version, offPath = [], from, remedy } = catalog[name];
+  const copies = [...copiesOf(name), ...copiesOf(name, [launchers, ...offPath])];
   const found = copies.find((path) => isRecentEnough(path, version));
   if (found) return found;
 

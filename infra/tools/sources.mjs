@@ -48,7 +48,10 @@ async function debian(spec, { name, folder }) {
   if (!program) throw new Error(`${spec} has no ${name}`);
   return {
     program: join(folder, "usr", program),
-    libraries: multiarch && join(folder, "usr/lib", multiarch),
+    variables: {
+      ...(multiarch && { LD_LIBRARY_PATH: join(folder, "usr/lib", multiarch) }),
+      ...(libraries.includes("python3") && { PYTHONPATH: join(folder, "usr/lib/python3/dist-packages") }),
+    },
   };
 }
 
@@ -92,7 +95,7 @@ async function venv(spec, { folder, provide }) {
 }
 
 /**
- * `install` puts a package into an empty folder, and answers where its program and any libraries are. A source
+ * `install` puts a package into an empty folder, and answers its program and any variables that this needs. A source
  * is passed over when the command that it `needs` is not on PATH.
  */
 export const sources = {

@@ -7,13 +7,20 @@ import { until } from "./until.ts";
 
 const running = new Set<ChildProcess>();
 const folders: string[] = [];
+const lastSteps: (() => void)[] = [];
 
 /** Kills every program that this process started and removes its scratch folders. */
 export function cleanUp() {
+  for (const step of lastSteps.splice(0)) step();
   for (const child of running) child.kill("SIGKILL");
   for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
 }
 process.on("exit", cleanUp);
+
+/** For a program that leaves more behind than its own process. */
+export function beforeCleanUp(step: () => void) {
+  lastSteps.push(step);
+}
 
 export function removeAtCleanUp(path: string) {
   folders.push(path);

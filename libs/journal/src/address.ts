@@ -18,10 +18,24 @@ export interface RedisAddress {
   sentinel?: { name: string; sentinelUsername?: string; sentinelPassword?: string };
 }
 
-export type JournalAddress = RedisAddress | { kind: "file"; shown: string; folder: string };
+export interface PostgresAddress {
+  kind: "postgres";
+  /** The URL without its credentials: the only form that may be printed. */
+  shown: string;
+  tls: boolean;
+  /** The servers of which one is the primary. */
+  endpoints: Endpoint[];
+  username?: string;
+  password?: string;
+  database: string;
+  /** Needs no escaping in SQL, as a name or as a text. */
+  schema: string;
+}
+
+export type JournalAddress = RedisAddress | PostgresAddress | { kind: "file"; shown: string; folder: string };
 
 // `URL` takes one host, so the list is cut out first.
-const redisUrl = /^(rediss?(?:\+\w+)?):\/\/([^/?#]*@)?([^/?#@]+)([/?][^#@]*)?$/;
+const serverUrl = /^([\w+]+):\/\/([^/?#]*@)?([^/?#@]+)([/?][^#@]*)?$/;
 
 const forms = {
   single: { usage: "redis://[USER:PASSWORD@]HOST[:PORT][/DB]", path: /^(?:\/(?<db>\d{0,9}))?$/, port: 6379 },
@@ -39,24 +53,59 @@ function endpointOf(hostAndPort: string, defaultPort: number): Endpoint {
   return { host: hostname.replace(/^\[|\]$/g, ""), port: port === "" ? defaultPort : Number(port) };
 }
 
+type Place = Pick<RedisAddress, "shown" | "endpoints" | "username" | "password">;
+
+/** `url` has the path and the options. */
+function partsOf(text: string, defaultPort: number): { url: URL; place: Place } {
+  const [, scheme = "", credentials = "", hosts = "", rest = ""] = serverUrl.exec(text) ?? [];
+  const url = new URL(`server://${credentials}host${rest}`);
+  const place = {
+    shown: `${scheme}://${hosts}${url.pathname}`,
+    endpoints: hosts.split(",").map((host) => endpointOf(host, defaultPort)),
+    username: decodeURIComponent(url.username) || undefined,
+    password: decodeURIComponent(url.password) || undefined,
+  };
+  return { url, place };
+}
+
+const postgresUsage =
+  "postgres://USER:PASSWORD@HOST[:PORT][,HOST[:PORT]...]/DATABASE[?sslmode=verify-full&schema=NAME] (NAME in a-z, 0-9 and _)";
+
+/** Whichever is asked for, the server's certificate and name are verified. A mode that may fall back is refused. */
+const tlsModes = ["require", "verify-ca", "verify-full"];
+
+function postgresAddressOf(text: string): PostgresAddress {
+  const { url, place } = partsOf(text, 5432);
+  const { sslmode = "disable", schema, ...unknown } = Object.fromEntries(url.searchParams);
+  const database = /^\/([^/]+)$/.exec(url.pathname)?.[1];
+  const tls = tlsModes.includes(sslmode);
+  const hasStrayOptions = Object.keys(unknown).length > 0 || (!tls && sslmode !== "disable");
+  if (!database || hasStrayOptions || (schema !== undefined && !/^[a-z_][a-z0-9_]{0,62}$/.test(schema))) {
+    throw new SyntaxError("parts that do not belong");
+  }
+  return {
+    kind: "postgres",
+    ...place,
+    shown: schema === undefined ? place.shown : `${place.shown}?schema=${schema}`,
+    tls,
+    database: decodeURIComponent(database),
+    schema: schema ?? "lakefront",
+  };
+}
+
 function redisAddressOf(text: string, kind: RedisAddress["kind"]): RedisAddress {
-  const [, scheme = "", credentials = "", hosts = "", rest = ""] = redisUrl.exec(text) ?? [];
-  const url = new URL(`redis://${credentials}host${rest}`);
+  const { url, place } = partsOf(text, forms[kind].port);
   const path = forms[kind].path.exec(url.pathname);
-  const endpoints = hosts.split(",").map((host) => endpointOf(host, forms[kind].port));
   const { sentinelUsername, sentinelPassword, ...unknown } = Object.fromEntries(url.searchParams);
   const hasStrayOptions = kind === "sentinel" ? Object.keys(unknown).length > 0 : url.search !== "";
-  if (!path || hasStrayOptions || (kind === "single" && endpoints.length > 1)) {
+  if (!path || hasStrayOptions || (kind === "single" && place.endpoints.length > 1)) {
     throw new SyntaxError("parts that do not belong");
   }
   const name = path.groups?.name;
   return {
     kind,
-    shown: `${scheme}://${hosts}${url.pathname}`,
-    tls: scheme.startsWith("rediss"),
-    endpoints,
-    username: decodeURIComponent(url.username) || undefined,
-    password: decodeURIComponent(url.password) || undefined,
+    ...place,
+    tls: text.startsWith("rediss"),
     db: Number(path.groups?.db ?? 0),
     sentinel: name ? { name: decodeURIComponent(name), sentinelUsername, sentinelPassword } : undefined,
   };
@@ -67,16 +116,18 @@ export function parseAddress(text: string): JournalAddress {
   const folder = /^file:(?:\/\/(?=\/))?(.+)$/.exec(text)?.[1];
   if (folder) return { kind: "file", shown: text, folder };
 
+  const isPostgres = /^postgres(ql)?:/.test(text);
   const scheme = /^rediss?(?:\+(sentinel|cluster))?:/.exec(text);
-  if (!scheme) {
+  if (!scheme && !isPostgres) {
     throw new OperatorError(
-      "--journal must be file:DIR, or begin with redis://, redis+sentinel:// or redis+cluster:// (rediss for TLS)",
+      "--journal must be file:DIR, or begin with postgres://, redis://, redis+sentinel:// or redis+cluster:// (rediss for TLS)",
     );
   }
-  const kind = (scheme[1] ?? "single") as RedisAddress["kind"];
+  const kind = (scheme?.[1] ?? "single") as RedisAddress["kind"];
   try {
-    return redisAddressOf(text, kind);
+    return isPostgres ? postgresAddressOf(text) : redisAddressOf(text, kind);
   } catch {
-    throw new OperatorError(`--journal must be ${forms[kind].usage}, with credentials percent-encoded`);
+    const usage = isPostgres ? postgresUsage : forms[kind].usage;
+    throw new OperatorError(`--journal must be ${usage}, with credentials percent-encoded`);
   }
 }

@@ -34,6 +34,16 @@ export function sameHead(a: Head, b: Head): boolean {
   return a.position === b.position && a.hash === b.hash && a.incarnation === b.incarnation;
 }
 
+/** As the servers store and compare it. */
+export function headText({ incarnation, position, hash }: Head): string {
+  return `${incarnation} ${position} ${hash}`;
+}
+
+export function parseHead(text: string): Head {
+  const [incarnation, position, hash = ""] = text.split(" ");
+  return { incarnation: Number(incarnation), position: Number(position), hash };
+}
+
 const hashedBytesMax = 1024 * 1024;
 
 export function* hashOf({ previous, id, first, head, payload }: Entry): Task<string> {

@@ -68,6 +68,15 @@ export interface Checkpoint {
   chunkCount?: number;
 }
 
+/** From its stored JSON. A damaged one is as good as none, which the reader reports as a missing checkpoint. */
+export function checkpointIn(stored: Buffer | string | null): Checkpoint | undefined {
+  try {
+    return stored ? JSON.parse(stored.toString()) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** One atomic view of a log. All of it is as durable as an accepted append. */
 export interface LogRead {
   head: Head;

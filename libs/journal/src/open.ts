@@ -31,6 +31,10 @@ async function backendAt(address: JournalAddress, settings: JournalSettings): Pr
       const { RedisBackend } = await import("./redis/backend.ts");
       return new RedisBackend(address, settings);
     }
+    case "postgres": {
+      const { PostgresBackend } = await import("./postgres/backend.ts");
+      return new PostgresBackend(address, settings);
+    }
     case "file": {
       if (settings.replicas > 0) throw new OperatorError("a folder has no replicas: leave out --replicas");
       const { LmdbBackend } = await import("./embedded/lmdb-backend.ts");

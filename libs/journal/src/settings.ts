@@ -2,18 +2,24 @@ import { type SettingsOf, setting } from "#operator/settings";
 
 export const journalSettings = {
   journal: setting.requiredText(
-    "The journal's URL: file:DIR, redis://, redis+sentinel:// or redis+cluster://, with rediss for TLS",
+    "The journal's URL: file:DIR, postgres://, redis://, redis+sentinel:// or redis+cluster://, with rediss for TLS",
   ),
-  replicas: setting.whole(0, "Redis replicas that must acknowledge a write before it is disclosed", {
-    min: 0,
-    max: 16,
-  }),
+  replicas: setting.whole(
+    0,
+    "Redis replicas or PostgreSQL standbys that must acknowledge a write before it is disclosed",
+    {
+      min: 0,
+      max: 16,
+    },
+  ),
   allowWeakDurability: setting.switch(
-    "Use a Redis whose settings can lose acknowledged writes, or that hides them. Eviction is still refused",
+    "Use a server whose settings can lose acknowledged writes, or that hides them. Eviction is still refused",
   ),
   installation: setting.optionalText("Refuse any store but the installation with this id, which init prints"),
-  journalCaFile: setting.optionalText("PEM certificates to trust for Redis, in place of the usual ones"),
-  journalCertFile: setting.optionalText("PEM client certificate, for a Redis that asks for one"),
+  journalCaFile: setting.optionalText(
+    "PEM certificates to trust for the journal, in place of the usual ones",
+  ),
+  journalCertFile: setting.optionalText("PEM client certificate, for a journal that asks for one"),
   journalKeyFile: setting.optionalText("PEM key of the client certificate"),
   journalTimeoutMs: setting.whole(5_000, "How long to wait for the journal to connect, or to answer", {
     max: 600_000,

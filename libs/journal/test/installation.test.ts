@@ -1,4 +1,5 @@
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
+import { type PostgresServer, startPostgres } from "#harness/postgres";
 import { scratchFolder } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
@@ -81,4 +82,12 @@ function installationContract(emptyStore: () => Promise<string>) {
 describe("LMDB", () => installationContract(async () => `file:${scratchFolder()}/new.folder`));
 describe.skipIf(await lacks("redis-server"))("Redis", () => {
   installationContract(async () => (await startRedis()).url);
+});
+describe.skipIf(await lacks("postgres"))("PostgreSQL", () => {
+  let server: PostgresServer;
+  let schemas = 0;
+  beforeAll(async () => {
+    server = await startPostgres();
+  });
+  installationContract(async () => `${server.url}?schema=s${schemas++}`);
 });

@@ -24,23 +24,25 @@ export const conditions = {
   },
   journal_read_only: {
     problem: "the journal is a read-only replica",
-    remedy: "give --journal the primary or its sentinels, or finish the failover",
+    remedy:
+      "give --journal the primary, its sentinels or all of PostgreSQL's servers, or finish the failover",
   },
   journal_replicas: {
     problem: "the journal has too few replicas",
-    remedy: "start the missing replicas, or lower --replicas and Redis's min-replicas-to-write",
+    remedy:
+      "start the missing replicas, or make --replicas agree with Redis's min-replicas-to-write or PostgreSQL's synchronous_standby_names",
   },
   journal_credentials: {
     problem: "the journal refuses Lakefront's credentials",
-    remedy: "check the user and password in --journal, and that user's ACL",
+    remedy: "check the user and password in --journal, and that user's rights",
   },
   journal_tls: {
     problem: "the journal's TLS connection fails",
     remedy: "check the certificates' dates and names, --journal-ca-file and --journal-cert-file",
   },
   journal_settings: {
-    problem: "the journal's Redis has unfit settings",
-    remedy: "give every Redis server the settings of infra/redis.conf",
+    problem: "the journal's server has unfit settings",
+    remedy: "give every server the settings of infra/redis.conf or infra/postgres/postgresql.conf",
   },
   journal_eviction: {
     problem: "the journal's Redis may evict keys",
@@ -61,7 +63,8 @@ export const conditions = {
   },
   journal_unavailable: {
     problem: "the journal is unavailable",
-    remedy: "check that it runs, can be reached and is below maxclients; Redis exits when its disk is full",
+    remedy:
+      "check that it runs, can be reached and takes more connections; a server may exit when its disk is full",
   },
   objects_unavailable: {
     problem: "the object store is unavailable",

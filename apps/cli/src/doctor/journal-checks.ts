@@ -99,10 +99,14 @@ async function checkDurability(findings: Findings, settings: JournalSettings): P
     await (await openBackend({ ...settings, allowWeakDurability: false })).backend.close();
   });
   if (problem === undefined) {
-    findings.ok("durability", "Redis syncs every write and evicts nothing");
+    const text =
+      address.kind === "postgres"
+        ? "PostgreSQL syncs every write"
+        : "Redis syncs every write and evicts nothing";
+    findings.ok("durability", text);
     return;
   }
-  const remedy = "give every Redis server the settings of infra/redis.conf";
+  const { remedy } = conditions.journal_settings;
   findings[settings.allowWeakDurability ? "warn" : "fail"]("durability", problem, remedy);
 }
 
@@ -114,7 +118,11 @@ async function checkReplicas(
   marker: Marker,
 ): Promise<boolean> {
   if (replicas === 0) {
-    if (["sentinel", "cluster"].includes(parseAddress(journal).kind)) {
+    const address = parseAddress(journal);
+    if (address.kind === "postgres" && address.endpoints.length > 1) {
+      const remedy = "set synchronous_standby_names, and give the nodes and this command --replicas 1";
+      findings.warn("replicas", "no standby is required, so a failover can lose the latest writes", remedy);
+    } else if (address.kind === "sentinel" || address.kind === "cluster") {
       const remedy = "give each primary a replica, and the nodes and this command --replicas 1";
       findings.warn("replicas", "no replica is waited for, so a failover loses the latest writes", remedy);
     }
@@ -156,7 +164,7 @@ async function checkLogs(findings: Findings, store: Store): Promise<void> {
     const giveUp = quarantine ? `, or give them up with \`lakefront accept-loss --${label}\`` : "";
     if (damage) findings.fail(label, `damaged: ${damage}`, `restore its writes from a backup${giveUp}`);
     else if (quarantine) {
-      const remedy = `bring back the Redis server that has the lost writes${giveUp}`;
+      const remedy = `bring back the server that has the lost writes${giveUp}`;
       findings.fail(label, `quarantined: ${quarantine.reason}`, remedy);
     }
   }

@@ -1,4 +1,4 @@
-import { type Entry, emptyHead, type Head } from "../entry.ts";
+import { type Entry, emptyHead, type Head, headText } from "../entry.ts";
 import { failedAppend, lostHead, sealedAppend } from "../failures.ts";
 import {
   type AppendOptions,
@@ -11,7 +11,7 @@ import {
 } from "../journal.ts";
 import { reserveShare } from "../reserve.ts";
 import type { Session } from "./dispatcher.ts";
-import { encodeEntry, headText, keysOf, pieceBytes, pieceCount } from "./format.ts";
+import { encodeEntry, keysOf, pieceBytes, pieceCount } from "./format.ts";
 import { luaOldestPin } from "./leases.ts";
 import { type Argument, quickBytesMax } from "./link.ts";
 import { isOutOfMemory } from "./refusals.ts";

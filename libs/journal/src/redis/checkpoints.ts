@@ -1,6 +1,7 @@
+import { headText } from "../entry.ts";
 import { type Journal, trimStepEntries } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
-import { headText, keysOf, wholeBytesMax } from "./format.ts";
+import { keysOf, wholeBytesMax } from "./format.ts";
 import { guardedScript, luaExtent, luaPieces } from "./script.ts";
 
 // Committing and trimming free memory, so they run when it is full.

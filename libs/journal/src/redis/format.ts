@@ -1,7 +1,7 @@
 // Where a log lies in Redis, and as what bytes. docs/journal.md lists the keys.
 import { createHash } from "node:crypto";
 import { unescape as percentDecode } from "node:querystring";
-import type { Entry, Head } from "../entry.ts";
+import { type Entry, type Head, headText, parseHead } from "../entry.ts";
 import type { LogId, LogKind } from "../journal.ts";
 
 /** A bucket's keys share a hash tag, so Redis Cluster keeps them together. */
@@ -61,15 +61,6 @@ export function keysOf(log: LogId): LogKeys {
 
 export function objectKey(log: LogId, name: string): string {
   return `${keysOf(log).objects}:${name}`;
-}
-
-export function headText({ incarnation, position, hash }: Head): string {
-  return `${incarnation} ${position} ${hash}`;
-}
-
-export function parseHead(text: string): Head {
-  const [incarnation, position, hash = ""] = text.split(" ");
-  return { incarnation: Number(incarnation), position: Number(position), hash };
 }
 
 /** A line of words that begins with the head, and then the payload, unless that is stored in so many pieces. */

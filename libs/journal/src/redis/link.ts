@@ -1,8 +1,8 @@
-import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { type ConnectionOptions, checkServerIdentity } from "node:tls";
 import { Redis, type RedisOptions } from "ioredis";
 import type { Endpoint, RedisAddress } from "../address.ts";
+import { certificatesOf } from "../certificates.ts";
 import { Declined } from "../failures.ts";
 import { JournalUnavailable } from "../journal.ts";
 import type { JournalSettings } from "../settings.ts";
@@ -147,13 +147,6 @@ function identityCheckFor({ endpoints }: RedisAddress): typeof checkServerIdenti
   };
 }
 
-function tlsOptionsOf(address: RedisAddress, settings: JournalSettings): ConnectionOptions {
-  const [ca, cert, key] = [settings.journalCaFile, settings.journalCertFile, settings.journalKeyFile].map(
-    (file) => (file === undefined ? undefined : readFileSync(file)),
-  );
-  return { ca, cert, key, checkServerIdentity: identityCheckFor(address) };
-}
-
 /** Checked connections, opened when first needed and again after each loss. */
 export class LinkPool {
   private readonly attempts = new Map<string, Attempt>();
@@ -165,10 +158,8 @@ export class LinkPool {
     private readonly address: RedisAddress,
     private readonly settings: JournalSettings,
   ) {
-    if (!address.tls && (settings.journalCaFile ?? settings.journalCertFile) !== undefined) {
-      throw new Error("certificates are given, but the URL does not ask for TLS: begin it with rediss");
-    }
-    this.tls = address.tls ? tlsOptionsOf(address, settings) : undefined;
+    const certificates = certificatesOf(address, settings, "begin it with rediss");
+    this.tls = certificates && { ...certificates, checkServerIdentity: identityCheckFor(address) };
   }
 
   /**

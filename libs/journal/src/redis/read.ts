@@ -1,8 +1,8 @@
-import { type Entry, emptyHead } from "../entry.ts";
+import { type Entry, emptyHead, parseHead } from "../entry.ts";
 import { lostLog } from "../failures.ts";
-import { type Checkpoint, type LogId, type LogRead, readEntriesMax } from "../journal.ts";
+import { checkpointIn, type LogId, type LogRead, readEntriesMax } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
-import { decodeEntry, keysOf, parseHead, pieceField } from "./format.ts";
+import { decodeEntry, keysOf, pieceField } from "./format.ts";
 import { quickBytesMax } from "./link.ts";
 import { guardedScript, luaDamage, luaExtent } from "./script.ts";
 
@@ -47,15 +47,6 @@ function whenAnswered(reply: Reply | Signal): "seen" | undefined {
 
 function numberIn(field: Field): number {
   return field ? Number(field.toString()) : 0;
-}
-
-/** A damaged one is as good as none, which the reader reports as a missing checkpoint. */
-function checkpointIn(field: Field): Checkpoint | undefined {
-  try {
-    return field ? JSON.parse(field.toString()) : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 function decode(reply: Reply, entries: Entry[]): LogRead {

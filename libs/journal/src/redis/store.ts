@@ -1,5 +1,5 @@
 import type { ObjectStore } from "#objects/object-store";
-import type { Head } from "../entry.ts";
+import { type Head, headText } from "../entry.ts";
 import type { Checkpoint, Journal, JournalUnavailable, LogId } from "../journal.ts";
 import type { Leases } from "../leases.ts";
 import { type Installation, installationOf } from "../marker.ts";
@@ -8,7 +8,7 @@ import type { Blobs, Store } from "../store.ts";
 import { appendsOn } from "./append.ts";
 import { checkpointsOn } from "./checkpoints.ts";
 import type { Session } from "./dispatcher.ts";
-import { headText, keysOf } from "./format.ts";
+import { keysOf } from "./format.ts";
 import { leasesOn } from "./leases.ts";
 import { list, unlistedLogs } from "./listing.ts";
 import { blobsOn, objectsOn } from "./objects.ts";

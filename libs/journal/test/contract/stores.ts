@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe } from "vitest";
 import { memoryStore } from "#harness/memory-store";
+import { startPostgresChain } from "#harness/postgres";
 import { startRedis } from "#harness/redis";
 import { startRedisCluster } from "#harness/redis-cluster";
 import { lacks } from "#harness/tools";
@@ -7,9 +8,9 @@ import { initJournal, openStore } from "../../src/open.ts";
 import type { Store } from "../../src/store.ts";
 import { newFolder, settingsFor, writerProgram } from "../fixtures.ts";
 
-async function at(url: string) {
-  await initJournal(settingsFor(url));
-  return openStore(settingsFor(url));
+async function at(url: string, more = {}) {
+  await initJournal(settingsFor(url, more));
+  return openStore(settingsFor(url, more));
 }
 
 const lacksRedis = await lacks("redis-server");
@@ -24,6 +25,11 @@ const stores = [
   },
   { name: "one Redis", skip: lacksRedis, start: async () => at((await startRedis()).url) },
   { name: "Redis Cluster", skip: lacksRedis, start: async () => at((await startRedisCluster()).url) },
+  {
+    name: "PostgreSQL with a standby",
+    skip: await lacks("postgres"),
+    start: async () => at((await startPostgresChain(2))[0].url, { replicas: 1 }),
+  },
 ];
 
 /** Declares `tests` once for each kind of store. They share one store, so each takes a new log. */

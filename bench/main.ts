@@ -12,6 +12,7 @@ import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
 import { joined } from "./scenarios/joined.ts";
+import { journals } from "./scenarios/journals.ts";
 import { large } from "./scenarios/large.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
@@ -23,6 +24,7 @@ import { writes } from "./scenarios/writes.ts";
 const scenarios = {
   writes,
   joined,
+  journals,
   reads,
   groups,
   processes,

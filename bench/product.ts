@@ -1,5 +1,6 @@
 import { connect } from "#client/node";
 import { type Cluster, type ClusterOptions, type Member, startCluster } from "#harness/cluster";
+import { type PostgresServer, postgresUrl } from "#harness/postgres";
 import { type RedisServer, startRedis } from "#harness/redis";
 import { buildFirstRelease } from "#harness/release";
 import { header } from "#protocol/headers";
@@ -18,7 +19,8 @@ export class Product implements Store {
   #replies = 0;
 
   private constructor(
-    readonly redis: RedisServer,
+    /** The journal's servers, by the part that they play. */
+    private readonly servers: Record<string, RedisServer | PostgresServer>,
     readonly cluster: Cluster,
   ) {
     this.#http = new Http(cluster.url);
@@ -26,7 +28,20 @@ export class Product implements Store {
 
   static async start(options: ClusterOptions = {}): Promise<Product> {
     const redis = await startRedis();
-    return new Product(redis, await startCluster({ journal: redis.url, auth: true, ...options }));
+    return new Product({ redis }, await startCluster({ journal: redis.url, auth: true, ...options }));
+  }
+
+  /** On a primary and its synchronous standby. */
+  static async startOnPostgres(servers: Record<string, PostgresServer>): Promise<Product> {
+    const journal = postgresUrl(Object.values(servers));
+    return new Product(
+      servers,
+      await startCluster({ journal, journalFlags: ["--replicas", "1"], auth: true }),
+    );
+  }
+
+  get redis(): RedisServer {
+    return this.servers.redis as RedisServer;
   }
 
   static async startRelease(): Promise<Product> {
@@ -50,7 +65,7 @@ export class Product implements Store {
     return {
       router: [router.program.pid],
       nodes: nodes.filter(({ program }) => program.alive).map(({ program }) => program.pid),
-      redis: [this.redis.program.pid],
+      ...Object.fromEntries(Object.entries(this.servers).map(([part, { program }]) => [part, [program.pid]])),
     };
   }
 
@@ -89,6 +104,6 @@ export class Product implements Store {
   async stop(): Promise<void> {
     await this.#http.close();
     await this.cluster.kill();
-    await this.redis.kill();
+    for (const server of Object.values(this.servers)) await server.kill();
   }
 }

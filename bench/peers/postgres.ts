@@ -1,8 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { chmodSync, readFileSync, realpathSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { reservePort } from "#harness/ports";
-import { Program, scratchFolder } from "#harness/program";
+import { postgresCommand, serverFolder } from "#harness/postgres-programs";
+import { Program } from "#harness/program";
+import { succeed } from "#harness/succeed";
 import { provide } from "../../infra/tools/provide.mjs";
 import { Http, type Reply } from "../load/http.ts";
 import type { Parts } from "../load/usage.ts";
@@ -19,9 +19,6 @@ const settings = {
   checkpoint_timeout: "1h",
   jit: "off",
 };
-
-/** PostgreSQL refuses to run as root. */
-const owner = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : {};
 
 /** PostgreSQL behind a fastify application, which checks no token. */
 export class Postgres implements Store {
@@ -41,23 +38,22 @@ export class Postgres implements Store {
 
   /** Keys that ascend, as those of Lakefront's client do, are cheaper to index. */
   static async start({ ascendingKeys = false } = {}): Promise<Postgres> {
-    const postgres = await provide("postgres");
-    noteVersion("PostgreSQL", postgres);
-    const folder = scratchFolder();
-    chmodSync(folder, 0o777);
+    noteVersion("PostgreSQL", await provide("postgres"));
+    const folder = serverFolder();
     const data = join(folder, "data");
-    const options = { ...owner, cwd: folder };
-    execFileSync(
-      initdbBeside(postgres),
-      ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
-      options,
+    await succeed(
+      ...(await postgresCommand(
+        "initdb",
+        ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
+        folder,
+      )),
     );
     const port = await reservePort();
     const flags = Object.entries({ ...settings, port }).flatMap(([name, value]) => [
       "-c",
       `${name}=${value}`,
     ]);
-    const database = new Program(postgres, ["-D", data, ...flags], options);
+    const database = new Program(...(await postgresCommand("postgres", ["-D", data, ...flags], folder)));
     await database.ready("PostgreSQL is ready", () =>
       database.output.includes("ready to accept connections"),
     );
@@ -97,10 +93,4 @@ export class Postgres implements Store {
     await this.app.kill();
     await this.database.stop();
   }
-}
-
-/** The two must be of one version. A copy that infra/tools installed is a launcher, which names its program. */
-function initdbBeside(postgres: string): string {
-  const launched = /^#!.*^exec '(.*)' /ms.exec(readFileSync(postgres, "latin1"))?.[1];
-  return join(dirname(launched ?? realpathSync(postgres)), "initdb");
 }

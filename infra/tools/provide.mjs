@@ -27,7 +27,9 @@ function isRecentEnough(path, version) {
 
 function launcherScript({ program, variables = {} }) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
+  const exports = Object.entries(variables).map(
+    ([name, value]) => `export ${name}=${quoted(value)}"\${${name}:+:$${name}}"\n`,
+  );
   return `#!/bin/sh\n${exports.join("")}exec ${quoted(program)} "$@"\n`;
 }
 

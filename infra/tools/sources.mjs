@@ -95,7 +95,7 @@ async function venv(spec, { folder, provide }) {
 }
 
 /**
- * `install` puts a package into an empty folder, and answers its program and any variables that this needs. A source
+ * `install` puts a package into an empty folder, and answers its program and any search paths that this needs. A source
  * is passed over when the command that it `needs` is not on PATH.
  */
 export const sources = {

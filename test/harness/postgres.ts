@@ -1,9 +1,8 @@
-import { execFileSync, spawnSync } from "node:child_process";
-import { appendFileSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { reservePort } from "./ports.ts";
-import { postgresCommand, serverFolder } from "./postgres-programs.ts";
+import { killServer, postgresCommand, serverFolder, signalServer } from "./postgres-programs.ts";
 import { beforeCleanUp, Program } from "./program.ts";
 import { succeed } from "./succeed.ts";
 import { until } from "./until.ts";
@@ -14,7 +13,7 @@ export const durableSettings = readFileSync(
 );
 
 /** Nothing but loopback, nothing left in /dev/shm by a kill, and standbys that are quick to try again. */
-const testSettings = [
+export const testSettings = [
   "listen_addresses = '127.0.0.1'",
   "unix_socket_directories = ''",
   "dynamic_shared_memory_type = mmap",
@@ -47,11 +46,11 @@ export async function sqlAt(port: number, text: string, values?: unknown[], data
     user: "postgres",
     database,
     ssl: false,
-    options: "-c synchronous_commit=local",
     connectionTimeoutMillis: 30_000,
   }).on("error", () => {});
   try {
     await client.connect();
+    await client.query("SET synchronous_commit = local");
     return (await client.query(text, values)).rows;
   } finally {
     await client.end();
@@ -78,15 +77,16 @@ export class PostgresServer {
     return this;
   }
 
-  sql(text: string, values?: unknown[]) {
-    return sqlAt(this.port, text, values);
+  sql(text: string, values?: unknown[], database?: string) {
+    return sqlAt(this.port, text, values, database);
   }
 
   /** Changes a setting, and waits until new sessions have it. */
   async set(name: string, value: string) {
     await this.sql(`ALTER SYSTEM SET ${name} = ${pg.escapeLiteral(value)}`);
     await this.sql("SELECT pg_reload_conf()");
-    await until(`${name} is ${value}`, async () => (await this.sql(`SHOW ${name}`))[0][name] === value);
+    const current = "SELECT FROM pg_settings WHERE name = $1 AND reset_val = $2";
+    await until(`${name} is ${value}`, async () => (await this.sql(current, [name, value])).length > 0);
   }
 
   /** Discards what it had, and starts as a standby of `upstream`. */
@@ -139,11 +139,11 @@ export class PostgresServer {
 
   /** Stops all of its processes, as when its machine hangs. */
   freeze() {
-    this.signal("SIGSTOP");
+    signalServer(this.program.pid, "SIGSTOP");
   }
 
   thaw() {
-    this.signal("SIGCONT");
+    signalServer(this.program.pid, "SIGCONT");
   }
 
   /** Kills all of its processes at once, as when its machine is lost. */
@@ -155,28 +155,7 @@ export class PostgresServer {
   }
 
   private end() {
-    if (!this.program?.alive) return;
-    this.signal("SIGKILL");
-    // Its System V segment would outlive it. The file names that in its seventh line.
-    const lockFile = join(this.data, "postmaster.pid");
-    const segment =
-      existsSync(lockFile) && readFileSync(lockFile, "utf8").split("\n")[6]?.trim().split(/ +/)[1];
-    if (segment) spawnSync("ipcrm", ["-m", segment]);
-  }
-
-  /** Each child has a process group of its own. Their parent is stopped first, so that it starts no more. */
-  private signal(signal: NodeJS.Signals) {
-    const { pid } = this.program;
-    this.program.freeze();
-    const processes = execFileSync("ps", ["-A", "-o", "pid=,ppid="], { encoding: "utf8" }).trim().split("\n");
-    for (const [child, parent] of processes.map((line) => line.trim().split(/ +/).map(Number))) {
-      try {
-        if (parent === pid) process.kill(child, signal);
-      } catch {
-        // It has ended by itself.
-      }
-    }
-    this.program.child.kill(signal);
+    if (this.program?.alive) killServer(this.program.pid, this.data);
   }
 }
 

@@ -30,6 +30,26 @@ test.each([
     },
   ],
   ["rediss+cluster://a:1,b:2", { kind: "cluster", tls: true, endpoints: [{ port: 1 }, { port: 2 }] }],
+  [
+    "postgres://me:p%40ss@a,[::1]:6432/my%20db",
+    {
+      kind: "postgres",
+      tls: false,
+      endpoints: [
+        { host: "a", port: 5432 },
+        { host: "::1", port: 6432 },
+      ],
+      username: "me",
+      password: "p@ss",
+      database: "my db",
+      schema: "lakefront",
+      shown: "postgres://a,[::1]:6432/my%20db",
+    },
+  ],
+  [
+    "postgresql://a/app?sslmode=require&schema=b_2",
+    { tls: true, schema: "b_2", shown: "postgresql://a/app?schema=b_2" },
+  ],
 ])("%s is understood", (url, address) => {
   expect(parseAddress(url)).toMatchObject(address);
 });
@@ -52,6 +72,12 @@ test.each([
   "redis+sentinel://a/main?password=secret",
   "redis+cluster://:secret@a,",
   "redis+cluster://:secret@a/1",
+  "postgres://me:secret@a",
+  "postgres://me:secret@a,/app",
+  "postgres://me:secret/x@a/app",
+  "postgres://a/app?password=secret",
+  "postgres://me:secret@a/app?sslmode=prefer",
+  "postgres://me:secret@a/app?schema=a%22b",
 ])("%j is refused with the right form, and is not quoted", (url) => {
   expect(() => parseAddress(url)).toThrow(/^--journal must be (?!.*secret)/);
 });

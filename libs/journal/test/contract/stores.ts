@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe } from "vitest";
 import { memoryStore } from "#harness/memory-store";
+import { startPgBouncer } from "#harness/pgbouncer";
 import { startPostgresChain } from "#harness/postgres";
 import { startRedis } from "#harness/redis";
 import { startRedisCluster } from "#harness/redis-cluster";
@@ -26,9 +27,12 @@ const stores = [
   { name: "one Redis", skip: lacksRedis, start: async () => at((await startRedis()).url) },
   { name: "Redis Cluster", skip: lacksRedis, start: async () => at((await startRedisCluster()).url) },
   {
-    name: "PostgreSQL with a standby",
-    skip: await lacks("postgres"),
-    start: async () => at((await startPostgresChain(2))[0].url, { replicas: 1 }),
+    name: "PostgreSQL with a standby, behind PgBouncer",
+    skip: await lacks("postgres", "pgbouncer"),
+    async start() {
+      const [primary] = await startPostgresChain(2);
+      return at((await startPgBouncer(primary)).url, { replicas: 1 });
+    },
   },
 ];
 

@@ -44,7 +44,7 @@ export class PostgresBackend implements Backend {
   }
 
   async readMarker(): Promise<Marker | undefined> {
-    const found = await this.runUnmarked<{ text: string | null; holdsData: boolean }>({ routine: getMarker });
+    const found = await this.findMarker();
     if (found?.text) return parseMarker(found.text);
     if (found?.holdsData) throw new OperatorError("it holds data, but no Lakefront marker");
     return undefined;
@@ -64,6 +64,8 @@ export class PostgresBackend implements Backend {
 
   async changeMarker(from: Marker, to: Marker): Promise<boolean> {
     const args = { from: markerText(from), to: markerText(to) };
+    // `doctor` asks for no change, and must not hold up the nodes.
+    if (args.from === args.to) return (await this.findMarker())?.text === args.to;
     return (await this.runUnmarked({ routine: swapMarker, args, traffic: "slow" })) === args.to;
   }
 
@@ -82,6 +84,10 @@ export class PostgresBackend implements Backend {
 
   async close(): Promise<void> {
     this.primary.close();
+  }
+
+  private findMarker(): Promise<{ text: string | null; holdsData: boolean } | undefined> {
+    return this.runUnmarked({ routine: getMarker });
   }
 
   /** Undefined if there are no tables. */

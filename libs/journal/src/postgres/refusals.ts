@@ -32,16 +32,15 @@ export function asDeclined(error: unknown): Declined {
 
 /** A statement that PostgreSQL ended with an error before it came to its commit. */
 export class RolledBack extends Declined {
-  readonly code: string;
+  private readonly code: string;
+  /** The server has no such schema, or no procedure of this release in it. */
+  readonly lacksProcedure: boolean;
 
   constructor(error: pg.DatabaseError) {
     const what = error.code === "42P01" ? "part of it was wiped" : "PostgreSQL declined";
     super(`${what}: ${error.message}`, { fault: faultOf(error) });
     this.code = error.code ?? "";
-  }
-
-  get lacksProcedure(): boolean {
-    return this.code === "3F000" || this.code === "42883";
+    this.lacksProcedure = error.where === undefined && (this.code === "3F000" || this.code === "42883");
   }
 
   /** Whether one call's values, size or stored rows can be the cause, so that the others might succeed without it. */

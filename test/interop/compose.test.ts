@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Endpoint } from "#harness/endpoint";
 import { Program } from "#harness/program";
 import { lacks } from "#harness/tools";
@@ -173,3 +173,31 @@ describe.skipIf(cannotRun)(`the compose cluster ${onEngine ? "on Docker" : "as l
     expect(await deposit(1, "third")).toEqual({ balance: balance + 1 });
   });
 });
+
+const postgresFile = "compose.postgres.yaml";
+const cannotRunPostgres = !onEngine && (await lacks("docker-compose", "postgres", "lakefront-build-context"));
+
+test.skipIf(cannotRunPostgres)(
+  "the cluster on PostgreSQL publishes its router alone, and fails over as the manual says",
+  async () => {
+    const published = Object.entries(await readServices([], postgresFile)).filter(([, { ports }]) => ports);
+    expect(published).toMatchObject([["router", { ports: [{ host_ip: "127.0.0.1" }] }]]);
+
+    const deployment = await (onEngine ? engineDeployment : localDeployment)([], postgresFile);
+    onTestFinished(() => deployment.down().then(deployment.remove));
+    await deployment.up();
+    const token = await deployment.run("node1", "token --board * --verb read --verb write".split(" "));
+    const router = new Endpoint(deployment.urlOf("router"), token.trim());
+    const insert = (id: string) =>
+      router.value("shop", "mutate.insert", { rows: [{ id }], idempotencyKey: id });
+    const receipt = await insert("before");
+    expect(await deployment.run("init", ["doctor"])).toMatch(/^ok +replicas: 1 acknowledged/m);
+
+    await deployment.stop("pg1");
+    await deployment.run("pg1", ["step-down"]);
+    await deployment.up();
+    await until("writes are accepted again", () => insert("after"));
+    expect(await insert("before")).toEqual(receipt);
+    expect(await router.changes("shop")).toHaveLength(2);
+  },
+);

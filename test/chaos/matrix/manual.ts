@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
-/** The lines of code in a section of docs/journal.md, without comments. */
-export function recipeOf(heading: string): string[] {
-  const page = readFileSync(join(import.meta.dirname, "../../../docs/journal.md"), "utf8");
+/** The lines of code in a section of the manual, without comments. */
+export function recipeOf(heading: string, file = "journal.md"): string[] {
+  const page = readFileSync(join(import.meta.dirname, "../../../docs", file), "utf8");
   const section = page.split(/^## /m).find((part) => part.startsWith(`${heading}\n`)) ?? "";
   return Array.from(section.matchAll(/^```\w*\n([^`]*)```/gm), (block) => block[1].split("\n"))
     .flat()
@@ -14,7 +14,7 @@ export function recipeOf(heading: string): string[] {
 /** What a recipe gives a command besides the first `skipped` words. */
 export function wordsAfter(recipe: string[], command: string, skipped: number): string[] {
   const line = recipe.find((candidate) => candidate.startsWith(command));
-  if (!line) throw new Error(`docs/journal.md no longer shows \`${command}\``);
+  if (!line) throw new Error(`the manual no longer shows \`${command}\``);
   return line.split(/\s+/).slice(skipped);
 }
 

@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import { asServerUser, handOver, serverFolder } from "#harness/postgres-programs";
 import { Program, scratchFolder } from "#harness/program";
 import { provide } from "../../../infra/tools/provide.mjs";
 import type { Image } from "./image.ts";
@@ -47,11 +48,12 @@ export class Container {
     for (const { type, source, target } of service.volumes ?? []) {
       const folder = join(host.volumes, source);
       if (type === "volume") mkdirSync(folder, { recursive: true });
+      if (type === "volume" && service.user) handOver(folder);
       this.replacements.set(target, type === "volume" ? folder : source);
     }
     for (const { type, source, target } of service.volumes ?? []) {
       if (type !== "bind" || !statSync(source).isFile()) continue;
-      const copy = join(scratchFolder(), basename(source));
+      const copy = join(serverFolder(), basename(source));
       writeFileSync(copy, this.localised(readFileSync(source, "utf8")));
       this.replacements.set(target, copy);
     }
@@ -75,11 +77,15 @@ export class Container {
   private async exec([program, ...args]: string[]): Promise<Program> {
     const settings = Object.entries({ ...this.image?.env, ...this.service.environment });
     const env = Object.fromEntries(settings.map(([name, value]) => [name, this.onLoopback(value)]));
-    return new Program(
-      program === "node" ? process.execPath : await provide(basename(program)),
-      args.map((arg) => this.onLoopback(arg)),
-      { env, cwd: this.image ? join(this.image.root, this.image.workdir) : scratchFolder() },
-    );
+    const words = args.map((arg) => this.onLoopback(arg));
+    if (this.service.user === "postgres") {
+      const options = await asServerUser(serverFolder());
+      return new Program(program, words, { ...options, env: { ...options.env, ...env } });
+    }
+    return new Program(program === "node" ? process.execPath : await provide(basename(program)), words, {
+      env,
+      cwd: this.image ? join(this.image.root, this.image.workdir) : scratchFolder(),
+    });
   }
 
   private localised(text: string): string {
@@ -94,7 +100,10 @@ export class Container {
     const local = this.localised(text);
     // A bucket is no address: it is reached at the service's endpoint, which must pass this same check.
     const isBucket = local.startsWith("s3://") && this.service.environment?.AWS_ENDPOINT_URL;
-    if (!isBucket && /:\/\/(?!127\.0\.0\.1:)/.test(local))
+    const hosts = Array.from(local.matchAll(/:\/\/(?:[\w:]*@)?((?:(?!,\w+:\/\/)[^/\s])*)/g), ([, list]) =>
+      list.split(","),
+    ).flat();
+    if (!isBucket && hosts.some((host) => !/^127\.0\.0\.1:\d+$/.test(host)))
       throw new Error(`${this.name} names no exposed port in ${text}`);
     return local;
   }

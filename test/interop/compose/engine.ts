@@ -11,9 +11,9 @@ const portVariables: Record<string, string> = {
 };
 
 /** The cluster under `docker compose`, as a project of its own, so that no one's volumes are touched. */
-export async function engineDeployment(profiles: string[] = []): Promise<Deployment> {
+export async function engineDeployment(profiles: string[] = [], file?: string): Promise<Deployment> {
   const project = [
-    ...["compose", "-f", composeFile, "-p", `lakefront-smoke-${randomBytes(4).toString("hex")}`],
+    ...["compose", "-f", composeFile(file), "-p", `lakefront-smoke-${randomBytes(4).toString("hex")}`],
     ...profiles.flatMap((name) => ["--profile", name]),
   ];
   const env: NodeJS.ProcessEnv = { ...process.env, LAKEFRONT_INSTALLATION: "" };
@@ -24,6 +24,7 @@ export async function engineDeployment(profiles: string[] = []): Promise<Deploym
     up: async () => void (await compose("up", "--build", "--wait")),
     run: (service, args) => compose("run", "--rm", "--no-deps", "-T", service, ...args),
     kill: async (service) => void (await compose("kill", service)),
+    stop: async (service) => void (await compose("stop", service)),
     down: async () => void (await compose("down")),
     remove: async () => void (await compose("down", "--volumes", "--rmi", "local")),
   };

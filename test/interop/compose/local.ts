@@ -1,5 +1,6 @@
 import { reservePort } from "#harness/ports";
-import { type Program, scratchFolder } from "#harness/program";
+import { serverFolder } from "#harness/postgres-programs";
+import type { Program } from "#harness/program";
 import { Container, type Host } from "./container.ts";
 import { buildImage, type Image } from "./image.ts";
 import { type Deployment, readServices, type Services } from "./model.ts";
@@ -14,11 +15,12 @@ async function hostFor(services: Services): Promise<Host> {
   for (const [name, { expose = [] }] of Object.entries(services)) {
     for (const port of expose) ports.set(`${name}:${port}`, await reservePort());
   }
-  return { ports, volumes: scratchFolder() };
+  return { ports, volumes: serverFolder() };
 }
 
+const images = new Map<string | undefined, Image>();
+
 async function containersFor(services: Services, host: Host): Promise<Record<string, Container>> {
-  const images = new Map<string | undefined, Image>();
   const containers: Record<string, Container> = {};
   for (const [name, service] of Object.entries(services)) {
     const { build } = service;
@@ -31,8 +33,8 @@ async function containersFor(services: Services, host: Host): Promise<Record<str
 }
 
 /** The compose cluster with no engine: each service is a process on loopback, started in its `depends_on` order. */
-export async function localDeployment(profiles: string[] = []): Promise<Deployment> {
-  const services = await readServices(profiles);
+export async function localDeployment(profiles: string[] = [], file?: string): Promise<Deployment> {
+  const services = await readServices(profiles, file);
   const host = await hostFor(services);
   const containers = await containersFor(services, host);
   const started = new Map<string, Promise<Program>>();
@@ -53,7 +55,9 @@ export async function localDeployment(profiles: string[] = []): Promise<Deployme
   }
 
   async function end(name: string, how: "kill" | "stop"): Promise<void> {
-    await (await started.get(name))?.[how]();
+    const program = await started.get(name);
+    program?.child.kill(how === "kill" ? "SIGKILL" : (services[name].stop_signal ?? "SIGTERM"));
+    await program?.exited;
     started.delete(name);
   }
 
@@ -76,6 +80,7 @@ export async function localDeployment(profiles: string[] = []): Promise<Deployme
       ),
     run: async (name, args) => outputOf(name, await containers[name].start(args)),
     kill: (name) => end(name, "kill"),
+    stop: (name) => end(name, "stop"),
     down,
     remove: () => forEachService((name) => end(name, "kill")),
   };

@@ -3,11 +3,13 @@ import { scratchFolder } from "#harness/program";
 import { succeed } from "#harness/succeed";
 import { provide } from "../../../infra/tools/provide.mjs";
 
-export const composeFile = join(import.meta.dirname, "../../../infra/compose.yaml");
+export const composeFile = (name = "compose.yaml") => join(import.meta.dirname, "../../../infra", name);
 
 /** A service as `docker-compose config` normalises it. */
 export interface Service {
   image?: string;
+  user?: string;
+  stop_signal?: NodeJS.Signals;
   build?: { context: string; dockerfile: string };
   entrypoint?: string[] | null;
   command?: string[] | null;
@@ -30,13 +32,14 @@ export interface Deployment {
   /** Runs a service's image once with other arguments, and returns what it printed. */
   run(service: string, args: string[]): Promise<string>;
   kill(service: string): Promise<void>;
+  stop(service: string): Promise<void>;
   down(): Promise<void>;
   remove(): Promise<void>;
 }
 
 /** Has the real docker-compose validate the file, with every default, and returns its services. */
-export async function readServices(profiles: string[] = []): Promise<Services> {
-  const args = ["-f", composeFile, ...profiles.flatMap((name) => ["--profile", name])];
+export async function readServices(profiles: string[] = [], file?: string): Promise<Services> {
+  const args = ["-f", composeFile(file), ...profiles.flatMap((name) => ["--profile", name])];
   const config = await succeed(await provide("docker-compose"), [...args, "config", "--format", "json"], {
     // Validation needs no engine, and must not find one.
     env: { PATH: process.env.PATH, HOME: scratchFolder(), DOCKER_HOST: `unix://${scratchFolder()}/none` },

@@ -11,6 +11,7 @@ import { faults } from "./scenarios/faults.ts";
 import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
+import { indexes } from "./scenarios/indexes.ts";
 import { joined } from "./scenarios/joined.ts";
 import { journals } from "./scenarios/journals.ts";
 import { large } from "./scenarios/large.ts";
@@ -26,6 +27,7 @@ const scenarios = {
   joined,
   journals,
   reads,
+  indexes,
   groups,
   processes,
   proxy,

@@ -22,7 +22,7 @@ if [ ! -d "$PGDATA" ]; then
     initdb --pgdata "$new" --username postgres --auth reject --encoding UTF8 --no-locale
     printf '%s\n' "include '$SETTINGS_FILE'" "unix_socket_directories = ''" >>"$new/postgresql.conf"
     printf 'host %s all all scram-sha-256\n' all replication >"$new/pg_hba.conf"
-    postgres --single -D "$new" -c exit_on_error=on postgres >/dev/null <<END
+    postgres --single -D "$new" -c exit_on_error=on -c synchronous_standby_names= postgres >/dev/null <<END
 ALTER ROLE postgres PASSWORD '$ADMIN_PASSWORD'
 CREATE ROLE lakefront LOGIN PASSWORD '$JOURNAL_PASSWORD'
 CREATE DATABASE lakefront OWNER lakefront

@@ -37,8 +37,8 @@ describe.skipIf(range !== undefined)("with the barrier removed", () => {
   beforeAll(async () => {
     dist = mkdtempSync(join(dirname(distFolder()), "no-barrier-"));
     removeAtCleanUp(dist);
-    const find = "PERFORM pg_logical_emit_message(true, 'lakefront', ''::text);";
-    await bundle(dist, [planted({ file: "libs/journal/src/postgres/program.ts", find, put: "NULL;" })]);
+    const find = "pg_logical_emit_message(true, 'lakefront', ''::text)";
+    await bundle(dist, [planted({ file: "libs/journal/src/postgres/program.ts", find, put: "NULL" })]);
   });
 
   test.each(kinds.slice(1))("the checkers and Porcupine find the lies after %s", async (kind) => {

@@ -1,8 +1,9 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
 import { Declined } from "../failures.ts";
 import { JournalUnavailable } from "../journal.ts";
 import type { JournalSettings } from "../settings.ts";
 import type { Connection } from "./connection.ts";
+import type { Parameter } from "./exchange.ts";
 import type { Primary } from "./primary.ts";
 import { type Program, parametersOf, type Reply } from "./program.ts";
 import { asDeclined, classify, RolledBack } from "./refusals.ts";
@@ -14,6 +15,12 @@ const statementCallsMax = 128;
 
 /** What one statement carries either way, unless one call alone is larger. */
 const statementBytesMax = 4 * 1024 * 1024;
+
+/**
+ * A commit costs as much CPU as some twenty small calls. So, as with PostgreSQL's own `commit_delay`, a statement of at
+ * least `callsMin` small calls is followed by a pause as long as it took, up to `msMax`, in which more can gather.
+ */
+const gathering = { callsMin: 4, msMax: 8 };
 
 export type Answer =
   | { kind: "made"; result: unknown }
@@ -41,6 +48,7 @@ export class Batcher {
   private queue: Waiting[] = [];
   private connection: Connection | undefined;
   private isDraining = false;
+  private gathersUntil = 0;
 
   constructor(
     private readonly primary: Primary,
@@ -59,7 +67,8 @@ export class Batcher {
   private async drain(): Promise<void> {
     this.isDraining = true;
     while (this.queue.length > 0) {
-      await nextTurn();
+      const gatherMs = this.queue.length < statementCallsMax ? this.gathersUntil - performance.now() : 0;
+      await (gatherMs >= 1 ? pause(gatherMs) : nextTurn());
       await this.primary.watching(() => this.step());
     }
     this.isDraining = false;
@@ -75,7 +84,12 @@ export class Batcher {
     const batch = this.nextBatch();
     if (batch.length === 0) return;
     try {
+      const sentAt = performance.now();
       const answerTo = await this.send(this.connection, batch);
+      if (!this.waitsForLocks && batch.length >= gathering.callsMin) {
+        const now = performance.now();
+        this.gathersUntil = now + Math.min(now - sentAt, gathering.msMax);
+      }
       for (const [number, { resolve }] of batch.entries()) resolve(answerTo(number));
     } catch (error) {
       if (error instanceof RolledBack && error.mayBeOneCalls && batch.length > 1)
@@ -126,7 +140,7 @@ export class Batcher {
   }
 
   /** Undefined if the server lacks the procedure. */
-  private async commit(connection: Connection, parameters: unknown[]): Promise<Reply | undefined> {
+  private async commit(connection: Connection, parameters: Parameter[]): Promise<Reply | undefined> {
     try {
       const { value, standbyNames } = await connection.commit(this.program.call, parameters);
       const reply: Reply = JSON.parse(value);

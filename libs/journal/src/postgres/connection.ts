@@ -3,6 +3,7 @@ import pg from "pg";
 import type { Endpoint, PostgresAddress } from "../address.ts";
 import { Declined } from "../failures.ts";
 import { JournalUnavailable } from "../journal.ts";
+import { Exchange, type Parameter } from "./exchange.ts";
 import { faultOf, isServerError } from "./refusals.ts";
 
 export const applicationName = "lakefront";
@@ -35,7 +36,6 @@ export class Connection {
       ssl: terms.tls ? { ...terms.tls } : false,
       application_name: applicationName,
       keepAlive: true,
-      pipeline: true,
     });
     this.client.on("error", (error) => this.drop(error));
     // The code, unlike the severity, is the same in every language. Class 00 is for mere notices.
@@ -61,26 +61,18 @@ export class Connection {
    * Sends a statement that commits, and answers its one value if the commit is known to have waited for the standbys
    * that are named. Throws the statement's own error as it came, and `Declined` if nothing was sent.
    */
-  async commit(text: string, values: unknown[]): Promise<{ value: string; standbyNames: string }> {
+  async commit(text: string, values: Parameter[]): Promise<{ value: string; standbyNames: string }> {
     this.warning = undefined;
-    const [committed, shown] = await this.timed(() => {
-      const { stream } = this.client.connection;
-      stream.cork();
-      const both = Promise.allSettled([
-        this.client.query({ text, values, rowMode: "array" }),
-        // Emptying this setting ends a commit's wait without a warning. A session sees that only in its next statement.
-        this.client.query({ text: "SHOW synchronous_standby_names", rowMode: "array" }),
-      ]);
-      stream.uncork();
-      return both;
-    });
+    // Emptying this setting ends a commit's wait without a warning. A session sees that only in its next statement.
+    const statements = [{ text, values }, { text: "SHOW synchronous_standby_names" }];
+    const { answers, error } = await this.timed(() => this.client.query(new Exchange(statements)).ended);
     if (this.warning !== undefined) {
       const message = `the commit may be on no standby, since PostgreSQL warned: ${this.warning}`;
       throw new JournalUnavailable(message, { fault: "journal_replicas" });
     }
-    if (committed.status === "rejected") throw this.explained(committed.reason);
-    if (shown.status === "rejected") throw this.unanswered(shown.reason);
-    return { value: committed.value.rows[0]?.[0], standbyNames: shown.value.rows[0]?.[0] };
+    if (error) throw answers.length === 0 ? this.explained(error) : this.unanswered(error);
+    const [value, standbyNames] = answers as [string, string];
+    return { value, standbyNames };
   }
 
   /** Whatever is in flight then ends with no outcome. */

@@ -11,7 +11,7 @@ import { tables } from "./tables.ts";
  * writes to the WAL, after all that it has seen, and its commit then waits for the standbys to have all of that. Taking
  * a transaction id would not do: a commit that has written nothing else does not wait. This write leaves no dead row.
  */
-const barrier = "PERFORM pg_logical_emit_message(true, 'lakefront', ''::text);";
+const barrier = "unused := pg_logical_emit_message(true, 'lakefront', ''::text)::text;";
 
 export interface Reply {
   /** As they were for this transaction. */
@@ -41,15 +41,16 @@ function lockOf({ routine: { changes }, log }: Call): number | undefined {
   return lockNumberOf(`${changes} ${log ? keyOf(log) : ""}`);
 }
 
+// An assignment is evaluated without the executor, and so costs much less than PERFORM.
 function runnerBody(routines: Routine[], lockSpace: number): string {
   const cases = routines.map(({ name }) => `WHEN '${name}' THEN result := ${name}_@(key, args, data);`);
   return `
     DECLARE
-      request jsonb := request_text::jsonb;
+      request jsonb := request_text::jsonb; calls jsonb := request->'calls'; unused text;
       found_marker text; item jsonb; key text; args jsonb; data bytea; result json; results json[]; busy int[] := '{}';
     BEGIN
       IF pg_is_in_recovery() THEN RAISE 'the server is a standby' USING ERRCODE = 'read_only_sql_transaction'; END IF;
-      PERFORM set_config('lock_timeout', request->>'lockWaitMsMax', true);
+      unused := set_config('lock_timeout', request->>'lockWaitMsMax', true);
       -- So a change of the marker waits for every call that has seen the old one.
       IF (request->'changesMarker')::boolean THEN LOCK marker IN EXCLUSIVE MODE;
       ELSE LOCK marker IN ROW SHARE MODE; END IF;
@@ -59,9 +60,10 @@ function runnerBody(routines: Routine[], lockSpace: number): string {
         FOR number IN 0 .. jsonb_array_length(request->'awaitedLocks') - 1 LOOP
           PERFORM pg_advisory_xact_lock(${lockSpace}, (request->'awaitedLocks'->number)::int);
         END LOOP;
-        FOR item IN SELECT jsonb_array_elements(request->'calls') LOOP
+        FOR number IN 0 .. jsonb_array_length(calls) - 1 LOOP
+          item := calls->number;
           IF pg_try_advisory_xact_lock(${lockSpace}, (item->'lock')::int) IS FALSE THEN
-            busy := busy || coalesce(cardinality(results), 0);
+            busy := busy || number;
             result := NULL;
           ELSE
             key := item->>'key';
@@ -94,6 +96,7 @@ function definitionsOf(schema: string, routines: Routine[], lockSpace: number): 
       SET search_path = "${schema}", pg_temp ${planning} AS $body$ ${runnerBody(routines, lockSpace)} $body$;
 
     CREATE PROCEDURE commit_@(request text, data bytea, INOUT reply text) LANGUAGE plpgsql AS $body$
+    DECLARE unused text;
     BEGIN
       -- A call must see all that was committed before it got its lock.
       IF current_setting('transaction_isolation') <> 'read committed' THEN
@@ -101,7 +104,7 @@ function definitionsOf(schema: string, routines: Routine[], lockSpace: number): 
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
       END IF;
       -- Only a warning tells of a commit that gave up waiting for its standby.
-      PERFORM set_config('client_min_messages', 'warning', true);
+      unused := set_config('client_min_messages', 'warning', true);
       reply := "${schema}".run_@(request, data);
       COMMIT;
     END $body$;`;

@@ -13,6 +13,7 @@ import { growth } from "./scenarios/growth.ts";
 import { hedges } from "./scenarios/hedges.ts";
 import { indexes } from "./scenarios/indexes.ts";
 import { joined } from "./scenarios/joined.ts";
+import { journals } from "./scenarios/journals.ts";
 import { large } from "./scenarios/large.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
@@ -24,6 +25,7 @@ import { writes } from "./scenarios/writes.ts";
 const scenarios = {
   writes,
   joined,
+  journals,
   reads,
   indexes,
   groups,

@@ -18,7 +18,9 @@ export const defineAgent = (call) =>
       await add({ role: "user", text: question });
       for (let turns = 0; turns < turnsMax; turns++) {
         // A replay gets the recorded reply, so the model is not asked, or paid, again.
-        const reply = await ctx.run("think", (step) => call("model", { messages }, step), { idempotent: true });
+        const reply = await ctx.run("think", (step) => call("model", { messages }, step), {
+          idempotent: true,
+        });
         await add({ role: "model", ...reply });
         if (!reply.tool) return reply.text;
         const found = await ctx.run("tool", (step) => call("tool", reply, step), { idempotent: true });

@@ -21,7 +21,12 @@ export async function startApp(realm, boards) {
 
   const services = await startServices();
   const { call } = services;
-  const workflows = [defineTrip(call), defineExpense(call, callbacks), defineInvoice(call), defineAgent(call)];
+  const workflows = [
+    defineTrip(call),
+    defineExpense(call, callbacks),
+    defineInvoice(call),
+    defineAgent(call),
+  ];
   const worker = await startWorker(realm, { workflows });
   const bridge = await startBridge(realm, { boards, subscriptions: [] });
   const stop = () => Promise.all([gateway.stop(), worker.stop(), bridge.stop()]).finally(services.close);

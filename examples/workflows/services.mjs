@@ -7,11 +7,18 @@ import { EffectFailed, RetryAfter } from "lakefront/worker";
 function callerOf(url) {
   return async (path, body, { idempotencyKey, traceparent, signal }) => {
     const headers = { "idempotency-key": idempotencyKey, ...(traceparent && { traceparent }) };
-    const response = await fetch(`${url}/${path}`, { method: "POST", headers, body: JSON.stringify(body), signal });
+    const response = await fetch(`${url}/${path}`, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(body),
+      signal,
+    });
     const reply = await response.json();
     if (response.ok) return reply;
     if (response.status === 429) throw new RetryAfter(1000 * Number(response.headers.get("retry-after")));
-    throw response.status === 422 ? new EffectFailed(reply.problem) : new Error(`${path} answered ${response.status}`);
+    throw response.status === 422
+      ? new EffectFailed(reply.problem)
+      : new Error(`${path} answered ${response.status}`);
   };
 }
 
@@ -19,7 +26,14 @@ const pagesToRead = 8;
 
 /** Stands in, on 127.0.0.1, for a travel agency, an approvals service, a card processor and a model. */
 export async function startServices() {
-  const state = { booked: new Set(), asked: [], refunds: [], charges: [], declined: new Set(), down: new Set() };
+  const state = {
+    booked: new Set(),
+    asked: [],
+    refunds: [],
+    charges: [],
+    declined: new Set(),
+    down: new Set(),
+  };
   const routes = {
     book({ trip, part, city }) {
       if (part === "flight" && city === "Atlantis") return { problem: "no flight goes there" };
@@ -34,7 +48,9 @@ export async function startServices() {
     },
     model({ messages }) {
       const read = messages.filter(({ role }) => role === "tool").length;
-      return read < pagesToRead ? { tool: "read", text: `page ${read + 1}` } : { text: `I have read ${read} pages` };
+      return read < pagesToRead
+        ? { tool: "read", text: `page ${read + 1}` }
+        : { text: `I have read ${read} pages` };
     },
     tool: ({ text }) => ({ text: `This is ${text}. `.repeat(300) }),
   };

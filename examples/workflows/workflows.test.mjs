@@ -54,7 +54,9 @@ test("an expense is refunded once, however often its webhook comes, and expires 
 
 test("a customer is billed once a month, and a declined card is tried again", async (t) => {
   const { cluster, realm, services, rows } = await setUp(t);
-  await realm.schedule("invoice", "ann").set(monthly("Europe/Paris", { board: "acme", card: "visa", cents: 900 }));
+  await realm
+    .schedule("invoice", "ann")
+    .set(monthly("Europe/Paris", { board: "acme", card: "visa", cents: 900 }));
   await cluster.advance(30 * day);
   services.declined.add("visa");
   await cluster.advance(16 * day);

@@ -20,7 +20,8 @@ async function shellWith(run) {
 
 test("a run is started, signalled and shown with its times, attempts, errors and trace", async () => {
   const { ok, run, runOf } = await shellWith(async (ctx, input) => {
-    const flaky = ({ attempt }) => (attempt < 2 ? Promise.reject(new RetryAfter(1, "busy\x1b[2J")) : "x".repeat(99));
+    const flaky = ({ attempt }) =>
+      attempt < 2 ? Promise.reject(new RetryAfter(1, "busy\x1b[2J")) : "x".repeat(99);
     await ctx.run("call", flaky, { idempotent: true });
     return [input.length, await ctx.waitFor("go")];
   });

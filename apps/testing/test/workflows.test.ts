@@ -46,7 +46,9 @@ test("a sleep of 30 days ends on its day, and the run is kept for a week and the
 });
 
 test("a wait takes a signal until its time is exactly up", async () => {
-  const { cluster, start } = await stage(async (ctx) => (await ctx.waitFor("go", { timeoutMs: 3 * day })) ?? "late");
+  const { cluster, start } = await stage(
+    async (ctx) => (await ctx.waitFor("go", { timeoutMs: 3 * day })) ?? "late",
+  );
   const [prompt, late] = [await start(undefined, "prompt"), await start(undefined, "late")];
   await cluster.advance(3 * day - hour);
   await prompt.signal("go", "in time");
@@ -101,7 +103,9 @@ test("a rate lets steps through window by window", async () => {
 
 test("a monthly schedule fires twelve times in a year, and once after a jump", async () => {
   const fired = [];
-  const { cluster, realm } = await stage((ctx) => ctx.run("note", () => fired.push(ctx.id)), { schedules: true });
+  const { cluster, realm } = await stage((ctx) => ctx.run("note", () => fired.push(ctx.id)), {
+    schedules: true,
+  });
   await realm.schedule("flow", "s").set({ cron: "0 9 1 * *", timeZone: "America/New_York", input: null });
   await cluster.advance(365 * day);
   expect(fired.map((id) => id.slice(7, 15)).join(" ")).toBe(
@@ -112,7 +116,9 @@ test("a monthly schedule fires twelve times in a year, and once after a jump", a
 });
 
 test("the limits on values are the real ones", async () => {
-  const { realm, start } = await stage(async (ctx, chars) => (await ctx.run("make", () => "x".repeat(chars))).length);
+  const { realm, start } = await stage(
+    async (ctx, chars) => (await ctx.run("make", () => "x".repeat(chars))).length,
+  );
   expect((await (await start(1_000_000, "fits")).result()).value).toBe(1_000_000);
   const { error } = await (await start(2 ** 20, "large")).result();
   expect(error).toMatchObject({ name: "StepFailed", message: expect.stringContaining("1048576") });

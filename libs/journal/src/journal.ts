@@ -1,5 +1,5 @@
 import type { Cause } from "#protocol/conditions";
-import type { Entry, Head } from "./entry.ts";
+import { type Entry, type Head, headText, parseHead } from "./entry.ts";
 
 export type LogKind = "board" | "realm";
 
@@ -66,6 +66,23 @@ export interface Checkpoint {
   manifest: string;
   /** Only in format 1, which kept the state in the journal, in chunks numbered from 0. */
   chunkCount?: number;
+}
+
+/** Its id, head and manifest as words, since an idle log keeps little else. Format 1 had JSON. */
+export function encodeCheckpoint({ id, head, manifest }: Checkpoint): string {
+  return `${id} ${headText(head)} ${manifest}`;
+}
+
+/** A damaged one is as good as none, which the reader reports as a missing checkpoint. */
+export function decodeCheckpoint(stored: Buffer | string | null | undefined): Checkpoint | undefined {
+  if (!stored) return undefined;
+  const text = stored.toString();
+  const [, id, head = "", manifest = ""] = /^([A-Za-z0-9-]+) (\d+ \d+ [0-9a-f]+) (.*)$/s.exec(text) ?? [];
+  try {
+    return id === undefined ? JSON.parse(text) : { id, head: parseHead(head), manifest };
+  } catch {
+    return undefined;
+  }
 }
 
 /** One atomic view of a log. All of it is as durable as an accepted append. */

@@ -18,7 +18,9 @@ function hooked(urls: string[]) {
     urls.push(callback.url);
     await ctx.waitFor("go");
     const hooks = [await callback.wait({ timeoutMs: 0 }), await callback.wait({ timeoutMs: 0 })];
-    return hooks.map((hook) => (hook ? { ...hook, bytes: hook.bytes.toString("base64"), text: hook.text.slice(0, 20) } : null));
+    return hooks.map((hook) =>
+      hook ? { ...hook, bytes: hook.bytes.toString("base64"), text: hook.text.slice(0, 20) } : null,
+    );
   });
 }
 
@@ -29,7 +31,8 @@ async function waitingRun(realm, urls, id) {
   return { url: urls.at(-1), finish, run };
 }
 
-const post = (gateway, url, init = {}) => gateway(new Request(url, { method: "POST", ...init })).then(replyOf);
+const post = (gateway, url, init = {}) =>
+  gateway(new Request(url, { method: "POST", ...init })).then(replyOf);
 
 test("a webhook reaches the run as it came, whatever its type", async () => {
   const urls = [];
@@ -44,7 +47,11 @@ test("a webhook reaches the run as it came, whatever its type", async () => {
   ]) {
     const { url, finish } = await waitingRun(realm, urls, type);
     const headers = { "content-type": type, "x-signature": "s" };
-    const init = { method: "PUT", body: bytes, headers: { ...headers, cookie: "c", authorization: "Basic a" } };
+    const init = {
+      method: "PUT",
+      body: bytes,
+      headers: { ...headers, cookie: "c", authorization: "Basic a" },
+    };
     expect(await post(gateway, `${url}?a=1&a=2`, init)).toEqual(accepted);
     const [hook] = await finish();
     expect(hook.bytes === bytes.toString("base64")).toBe(true);
@@ -82,7 +89,9 @@ test("a refused request leaves the callback unused, and one that comes after the
   const other = await waitingRun(realm, urls, "b");
   const { url, finish } = await waitingRun(realm, urls, "a");
   expect(await post(gateway, url, { method: "GET" })).toMatchObject(refused(405, "MethodNotAllowed"));
-  expect(await post(gateway, url, { body: Buffer.alloc(512 * 1024 + 1) })).toMatchObject(refused(413, "RequestTooLarge"));
+  expect(await post(gateway, url, { body: Buffer.alloc(512 * 1024 + 1) })).toMatchObject(
+    refused(413, "RequestTooLarge"),
+  );
   for (const wrong of [url.slice(0, -1), url.slice(0, -43) + other.url.slice(-43)])
     expect(await post(gateway, wrong)).toMatchObject(refused(403, "Forbidden"));
   expect(await post(rotated, url)).toMatchObject(refused(403, "Forbidden"));

@@ -13,8 +13,8 @@ import { accepted, asking, gatewayOn, refused, secretFile } from "./stage.ts";
 
 const { fresh } = clusterWithWorkflows();
 let gateway: Member;
-let realm;
-let ask;
+let realm: Awaited<ReturnType<typeof fresh>>["realm"];
+let ask: ReturnType<typeof asking>;
 
 beforeAll(async () => {
   const made = await fresh();
@@ -35,7 +35,10 @@ test("it listens on 127.0.0.1, and takes the tokens of `lakefront token`", async
   const token = (await sign("start,await@flow/a*")).stdout.trim();
   expect(await ask("PUT workflows/flow/runs/a1", { token })).toEqual({ ...accepted, id: "a1" });
   expect(await ask("PUT workflows/flow/runs/b1", { token })).toMatchObject(refused(403, "Forbidden"));
-  expect(await sign("start@flow")).toMatchObject({ code: 1, stderr: expect.stringContaining("VERB,…@NAME/IDS") });
+  expect(await sign("start@flow")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("VERB,…@NAME/IDS"),
+  });
 });
 
 test("the sender of a body that is refused gets to read why", async () => {
@@ -52,7 +55,8 @@ test("sends that are repeated through a kill of the gateway are each applied onc
   let unanswered = 0;
   const senders = range(8).map(async (sender) => {
     for (const n of range(15).map((n) => 15 * sender + n)) {
-      const send = () => ask("POST processes/counter/a/messages", { key: `k${n}`, json: n }).catch(() => void unanswered++);
+      const send = () =>
+        ask("POST processes/counter/a/messages", { key: `k${n}`, json: n }).catch(() => void unanswered++);
       await until(`${n} is accepted`, async () => (await send())?.outcome === "accepted");
       if (++done === 40) await gateway.restart();
     }

@@ -14,10 +14,16 @@ const messages = "processes/counter/a/messages";
 test("a key starts one run for its subject, and another subject's same key starts another", async () => {
   const { realm } = await stage(echo);
   const { ask } = await gatewayOn(realm);
-  const copies = await Promise.all(range(5).map(() => ask(`POST ${runs}?waitMs=30000`, { key: "k", json: 1 })));
+  const copies = await Promise.all(
+    range(5).map(() => ask(`POST ${runs}?waitMs=30000`, { key: "k", json: 1 })),
+  );
   const { id } = copies[0];
-  expect(copies).toEqual(range(5).map(() => ({ ...accepted, id, result: { outcome: "completed", value: 1 } })));
-  expect(await ask(`POST ${runs}`, { key: "k", json: 2 })).toMatchObject(rejected(422, "DeduplicationKeyReused"));
+  expect(copies).toEqual(
+    range(5).map(() => ({ ...accepted, id, result: { outcome: "completed", value: 1 } })),
+  );
+  expect(await ask(`POST ${runs}`, { key: "k", json: 2 })).toMatchObject(
+    rejected(422, "DeduplicationKeyReused"),
+  );
   const bobs = await ask(`POST ${runs}`, { key: "k", json: 2, token: tokenOf("bob") });
   expect(bobs).toMatchObject(accepted);
   expect(await listed(realm.runs())).toEqual([bobs.id, id]);
@@ -37,7 +43,8 @@ test("a run is started by its id, signalled once for each subject's key, and awa
   expect(await ask(`PUT ${run}`)).toEqual({ ...accepted, id: "é 1/2" });
   for (const _ of range(2)) expect(await signal({ json: 1 })).toEqual(accepted);
   expect(await signal({ json: 9 })).toMatchObject(rejected(422, "DeduplicationKeyReused"));
-  for (const query of ["", "?waitMs=20"]) expect((await ask(`GET ${run}${query}`)).result).toEqual({ outcome: "waiting" });
+  for (const query of ["", "?waitMs=20"])
+    expect((await ask(`GET ${run}${query}`)).result).toEqual({ outcome: "waiting" });
   expect(await signal({ json: 2, token: tokenOf("bob") })).toEqual(accepted);
   for (const query of ["?waitMs=30000", "", "?waitMs=1"])
     expect((await ask(`GET ${run}${query}`)).result).toEqual({ outcome: "completed", value: [1, 2] });
@@ -50,7 +57,11 @@ test("a send's key is scoped to its process, and each copy gets the first reply"
   await work(realm, undefined, { kinds: [counter] });
   const gateways = [await gatewayOn(realm), await gatewayOn(realm)];
   for (const { ask } of gateways)
-    for (const [key, process, reply] of [["k", "a", 5], ["l", "a", 10], ["k", "b", 5]]) {
+    for (const [key, process, reply] of [
+      ["k", "a", 5],
+      ["l", "a", 10],
+      ["k", "b", 5],
+    ]) {
       const sent = await ask(`POST processes/counter/${process}/messages?waitMs=30000`, { key, json: 5 });
       expect(sent).toEqual({ ...accepted, result: { outcome: "replied", reply } });
     }
@@ -87,7 +98,14 @@ test("a token does only what it names", async () => {
   expect(await listed(realm.runs())).toHaveLength(3);
 
   const forBoards = tokenOf("ann", null, { boards: "*", verbs: ["admin"] });
-  for (const token of ["", "a.b.c", `${await tokenOf()}x`, tokenOf("ann", [], { exp: 1 }), tokenOf("a\n"), forBoards])
+  for (const token of [
+    "",
+    "a.b.c",
+    `${await tokenOf()}x`,
+    tokenOf("ann", [], { exp: 1 }),
+    tokenOf("a\n"),
+    forBoards,
+  ])
     expect(await ask(`PUT ${runs}/b`, { token })).toMatchObject(refused(401, "Unauthenticated"));
 });
 
@@ -111,7 +129,11 @@ test("a malformed request is refused with its cause, and leaves its key unused",
     ["POST nowhere", {}, 404, "no such route"],
   ]) {
     const reply = await ask(line, { key: "k", ...options });
-    expect(reply, line).toMatchObject({ status, label: "refused", error: { message: expect.stringContaining(cause) } });
+    expect(reply, line).toMatchObject({
+      status,
+      label: "refused",
+      error: { message: expect.stringContaining(cause) },
+    });
   }
   expect(await ask(`POST ${messages}`, { key: "k", json: 1 })).toEqual(accepted);
   expect(await inboxOf(realm, "counter", "a")).toEqual([1]);
@@ -127,14 +149,19 @@ test("a write whose acknowledgement is lost is uncertain, and its repeat is appl
     isCut = losesNext && commandIn(request) !== undefined;
     return isCut ? lost : delivery;
   });
-  const { ask } = await gatewayOn(connectRealm({ ...access, runtime, retry: { retryForMs: 0, attemptMsMax: 30_000 } }));
+  const { ask } = await gatewayOn(
+    connectRealm({ ...access, runtime, retry: { retryForMs: 0, attemptMsMax: 30_000 } }),
+  );
   const send = () => ask(`POST ${messages}`, { key: "k", json: 1 });
   losesNext = true;
   expect(await send()).toMatchObject(uncertain("Unreachable"));
   expect(await inboxOf(realm, "counter", "a")).toEqual([1]);
   // This copy never leaves the gateway, and still it is no "no".
   expect(await send()).toMatchObject(uncertain("Unreachable"));
-  expect((await ask(`GET ${runs}/a`)).result).toMatchObject({ outcome: "waiting", error: { code: "Unreachable" } });
+  expect((await ask(`GET ${runs}/a`)).result).toMatchObject({
+    outcome: "waiting",
+    error: { code: "Unreachable" },
+  });
   isCut = losesNext = false;
   expect(await send()).toEqual(accepted);
   expect(await inboxOf(realm, "counter", "a")).toEqual([1]);
@@ -142,7 +169,9 @@ test("a write whose acknowledgement is lost is uncertain, and its repeat is appl
 
 test("the gateway needs only `send`, and what its principal may not do is uncertain and reported", async () => {
   const made = await stage(echo);
-  const { access } = await enrolled(made, { processes: { actions: action.send, scope: { kind: { kind: "flow" } } } });
+  const { access } = await enrolled(made, {
+    processes: { actions: action.send, scope: { kind: { kind: "flow" } } },
+  });
   const { ask, problems } = await gatewayOn(connectRealm(access));
   const input = "x".repeat(2 ** 20 - 2);
   expect((await ask(`PUT ${runs}/a?waitMs=30000`, { json: input })).result?.value === input).toBe(true);
@@ -152,7 +181,9 @@ test("the gateway needs only `send`, and what its principal may not do is uncert
 });
 
 test("a good traceparent reaches the steps, and a bad one is dropped", async () => {
-  const { realm } = await stage(flow((ctx) => ctx.run("see", ({ traceparent }) => traceparent?.slice(0, 35) ?? null)));
+  const { realm } = await stage(
+    flow((ctx) => ctx.run("see", ({ traceparent }) => traceparent?.slice(0, 35) ?? null)),
+  );
   const { ask } = await gatewayOn(realm);
   const [trace, span] = ["ab".repeat(16), "cd".repeat(8)];
   for (const [traceparent, seen] of [
@@ -170,8 +201,13 @@ test("one subject's waits take at most half of the places, and a stop ends them"
   const { realm } = await fresh();
   const { ask, gateway } = await gatewayOn(realm, { requestsMax: 8, waitMsMax: 600_000 });
   const ended = [];
-  const waits = range(10).map((n) => ask(`PUT ${runs}/${n}?waitMs=600000`).then((reply) => ended.push(reply)));
-  await until("four are waiting", async () => ended.length === 6 && (await listed(realm.runs())).length === 4);
+  const waits = range(10).map((n) =>
+    ask(`PUT ${runs}/${n}?waitMs=600000`).then((reply) => ended.push(reply)),
+  );
+  await until(
+    "four are waiting",
+    async () => ended.length === 6 && (await listed(realm.runs())).length === 4,
+  );
   expect(ended.splice(0)).toMatchObject(range(6).map(() => refused(503, "Overloaded")));
   expect(await ask(`PUT ${runs}/bob`, { token: tokenOf("bob") })).toMatchObject(accepted);
   await Promise.all([gateway.stop(), ...waits]);
@@ -193,7 +229,13 @@ test("unfinished bodies and unread replies count against their subject alone, un
   const unread = await gateway(new Request(`http://gateway.invalid/v1/${runs}/a`, { headers }));
   let stream: ReadableStreamDefaultController;
   let pulls = 0;
-  const source = { start: (opened) => (stream = opened).enqueue(Buffer.from(large)), pull: () => void pulls++ };
+  const source = {
+    start(opened) {
+      stream = opened;
+      stream.enqueue(Buffer.from(large));
+    },
+    pull: () => void pulls++,
+  };
   const unfinished = ask(`PUT ${runs}/b`, { body: new ReadableStream(source, { highWaterMark: 0 }) });
   await until("the first chunk has been read", () => pulls > 0);
 
@@ -219,5 +261,7 @@ test("a gateway can lie under a path, and names a mistake in its options", async
   expect([await statusOf("/api/flows/health"), await statusOf("/health")]).toEqual([200, 404]);
   await expect(createGateway(realm, {})).rejects.toThrow("a gateway needs --auth-secret-file");
   await expect(createGateway(realm, { secret: "x" })).rejects.toThrow("there is no option secret");
-  await expect(createGateway(realm, { authSecretFile: secretFile, requestsMax: 0 })).rejects.toThrow("requestsMax must be");
+  await expect(createGateway(realm, { authSecretFile: secretFile, requestsMax: 0 })).rejects.toThrow(
+    "requestsMax must be",
+  );
 });

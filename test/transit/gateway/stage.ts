@@ -14,19 +14,34 @@ export const everything = ["start,signal,await@flow/*", "send@counter/*"];
 
 export function tokenOf(sub = "ann", gateway: unknown = everything, claims = {}) {
   const exp = Math.floor(Date.now() / 1000) + 3600;
-  return new SignJWT({ sub, gateway, exp, ...claims }).setProtectedHeader({ alg: "HS256" }).sign(Buffer.from(secret));
+  return new SignJWT({ sub, gateway, exp, ...claims })
+    .setProtectedHeader({ alg: "HS256" })
+    .sign(Buffer.from(secret));
 }
 
 export async function replyOf(response: Response) {
-  return { status: response.status, label: response.headers.get("x-lakefront-outcome"), ...(await response.json()) };
+  return {
+    status: response.status,
+    label: response.headers.get("x-lakefront-outcome"),
+    ...(await response.json()),
+  };
 }
 
 /** Makes requests such as `POST workflows/flow/runs` of `send`, which is a gateway or `fetch`. */
 export function asking(send, url = "http://gateway.invalid") {
-  return async (line: string, { token = tokenOf(), key, json, body = JSON.stringify(json), headers } = {}) => {
+  return async (
+    line: string,
+    { token = tokenOf(), key, json, body = JSON.stringify(json), headers } = {},
+  ) => {
     const [method, path] = line.split(" ");
-    const all = { authorization: `Bearer ${await token}`, ...(key && { "idempotency-key": key }), ...headers };
-    return replyOf(await send(new Request(`${url}/v1/${path}`, { method, headers: all, body, duplex: "half" })));
+    const all = {
+      authorization: `Bearer ${await token}`,
+      ...(key && { "idempotency-key": key }),
+      ...headers,
+    };
+    return replyOf(
+      await send(new Request(`${url}/v1/${path}`, { method, headers: all, body, duplex: "half" })),
+    );
   };
 }
 
@@ -45,5 +60,15 @@ export async function gatewayOn(realm, options = {}, create = createGateway) {
 
 export const accepted = { status: 200, label: "settled", outcome: "accepted" };
 export const refused = (status, code) => ({ status, label: "refused", outcome: "refused", error: { code } });
-export const rejected = (status, code) => ({ status, label: "settled", outcome: "rejected", error: { code } });
-export const uncertain = (code) => ({ status: 503, label: "uncertain", outcome: "uncertain", error: { code } });
+export const rejected = (status, code) => ({
+  status,
+  label: "settled",
+  outcome: "rejected",
+  error: { code },
+});
+export const uncertain = (code) => ({
+  status: 503,
+  label: "uncertain",
+  outcome: "uncertain",
+  error: { code },
+});

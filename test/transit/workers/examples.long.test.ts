@@ -49,7 +49,7 @@ test("the bank's worker refuses bad requests without blocking, and ends on SIGTE
 
 test("the workflows run by one command against dev", async () => {
   const printed = await succeed(process.execPath, ["examples/workflows/main.mjs"], { cwd, env });
-  expect(printed.replace(/flows_\w+-/g, "").match(/^(\w+\/|  Still).*/gm)).toEqual([
+  expect(printed.replace(/flows_\w+-/g, "").match(/^(\w+\/| {2}Still).*/gm)).toEqual([
     "trip/Paris completed: booked",
     "trip/Atlantis failed: no flight goes there",
     "  Still booked: Paris hotel, Paris car, Paris flight",
@@ -60,14 +60,17 @@ test("the workflows run by one command against dev", async () => {
   expect(printed.match(/^ {2}(user|model|tool): /gm)).toHaveLength(18);
 });
 
-test.each(["bank", "orders", "workflows"])("without a cluster's key the %s example says what to do", async (name) => {
-  const example = new Program(process.execPath, [join(cwd, `examples/${name}/main.mjs`)], {
-    cwd: scratchFolder(),
-    env,
-  });
-  expect(await example.exited).toBe(1);
-  expect(example.stderr).toMatch(/^.*dev\.key.* Run `npm start` first.*\n$/);
-});
+test.each(["bank", "orders", "workflows"])(
+  "without a cluster's key the %s example says what to do",
+  async (name) => {
+    const example = new Program(process.execPath, [join(cwd, `examples/${name}/main.mjs`)], {
+      cwd: scratchFolder(),
+      env,
+    });
+    expect(await example.exited).toBe(1);
+    expect(example.stderr).toMatch(/^.*dev\.key.* Run `npm start` first.*\n$/);
+  },
+);
 
 test.each(["processes", "workflows"])("the examples of the guide to %s print what it says", async (page) => {
   const guide = readFileSync(join(root, `docs/${page}.md`), "utf8");

@@ -1,8 +1,8 @@
-import { type Entry, emptyHead } from "../entry.ts";
+import { type Entry, emptyHead, parseHead } from "../entry.ts";
 import { lostLog } from "../failures.ts";
-import { type LogId, type LogRead, readEntriesMax } from "../journal.ts";
+import { decodeCheckpoint, type LogId, type LogRead, readEntriesMax } from "../journal.ts";
 import type { Session } from "./dispatcher.ts";
-import { decodeCheckpoint, decodeEntry, keysOf, parseHead, pieceField } from "./format.ts";
+import { decodeEntry, keysOf, pieceField } from "./format.ts";
 import { quickBytesMax } from "./link.ts";
 import { guardedScript, luaDamage, luaExtent } from "./script.ts";
 
@@ -65,7 +65,7 @@ function decode(reply: Reply, entries: Entry[]): LogRead {
     head: head ? parseHead(head.toString()) : emptyHead,
     trimmedThrough: numberIn(trimmedThrough),
     checkpointPosition: numberIn(checkpointPosition ?? (checkpoint && trimmedThrough)),
-    checkpoint: checkpoint ? decodeCheckpoint(checkpoint.toString()) : undefined,
+    checkpoint: decodeCheckpoint(checkpoint),
     bytesSinceCheckpoint: numberIn(bytes) - numberIn(checkpointBytes),
     quarantine: reason ? { reason: reason.toString(), position: numberIn(lostThrough) } : undefined,
     damage: hasLostIndex ? "the index of its entries was removed from the journal" : undefined,

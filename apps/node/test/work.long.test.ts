@@ -27,9 +27,10 @@ const limits = {
   boardBytesMax: 2 ** 30,
   changeBytesMax: 1024 * KiB,
   resultBytesMax: 4096 * KiB,
+  queryMsMax: Number.POSITIVE_INFINITY,
 };
 
-/** Counts the work of tasks: a unit for each character that JSON is parsed from, and for each access to a table. */
+/** Counts the work of tasks: a unit for each character that is parsed or searched, and for each access to a table. */
 class Meter {
   total = 0;
   longestStep = 0;
@@ -40,6 +41,7 @@ class Meter {
     const spied = [
       [JSON, "parse", (text) => text.length],
       [Workspace.prototype, "charge", (_bytes, space) => this.decisions.add(space) && 0],
+      [String.prototype, "includes", (_part, text) => text.length],
       [State.prototype, "get", () => 1],
       [Draft.prototype, "set", () => 1],
     ].map(([owner, name, cost]) => {
@@ -65,7 +67,7 @@ class Meter {
 }
 
 /** A board on two nodes, from the body's bytes to the other node's replay. */
-function board() {
+function board(now = systemRuntime.now, queryMsMax = limits.queryMsMax) {
   const store = memoryStore();
   let meter = new Meter();
   const runtime = { ...systemRuntime, run: (_queue, task) => meter.run(task) };
@@ -86,9 +88,9 @@ function board() {
     const parsed = await meter.run(parseInput(procedure, body, limits, (bytes) => charge.add(bytes)));
     const clock = { now: Date.now, steady: Date.now };
     const node = {
-      runtime,
+      runtime: { ...runtime, now },
       replicas: { get: () => writer },
-      settings: limits,
+      settings: { ...limits, queryMsMax },
       limits: { current: limits },
       clock,
     };
@@ -221,6 +223,27 @@ test("whatever a read asks for, its work is in short steps and its reply within 
   });
   await fc.assert(property, { seed: 4127, numRuns: 60, endOnFailure: true });
   expect(gaveMuch).toEqual(new Set(["rows.get", "changes.read", "schema.read"]));
+});
+
+test("a long text is searched in short steps, and a match across two of them is found", async () => {
+  const send = board();
+  const at = (offset) => `${"a".repeat(offset)}needle`.padEnd(300 * KiB, "a");
+  const rows = [at(64 * KiB - 3), at(300 * KiB - 6), "a".repeat(300 * KiB)].map((t, n) => ({ id: `${n}`, t }));
+  for (const row of rows) await send("mutate.insert", { rows: [row] });
+  const where = { $or: list(20, (n) => ({ t: { contains: n === 19 ? "needle" : `a${n}` } })) };
+  const { reply, meter } = await send("rows.find", { where, select: [] });
+  expect(reply.value.rows.map(({ id }) => id)).toEqual(["0", "1"]);
+  expect(meter.longestStep).toBeLessThan(2 * 300 * KiB);
+});
+
+test("a search that outlasts its time is ended at its next step", async () => {
+  let steps = 0;
+  const send = board(() => steps++, 100);
+  await send("mutate.insert", { rows: list(5000, (n) => ({ id: `${n}`, n })) });
+  expect((await send("rows.find", { where: { id: "7" } })).reply.value.rows).toHaveLength(1);
+  const { reply, meter } = await send("rows.find", { where: { n: -1 } });
+  expect(reply.error).toMatchObject({ _tag: "QueryTimeout", details: { limit: "queryMsMax", max: 100 } });
+  expect(meter.total).toBeLessThan(5000);
 });
 
 test("rejected mutations are charged for the rows that they read, so a request has room for few", async () => {

@@ -8,7 +8,7 @@ export const sqlSettings = {
   sqlBytesMax: setting.whole(boardLimits.sqlBytesMax, "Longest SQL text."),
   queryMsMax: setting.whole(
     boardLimits.queryMsMax,
-    "Longest run of one query. Waiting and loading rows do not count.",
+    "Longest run of one query or `rows.find`. For SQL, waiting and loading rows do not count.",
     timerRange,
   ),
   queryMemoryBytesMax: setting.whole(512 * MiB, "Working memory of one query, beyond its board's rows.", {

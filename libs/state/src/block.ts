@@ -2,7 +2,8 @@
 // and the length of the keys; for each row, four times its value's length plus the value's form; the keys as a JSON
 // array; and the values. The numbers take four bytes each, the lowest first.
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
-import type { Key } from "./table.ts";
+import { hashKey, type KeyHash } from "./filter.ts";
+import { type Key, seek } from "./table.ts";
 
 const forms = { tombstone: 0, text: 1, json: 2 };
 const headerBytes = 8;
@@ -19,6 +20,9 @@ export function decompress(bytes: Uint8Array, size: number): Buffer {
   return brotliDecompressSync(bytes, { chunkSize: Math.max(size + 1, constants.Z_MIN_CHUNK) });
 }
 
+/** A block that has had this many lookups gets a hash table, which takes about as long to build as they took. */
+const lookupsBeforeHashing = 32;
+
 /** The values stay in a buffer, outside the heap, until they are read. */
 export class Block {
   readonly rows: number;
@@ -28,6 +32,9 @@ export class Block {
   readonly #starts: Uint32Array;
   /** A value that is parsed once stays the same object, so that what callers derive from it can be kept. */
   #parsed: unknown[] | undefined;
+  /** By the hashes of their keys, the rows' numbers plus one. At least half of it is empty. */
+  #slots: Uint16Array | undefined;
+  #lookups = 0;
 
   constructor(stored: Uint8Array, size: number) {
     const bytes = decompress(stored, size);
@@ -47,6 +54,21 @@ export class Block {
   get keys(): Key[] {
     this.#keys ??= JSON.parse(this.#bytes.toString("utf8", headerBytes + 4 * this.rows, this.#starts[0]));
     return this.#keys as Key[];
+  }
+
+  /** The number of the row that has `key`, or -1. */
+  find(key: Key, { start }: KeyHash): number {
+    const { keys } = this;
+    if (++this.#lookups === lookupsBeforeHashing) this.#slots = slotsOf(keys);
+    const slots = this.#slots;
+    if (!slots) {
+      const row = seek(keys, key);
+      return keys[row] === key ? row : -1;
+    }
+    for (let slot = start % slots.length; ; slot = (slot + 1) % slots.length) {
+      const row = (slots[slot] as number) - 1;
+      if (row < 0 || keys[row] === key) return row;
+    }
   }
 
   formOf(row: number): number {
@@ -77,6 +99,18 @@ export class Block {
   #text(row: number): string {
     return this.#bytes.toString("utf8", this.#starts[row], this.#starts[row + 1]);
   }
+}
+
+/** Keys that were chosen to collide get no table, since building and searching it would be slow. */
+function slotsOf(keys: readonly Key[]): Uint16Array | undefined {
+  const slots = new Uint16Array(2 * keys.length + 1);
+  let collisionsLeft = 2 * slots.length;
+  for (const [row, key] of keys.entries()) {
+    let slot = hashKey(key).start % slots.length;
+    for (; slots[slot] !== 0; slot = (slot + 1) % slots.length) if (--collisionsLeft < 0) return undefined;
+    slots[slot] = row + 1;
+  }
+  return slots;
 }
 
 export interface BuiltBlock {

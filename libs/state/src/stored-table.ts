@@ -69,9 +69,9 @@ export function blockFor(index: SegmentIndex, key: Key, hash: KeyHash): BlockPie
   return mayHold(index.filter, hash) ? index.blocks[seek(index.lastKeys, key)] : undefined;
 }
 
-export function versionIn(block: Block, key: Key, { asOf }: Segment): Version | null {
-  const row = seek(block.keys, key);
-  return block.keys[row] === key ? { value: block.value(row), at: asOf } : null;
+export function versionIn(block: Block, key: Key, hash: KeyHash, { asOf }: Segment): Version | null {
+  const row = block.find(key, hash);
+  return row < 0 ? null : { value: block.value(row), at: asOf };
 }
 
 /** One table's segments in one run. They are in order, and no two share a key. */
@@ -123,7 +123,7 @@ export class StoredTable {
     const piece = blockFor(loaded.asIndex(segment), key, hash);
     if (!piece) return null;
     const block = this.cache.get(piece)?.asBlock(piece);
-    return block && versionIn(block, key, segment);
+    return block && versionIn(block, key, hash, segment);
   }
 }
 

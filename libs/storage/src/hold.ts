@@ -144,7 +144,7 @@ export class Hold {
     const block = loaded.asBlock(piece);
     for (const lookups of rows) {
       const lookup = lookups.shift() as Lookup;
-      const version = versionIn(block, lookup.key, lookup.located.segment);
+      const version = versionIn(block, lookup.key, hashKey(lookup.key), lookup.located.segment);
       this.#pinAnswer(lookup, version);
       if (version) lookups.length = 0;
       yield;

@@ -109,10 +109,23 @@ export function findPage(
   snapshot: Snapshot,
   input: ParsedInput<"rows.find">,
 ): Promise<Answer> {
-  const bytesBefore = request.charge.bytes;
-  return withLoads(request.replica.loader, () =>
-    request.inTurns(attemptFind(request, snapshot, input, bytesBefore)),
+  const { node, charge, replica } = request;
+  const [bytesBefore, began] = [charge.bytes, node.runtime.now()];
+  return withLoads(replica.loader, () =>
+    request.inTurns(inTime(node, began, attemptFind(request, snapshot, input, bytesBefore))),
   );
+}
+
+/** A board's tasks end in order, so searches whose callers have long left would otherwise hold up all that follows. */
+function* inTime({ runtime, settings }: Boards, began: number, search: Task<Answer>): Task<Answer> {
+  const { queryMsMax: max } = settings;
+  while (runtime.now() - began <= max) {
+    const step = search.next();
+    if (step.done) return step.value;
+    yield;
+  }
+  const message = `the search did not end within ${max} ms, which include its wait for the board's other work`;
+  return answer(failure("QueryTimeout", message, { limit: "queryMsMax", max }));
 }
 
 function* attemptFind(

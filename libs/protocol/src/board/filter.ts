@@ -131,7 +131,7 @@ function rangeOf(operator: RangeOperator, type: ColumnType, operand: Json): { fr
     : { ...valueKeys, until: bound };
 }
 
-/** `found` has the answers of the `$exists` parts. One that it lacks is unknown. */
+/** `found` has the answers of the `$exists` parts, and may have those of a `contains`. An `$exists` that it lacks is unknown. */
 export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, boolean>): Truth {
   switch (filter.kind) {
     case "and":
@@ -160,6 +160,7 @@ export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, b
   const value = field(row, column);
   if (value === null) return undefined;
   if (filter.kind === "contains") {
+    if (found?.has(filter)) return found.get(filter);
     if (type === "text") return (value as string).includes(filter.operand as string);
     return Array.isArray(value) && value.includes(filter.operand);
   }

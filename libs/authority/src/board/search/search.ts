@@ -6,8 +6,6 @@ import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
 import type { OrderBy, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
-import { JsonText } from "#protocol/json-text";
-import { parseLargeJson } from "#protocol/large-json";
 import type { Task } from "#protocol/task";
 import { renamed } from "#state/fields";
 import type { State } from "#state/state";
@@ -16,6 +14,7 @@ import type { Table } from "#state/table";
 import type { EntityDraft } from "../catalog.ts";
 import { parseRow } from "../tables.ts";
 import { lookupBytes, type Workspace } from "../workspace.ts";
+import { isInLong, isLong } from "./long-values.ts";
 import { idealIndex, plan, type Search, type Source } from "./plan.ts";
 
 export interface Match {
@@ -116,19 +115,14 @@ export class RowSearch implements Search {
   }
 
   /** Whether the `where` is true of a row, which need not be a stored one. */
-  *matches(given: Row): Task<boolean> {
-    let row = given;
-    for (const part of this.#parts) {
-      // A large row's arrays are still text.
-      const value = part.kind === "contains" && field(row, part.column);
-      if (value instanceof JsonText && part.kind === "contains")
-        row = {
-          ...row,
-          [part.column]: (yield* parseLargeJson(Buffer.from(value.text), { items: "text" })) as Json,
-        };
-    }
+  *matches(row: Row): Task<boolean> {
     const found = new Map<Filter, boolean>();
-    let truth = evaluate(this.filter, row);
+    for (const part of this.#parts) {
+      if (part.kind !== "contains") continue;
+      const value = field(row, part.column);
+      if (isLong(value)) found.set(part, yield* isInLong(part, value));
+    }
+    let truth = evaluate(this.filter, row, found);
     for (const part of this.#parts) {
       if (truth !== undefined) break;
       if (part.kind !== "exists") continue;

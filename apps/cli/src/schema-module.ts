@@ -39,7 +39,8 @@ async function importModule(path: string): Promise<Exports> {
   const require = createRequire(url);
   let tsx: { tsImport(specifier: string, parent: string): Promise<Exports> };
   try {
-    tsx = require("tsx/esm/api");
+    // Its CommonJS build looks for its loader in the wrong folder, and only `require` can resolve from the project.
+    tsx = await import(pathToFileURL(require.resolve("tsx/esm/api").replace(/\.cjs$/, ".mjs")).href);
   } catch {
     throw new Error(
       "this Node cannot run its TypeScript; install tsx beside it, or give the compiled module",

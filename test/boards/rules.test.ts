@@ -131,3 +131,15 @@ test.each([
   await a.value("faults", "mutate.insert", { rows: [{ id: "a", n: 1 }], onConflict: "skip" });
   expect((await a.rpc("faults", "rows.find", input)).body.error.message).toContain(message);
 });
+
+test.each([
+  ["schema.change", { kind: "createIndex", name: "n", columns: ["n", "n"] }, "names each column once"],
+  ["mutate.batch", { kind: "check", where: { n: 1 } }, "needs `count` or `unchangedSince`"],
+  ["mutate.batch", { kind: "check", where: { n: 1 }, count: {} }, "needs `eq`, `lte` or `gte`"],
+  ["mutate.batch", { kind: "deleteWhere" }, "steps[0].where"],
+  ["mutate.batch", { kind: "updateWhere", where: {}, set: { id: "b" } }, "id cannot be set"],
+  ["mutate.batch", { kind: "insert", rows: [], next: { b: { id: "ids" } } }, "cannot set an id"],
+])("%s of %j is refused, since it would not do what it says", async (procedure, step, message) => {
+  const { error } = (await cluster.nodes[0].rpc("faults", procedure, { steps: [step] })).body;
+  expect(error).toMatchObject({ _tag: "InvalidInput", message: expect.stringContaining(message) });
+});

@@ -210,6 +210,8 @@ export function* screen(mutation: Mutation, limits: InputLimits): Task<Failure |
 
 function* screenStep(step: Step, nestingMax: number): Task<Failure | undefined> {
   if (step.kind === "check") {
+    if (step.count && Object.keys(step.count).length === 0)
+      return failure("InvalidInput", "a check's `count` needs `eq`, `lte` or `gte`");
     const isIdle = (step.where || step.page) && !step.count && step.unchangedSince === undefined;
     return isIdle
       ? failure("InvalidInput", "a check with `where` needs `count` or `unchangedSince`")

@@ -39,7 +39,12 @@ export const schemaStep = z.discriminatedUnion("kind", [
     kind: z.literal("createIndex"),
     entity,
     name,
-    columns: z.array(name).min(1).max(keyColumnsMax),
+    // A search counts the conditions that an index serves, and would count one of these twice.
+    columns: z
+      .array(name)
+      .min(1)
+      .max(keyColumnsMax)
+      .refine((columns) => new Set(columns).size === columns.length, "an index names each column once"),
     unique: z.boolean().optional(),
   }),
   z.strictObject({ kind: z.literal("dropIndex"), entity, name }),

@@ -54,6 +54,25 @@ test("a typed board is of no use until it has its schema, which one call gives i
   expect(raised.value).toMatchObject({ affected: 1, values: { a: { age: 3 } } });
 });
 
+test("an older program is told that its entity was renamed, and neither reads it as empty nor makes it anew", async () => {
+  const old = await atFirstVersion("renamed", [{ id: "a" }]);
+  const steps = [
+    { kind: "renameEntity", entity: "users", to: "people" },
+    { kind: "declare", entity: "notes", columns: {} },
+  ];
+  await old.changeSchema(steps, { migration: { from: 1, to: 2 } });
+  const [users, notes] = [old.entity("users"), old.entity("notes")];
+  expect(await notes.insert([{ id: "a" }])).toMatchObject({ outcome: "accepted" });
+  const orphans = { $not: { $exists: { entity: "users", where: { id: { $row: "id" } } } } };
+  for (const write of [users.insert([{ id: "b" }]), users.delete(["a"]), notes.deleteWhere(orphans)])
+    expect(await write).toMatchObject(rejected("UnknownColumn"));
+  for (const read of [() => users.get(["a"]), () => users.find(), () => notes.find({ where: orphans })])
+    await expect(read()).rejects.toMatchObject({ _tag: "UnknownColumn", details: { entity: "users" } });
+  expect((await old.changes(0)).changes).toHaveLength(4);
+  expect((await old.query("SELECT * FROM users")).absentEntities).toEqual(["users"]);
+  expect((await client.board("renamed").entity("users").find()).rows).toEqual([]);
+});
+
 test("a key's retry from a later build of the program gets the first copy's receipt", async () => {
   const old = await atFirstVersion("rebuilt", []);
   const insert = (board) => board.entity("users").insert([{ id: "a" }], { idempotencyKey: "k" });

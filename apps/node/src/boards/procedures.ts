@@ -1,7 +1,8 @@
 import { schemaBehind } from "#authority/board/judge";
+import { entityGone } from "#authority/board/older-programs";
 import type { Snapshot } from "#authority/machine";
 import { Refused, refusalFor } from "#authority/replica/result";
-import { failure } from "#protocol/board/errors";
+import { type Failure, failure } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { type Procedure, procedureVerbs } from "#protocol/board/verbs";
 import type { Answer } from "../answer.ts";
@@ -73,9 +74,17 @@ function read<P extends Procedure>(
     rounded
       ? answer(rounded)
       : atHead(request.node, request.board, (snapshot) => {
-          const behind = "schemaVersion" in input && schemaBehind(snapshot.state, input.schemaVersion);
-          return behind ? answer(behind) : handle(request, snapshot, input);
+          const misfit = "schemaVersion" in input && schemaMisfit(snapshot, input as VersionedRead);
+          return misfit ? answer(misfit) : handle(request, snapshot, input);
         });
+}
+
+type VersionedRead = ParsedInput<"rows.get" | "rows.find" | "query.execute">;
+
+function schemaMisfit({ state }: Snapshot, input: VersionedRead): Failure | undefined {
+  // SQL reports absent entities itself, and a get of no ids asks only for the watermark.
+  const targets = !("entity" in input) || ("ids" in input && input.ids.length === 0) ? [] : [input];
+  return schemaBehind(state, input.schemaVersion) ?? entityGone(state, input.schemaVersion, targets);
 }
 
 function write<P extends Procedure>(

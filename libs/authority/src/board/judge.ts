@@ -9,6 +9,7 @@ import { ifLoaded, type Need } from "#state/stored-table";
 import type { Past } from "./checks.ts";
 import { bytesPastShares, isShareFull, type KeyLimits } from "./identities.ts";
 import { beginChange } from "./job.ts";
+import { entityGone } from "./older-programs.ts";
 import type { Identity, Judgement } from "./record.ts";
 import { RowSteps } from "./row-steps.ts";
 import { entities, factsOf, rowsOf, schemaFactsOf } from "./tables.ts";
@@ -77,7 +78,8 @@ export function* judge(space: Workspace, mutation: Mutation, given: Circumstance
   const unfit = factsOf(state).dropped
     ? boardDeleted
     : (schemaBehind(state, "schemaVersion" in input ? input.schemaVersion : migration?.from) ??
-      alreadyMigrated(state, migration?.from));
+      alreadyMigrated(state, migration?.from) ??
+      ("schemaVersion" in input ? entityGone(state, input.schemaVersion, stepsOf(mutation)) : undefined));
   if (unfit) return { verdict: { kind: "rejected", error: unfit.error } };
   try {
     if (procedure === "schema.change") {

@@ -35,7 +35,7 @@ export const boardErrors = {
   ReferenceViolation: settled("A row would refer to one that does not exist."),
   MissingValue: settled("A row would have no value in a required column."),
   UnknownColumn: settled(
-    "A strict entity has no such column, or a schema step names one that does not exist.",
+    "A strict entity has no such column, a schema step names one that does not exist, or a migration has removed the entity.",
   ),
   CheckFailed: settled("A check's condition does not hold, or a migration has already been applied."),
   IndexNeeded: settled("No index serves the condition, and it would read too many rows without one."),

@@ -68,7 +68,8 @@ export function converted(value: Json, type: ColumnType): Json | undefined {
   if (typeof value !== "string") return undefined;
   if (type === "boolean") return value === "true" || value === "false" ? value === "true" : undefined;
   if (type === "timestamp") return fits(value, "date") ? `${value}T00:00:00Z` : undefined;
-  if (!isNumeric(type) || !decimalPattern.test(value)) return undefined;
+  // First zeros are part of a code such as "00501", which its number would not give back.
+  if (!isNumeric(type) || !decimalPattern.test(value) || /^-?0\d/.test(value)) return undefined;
   const number = Number(value);
   const back = Math.abs(number) <= Number.MAX_SAFE_INTEGER ? decimalOf(number) : undefined;
   return back !== undefined && unitsOf(back) === unitsOf(value) && fits(number, type) ? number : undefined;

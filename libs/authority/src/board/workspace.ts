@@ -52,6 +52,10 @@ export class Workspace {
     return this.#scannedTenths <= 10 * ruleLimits.scannedRowsMax;
   }
 
+  hasRoom(bytes: number): boolean {
+    return this.storedBytes + bytes <= this.asker.limits.changeBytesMax;
+  }
+
   charge(bytes: number): void {
     this.storedBytes += bytes;
     const max = this.asker.limits.changeBytesMax;

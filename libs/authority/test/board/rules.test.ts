@@ -68,6 +68,21 @@ test.each([
   expect(board.rows().map(({ v }) => v)).toEqual(good);
 });
 
+test.each([
+  ["12", "integer", 12],
+  ["0", "integer", 0],
+  ["0.50", "float", 0.5],
+  ["00501", "decimal", "00501"],
+  ["00501", "integer", "TypeMismatch"],
+  ["1.5", "integer", "TypeMismatch"],
+  ["9007199254740993", "float", "TypeMismatch"],
+])("a retype of %j to %s loses nothing: it gives %j", (value, to, expected) => {
+  const board = new LocalBoard();
+  board.insert([{ id: "a", value }]);
+  const { error } = board.migrate({ kind: "retypeColumn", column: "value", to });
+  expect(error?._tag ?? board.rows()[0].value).toBe(expected);
+});
+
 test("decimals add exactly", () => {
   const board = boardWith(declare("items", { v: "decimal" }));
   board.insert([{ id: "a", v: "0.10" }]);
@@ -312,6 +327,25 @@ test("a check of one page minds only the rows up to its cursor", () => {
   expect(tag(board.batch(check))).toBe("accepted");
   board.batch(remove("items", "4"));
   expect(tag(board.batch(check))).toBe("CheckFailed");
+});
+
+test("a search that wide rows stop names its index, although one has those columns in another order", () => {
+  const board = new LocalBoard({ changeBytesMax: 50_000 });
+  board.insert(
+    Array.from({ length: 100 }, (_, rank) => ({ id: `${rank}`, rank, team: "a", body: "x".repeat(1000) })),
+  );
+  const search = { where: { team: "b" }, orderBy: [{ rank: "asc" }], limit: 5 };
+  const needed = { _tag: "IndexNeeded", details: { columns: ["team", "rank"], limit: "changeBytesMax" } };
+  expect(board.find(search).error).toMatchObject(needed);
+  board.migrate(index("items", ["rank", "team"]));
+  expect(board.find(search).error).toMatchObject(needed);
+  const either = { where: { $or: [{ team: "b" }, { rank: -1 }] } };
+  expect(board.find(either).error.message).toContain("give each branch of its $or an index");
+  // No index makes a page smaller.
+  expect(tag(board.find({ where: { team: "a" } }))).toBe("LimitExceeded");
+  board.migrate(index("items", ["team", "rank"]));
+  expect(board.find(search)).toMatchObject({ rows: [], index: "team_rank" });
+  expect(board.find(either)).toMatchObject({ rows: [], index: "team_rank,rank_team" });
 });
 
 test("a migration applies once, in order, and a request that needs a later one is told so", () => {

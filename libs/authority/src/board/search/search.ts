@@ -173,7 +173,11 @@ export class RowSearch implements Search {
       for (const match of batch) {
         if (match.text === "") continue;
         if (!space.scan("row")) throw this.#tooMany();
-        space.charge(Math.max(match.text.length, lookupBytes));
+        const size = Math.max(match.text.length, lookupBytes);
+        // If it has read little but the answer, it is the answer that is too large.
+        if (!space.hasRoom(size) && space.scannedRows > 2 * Math.min(count, limit) + 1)
+          throw this.#tooMany("changeBytesMax");
+        space.charge(size);
         match.text = renamed(match.text, rows.toShown);
         if (!needsNoParse) {
           yield;
@@ -197,20 +201,26 @@ export class RowSearch implements Search {
     }
   }
 
-  #tooMany(): Rejection {
+  #tooMany(limit: "scannedRowsMax" | "changeBytesMax" = "scannedRowsMax"): Rejection {
     const { name: entity, shape } = this.entity;
     const columns = idealIndex(this);
-    const max = ruleLimits.scannedRowsMax;
-    const details = { entity, limit: "scannedRowsMax", max };
-    const problem = `the search of ${quote(entity)} would read more than ${max} rows`;
+    const [max, unit] =
+      limit === "scannedRowsMax" ? [ruleLimits[limit], "rows"] : [this.#space.asker.limits[limit], "bytes"];
+    const details = { entity, limit, max };
+    const problem = `the search of ${quote(entity)} would read more than ${max} ${unit}`;
+    const equal = conjuncts(this.filter).flatMap((part) =>
+      part.kind === "in" || part.kind === "null" ? part.column : [],
+    );
+    // Only the columns that are compared for equality may stand in any order.
     const leads = (own: string[]): boolean =>
-      columns.every((column) => own.slice(0, columns.length).includes(column));
-    if (columns.length === 0 || shape.indexes?.some((index) => leads(index.columns)))
-      return new Rejection(
-        "LimitExceeded",
-        `${problem}, and no other index would help; narrow it, or use SQL`,
-        details,
+      columns.every((column, at) =>
+        equal.includes(column) ? own.slice(0, columns.length).includes(column) : own[at] === column,
       );
+    const remedy = conjuncts(this.filter).some(({ kind }) => kind === "or")
+      ? "; give each branch of its $or an index, narrow it, or use SQL"
+      : ", and no other index would help; narrow it, or use SQL";
+    if (columns.length === 0 || shape.indexes?.some((index) => leads(index.columns)))
+      return new Rejection("LimitExceeded", problem + remedy, details);
     return new Rejection("IndexNeeded", `${problem}; create an index on ${JSON.stringify(columns)}`, {
       ...details,
       columns,

@@ -16,7 +16,7 @@ import {
   queryInput,
 } from "./query.ts";
 import type { SavedWrite } from "./saved-write.ts";
-import type { BatchStep } from "./steps.ts";
+import type { BatchStep, GivenSchemaStep } from "./steps.ts";
 import { type TransactionOptions, type TransactionOutcome, transact } from "./transaction/run.ts";
 import { Transaction } from "./transaction/transaction.ts";
 import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
@@ -65,7 +65,7 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
 
   /** It waits for as long as a change that must go through many rows makes progress. */
   changeSchema(
-    steps: readonly SchemaChange[],
+    steps: readonly GivenSchemaStep[],
     options?: SchemaChangeOptions,
   ): Promise<WriteOutcome<"schema.change">> {
     return this.link.write("schema.change", { steps, ...options });

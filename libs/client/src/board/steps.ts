@@ -5,6 +5,13 @@ import { checkOptions } from "../options.ts";
 /** A step of `mutate.batch`, as on the wire. */
 export type BatchStep = Input<"mutate.batch">["steps"][number];
 
+type WireSchemaStep = Input<"schema.change">["steps"][number];
+
+/** A step of `schema.change`. It may be written `as const`, which makes an index's columns read-only. */
+export type GivenSchemaStep =
+  | Exclude<WireSchemaStep, { kind: "createIndex" }>
+  | (Omit<Extract<WireSchemaStep, { kind: "createIndex" }>, "columns"> & { columns: readonly string[] });
+
 export interface ConditionalStep {
   kind: "updateWhere" | "deleteWhere";
   entity: string | undefined;

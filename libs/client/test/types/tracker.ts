@@ -1,5 +1,7 @@
 import { connect, defineSchema } from "#client/node";
 
+const indexing = [{ kind: "createIndex", entity: "users", name: "email", columns: ["email"] }] as const;
+
 export const schema = defineSchema({
   entities: {
     users: {
@@ -20,12 +22,14 @@ export const schema = defineSchema({
   },
   migrations: {
     1: [{ kind: "declare", entity: "users", columns: { email: { type: "text", required: true } } }],
+    2: indexing,
   },
 });
 
 export const client = connect({ url: "http://127.0.0.1:1" });
 export const board = client.board("acme", { schema });
 export const issues = board.entity("issues");
+board.changeSchema(indexing);
 
 export interface Details {
   labels: string[];

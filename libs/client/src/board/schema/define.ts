@@ -6,6 +6,7 @@ import { describeType, fits } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
 import { findJsonLoss } from "../../exact-json.ts";
 import { checkOptions } from "../../options.ts";
+import type { GivenSchemaStep } from "../steps.ts";
 import { Shape } from "./shape.ts";
 
 export type ColumnDefinition =
@@ -31,7 +32,7 @@ export interface SchemaDefinition<Declared extends Entities = Entities> {
   /** As they are after the last migration. The types come from these. */
   entities: Declared;
   /** By number, from 1. Never change one that a board has had. */
-  migrations: Record<number, readonly z.input<typeof schemaStep>[]>;
+  migrations: Record<number, readonly GivenSchemaStep[]>;
 }
 
 /** It is plain data, so `lakefront migrate` can take one that another copy of this library made. */

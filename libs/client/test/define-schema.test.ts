@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { LocalBoard } from "../../authority/test/board/local-board.ts";
 import { connect, defineSchema } from "../src/node.ts";
 
 const declare = (entity, columns) => ({ kind: "declare", entity, columns });
@@ -34,8 +35,8 @@ test("an entity is strict unless it says otherwise, and the definition is left a
   expect(migrations).toEqual(before);
 });
 
-test("any two different declarations disagree, and the migration that the error proposes mends that", () => {
-  const refers = (onDelete) => ({ type: "text", references: { entity: "users", onDelete } });
+test("any two different declarations disagree, and the migration that the error proposes mends that on a board", () => {
+  const refers = (onDelete, entity = "users") => ({ type: "text", references: { entity, onDelete } });
   const versions = [
     { users },
     { users: { ...users, strict: false } },
@@ -51,12 +52,22 @@ test("any two different declarations disagree, and the migration that the error 
     { users: { ...users, indexes: { name: { columns: ["name"], unique: true } } } },
     { users: { ...users, indexes: { name: { columns: ["name", "id"] } } } },
     { users, notes: { columns: {} } },
+    {
+      users,
+      teams: { columns: { charter: refers("setNull", "notes") } },
+      notes: { columns: { team: refers("cascade", "teams") } },
+    },
   ];
   for (const old of versions) {
     const migrations = proposed({ entities: old, migrations: {} });
     for (const entities of versions.filter((other) => other !== old)) {
       const next = proposed({ entities, migrations });
-      expect(defineSchema({ entities, migrations: { ...migrations, ...next } }).version).toBe(2);
+      const schema = defineSchema({ entities, migrations: { ...migrations, ...next } });
+      const board = new LocalBoard();
+      for (const version of [1, 2])
+        expect
+          .soft(board.migrate(...schema.migrations[version]).error, JSON.stringify(schema))
+          .toBeUndefined();
     }
   }
 });
@@ -89,6 +100,18 @@ test.each([
   [
     "migration 2, step 1: column .* already holds text",
     { migrations: { 1: first, 2: [declare("users", { name: "date" })] } },
+  ],
+  [
+    'migration 2, step 2: entity "users" cannot be dropped while "notes" refers to it',
+    {
+      migrations: {
+        1: first,
+        2: [
+          declare("notes", { by: { type: "text", references: { entity: "users" } } }),
+          { kind: "dropEntity", entity: "users" },
+        ],
+      },
+    },
   ],
   ["migration 1, step 1: kind", { migrations: { 1: [{ kind: "create" }] } }],
   ["A drop loses data", { entities: { users: { columns: { title: "text" } } } }],

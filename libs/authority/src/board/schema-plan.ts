@@ -216,7 +216,8 @@ export class SchemaPlan {
     const { fractional: _, scale: __, default: old, ...column } = this.#column(entity, name);
     if (column.type === to) return;
     const value = old === undefined ? null : converted(old, to);
-    const isIndexed = entity.shape.indexes?.some(({ columns }) => columns.includes(name));
+    // The index of a reference that an earlier step removed is still listed.
+    const isIndexed = entity.shape.indexes?.some((index) => !index.implicit && index.columns.includes(name));
     const obstacle =
       (column.references && "it refers to ids") ||
       (to === "json" && isIndexed && "it is in an index") ||

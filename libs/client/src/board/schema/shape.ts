@@ -74,8 +74,16 @@ export class Shape {
         steps.push({ kind: "dropColumn", entity, column });
       for (const [column, { rules }] of want.columns) {
         const held = have?.columns.get(column)?.rules;
-        if (held && held.type !== rules.type)
+        if (held && held.type !== rules.type) {
+          // A column that refers to ids must stay text.
+          if (held.references)
+            steps.push({
+              kind: "declare",
+              entity,
+              columns: { [column]: { ...held, references: undefined } },
+            });
           steps.push({ kind: "retypeColumn", entity, column, to: rules.type });
+        }
         if (!held) columns.push([column, isSame(rules, { type: rules.type }) ? rules.type : rules]);
         else if (!isSame({ ...held, type: rules.type }, rules)) columns.push([column, rules]);
       }
@@ -89,8 +97,22 @@ export class Shape {
         steps.push({ kind: "createIndex", entity, name, columns, unique: unique || undefined });
       }
     }
-    for (const entity of extraIn(this.entities, wanted.entities)) steps.push({ kind: "dropEntity", entity });
+    const dropped = extraIn(this.entities, wanted.entities);
+    // An entity cannot go while another refers to it, and two may refer to each other.
+    for (const [at, parent] of dropped.entries())
+      for (const referrer of this.#referrersOf(parent))
+        if (dropped.indexOf(referrer.entity) > at) steps.push({ kind: "dropColumn", ...referrer });
+    for (const entity of dropped) steps.push({ kind: "dropEntity", entity });
     return steps;
+  }
+
+  /** The columns of other entities that refer to this one. */
+  #referrersOf(parent: string): { entity: string; column: string }[] {
+    return [...this.entities].flatMap(([entity, { columns }]) =>
+      [...columns].flatMap(([column, { rules }]) =>
+        entity !== parent && rules.references?.entity === parent ? { entity, column } : [],
+      ),
+    );
   }
 
   #step(step: SchemaStep): void {
@@ -146,9 +168,18 @@ export class Shape {
       case "dropIndex":
         indexes.delete(step.name);
         break;
-      case "dropEntity":
+      case "dropEntity": {
+        const [child] = this.#referrersOf(step.entity);
+        if (child) {
+          const message = `entity ${quote(step.entity)} cannot be dropped while ${quote(child.entity)} refers to it`;
+          throw new Rejection("ReferenceViolation", message, {
+            entity: child.entity,
+            references: step.entity,
+          });
+        }
         this.entities.delete(step.entity);
         break;
+      }
       case "renameEntity":
         rename(this.entities, step.entity, step.to);
         for (const { rules } of [...this.entities.values()].flatMap((each) => [...each.columns.values()]))

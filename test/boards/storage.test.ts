@@ -85,3 +85,27 @@ test("dropping columns reads and rewrites no row, in replay neither, and their v
   expect(await node.metric("lakefront_node_checkpoints_total", { result: "merged" })).toBeGreaterThan(0);
   expect((await node.value("wide", "rows.get", { ids: ["1", "2"] })).rows).toEqual(expected);
 });
+
+test("a board at its limit of keys loads many at a time of those that its writes push out", async () => {
+  const own = await startRedis();
+  const nodeFlags = ["--idle-ms", "400", "--keys-max", "6000", "--checkpoint-bytes-min", "8000000"];
+  const [full] = (await startCluster({ journal: own.url, objects: "folder", nodes: 1, nodeFlags })).nodes;
+  let made = 0;
+  async function write(count: number) {
+    const mutations = Array.from({ length: count }, () => ({
+      procedure: "mutate.insert",
+      input: { rows: [{ id: "a" }], idempotencyKey: `${made++}`.padStart(100, "k") },
+    }));
+    await full.value("full", "mutate.many", { mutations });
+  }
+  while (made < 6000) await write(1000);
+  await until("it is at rest", async () => (await own.command("KEYS", "lf:*:index:board:full")).length === 0);
+  full.args = full.args.with(full.args.indexOf("400"), "600000");
+  await full.restart();
+  await write(1);
+  await write(300);
+  const before = await full.metric("lakefront_node_object_reads_total");
+  // They push out the keys of five blocks.
+  await write(1000);
+  expect(await full.metric("lakefront_node_object_reads_total")).toBe(before);
+});

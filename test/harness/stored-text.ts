@@ -1,6 +1,7 @@
 import { brotliDecompressSync } from "node:zlib";
 import type { LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
+import { filterBytes } from "#state/filter";
 
 /**
  * Expands an object of any kind with no manifest to go by, so that garbage and the dead parts of a shared object
@@ -28,7 +29,7 @@ function indexLengthAt(bytes: Buffer, at: number) {
   try {
     const listEnd = 4 + bytes.readUInt32LE(at);
     const blocks = JSON.parse(bytes.toString("utf8", at + 4, at + listEnd));
-    return listEnd + 2 * blocks.reduce((rows, block) => rows + block[4], 0) + 1;
+    return listEnd + filterBytes(blocks.reduce((rows, block) => rows + block[4], 0));
   } catch {
     return undefined;
   }

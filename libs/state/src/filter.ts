@@ -46,8 +46,12 @@ function probe(filter: Buffer, { start, step }: KeyHash, adds: boolean): boolean
   return true;
 }
 
+export function filterBytes(keyCount: number): number {
+  return keyCount * bytesPerKey + 1;
+}
+
 export function buildFilter(keys: readonly Key[]): Buffer {
-  const filter = Buffer.alloc(keys.length * bytesPerKey + 1);
+  const filter = Buffer.alloc(filterBytes(keys.length));
   for (const key of keys) probe(filter, hashKey(key), true);
   return filter;
 }

@@ -141,7 +141,7 @@ export class State {
     const ends = contents?.stored?.runs.flatMap((run) => run.segments[run.seek(key)]?.segment.last ?? []);
     const [reach] = ends?.sort(compareKeys) ?? [];
     return contents?.stored && reach !== undefined
-      ? { kind: "scan", table: contents.stored, key, reach }
+      ? { kind: "scan", table: contents.stored, key, reach, isQueue: true }
       : undefined;
   }
 

@@ -5,10 +5,13 @@ import { hashKey, type KeyHash, mayHold } from "./filter.ts";
 import { type BlockPiece, indexPiece, type Piece, type Segment, type SegmentIndex } from "./segment.ts";
 import { type Key, seek, type Version } from "./table.ts";
 
-/** A lookup of `key`, or a scan from there or from the start. The scan has no need yet of segments that begin past `reach`. */
+/**
+ * A lookup of `key`, or a scan from there or from the start. The scan has no need yet of segments that begin past
+ * `reach`. `isQueue` says that later work will go on from where this ends.
+ */
 export type Need =
   | { kind: "row"; table: StoredTable; key: Key }
-  | { kind: "scan"; table: StoredTable; key: Key | undefined; reach: Key };
+  | { kind: "scan"; table: StoredTable; key: Key | undefined; reach: Key; isQueue?: true };
 
 /**
  * Thrown by a read that needs something which is not in memory. Whoever runs the work loads that, and runs the work

@@ -15,6 +15,8 @@ const prefetchBytesMax = 8192 * KiB;
 const readAheadBytesMax = 4096 * KiB;
 /** Further ahead than this, a scan's blocks are not cached. */
 const cachedReadAheadBytesMax = 256 * KiB;
+/** Cached ahead of the front of a queue, since each write of a board waits when its expiring keys miss a block. */
+const queueAheadBytes = 1024 * KiB;
 /** What it takes to pin one answer. */
 const pinBytes = 160;
 /** Indexes and blocks that one hold has in hand at once. */
@@ -60,11 +62,15 @@ export class Hold {
 
   /** Loads what was missed, and as much as is reasonable of what the work is `likely` to miss next. */
   async load(missed: Need, ...likely: Iterable<Need | undefined>[]): Promise<void> {
-    const { run } = this.#loader.storage;
+    const { run, resources } = this.#loader.storage;
     this.#loads++;
     const { rows, scans } = await run(this.#sort([missed], ...likely));
     if (missed.kind === "scan") this.#readAheadBytes = Math.min(2 * this.#readAheadBytes, readAheadBytesMax);
-    await allDone([this.#loadRows(rows), ...scans.map((need) => this.#loadScan(need))]);
+    const isQueue = scans.some((need) => need.isQueue && need.table === missed.table);
+    const cachedBytes = isQueue ? Math.min(queueAheadBytes, resources.cache.bytesMax / 16) : 0;
+    const loadScan = (need: Need & { kind: "scan" }): Promise<void> =>
+      this.#loadScan(need, need.table === missed.table ? cachedBytes : 0);
+    await allDone([this.#loadRows(rows), ...scans.map(loadScan)]);
   }
 
   release(): void {
@@ -151,16 +157,19 @@ export class Hold {
     }
   }
 
-  async #loadScan({ table, key, reach }: Need & { kind: "scan" }): Promise<void> {
+  async #loadScan({ table, key, reach }: Need & { kind: "scan" }, cachedBytes: number): Promise<void> {
     const runs = table.runs.filter((run) => {
       const first = run.segments[run.seek(key)]?.segment.first;
       return first !== undefined && first <= reach;
     });
-    await allDone(runs.map((run) => this.#readAhead(run, key, this.#readAheadBytes / runs.length)));
+    await allDone(runs.map((run) => this.#readAhead(run, key, this.#readAheadBytes / runs.length, cachedBytes)));
   }
 
-  /** Loads at least the block that has the first key after `key`, and the one that may have `key` itself. */
-  async #readAhead(run: StoredRun, key: Key | undefined, bytesWanted: number): Promise<void> {
+  /**
+   * Loads at least the block that has the first key after `key`, and the one that may have `key` itself. Those
+   * between `bytesWanted` and `cachedBytes` come in the same request, and are not pinned.
+   */
+  async #readAhead(run: StoredRun, key: Key | undefined, bytesWanted: number, cachedBytes: number): Promise<void> {
     let bytes = 0;
     let isPast = false;
     for (let number = run.seek(key); !isPast && number < run.segments.length; number++) {
@@ -168,15 +177,17 @@ export class Hold {
       const { loaded, index } = await this.#loader.index(located);
       this.#pin(located.index, loaded);
       const pieces: BlockPiece[] = [];
+      let wanted = 0;
       for (let at = key === undefined ? 0 : seek(index.lastKeys, key); at < index.blocks.length; at++) {
-        if (isPast && bytes >= bytesWanted) break;
+        if (!isPast || bytes < bytesWanted) wanted++;
+        else if (bytes >= cachedBytes) break;
         const piece = index.blocks[at] as BlockPiece;
         pieces.push(piece);
         bytes += piece.weight;
         isPast = index.lastKeys[at] !== key;
       }
       const blocks = await this.#loader.blocks(pieces, this.#readAheadBytes <= cachedReadAheadBytesMax);
-      for (const [at, piece] of pieces.entries()) this.#pin(piece, blocks[at] as Loaded);
+      for (const [at, piece] of pieces.slice(0, wanted).entries()) this.#pin(piece, blocks[at] as Loaded);
     }
   }
 

@@ -162,14 +162,21 @@ export class Hold {
       const first = run.segments[run.seek(key)]?.segment.first;
       return first !== undefined && first <= reach;
     });
-    await allDone(runs.map((run) => this.#readAhead(run, key, this.#readAheadBytes / runs.length, cachedBytes)));
+    await allDone(
+      runs.map((run) => this.#readAhead(run, key, this.#readAheadBytes / runs.length, cachedBytes)),
+    );
   }
 
   /**
    * Loads at least the block that has the first key after `key`, and the one that may have `key` itself. Those
    * between `bytesWanted` and `cachedBytes` come in the same request, and are not pinned.
    */
-  async #readAhead(run: StoredRun, key: Key | undefined, bytesWanted: number, cachedBytes: number): Promise<void> {
+  async #readAhead(
+    run: StoredRun,
+    key: Key | undefined,
+    bytesWanted: number,
+    cachedBytes: number,
+  ): Promise<void> {
     let bytes = 0;
     let isPast = false;
     for (let number = run.seek(key); !isPast && number < run.segments.length; number++) {

@@ -1,10 +1,5 @@
-import { join } from "node:path";
-import { initRealm } from "#cli/realms/operator";
-import { connectRealm, generateKey, type Realm } from "#client/node";
-import { Program } from "#harness/program";
-import { settingsFor } from "#harness/transit-realm";
 import type { Parts } from "./load/usage.ts";
-import { Product } from "./product.ts";
+import { WorkedRealm } from "./realm.ts";
 import { expectEqual } from "./store.ts";
 
 /** A system of durable counters: Lakefront or a peer. */
@@ -16,40 +11,24 @@ export interface Counters {
 
 /** Counters as processes, whose turns a separate worker takes. */
 export class ProcessCounters implements Counters {
-  private constructor(
-    private readonly product: Product,
-    private readonly realm: Realm,
-    private readonly worker: Program,
-  ) {}
+  private constructor(private readonly worked: WorkedRealm) {}
 
   static async start(): Promise<ProcessCounters> {
-    const product = await Product.start();
-    const { secretKey, publicKey } = generateKey();
-    const access = { url: product.cluster.url, realm: "bench", key: secretKey };
-    await initRealm(settingsFor(product.cluster.journal), {
-      realm: access.realm,
-      rootKey: publicKey,
-      clockErrorMsMax: null,
-    });
-    const file = join(import.meta.dirname, "counter-worker.mjs");
-    const worker = new Program(process.execPath, [file, JSON.stringify(access)]);
-    await worker.ready("the worker has started", () => worker.stdout.includes("started"));
-    return new ProcessCounters(product, connectRealm(access), worker);
+    return new ProcessCounters(await WorkedRealm.start("counter-worker.mjs"));
   }
 
   get parts(): Parts {
-    return { ...this.product.parts, worker: [this.worker.pid] };
+    return this.worked.parts;
   }
 
   async add(key: string, amount: number): Promise<number> {
-    const called = await this.realm.process("counter", key).call(amount);
+    const called = await this.worked.realm.process("counter", key).call(amount);
     if (called.outcome !== "replied") throw new Error(`a call ended as ${JSON.stringify(called)}`);
     return called.reply as number;
   }
 
-  async stop(): Promise<void> {
-    await this.worker.kill();
-    await this.product.stop();
+  stop(): Promise<void> {
+    return this.worked.stop();
   }
 }
 

@@ -20,6 +20,7 @@ import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
 import { release } from "./scenarios/release.ts";
 import { storage } from "./scenarios/storage.ts";
+import { workflows } from "./scenarios/workflows.ts";
 import { writes } from "./scenarios/writes.ts";
 
 const scenarios = {
@@ -30,6 +31,7 @@ const scenarios = {
   indexes,
   groups,
   processes,
+  workflows,
   proxy,
   faults,
   hedges,

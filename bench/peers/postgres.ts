@@ -20,24 +20,7 @@ const settings = {
   jit: "off",
 };
 
-/** PostgreSQL behind a fastify application, which checks no token. */
-export class Postgres implements Store {
-  readonly #http: Http;
-  readonly parts: Parts;
-  #keysMade = 0;
-
-  private constructor(
-    private readonly database: Program,
-    private readonly app: Program,
-    url: string,
-    private readonly ascendingKeys: boolean,
-  ) {
-    this.#http = new Http(url);
-    this.parts = { fastify: [app.pid], postgres: [database.pid] };
-  }
-
-  /** Keys that ascend, as those of Lakefront's client do, are cheaper to index. */
-  static async start({ ascendingKeys = false } = {}): Promise<Postgres> {
+export async function startDatabase(): Promise<{ database: Program; port: number }> {
     noteVersion("PostgreSQL", await provide("postgres"));
     const folder = serverFolder();
     const data = join(folder, "data");
@@ -57,6 +40,28 @@ export class Postgres implements Store {
     await database.ready("PostgreSQL is ready", () =>
       database.output.includes("ready to accept connections"),
     );
+return { database, port };
+}
+
+/** PostgreSQL behind a fastify application, which checks no token. */
+export class Postgres implements Store {
+  readonly #http: Http;
+  readonly parts: Parts;
+  #keysMade = 0;
+
+  private constructor(
+    private readonly database: Program,
+    private readonly app: Program,
+    url: string,
+    private readonly ascendingKeys: boolean,
+  ) {
+    this.#http = new Http(url);
+    this.parts = { fastify: [app.pid], postgres: [database.pid] };
+  }
+
+  /** Keys that ascend, as those of Lakefront's client do, are cheaper to index. */
+  static async start({ ascendingKeys = false } = {}): Promise<Postgres> {
+    const { database, port } = await startDatabase();
     const { program, url } = await startServer("postgres-app.mjs", port);
     return new Postgres(database, program, url, ascendingKeys);
   }

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { reservePort } from "#harness/ports";
 import { Program } from "#harness/program";
@@ -11,6 +12,11 @@ export function installPeerPackages(): void {
   if (isInstalled(serversFolder)) return;
   console.error("Installing the peers' npm packages in bench/peers/servers");
   execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd: serversFolder });
+}
+
+export function expectOnlyLoopback(peer: string): void {
+  if (Object.keys(networkInterfaces()).some((name) => name !== "lo"))
+    throw new Error(`${peer} is run only in a network namespace that has nothing but loopback`);
 }
 
 /** As Lakefront's servers set it. */

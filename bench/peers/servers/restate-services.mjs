@@ -6,7 +6,7 @@ Promise.withResolvers ??= () => {
   parts.promise = new Promise((resolve, reject) => Object.assign(parts, { resolve, reject }));
   return parts;
 };
-const { createEndpointHandler, object } = await import("@restatedev/restate-sdk");
+const { createEndpointHandler, object, workflow } = await import("@restatedev/restate-sdk");
 
 const counter = object({
   name: "counter",
@@ -19,8 +19,19 @@ const counter = object({
   },
 });
 
+const three = workflow({
+  name: "three",
+  handlers: {
+    async run(context, input) {
+      let total = input;
+      for (const step of ["first", "second", "third"]) total = await context.run(step, () => total + 1);
+      return total;
+    },
+  },
+});
+
 // The SDK's own listener would bind every interface.
-createServer(createEndpointHandler({ services: [counter], logger() {} })).listen(
+createServer(createEndpointHandler({ services: [counter, three], logger() {} })).listen(
   Number(process.argv[2]),
   "127.0.0.1",
   () => console.log("listening"),

@@ -85,9 +85,9 @@ function* realmSteps({ writes, reads, inputs }: RealmHistory): Generator<Step> {
   }
 }
 
-/** Under rules, no row can be judged apart from the others. */
+/** Under rules, no row can be judged apart from the others. A saga has one write. */
 function stepsOf(history: History): Iterable<Step> {
-  if (history.surface === "rules") return [];
+  if (history.surface === "rules" || history.surface === "sagas") return [];
   return history.surface === "board" ? boardSteps(history) : realmSteps(history);
 }
 

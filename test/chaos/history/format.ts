@@ -169,7 +169,44 @@ export interface RulesHistory extends Operations<RulesAction, RulesSeen> {
   trimsHistory?: boolean;
 }
 
-export type History = BoardHistory | RulesHistory | RealmHistory;
+/** The start of a saga that books several parts. If it is `soldOut`, the last part fails. */
+export type SagaAction = { soldOut: boolean };
+
+/** By step, the attempts that the realm has recorded and that have not ended. */
+export type SagaSeen = Record<string, number>;
+
+/** What the realm has of a run. A part is compensated by the step `undo PART`. */
+export interface SagaRun {
+  write: number;
+  ending: string;
+  wasCancelled: boolean;
+  /** The numbers of the attempts that ended with the step's own error, and with any other. */
+  steps: Record<string, { status: string; attempts: number; threw: number[]; lost: number[] }>;
+}
+
+/** What a worker really did. All workers note it in one file, whose lines give the ticks. */
+export interface SagaAttempt {
+  write: number;
+  step: string;
+  number: number;
+  key: string;
+  began: Tick;
+  ended?: Tick;
+  succeeded: boolean;
+}
+
+export interface SagaHistory extends Operations<SagaAction, SagaSeen> {
+  version: 1;
+  surface: "sagas";
+  /** By part, in their order. */
+  terms: Record<string, { idempotent: boolean; concurrency?: number }>;
+  /** By write, the ending that its caller was told while the faults ran. */
+  told: Record<number, string>;
+  runs: SagaRun[];
+  attempts: SagaAttempt[];
+}
+
+export type History = BoardHistory | RulesHistory | RealmHistory | SagaHistory;
 
 export type Lie =
   | "lost" // Accepted, and not applied.
@@ -185,6 +222,8 @@ export type Lie =
   | "out of time" // Positions contradict the order in which things happened, as a stale read's does.
   | "broken watch"
   | "wrong effect"
+  | "broken saga" // Neither booked nor compensated.
+  | "over the limit"
   | "duplicate" // In a unique index.
   | "orphan"
   | "stale range" // Applied, though its check did not hold.

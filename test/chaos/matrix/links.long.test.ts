@@ -9,7 +9,7 @@ const test = await testWith(...rigTools);
 
 let rig: Rig;
 beforeAll(async () => {
-  rig = await Rig.start({ journal: await startRedis(), rules: true });
+  rig = await Rig.start({ journal: await startRedis(), rules: true, gateways: 1 });
 });
 
 describe.each(tiers)("%s", (tier) => {

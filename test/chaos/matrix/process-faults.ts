@@ -55,12 +55,13 @@ const victims = {
   node: pickNode,
   router: async ({ rig }: Round) => rig.cluster.router,
   worker: async ({ rig, random }: Round) => random.pick(rig.workers),
+  gateway: async ({ rig, random }: Round) => random.pick(rig.gateways),
 };
 
 export const processFaults: Fault[] = Object.entries(victims).flatMap(([kind, pick]) =>
   Object.entries({ kill: killBusy, freeze }).map(([verb, strike]) => ({
     name: `${verb} a ${kind}`,
-    causesDoubt: kind !== "worker",
+    causesDoubt: kind === "node" || kind === "router",
     inject: async (round: Round) => strike(await pick(round), round),
   })),
 );

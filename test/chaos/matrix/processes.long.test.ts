@@ -22,6 +22,7 @@ beforeAll(async () => {
   rig = await Rig.start({
     journal: await startRedis(),
     workers: 2,
+    gateways: 1,
     heartbeatMs: 150,
     rules: true,
     nodeFlags: ["--sql-silence-ms-max", "1500"],
@@ -85,5 +86,5 @@ test("a round in which a write is really doubled fails, and keeps its history an
   expect(readdirSync(folder)).toEqual(expect.arrayContaining(["faults.txt", "n1.log", "router.log"]));
   rmSync(folder, { recursive: true });
   expect(failure.message).toContain("doubled");
-  expect(kept.map((history) => checkHistory(history)[0]?.lie)).toEqual(["doubled", "doubled", undefined]);
+  expect(kept.map((history) => checkHistory(history)[0]?.lie)).toEqual(["doubled", "doubled", undefined, undefined]);
 });

@@ -8,11 +8,16 @@ import type { Rig } from "./rig.ts";
 import { type Pace, Traffic } from "./traffic.ts";
 import { hasEffect } from "./workers.ts";
 
+/** Porcupine's search doubles with each send that overlaps another to a process. */
+const bulkSendersPerProcess = 4;
+
 /** Senders to a few new processes, whose turns the rig's workers take. */
 export class RealmTraffic extends Traffic {
   readonly calls: RealmCalls;
   private readonly firstId: number;
   private readonly processes: string[];
+  /** Those that are not for bulk senders. */
+  private readonly shared: string[];
 
   constructor(
     private readonly rig: Rig,
@@ -22,12 +27,17 @@ export class RealmTraffic extends Traffic {
     super(random);
     this.firstId = rig.reserveIds();
     this.calls = new RealmCalls("relay", this.firstId);
-    this.processes = ["p", "q", "r"].map((name) => `${this.firstId}/${name}`);
+    this.shared = ["p", "q", "r"].map((name) => `${this.firstId}/${name}`);
+    const bulk = Array.from(
+      { length: bulkSenders },
+      (_, sender) => `${this.firstId}/${Math.floor(sender / bulkSendersPerProcess)}`,
+    );
+    this.processes = [...this.shared, ...new Set(bulk)];
     writeFileSync(rig.effectsFile, "");
 
     const { patient, hasty, rivals, loners } = rig.senders;
     for (const realm of [patient, hasty, hasty, hasty]) this.seat("the router", realm, restMsMax);
-    for (let sender = 0; sender < bulkSenders; sender++) this.seat("the router", patient, restMsMax);
+    for (const process of bulk) this.repeat(0, () => this.send(patient, process));
     for (const [index, { id }] of rig.cluster.nodes.entries()) {
       this.seat(id, rivals[index], 2 * restMsMax);
       this.repeat(2 * restMsMax, () => this.send(loners[index]));
@@ -82,10 +92,10 @@ export class RealmTraffic extends Traffic {
     );
   }
 
-  private async send(realm: Realm) {
+  private async send(realm: Realm, process = this.random.pick(this.shared)) {
     const { calls, random } = this;
     const sentAt = random.chance(0.2) ? Date.now() : undefined;
-    const { write, pending } = await calls.send(realm, random.pick(this.processes), sentAt);
+    const { write, pending } = await calls.send(realm, process, sentAt);
     this.noteDoubt(write);
     const verdict = await this.conclude(write, pending && (() => calls.settle(realm, write, pending)));
     if (sentAt && verdict?.outcome === "accepted")

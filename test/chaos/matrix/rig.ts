@@ -1,12 +1,13 @@
 import { join } from "node:path";
 import { type Client, type CommandStore, connect, connectRealm, generateKey, type Realm } from "#client/node";
-import { type Cluster, startCluster } from "#harness/cluster";
+import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { type Program, runLakefront } from "#harness/program";
 import type { RedisServer } from "#harness/redis";
 import { type S3Proxy, type S3Server, startS3Proxy } from "#harness/s3";
 import { type Link, startToxiproxy } from "#harness/toxiproxy";
 import { action } from "#protocol/transit/authorization";
 import { porcupine } from "../history/check-linearizable.ts";
+import { startGateways } from "./gateways.ts";
 import { WorkerProcess } from "./workers.ts";
 
 export const rigTools = ["redis-server", "toxiproxy-server", porcupine];
@@ -37,6 +38,8 @@ export interface RigOptions {
   boards?: string[];
   /** Whether each round also has races on a board with rules. */
   rules?: boolean;
+  /** With any, each round also has sagas. */
+  gateways?: number;
 }
 
 export type Tier = "client to router" | "router to node" | "node to Redis";
@@ -53,8 +56,10 @@ export class Rig {
   /** Before the object store, in the order of the nodes. */
   readonly proxies: S3Proxy[] = [];
   readonly workers: WorkerProcess[] = [];
+  readonly gateways: Member[] = [];
   readonly boards: string[];
   effectsFile!: string;
+  attemptsFile!: string;
   /** These two reach the router by no proxy. They prepare and audit. */
   client!: Client;
   root!: Realm;
@@ -172,14 +177,18 @@ export class Rig {
     };
 
     this.effectsFile = join(this.cluster.folder, "effects");
+    const { gateways } = this.options;
+    this.attemptsFile = join(this.cluster.folder, "attempts");
     const terms = {
       url: this.url,
       realm: realmName,
       key: this.rootKey.secretKey,
       effectsFile: this.effectsFile,
+      attemptsFile: gateways ? this.attemptsFile : undefined,
       heartbeatMs: this.options.heartbeatMs,
     };
     const starts = Array.from({ length: this.options.workers ?? 1 }, () => new WorkerProcess(terms).start());
     this.workers.push(...(await Promise.all(starts)));
+    if (gateways) this.gateways.push(...(await startGateways(this.root, this.url, gateways)));
   }
 }

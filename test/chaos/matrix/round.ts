@@ -9,10 +9,11 @@ import { BoardTraffic } from "./board-traffic.ts";
 import { RealmTraffic } from "./realm-traffic.ts";
 import type { Rig } from "./rig.ts";
 import { RulesTraffic } from "./rules-traffic.ts";
-import type { Pace } from "./traffic.ts";
+import { SagaTraffic } from "./saga-traffic.ts";
+import type { Pace, Traffic } from "./traffic.ts";
 
 const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
-const gentle: Pace = { bulkCallers: [], bulkSenders: 0, restMsMax: 20, stallMs: 60 };
+const gentle: Pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 3, restMsMax: 20, stallMs: 60 };
 
 /** Traffic on both surfaces, from its start to its check. */
 export class Round {
@@ -26,12 +27,19 @@ export class Round {
     readonly boards: BoardTraffic[],
     readonly realm: RealmTraffic,
     readonly rules: RulesTraffic | undefined,
-  ) {}
+    readonly sagas: SagaTraffic | undefined,
+  ) {
+    const begun = (all: (Traffic | undefined)[]) => all.reduce((sum, each) => sum + (each?.operations ?? 0), 0);
+    // A board takes writes many times faster than workers take turns, and would leave the realm a small share.
+    for (const board of boards) board.isAhead = () => begun(boards) > 2 * begun([realm, sagas]);
+    realm.isAhead = () => begun([realm, sagas]) > begun(boards) / 2 + pace.bulkSenders;
+  }
 
   private static async start(rig: Rig, random: Random, pace: Pace) {
     const rules = rig.options.rules ? await RulesTraffic.start(rig, random, pace) : undefined;
     const boards = await Promise.all(rig.boards.map((board) => BoardTraffic.start(rig, board, random, pace)));
-    return new Round(rig, random, pace, boards, new RealmTraffic(rig, random, pace), rules);
+    const sagas = rig.options.gateways ? await SagaTraffic.start(rig, random, pace) : undefined;
+    return new Round(rig, random, pace, boards, new RealmTraffic(rig, random, pace), rules, sagas);
   }
 
   /** Runs `body`, which must heal what it breaks, and then checks. It throws, and keeps the evidence, at any lie. */
@@ -58,7 +66,7 @@ export class Round {
   }
 
   get traffic() {
-    return [...this.boards, this.realm, ...(this.rules ? [this.rules] : [])];
+    return [...this.boards, this.realm, this.rules, this.sagas].filter(Boolean);
   }
 
   /** How many have been recorded. */
@@ -107,7 +115,7 @@ export class Round {
     writeFileSync(join(folder, "faults.txt"), this.diary.join("\n"));
     writeFileSync(join(folder, "toxiproxy.log"), this.rig.toxiproxy.output);
     const { router, nodes } = this.rig.cluster;
-    for (const { id, program } of [router, ...nodes])
+    for (const { id, program } of [router, ...nodes, ...this.rig.gateways])
       writeFileSync(join(folder, `${id}.log`), program.output);
     for (const [index, { program }] of this.rig.workers.entries()) {
       writeFileSync(join(folder, `worker${index + 1}.log`), program.output);

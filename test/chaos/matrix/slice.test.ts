@@ -18,7 +18,7 @@ const faults = [
 
 let rig: Rig;
 beforeAll(async () => {
-  rig = await Rig.start({ journal: await startRedis(), nodes: 2, workers: 2, heartbeatMs: 150, rules: true });
+  rig = await Rig.start({ journal: await startRedis(), nodes: 2, workers: 2, gateways: 1, heartbeatMs: 150, rules: true });
 });
 
 test.each([
@@ -28,6 +28,7 @@ test.each([
   "kill a node",
   "kill a router",
   "kill a worker",
+  "kill a gateway",
   "kill Redis and restart it from its file",
 ])("%s: no answer is a lie", (name) =>
   expectNoLie(

@@ -6,8 +6,10 @@ import type { Random } from "../random.ts";
 export interface Pace {
   /** For each board, the callers that write without rest, in joined requests, besides those of every style. */
   bulkCallers: number[];
-  /** Further senders, which share batches. */
+  /** Further senders, which share batches and take no rest. */
   bulkSenders: number;
+  /** Where the rig has gateways. */
+  sagaCallers: number;
   /** The longest rest of any other caller between two operations. */
   restMsMax: number;
   /** How long a process is stopped before it is killed, so that it dies with writes in hand. */
@@ -31,8 +33,12 @@ export abstract class Traffic {
   doubts = 0;
   /** Answers to writes, first or later, that were setbacks. */
   setbacks = 0;
+  /** Those that have begun. */
+  operations = 0;
+  /** While this holds, its bulk callers wait for other traffic to catch up. */
+  isAhead = () => false;
   private accepted = 0;
-  private operations = 0;
+  private waiting: Promise<void> | undefined;
   private stoppedAt: number | undefined;
   private readonly callers: Promise<void>[] = [];
   private failure: unknown;
@@ -56,9 +62,15 @@ export abstract class Traffic {
     if (this.failure) throw this.failure;
   }
 
+  /** A caller that takes no rest is a bulk caller. */
   protected repeat(restMsMax: number, operation: () => Promise<unknown>) {
     const loop = async () => {
       while (this.stoppedAt === undefined) {
+        if (restMsMax === 0 && this.isAhead()) {
+          this.waiting ??= pause(10).then(() => (this.waiting = undefined));
+          await this.waiting;
+          continue;
+        }
         if (++this.operations > operationsMax)
           throw new Error(`the round passed ${operationsMax} operations`);
         await operation();

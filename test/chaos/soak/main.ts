@@ -39,6 +39,7 @@ try {
   console.table(tally.surfaces);
   console.log(
     `Seed ${options.seed}: ${tally.operations} operations and ${tally.faultCount} faults in ${tally.seconds} s.`,
+    `${Math.round((100 * tally.realmOperations) / tally.operations)} % were on the realm.`,
     "None lost, doubled or falsely rejected.",
   );
   await exit(0);

@@ -22,7 +22,7 @@ export interface SoakOptions {
 
 /** Each round is checked and then forgotten, so memory holds one round's history however long the soak is. */
 const roundOperations = 40_000;
-const pace = { bulkCallers: [0, 1024], bulkSenders: 8, restMsMax: 200, stallMs: 0 };
+const pace = { bulkCallers: [0, 1024], bulkSenders: 128, sagaCallers: 4, restMsMax: 200, stallMs: 0 };
 const holdMsMax = 100;
 
 /** A board keeps more than a round, which the checks need, and far less than a soak: it trims and forgets keys. */
@@ -49,7 +49,7 @@ function pickFaults(random: Random): Fault[] {
 export class Tally {
   rounds = 0;
   readonly faults: Record<string, number> = {};
-  readonly surfaces: Record<string, Record<string, number>> = { board: {}, realm: {} };
+  readonly surfaces: Record<string, Record<string, number>> = { board: {}, realm: {}, sagas: {} };
   private readonly began = performance.now();
 
   get seconds() {
@@ -61,10 +61,16 @@ export class Tally {
   }
 
   get operations() {
-    const totals = Object.values(this.surfaces).map(
-      ({ reads = 0, accepted = 0, rejected = 0, uncertain = 0 }) => reads + accepted + rejected + uncertain,
-    );
-    return totals[0] + totals[1];
+    return this.operationsOn("board") + this.realmOperations;
+  }
+
+  get realmOperations() {
+    return this.operationsOn("realm") + this.operationsOn("sagas");
+  }
+
+  private operationsOn(surface: string) {
+    const { reads = 0, accepted = 0, rejected = 0, uncertain = 0 } = this.surfaces[surface];
+    return reads + accepted + rejected + uncertain;
   }
 }
 
@@ -75,6 +81,7 @@ export async function soak(options: SoakOptions, afterRound: (tally: Tally) => v
     journal,
     nodeFlags,
     workers: 2,
+    gateways: 2,
     heartbeatMs: 400,
     boards: ["soak_1", "soak_2"],
   });

@@ -1,0 +1,134 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import type { Realm } from "#client/node";
+import type { RunSummary } from "#client/transit/workflows/run";
+import type { Outcome, SagaAction, SagaAttempt, SagaHistory, SagaRun, SagaSeen } from "../history/format.ts";
+import { unlessUnanswered } from "../history/realm-calls.ts";
+import { Recorder } from "../history/recorder.ts";
+import type { Random } from "../random.ts";
+import { gatewayToken } from "./gateways.ts";
+import type { Rig } from "./rig.ts";
+import { type Pace, Traffic } from "./traffic.ts";
+import { sagaTerms } from "./workers.ts";
+
+/** A caller goes on to its next saga after this long, so that starts do not stop while workers are away. */
+const resultWaitMs = 250;
+const repeatMsMax = 5000;
+const endMsMax = 120_000;
+const runsReadAtOnce = 32;
+
+/** Callers that start sagas through any gateway, and cancel some. The rig's workers take the steps. */
+export class SagaTraffic extends Traffic {
+  readonly calls: Recorder<SagaAction, SagaSeen>;
+  private readonly told: SagaHistory["told"] = {};
+
+  private constructor(
+    private readonly rig: Rig,
+    random: Random,
+    private readonly firstId: number,
+    private readonly token: string,
+  ) {
+    super(random);
+    this.calls = new Recorder(firstId);
+  }
+
+  static async start(rig: Rig, random: Random, { sagaCallers, restMsMax }: Pace) {
+    const firstId = rig.reserveIds();
+    const traffic = new SagaTraffic(rig, random, firstId, await gatewayToken(`${firstId}`));
+    writeFileSync(rig.attemptsFile, "");
+    for (let caller = 0; caller < sagaCallers; caller++) traffic.repeat(restMsMax, () => traffic.book());
+    const observer = rig.rootAt(rig.url, rig.hasty);
+    traffic.repeat(4 * restMsMax, () => traffic.countRunning(observer).catch(unlessUnanswered));
+    return traffic;
+  }
+
+  /** Call it once the callers have stopped. It waits for every run that the realm has of them. */
+  async audit(): Promise<SagaHistory> {
+    const listed: RunSummary[] = [];
+    for await (const run of this.rig.root.runs({ labels: { subject: `${this.firstId}` } })) listed.push(run);
+    const runs: SagaRun[] = [];
+    while (listed.length > 0)
+      runs.push(...(await Promise.all(listed.splice(-runsReadAtOnce).map(({ id }) => this.endOf(id)))));
+    const { told, calls } = this;
+    const [writes, reads, attempts] = [calls.writes, calls.reads, this.attempts()];
+    return { version: 1, surface: "sagas", terms: sagaTerms, writes, reads, told, runs, attempts };
+  }
+
+  private async book() {
+    const { rig, calls, random } = this;
+    const write = calls.begin({ soldOut: random.chance(0.25) });
+    const request = {
+      method: "POST",
+      headers: { "idempotency-key": `${write.id}` },
+      body: JSON.stringify({ write: write.id, ...write.action, isBusy: random.chance(0.2) }),
+    };
+    let id: string;
+    const start = async (ms: number) => {
+      const reply = await this.ask("", ms, request);
+      id ??= reply?.id;
+      calls.answer(write, outcomeOf(reply));
+    };
+    await start(rig.hasty.attemptMsMax);
+    this.noteDoubt(write);
+    if ((await this.conclude(write, () => start(repeatMsMax)))?.outcome !== "accepted") return;
+    if (random.chance(0.1)) await start(repeatMsMax);
+    if (random.chance(0.1)) await rig.senders.patient.workflow("saga", id).cancel();
+    const reply = await this.ask(`/${encodeURIComponent(id)}?waitMs=${resultWaitMs}`, 2 * resultWaitMs);
+    if (reply?.result?.outcome === "completed") this.told[write.id] = reply.result.value.ending;
+  }
+
+  /** Undefined if no whole reply came in time. */
+  private ask(path: string, ms: number, request: { method?: string; headers?: object; body?: string } = {}) {
+    const headers = { ...request.headers, authorization: `Bearer ${this.token}` };
+    const url = `${this.random.pick(this.rig.gateways).url}/v1/workflows/saga/runs${path}`;
+    return fetch(url, { ...request, headers, signal: AbortSignal.timeout(ms) })
+      .then((response) => response.json())
+      .catch(() => undefined);
+  }
+
+  private countRunning(observer: Realm) {
+    return this.calls.read("the router", async () => {
+      const { position, body } = await observer.query("effects", { kinds: ["saga"], own: true, limit: 256 });
+      const seen: SagaSeen = {};
+      for (const { step, running_by } of body.items) {
+        const [name] = step.split("#");
+        if (running_by !== null) seen[name] = (seen[name] ?? 0) + 1;
+      }
+      return { position, seen };
+    });
+  }
+
+  private async endOf(id: string): Promise<SagaRun> {
+    const run = this.rig.root.workflow("saga", id);
+    const result = await run.result({ timeoutMs: endMsMax });
+    const [info, history] = await Promise.all([run.info(), run.history()]);
+    if (result.outcome !== "completed")
+      throw new Error(`a saga did not end: ${JSON.stringify({ result, info, history })}`);
+    const steps = history.map(({ name, status, attempts, errors }) => {
+      const numbers = (isOwn: boolean) =>
+        errors.filter(({ message }) => (message === "busy") === isOwn).map(({ attempt }) => attempt);
+      return [name, { status, attempts, threw: numbers(true), lost: numbers(false) }];
+    });
+    const { write, ending } = result.value as Pick<SagaRun, "write" | "ending">;
+    return { write, ending, wasCancelled: info.cancelRequested, steps: Object.fromEntries(steps) };
+  }
+
+  /** A worker that was taken for dead may only now make an attempt of an earlier round. */
+  private attempts(): SagaAttempt[] {
+    const attempts = new Map<string, SagaAttempt>();
+    const lines = readFileSync(this.rig.attemptsFile, "utf8").split("\n").slice(0, -1);
+    for (const [at, line] of lines.entries()) {
+      const { id, succeeded, ...attempt } = JSON.parse(line);
+      if (attempt.write < this.firstId) continue;
+      if (succeeded === undefined) attempts.set(id, { ...attempt, began: at, succeeded: false });
+      else Object.assign(attempts.get(id), { ended: at, succeeded });
+    }
+    return [...attempts.values()];
+  }
+}
+
+/** A refusal says nothing of other copies. The gateway discloses no position. */
+function outcomeOf(reply: { outcome: string; error?: { code: string } } | undefined): Outcome {
+  if (reply?.outcome === "accepted") return { outcome: "accepted", position: 0 };
+  const error = reply?.error?.code ?? "Unreachable";
+  return { outcome: reply?.outcome === "rejected" ? "rejected" : "uncertain", error };
+}

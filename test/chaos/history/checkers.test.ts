@@ -243,6 +243,7 @@ test("the checkers import nothing of the product", () => {
     "check-board",
     "check-realm",
     "check-rules",
+    "check-sagas",
     "rules-model",
     "check-outcomes",
     "check-linearizable",

@@ -10,7 +10,7 @@ import { RealmTraffic } from "./realm-traffic.ts";
 import type { Rig } from "./rig.ts";
 import { RulesTraffic } from "./rules-traffic.ts";
 import { SagaTraffic } from "./saga-traffic.ts";
-import type { Pace, Traffic } from "./traffic.ts";
+import type { Pace } from "./traffic.ts";
 
 const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
 const gentle: Pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 3, restMsMax: 20, stallMs: 60 };
@@ -29,10 +29,10 @@ export class Round {
     readonly rules: RulesTraffic | undefined,
     readonly sagas: SagaTraffic | undefined,
   ) {
-    const begun = (all: (Traffic | undefined)[]) => all.reduce((sum, each) => sum + (each?.operations ?? 0), 0);
+    const onBoards = () => boards.reduce((sum, { operations }) => sum + operations, 0);
     // A board takes writes many times faster than workers take turns, and would leave the realm a small share.
-    for (const board of boards) board.isAhead = () => begun(boards) > 2 * begun([realm, sagas]);
-    realm.isAhead = () => begun([realm, sagas]) > begun(boards) / 2 + pace.bulkSenders;
+    for (const board of boards) board.isAhead = () => onBoards() > 2 * realm.operations;
+    realm.isAhead = () => realm.operations > onBoards() / 2 + pace.bulkSenders;
   }
 
   private static async start(rig: Rig, random: Random, pace: Pace) {

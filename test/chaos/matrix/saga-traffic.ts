@@ -10,11 +10,14 @@ import type { Rig } from "./rig.ts";
 import { type Pace, Traffic } from "./traffic.ts";
 import { sagaTerms } from "./workers.ts";
 
-/** A caller goes on to its next saga after this long, so that starts do not stop while workers are away. */
+/** Of each caller. Starts go on for a while when workers are away, and leave no long backlog. */
+const unendedMax = 4;
 const resultWaitMs = 250;
-const repeatMsMax = 5000;
+const repeatMsMax = 2000;
 const endMsMax = 120_000;
 const runsReadAtOnce = 32;
+
+type Started = { write: number; id: string };
 
 /** Callers that start sagas through any gateway, and cancel some. The rig's workers take the steps. */
 export class SagaTraffic extends Traffic {
@@ -35,7 +38,12 @@ export class SagaTraffic extends Traffic {
     const firstId = rig.reserveIds();
     const traffic = new SagaTraffic(rig, random, firstId, await gatewayToken(`${firstId}`));
     writeFileSync(rig.attemptsFile, "");
-    for (let caller = 0; caller < sagaCallers; caller++) traffic.repeat(restMsMax, () => traffic.book());
+    for (let caller = 0; caller < sagaCallers; caller++) {
+      const unended: Started[] = [];
+      traffic.repeat(restMsMax, () =>
+        unended.length < unendedMax ? traffic.book(unended) : traffic.awaitOldest(unended),
+      );
+    }
     const observer = rig.rootAt(rig.url, rig.hasty);
     traffic.repeat(4 * restMsMax, () => traffic.countRunning(observer).catch(unlessUnanswered));
     return traffic;
@@ -53,7 +61,7 @@ export class SagaTraffic extends Traffic {
     return { version: 1, surface: "sagas", terms: sagaTerms, writes, reads, told, runs, attempts };
   }
 
-  private async book() {
+  private async book(unended: Started[]) {
     const { rig, calls, random } = this;
     const write = calls.begin({ soldOut: random.chance(0.25) });
     const request = {
@@ -72,8 +80,15 @@ export class SagaTraffic extends Traffic {
     if ((await this.conclude(write, () => start(repeatMsMax)))?.outcome !== "accepted") return;
     if (random.chance(0.1)) await start(repeatMsMax);
     if (random.chance(0.1)) await rig.senders.patient.workflow("saga", id).cancel();
-    const reply = await this.ask(`/${encodeURIComponent(id)}?waitMs=${resultWaitMs}`, 2 * resultWaitMs);
-    if (reply?.result?.outcome === "completed") this.told[write.id] = reply.result.value.ending;
+    unended.push({ write: write.id, id });
+  }
+
+  private async awaitOldest(unended: Started[]) {
+    const [{ write, id }] = unended;
+    const reply = await this.ask(`/${encodeURIComponent(id)}?waitMs=${resultWaitMs}`, repeatMsMax);
+    if (reply?.result?.outcome !== "completed") return;
+    this.told[write] = reply.result.value.ending;
+    unended.shift();
   }
 
   /** Undefined if no whole reply came in time. */

@@ -34,12 +34,18 @@ export async function startServices() {
     declined: new Set(),
     down: new Set(),
   };
+  const released = new Set();
   const routes = {
     book({ trip, part, city }) {
       if (part === "flight" && city === "Atlantis") return { problem: "no flight goes there" };
+      // An attempt that was given up for lost can arrive after its compensation.
+      if (released.has(`${trip} ${part}`)) return { problem: "it has been released" };
       state.booked.add(`${trip} ${part}`);
     },
-    release: ({ trip, part }) => void state.booked.delete(`${trip} ${part}`),
+    release({ trip, part }) {
+      released.add(`${trip} ${part}`);
+      state.booked.delete(`${trip} ${part}`);
+    },
     ask: (request) => void state.asked.push(request),
     refund: ({ cents }) => void state.refunds.push(cents),
     charge({ card, cents }) {

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -10,6 +11,7 @@ import { accepted, gatewayOn, refused, rejected, replyOf, secretFile, uncertain 
 const { stage, work } = clusterWithWorkflows();
 const callbacks = createCallbacks({ url: "http://gateway.invalid", secretFile });
 const day = 86_400_000;
+const digestOf = (bytes) => createHash("sha256").update(bytes).digest("hex");
 
 /** Hands out a URL, and reads what came to it only after the signal `go`. */
 function hooked(urls: string[]) {
@@ -19,7 +21,7 @@ function hooked(urls: string[]) {
     await ctx.waitFor("go");
     const hooks = [await callback.wait({ timeoutMs: 0 }), await callback.wait({ timeoutMs: 0 })];
     return hooks.map((hook) =>
-      hook ? { ...hook, bytes: hook.bytes.toString("base64"), text: hook.text.slice(0, 20) } : null,
+      hook ? { ...hook, bytes: digestOf(hook.bytes), text: hook.text.slice(0, 20) } : null,
     );
   });
 }
@@ -54,9 +56,8 @@ test("a webhook reaches the run as it came, whatever its type", async () => {
     };
     expect(await post(gateway, `${url}?a=1&a=2`, init)).toEqual(accepted);
     const [hook] = await finish();
-    expect(hook.bytes === bytes.toString("base64")).toBe(true);
     const text = new TextDecoder().decode(bytes).slice(0, 20);
-    expect(hook).toEqual({ method: "PUT", query: "a=1&a=2", headers, bytes: hook.bytes, text });
+    expect(hook).toEqual({ method: "PUT", query: "a=1&a=2", headers, bytes: digestOf(bytes), text });
   }
 });
 

@@ -21,7 +21,7 @@ beforeAll(async () => {
   const { url, realm: name, key } = made.access;
   const keyFile = join(scratchFolder(), "key");
   const { publicKey } = nodeRuntime.signerOf(Buffer.from(key, "hex"));
-  await writeKeyFile(keyFile, { secret_key: key, public_key: publicKey, realm: name });
+  await writeKeyFile(keyFile, { secretKey: key, publicKey, realm: name, principal: 0 });
   const args = ["gateway", "--url", url, "--key-file", keyFile, "--auth-secret-file", secretFile];
   gateway = new Member("gateway", await reservePort(), args);
   await gateway.start();

@@ -4,7 +4,7 @@ import { until } from "#harness/until";
 import { createGateway } from "#worker/index";
 import { commandIn, counter, enrolled, inboxOf, lost, range, tapped } from "../workers/realms.ts";
 import { clusterWithWorkflows, completed, flow, listed, started } from "../workflows/stage.ts";
-import { accepted, gatewayOn, refused, rejected, secretFile, tokenOf, uncertain } from "./stage.ts";
+import { accepted, gatewayOn, refused, rejected, replyOf, secretFile, tokenOf, uncertain } from "./stage.ts";
 
 const { fresh, stage, work } = clusterWithWorkflows();
 const echo = flow((_ctx, input) => input);
@@ -117,7 +117,7 @@ test("a malformed request is refused with its cause, and leaves its key unused",
     [`POST ${runs}`, { key: "k, k" }, 400, "Idempotency-Key"],
     [`POST ${messages}`, { body: "{" }, 400, "not valid JSON"],
     [`POST ${messages}`, { body: "9007199254740993" }, 400, "9007199254740993"],
-    [`POST ${messages}`, { body: `[${"1e20,".repeat(100_000)}0]` }, 400, "the limit is 1048576"],
+    [`POST ${messages}`, { body: `[${"1e15,".repeat(100_000)}0]` }, 400, "the limit is 1048576"],
     [`POST ${messages}`, { json: "x".repeat(2 ** 20) }, 413, "1048576 bytes"],
     [`POST ${messages}`, { headers: { "x-lakefront-sent-at": "today" } }, 400, "x-lakefront-sent-at"],
     [`POST ${messages}?waitMs=-1`, {}, 400, "waitMs"],
@@ -226,7 +226,8 @@ test("unfinished bodies and unread replies count against their subject alone, un
   const large = "x".repeat(1_000_000);
   await completed(await started(realm, large));
   const headers = { authorization: `Bearer ${await tokenOf()}` };
-  const unread = await gateway(new Request(`http://gateway.invalid/v1/${runs}/a`, { headers }));
+  const leaveUnread = () => gateway(new Request(`http://gateway.invalid/v1/${runs}/a`, { headers }));
+  const unread = [await leaveUnread(), await leaveUnread()];
   let stream: ReadableStreamDefaultController;
   let pulls = 0;
   const source = {
@@ -249,9 +250,10 @@ test("unfinished bodies and unread replies count against their subject alone, un
   expect(bobs.result.outcome).toBe("completed");
   stream.error(new Error("the caller has gone"));
   expect(await unfinished).toMatchObject(refused(400, "MalformedRequest"));
-  await unread.body.cancel();
-  // A body and its reply fit the share only if both have been given back.
-  expect((await ask(`PUT ${runs}/a?waitMs=30000`, { json: large })).result.outcome).toBe("completed");
+  for (const { body } of unread) await body.cancel();
+  // Three fit the share only if all have been given back.
+  for (const response of [await leaveUnread(), await leaveUnread(), await leaveUnread()])
+    expect((await replyOf(response)).result.outcome).toBe("completed");
 });
 
 test("a gateway can lie under a path, and names a mistake in its options", async () => {

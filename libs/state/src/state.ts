@@ -6,6 +6,11 @@ import { compareKeys, type Key, type Table, weighRow } from "./table.ts";
 /** A state or a transaction, to be read by key. */
 export type Reader = Pick<State, "get">;
 
+/** The same, to be scanned and counted too. */
+export interface Tables extends Pick<State, "get" | "size" | "entries" | "first"> {
+  bytes(of: Table<Key, unknown>): number;
+}
+
 /** A table's number of rows and their weight. */
 export type Total = [table: string, count: number, bytes: number];
 

@@ -1,5 +1,5 @@
 import { finish, type Task } from "#protocol/task";
-import type { Draft, State } from "./state.ts";
+import type { Draft, State, Tables } from "./state.ts";
 import { forEachLoaded } from "./stored-table.ts";
 import { type Key, type Table, table } from "./table.ts";
 
@@ -12,13 +12,12 @@ export const writesPerStep = 64;
 const unwritten = Symbol();
 
 /** One decision in the making. It sees its own writes, and leaves the state that it began on as it is. */
-export class Transaction {
+export class Transaction implements Tables {
   readonly #base: State;
   /** By table and key. A deleted row is undefined. */
   readonly #written = new Map<string, Map<Key, unknown>>();
   /** Each write in order, with what the transaction had written there before. */
   readonly #undo: Write[] = [];
-  #draft: Draft | undefined;
   #tableDrafts: Map<string, Draft> | undefined;
 
   /** `base` must not be written while the transaction is in use. */
@@ -26,17 +25,10 @@ export class Transaction {
     this.#base = base;
   }
 
-  /** For scans and counts. It is made on first use, since a decision that only reads by key needs no copy. */
-  get state(): State {
-    if (!this.#draft) {
-      const draft = this.#base.fork();
-      for (const [name, key] of this.#undo) applyWrite(draft, [name, key, this.get(table(name), key)]);
-      this.#draft = draft;
-    }
-    return this.#draft;
-  }
-
-  /** The same for one table alone, whose cost is that of the writes to it. It holds until the next write. */
+  /**
+   * A state for scans and counts of one table, which holds until the next write. It is made on first use, since a
+   * table that is only read by key needs no copy.
+   */
   stateFor({ name }: Table<Key, unknown>): State {
     const rows = this.#written.get(name);
     let draft = this.#tableDrafts?.get(name);
@@ -70,6 +62,22 @@ export class Transaction {
     return rows?.has(key) ? (rows.get(key) as V | undefined) : this.#base.get(from, key);
   }
 
+  size(of: Table<Key, unknown>): number {
+    return this.stateFor(of).size(of);
+  }
+
+  bytes(of: Table<Key, unknown>): number {
+    return this.stateFor(of).bytes(of);
+  }
+
+  entries<K extends Key, V>(of: Table<K, V>, from?: K, until?: K): Iterable<[K, V]> {
+    return this.stateFor(of).entries(of, from, until);
+  }
+
+  first<K extends Key, V>(of: Table<K, V>): [K, V] | undefined {
+    return this.stateFor(of).first(of);
+  }
+
   hasWritten<K extends Key>({ name }: Table<K, unknown>, key: K): boolean {
     return this.#written.get(name)?.has(key) ?? false;
   }
@@ -77,7 +85,7 @@ export class Transaction {
   set<K extends Key, V>(into: Table<K, V>, key: K, row: V | undefined): void {
     const { name } = into;
     // First, since it may miss a block, and must then leave no trace.
-    this.#updateDrafts(name, key, row);
+    this.#updateDraft(name, key, row);
     const rows = this.#written.get(name) ?? new Map();
     this.#undo.push([name, key, rows.has(key) ? rows.get(key) : unwritten]);
     this.#written.set(name, rows.set(key, row));
@@ -94,7 +102,7 @@ export class Transaction {
       for (const [name, key, earlier] of this.#undo.splice(writeCount).reverse()) {
         if (earlier === unwritten) this.#written.get(name)?.delete(key);
         else this.#written.get(name)?.set(key, earlier);
-        if (this.#draft || this.#tableDrafts) this.#updateDrafts(name, key, this.get(table(name), key));
+        if (this.#tableDrafts?.has(name)) this.#updateDraft(name, key, this.get(table(name), key));
       }
     };
   }
@@ -111,10 +119,9 @@ export class Transaction {
     return writes;
   }
 
-  #updateDrafts(name: string, key: Key, row: unknown): void {
+  #updateDraft(name: string, key: Key, row: unknown): void {
     const own = this.#tableDrafts?.get(name);
     if (own) applyWrite(own, [name, key, row]);
-    if (this.#draft) applyWrite(this.#draft, [name, key, row]);
   }
 }
 

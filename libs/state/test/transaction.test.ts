@@ -36,7 +36,7 @@ test("a transaction reads, scans, rolls back and journals as a plain map would, 
         } else if (kind === "save") {
           savepoints.push({ rollBack: tx.savepoint(), saved: new Map(model) });
         } else if (kind === "scan") {
-          expect([...tx.state.entries(rows)]).toEqual(sorted(model));
+          expect([...tx.entries(rows)]).toEqual(sorted(model));
         } else if (savepoints.length > 0) {
           const { rollBack, saved } = savepoints.pop();
           rollBack();

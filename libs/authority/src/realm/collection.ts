@@ -35,7 +35,7 @@ export function* doCleanup(
       scheduleCleanup(tx, tx.now + realmLimits.supersededMsKept, cleanup);
       return true;
     }
-    if (realmOf(tx.state).reclaimedBelow < cleanup.position)
+    if (realmOf(tx).reclaimedBelow < cleanup.position)
       tx.updateRealm({ reclaimedBelow: cleanup.position });
   }
   const { key } = cleanup;
@@ -49,7 +49,7 @@ export function* doCleanup(
       tx.delete(tables.deadLetters, key);
       return true;
     case "effect": {
-      const effect = findEffect(tx.state, { output: unpad(key) });
+      const effect = findEffect(tx, { output: unpad(key) });
       if (effect) wakeEffect(tx, effect);
       return true;
     }
@@ -60,7 +60,7 @@ export function* doCleanup(
       return yield* wakeEffects(tx, key, () => true);
     case "cancellation":
       return (
-        (yield* wakeEffects(tx, key, (effect) => isEffectCancelled(tx.state, effect))) &&
+        (yield* wakeEffects(tx, key, (effect) => isEffectCancelled(tx, effect))) &&
         (yield* cancelChildren(tx, unpad(key)))
       );
     case "principal":
@@ -90,7 +90,7 @@ function* drain<V>(
   each?: (row: V) => void,
 ): Task<boolean> {
   for (;;) {
-    const found = first(within(tx.state, table, prefix));
+    const found = first(within(tx, table, prefix));
     if (!found) return true;
     if (!hasBudget(tx)) return false;
     tx.delete(table, found[0]);
@@ -105,8 +105,8 @@ function* wakeEffects(
   source: string,
   isWanted: (effect: OutputOf<"effect">) => boolean,
 ): Task<boolean> {
-  for (const [, output] of [...within(tx.state, tables.sourceOutputs, source)]) {
-    const effect = findEffect(tx.state, { output });
+  for (const [, output] of [...within(tx, tables.sourceOutputs, source)]) {
+    const effect = findEffect(tx, { output });
     if (effect?.waits !== undefined && isWanted(effect)) {
       if (!hasBudget(tx)) return false;
       wakeEffect(tx, effect);
@@ -119,7 +119,7 @@ function* wakeEffects(
 function* cancelChildren(tx: RealmTransaction, pid: number): Task<boolean> {
   const before = tx.get(tables.processes, pid)?.cancellation?.before ?? 0;
   for (;;) {
-    const [key, child] = first(within(tx.state, tables.children, pad(pid))) ?? [];
+    const [key, child] = first(within(tx, tables.children, pad(pid))) ?? [];
     if (key === undefined || child === undefined || child >= before) return true;
     if (!hasBudget(tx)) return false;
     tx.delete(tables.children, key);
@@ -130,9 +130,9 @@ function* cancelChildren(tx: RealmTransaction, pid: number): Task<boolean> {
 
 /** No lease can read the version any more. If a view can, it is kept until that view is dropped. */
 function reclaimVersion(tx: RealmTransaction, key: string): void {
-  const version = tx.state.get(tables.superseded, key);
+  const version = tx.get(tables.superseded, key);
   if (!version) return;
-  const reader = [...within(tx.state, tables.views, key.slice(0, padLength))].find(
+  const reader = [...within(tx, tables.views, key.slice(0, padLength))].find(
     ([, { revision }]) => version.from <= revision && revision < version.until,
   );
   if (reader) {
@@ -146,7 +146,7 @@ function reclaimVersion(tx: RealmTransaction, key: string): void {
 /** Answers whether the budget lasted. */
 function* retireCursors(tx: RealmTransaction, process: tables.Process): Task<boolean> {
   for (;;) {
-    const tail = first(within(tx.state, tables.boardTails, pad(process.pid)));
+    const tail = first(within(tx, tables.boardTails, pad(process.pid)));
     if (!tail) return true;
     const [key, { output }] = tail;
     if (!hasBudget(tx) || !(yield* indexBoardWrites(tx, output, () => hasBudget(tx)))) return false;
@@ -157,10 +157,10 @@ function* retireCursors(tx: RealmTransaction, process: tables.Process): Task<boo
 }
 
 function* collectProcess(tx: RealmTransaction, pid: number): Task<boolean> {
-  const process = required(tx.state, tables.processes, pid);
+  const process = required(tx, tables.processes, pid);
   const key = pad(pid);
   if (!(yield* drain(tx, tables.inputs, key))) return false;
-  const run = isRun(process) ? runOf(tx.state, pid) : undefined;
+  const run = isRun(process) ? runOf(tx, pid) : undefined;
   // A time that only a jump of the clocks has reached must not close the realm to new runs.
   if (process.outputs > 0 || (run?.ended?.keptUntil ?? 0) > tx.steady) {
     scheduleCleanup(tx, tx.now + realmLimits.retiredMsKept, { kind: "process", key });
@@ -173,7 +173,7 @@ function* collectProcess(tx: RealmTransaction, pid: number): Task<boolean> {
     (yield* drain(tx, tables.associatedResources, key, ({ id }) => dissociate(tx, id, pid)));
   if (!drained) return false;
   if (run) forgetRun(tx, run);
-  if (tx.state.get(tables.names, slotOf(process)) === pid) tx.delete(tables.names, slotOf(process));
+  if (tx.get(tables.names, slotOf(process)) === pid) tx.delete(tables.names, slotOf(process));
   tx.delete(tables.catalog, catalogKey(process));
   tx.delete(tables.states, pid);
   tx.delete(tables.processes, pid);

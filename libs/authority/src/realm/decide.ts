@@ -4,7 +4,7 @@ import type { Command, Operation, RecordedOutcome, Result } from "#protocol/tran
 import type { Request } from "#protocol/transit/envelopes";
 import { transitErrors } from "#protocol/transit/errors";
 import { realmLimits } from "#protocol/transit/limits";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { ifLoaded, Missing } from "#state/stored-table";
 import type { Attachments, Overlay } from "../machine.ts";
 import { authenticate, type Caller } from "./access/credentials.ts";
@@ -58,9 +58,9 @@ export function* decideCommand(
 
   recordOutcome(tx, principal, outcome);
   countReferences(tx, state);
-  const stored = reply.kind === "receipt" ? blobsToStore(tx.state, command, context.blocks) : {};
+  const stored = reply.kind === "receipt" ? blobsToStore(tx, command, context.blocks) : {};
   const cause = { kind: "command", request, signature, key: caller.key.key } as const;
-  yield* tx.emitting(overlay, cause, { ...stored, ...reclamation(state, tx.state) });
+  yield* tx.emitting(overlay, cause, { ...stored, ...reclamation(state, tx) });
   return reply;
 }
 
@@ -95,7 +95,7 @@ function* runBatch(call: Invocation, items: readonly Operation[]): Task<Result[]
   for (const [item, operation] of items.entries()) {
     const pid = turnOf(operation)?.pid;
     const step = taskOf(() => {
-      if (!permits(tx.state, caller, operation)) return reject("AccessDenied");
+      if (!permits(tx, caller, operation)) return reject("AccessDenied");
       if (pid !== undefined && derailed.has(pid)) return reject("StaleRevision");
       if (
         tx.writeCount >= realmLimits.batchWritesMax ||
@@ -128,7 +128,7 @@ function turnOf(operation: Operation): { pid: number } | undefined {
 }
 
 /** A batch's receipt tells of each item, so each that was permitted then must be permitted still. */
-function mayRepeat(state: State, caller: Caller, command: Command, { results }: RecordedOutcome): boolean {
+function mayRepeat(state: Tables, caller: Caller, command: Command, { results }: RecordedOutcome): boolean {
   if (!("batch" in command)) return true;
   return command.batch.items.every((operation, item) => {
     const result = results[item] as Result;
@@ -146,7 +146,7 @@ function replyFor(command: Command, { position, results }: RecordedOutcome): Com
 }
 
 /** A block that is already stored is stored again, which mends a copy that was lost or damaged. */
-function blobsToStore(state: State, command: Command, blocks: readonly Uint8Array[]): Attachments {
+function blobsToStore(state: Tables, command: Command, blocks: readonly Uint8Array[]): Attachments {
   const described = descriptorsOf(command);
   if (described.length === 0) return {};
   const byDigest = new Map(described.map(({ digest }, index) => [digest, blocks[index] as Uint8Array]));

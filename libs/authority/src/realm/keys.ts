@@ -1,5 +1,5 @@
 import { pad } from "#state/padding";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Table } from "#state/table";
 import type { Place } from "./tables.ts";
 
@@ -29,7 +29,7 @@ export function beyond(prefix: string): string | undefined {
 
 /** The rows whose keys have `prefix` and come after `after`. The table must not be written meanwhile. */
 export function* within<V>(
-  state: State,
+  state: Tables,
   table: Table<string, V>,
   prefix: string,
   after: string | null = null,

@@ -1,7 +1,7 @@
 import type { Result } from "#protocol/transit/commands";
 import { digestsIn } from "#protocol/transit/large-values";
 import { realmLimits } from "#protocol/transit/limits";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { table } from "#state/table";
 import type { Arguments } from "./invocation.ts";
 import { scheduleCleanup } from "./schedule.ts";
@@ -53,8 +53,8 @@ export function refersToKeptBlocks(tx: RealmTransaction, mark: number): boolean 
  * Counts the references that a decision has made and ended, wherever it moved its values. It must be the decision's
  * last step, and `before` the state that it began on.
  */
-export function countReferences(tx: RealmTransaction, before: State): void {
-  if (tx.state.size(tables.valueBlocks) === 0) return;
+export function countReferences(tx: RealmTransaction, before: Tables): void {
+  if (tx.size(tables.valueBlocks) === 0) return;
   const changes = new Map<string, number>();
   const add = (row: Holder, change: number): void => {
     for (const digest of digestsOf(row)) changes.set(digest, (changes.get(digest) ?? 0) + change);

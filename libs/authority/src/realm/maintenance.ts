@@ -1,5 +1,5 @@
 import type { Task } from "#protocol/task";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Table } from "#state/table";
 import type { Attachments, Overlay } from "../machine.ts";
 import { doCleanup, hasBudget } from "./collection.ts";
@@ -18,7 +18,7 @@ import { RealmTransaction, realmOf, required } from "./transaction.ts";
 const roundExpiriesMax = 256;
 
 function nextOn<V>(
-  state: State,
+  state: Tables,
   schedule: Table<string, V>,
 ): { at: number; key: string; item: V } | undefined {
   const next = state.first(schedule);
@@ -26,13 +26,13 @@ function nextOn<V>(
 }
 
 /** When a timer is next to fire, or a process or a view to expire. */
-export function nextDeadline(state: State): number | undefined {
+export function nextDeadline(state: Tables): number | undefined {
   const realm = state.get(realms, "realm");
   return realm?.maintenance && realm.clockErrorMsMax !== null ? nextOn(state, deadlines)?.at : undefined;
 }
 
 /** When a node should next call `decideMaintenance`, in epoch milliseconds. Undefined if there is no need. */
-export function maintenanceDueAt(state: State): number | undefined {
+export function maintenanceDueAt(state: Tables): number | undefined {
   const realm = state.get(realms, "realm");
   if (!realm?.maintenance) return undefined;
   const deadline = nextDeadline(state);
@@ -52,7 +52,7 @@ export function* decideMaintenance(
   yield* maintain(tx, context.oldestLease);
   if (tx.writeCount === 0) return false;
   countReferences(tx, overlay.state);
-  yield* tx.emitting(overlay, { kind: "maintenance" }, reclamation(overlay.state, tx.state));
+  yield* tx.emitting(overlay, { kind: "maintenance" }, reclamation(overlay.state, tx));
   return true;
 }
 
@@ -62,7 +62,7 @@ export function emitIdleRound(overlay: Overlay<RealmRecord>, now: number): void 
 }
 
 /** What the journal must check against its leases: one may have opened since `oldestLease` was read. */
-export function reclamation(before: State, after: State): Attachments {
+export function reclamation(before: Tables, after: Tables): Attachments {
   const { reclaimedBelow } = realmOf(after);
   return reclaimedBelow > realmOf(before).reclaimedBelow ? { reclaimBelow: reclaimedBelow } : {};
 }
@@ -70,21 +70,21 @@ export function reclamation(before: State, after: State): Attachments {
 /** One bounded round. Deadlines need the realm's clock; collection goes on without it. */
 export function* maintain(tx: RealmTransaction, oldestLease: number | undefined): Task {
   for (let count = 0; tx.interval && count < roundExpiriesMax && hasBudget(tx); count++) {
-    const next = nextOn(tx.state, deadlines);
+    const next = nextOn(tx, deadlines);
     if (!next || next.at > tx.interval.earliest) break;
     expire(tx, next.item);
     // A time that only a jump has reached is not known to have passed.
     const timeFloor = Math.min(next.at, tx.steady);
-    if (timeFloor > realmOf(tx.state).timeFloor) tx.updateRealm({ timeFloor });
+    if (timeFloor > realmOf(tx).timeFloor) tx.updateRealm({ timeFloor });
     yield;
   }
   while (hasBudget(tx)) {
-    const next = nextOn(tx.state, cleanups);
+    const next = nextOn(tx, cleanups);
     if (!next || next.at > tx.now || !(yield* doCleanup(tx, next.item, oldestLease))) break;
     tx.delete(cleanups, next.key);
     yield;
   }
-  while (hasBudget(tx) && (oldestKeyDueAt(tx.state) ?? Number.POSITIVE_INFINITY) <= tx.now) {
+  while (hasBudget(tx) && (oldestKeyDueAt(tx) ?? Number.POSITIVE_INFINITY) <= tx.now) {
     expireOldestKey(tx);
     yield;
   }
@@ -94,5 +94,5 @@ export function* maintain(tx: RealmTransaction, oldestLease: number | undefined)
 function expire(tx: RealmTransaction, { kind, key }: Expiry): void {
   if (kind === "timer") fireTimer(tx, key);
   else if (kind === "view") dropView(tx, key);
-  else retire(tx, unpad(key), required(tx.state, processes, unpad(key)).revision + 1);
+  else retire(tx, unpad(key), required(tx, processes, unpad(key)).revision + 1);
 }

@@ -44,7 +44,7 @@ function dispatch(call: Invocation, operation: Operation): Result {
     case "send":
       return send(call, body, reachProcess);
     case "send_existing":
-      return send(call, body, ({ state }, to) => liveProcess(state, to));
+      return send(call, body, liveProcess);
     case "start":
       return startRun(tx, body);
     case "advance":

@@ -1,5 +1,5 @@
 import type { RealmCounts } from "#protocol/transit/inspection";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Overlay } from "../machine.ts";
 import { findPrincipal, rootId } from "./access/credentials.ts";
 import { addPrincipal } from "./access/principals.ts";
@@ -17,7 +17,7 @@ export interface RealmTerms {
   now: number;
 }
 
-export function realmExists(state: State): boolean {
+export function realmExists(state: Tables): boolean {
   return state.get(tables.realms, "realm") !== undefined;
 }
 
@@ -40,7 +40,7 @@ export function createRealm(
     firstRevision: 0,
   });
   const keys = [{ key: rootKey, expiresAt: null, boundAt: tx.position }];
-  const rootSequence = tx.state.get(tables.tombstone, "rootSequence");
+  const rootSequence = tx.get(tables.tombstone, "rootSequence");
   addPrincipal(tx, { id: rootId, name: "root", keys, roles: [], session: null }, rootSequence);
   tx.emit(overlay, { kind: "creation" });
   return "created";
@@ -61,7 +61,7 @@ export function deleteRealm(overlay: Overlay<RealmRecord>, now: number): boolean
   return true;
 }
 
-export function realmCounts(state: State): RealmCounts {
+export function realmCounts(state: Tables): RealmCounts {
   return {
     processes: state.size(tables.processes),
     runnable: state.size(tables.runnable),

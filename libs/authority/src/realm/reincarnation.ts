@@ -41,7 +41,7 @@ function assumeLoss(tx: RealmTransaction, state: State): void {
   sendKeys.raiseHorizon(tx, tx.now);
   tx.updateRealm({ reclaimedBelow: position });
   for (const [output] of state.entries(outputs)) {
-    const effect = findEffect(tx.state, { output });
+    const effect = findEffect(tx, { output });
     if (effect && !effect.idempotent)
       notify(tx, effect.source.pid, endEffect(tx, effect, "unknown", effect.value));
   }

@@ -41,7 +41,7 @@ export function clearDeadline(tx: RealmTransaction, at: number | null, expiry: E
 
 /** A delay counts from the latest that it can be, so that nothing happens early. */
 export function resolveDeadline(tx: RealmTransaction, deadline: Deadline): { at: number } | Rejection {
-  if (realmOf(tx.state).clockErrorMsMax === null) return reject("ClockNotEnabled");
+  if (realmOf(tx).clockErrorMsMax === null) return reject("ClockNotEnabled");
   if ("at" in deadline) return deadline;
   if (!tx.interval) return reject("TimeUncertain");
   const at = tx.interval.latest + deadline.after_ms;

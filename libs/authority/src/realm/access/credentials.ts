@@ -1,4 +1,4 @@
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Interval } from "../context.ts";
 import { lifetime } from "../context.ts";
 import { pad } from "../keys.ts";
@@ -15,23 +15,23 @@ export interface Caller {
   rights: Rights;
 }
 
-export function findPrincipal(state: State, id: number): Principal | undefined {
+export function findPrincipal(state: Tables, id: number): Principal | undefined {
   return state.get(principals, pad(id));
 }
 
 /** The parent of a session and its key that opened the session, if that is still bound. */
-function sponsorOf(state: State, { session }: Principal): { parent: Principal; key: BoundKey } | undefined {
+function sponsorOf(state: Tables, { session }: Principal): { parent: Principal; key: BoundKey } | undefined {
   if (!session) return undefined;
   const parent = findPrincipal(state, session.parent);
   const key = parent?.keys.find(({ key, boundAt }) => key === session.key && boundAt === session.boundAt);
   return parent && key && { parent, key };
 }
 
-export function isRevoked(state: State, principal: Principal): boolean {
+export function isRevoked(state: Tables, principal: Principal): boolean {
   return principal.removed || (principal.session !== null && !sponsorOf(state, principal));
 }
 
-export function rightsOf(state: State, principal: Principal | undefined): Rights {
+export function rightsOf(state: Tables, principal: Principal | undefined): Rights {
   if (!principal || isRevoked(state, principal)) return rightsFrom([]);
   const holder = sponsorOf(state, principal)?.parent ?? principal;
   const reached = holder.id === rootId ? [rootRole] : reachableRoles(state, holder.roles);
@@ -44,14 +44,14 @@ export interface Claim {
 }
 
 /** The keys that this very state binds to the principal. */
-export function keysOf(state: State, claim: Claim): BoundKey[] {
+export function keysOf(state: Tables, claim: Claim): BoundKey[] {
   const principal = findPrincipal(state, claim.principal);
   const isKnown = principal && state.get(realms, "realm")?.name === claim.realm;
   return isKnown && !isRevoked(state, principal) ? principal.keys : [];
 }
 
 export function authenticate(
-  state: State,
+  state: Tables,
   claim: Claim,
   signedBy: (publicKey: string) => boolean,
   interval: Interval | undefined,

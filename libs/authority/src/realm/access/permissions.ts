@@ -2,7 +2,7 @@ import { action, resourceAction } from "#protocol/transit/authorization";
 import { targetKey } from "#protocol/transit/bridges";
 import type { Command } from "#protocol/transit/commands";
 import { untag } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Arguments } from "../invocation.ts";
 import { pad } from "../keys.ts";
 import { findEffect } from "../outputs/effects.ts";
@@ -16,7 +16,7 @@ import { may, mayUse, type Rights } from "./rights.ts";
 export const workerActions = action.execute | action.effect | action.delivery;
 
 /** Whether the caller may submit this command now, or be given its receipt again. */
-export function permits(state: State, caller: Caller, command: Command): boolean {
+export function permits(state: Tables, caller: Caller, command: Command): boolean {
   const { principal, rights } = caller;
   const onRealm = (mask: number): boolean => (rights.realm & mask) !== 0;
   const onProcess = (mask: number, pid: number): boolean => may(rights, mask, state.get(processes, pid));
@@ -120,14 +120,14 @@ function mayChange(rights: Rights, { expects, writes }: Omit<Arguments<"write">,
 }
 
 /** What concerns no one row of a subscription by rows needs a scope that covers them all. */
-function mayFeed(state: State, rights: Rights, name: string, board: string, row = ""): boolean {
+function mayFeed(state: Tables, rights: Rights, name: string, board: string, row = ""): boolean {
   const subscription = state.get(subscriptions, name);
   const key = targetKey(board, subscription?.rows ? row : null);
   const target = subscription && placeOf(state, { named: { kind: subscription.kind, key } });
   return may(rights, action.delivery, target) && may(rights, action.send, target);
 }
 
-function relaysOneBoard(state: State, rights: Rights, { bridge, seen }: Arguments<"stop_bridge">): boolean {
+function relaysOneBoard(state: Tables, rights: Rights, { bridge, seen }: Arguments<"stop_bridge">): boolean {
   if ("writes" in bridge) {
     if (bridge.writes.board === null) return false;
     // The stop holds up every process that writes to the board, so a narrower scope must have a write at stake.

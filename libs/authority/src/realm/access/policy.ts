@@ -3,7 +3,7 @@ import { ownRole, type PolicyChange, type Role } from "#protocol/transit/authori
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import { type Deadline, untag, type Variant } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { resolveLifetime } from "../schedule.ts";
 import { type BoundKey, type Principal, principalNames, roleHolders, roles } from "../tables.ts";
 import { done, isRejection, type RealmTransaction, type Rejection, reject } from "../transaction.ts";
@@ -24,7 +24,7 @@ export function* applyChanges(
   changes: readonly PolicyChange[],
 ): Task<{ enrolled: number[] } | Rejection> {
   const entriesBefore = changes.some((change) => "define_role" in change)
-    ? roleEntries(edit.tx.state)
+    ? roleEntries(edit.tx)
     : undefined;
   const enrolled: number[] = [];
   for (const change of changes) {
@@ -36,14 +36,14 @@ export function* applyChanges(
   // A realm that is past the limit may still change its roles, as long as they do not grow.
   if (
     entriesBefore !== undefined &&
-    roleEntries(edit.tx.state) > Math.max(entriesBefore, realmLimits.roleEntriesMax)
+    roleEntries(edit.tx) > Math.max(entriesBefore, realmLimits.roleEntriesMax)
   )
     return reject("LimitExceeded");
-  const rootKeys = findPrincipal(edit.tx.state, rootId)?.keys ?? [];
+  const rootKeys = findPrincipal(edit.tx, rootId)?.keys ?? [];
   return rootKeys.some(({ expiresAt }) => expiresAt === null) ? { enrolled } : reject("LastRootKey");
 }
 
-function roleEntries(state: State): number {
+function roleEntries(state: Tables): number {
   let entries = 0;
   for (const [, role] of state.entries(roles)) entries += entriesOf(role);
   return entries;
@@ -67,10 +67,10 @@ function applyChange(edit: Edit, change: PolicyChange): Result {
       tx.updateRealm({ maintenance: body.enabled });
       return done;
   }
-  const principal = findPrincipal(tx.state, body.principal);
+  const principal = findPrincipal(tx, body.principal);
   if (!principal || principal.removed) return reject("PrincipalNotFound");
   if (principal.session && tag !== "remove_principal") return reject("PrincipalNotFound");
-  if (!covers(tx.state, edit.author, rightsOf(tx.state, principal))) return reject("RightsExceeded");
+  if (!covers(tx, edit.author, rightsOf(tx, principal))) return reject("RightsExceeded");
   switch (tag) {
     case "remove_principal":
       moveHolder(tx, principal.roles, []);
@@ -103,7 +103,7 @@ function newKey(
 
 function enroll(edit: Edit, terms: Variant<PolicyChange, "enroll">): Result {
   const { tx } = edit;
-  if (tx.state.get(principalNames, terms.name) !== undefined) return reject("PrincipalExists");
+  if (tx.get(principalNames, terms.name) !== undefined) return reject("PrincipalExists");
   const key = newKey(edit, terms);
   if (isRejection(key)) return key;
   const principal = { id: tx.newId(), name: terms.name, keys: [key], roles: [], session: null };
@@ -142,8 +142,8 @@ function isPersonal(role: string): boolean {
 
 /** The roles must exist, and the author must hold all that they give. */
 function checkRoles({ tx, author }: Edit, names: readonly string[]): Rejection | undefined {
-  if (names.some((name) => !tx.state.get(roles, name))) return reject("RoleNotFound");
-  return covers(tx.state, author, rightsOfRoles(tx.state, names)) ? undefined : reject("RightsExceeded");
+  if (names.some((name) => !tx.get(roles, name))) return reject("RoleNotFound");
+  return covers(tx, author, rightsOfRoles(tx, names)) ? undefined : reject("RightsExceeded");
 }
 
 function moveHolder(tx: RealmTransaction, from: readonly string[], to: readonly string[]): void {
@@ -153,11 +153,11 @@ function moveHolder(tx: RealmTransaction, from: readonly string[], to: readonly 
 
 function defineRole(edit: Edit, role: Role): Result {
   const { tx } = edit;
-  const old = tx.state.get(roles, role.role);
-  if (!old && tx.state.size(roles) >= realmLimits.rolesMax) return reject("LimitExceeded");
+  const old = tx.get(roles, role.role);
+  if (!old && tx.size(roles) >= realmLimits.rolesMax) return reject("LimitExceeded");
   if (role.roles.some(isPersonal)) return reject("RoleIsPersonal");
   const holdsIt = ({ roles: held }: Role): boolean => held.includes(role.role);
-  if (holdsIt(role) || reachableRoles(tx.state, role.roles).some(holdsIt)) return reject("RoleCycle");
+  if (holdsIt(role) || reachableRoles(tx, role.roles).some(holdsIt)) return reject("RoleCycle");
   const refusal = checkRoles(edit, old ? [role.role, ...role.roles] : role.roles);
   if (refusal) return refusal;
   moveHolder(tx, old?.roles ?? [], role.roles);
@@ -169,8 +169,8 @@ function removeRole(edit: Edit, name: string): Result {
   const { tx } = edit;
   const refusal = checkRoles(edit, [name]);
   if (refusal) return refusal;
-  if (tx.state.get(roleHolders, name)) return reject("RoleInUse");
-  moveHolder(tx, tx.state.get(roles, name)?.roles ?? [], []);
+  if (tx.get(roleHolders, name)) return reject("RoleInUse");
+  moveHolder(tx, tx.get(roles, name)?.roles ?? [], []);
   tx.delete(roles, name);
   return done;
 }

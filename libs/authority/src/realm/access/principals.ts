@@ -32,13 +32,13 @@ export function removePrincipal(tx: RealmTransaction, principal: Principal): voi
 function scheduleCollection(tx: RealmTransaction, id: number, idleSince: number): void {
   const collectAt = idleSince + realmLimits.idleMsKept;
   scheduleCleanup(tx, collectAt, { kind: "principal", key: pad(id) });
-  tx.set(sequences, id, { ...required(tx.state, sequences, id), collectAt });
+  tx.set(sequences, id, { ...required(tx, sequences, id), collectAt });
 }
 
 /** Counts every session as in use until `time`. Only a test's clock moves faster than its workers can show that. */
 export function keepSessions(tx: RealmTransaction, time: number): void {
-  for (const [, id] of [...tx.state.entries(sessions)]) {
-    const { collectAt } = required(tx.state, sequences, id);
+  for (const [, id] of [...tx.entries(sessions)]) {
+    const { collectAt } = required(tx, sequences, id);
     if (collectAt !== undefined) cancelCleanup(tx, collectAt, { kind: "principal", key: pad(id) });
     scheduleCollection(tx, id, time);
   }
@@ -46,7 +46,7 @@ export function keepSessions(tx: RealmTransaction, time: number): void {
 
 /** Forgets a session or a removed principal, unless it has been used since this was scheduled. */
 export function collectPrincipal(tx: RealmTransaction, id: number): void {
-  const { usedAt } = required(tx.state, sequences, id);
+  const { usedAt } = required(tx, sequences, id);
   if (usedAt + realmLimits.idleMsKept > tx.now) scheduleCollection(tx, id, usedAt);
   // Only a jump of the clocks has made it look idle.
   else if (usedAt + realmLimits.idleMsKept > tx.steady) scheduleCollection(tx, id, tx.now);
@@ -55,10 +55,10 @@ export function collectPrincipal(tx: RealmTransaction, id: number): void {
 
 /** Ids are never used again, so whatever the principal signed can only be denied from now on. */
 function forget(tx: RealmTransaction, id: number): void {
-  const { session } = required(tx.state, principals, pad(id));
-  const { collectAt } = required(tx.state, sequences, id);
+  const { session } = required(tx, principals, pad(id));
+  const { collectAt } = required(tx, sequences, id);
   if (collectAt !== undefined) cancelCleanup(tx, collectAt, { kind: "principal", key: pad(id) });
-  for (const [key] of [...within(tx.state, outcomes, pad(id))]) tx.delete(outcomes, key);
+  for (const [key] of [...within(tx, outcomes, pad(id))]) tx.delete(outcomes, key);
   if (session) tx.delete(sessions, pad(session.parent) + pad(id));
   tx.delete(sequences, id);
   tx.delete(principals, pad(id));
@@ -83,12 +83,12 @@ export function openSession({ tx, caller }: Invocation, terms: Arguments<"open_s
 
 /** Sessions that have ended go before any that can still sign. */
 function makeRoomForSession(tx: RealmTransaction, parent: number): void {
-  const held = [...within(tx.state, sessions, pad(parent))];
+  const held = [...within(tx, sessions, pad(parent))];
   if (held.length < realmLimits.sessionsMax) return;
   const ranked = held.map(([, id]) => ({
     id,
-    live: Number(!isRevoked(tx.state, required(tx.state, principals, pad(id)))),
-    usedAt: required(tx.state, sequences, id).usedAt,
+    live: Number(!isRevoked(tx, required(tx, principals, pad(id)))),
+    usedAt: required(tx, sequences, id).usedAt,
   }));
   const [leastUsed] = ranked.sort((a, b) => a.live - b.live || a.usedAt - b.usedAt);
   if (leastUsed) forget(tx, leastUsed.id);

@@ -20,7 +20,7 @@ export function* decideAuthorization(
   const { tx } = call;
   if ("stage" in command) return yield* stage(call, command.stage, isValidKey);
   if ("publish" in command) return yield* publish(tx, command.publish.id, isValidKey);
-  const proposal = tx.state.get(proposals, command.abandon.id);
+  const proposal = tx.get(proposals, command.abandon.id);
   if (proposal?.status !== "staged") return reject("ProposalNotFound");
   end(tx, { ...proposal, status: "abandoned" });
   return done;
@@ -31,8 +31,8 @@ function* stage(
   { id, revision, changes }: Variant<AuthorizationCommand, "stage">,
   isValidKey: Edit["isValidKey"],
 ): Task<Result> {
-  if (tx.state.get(proposals, id)) return reject("ProposalExists");
-  if (revision !== realmOf(tx.state).policyRevision) return reject("StalePolicy");
+  if (tx.get(proposals, id)) return reject("ProposalExists");
+  if (revision !== realmOf(tx).policyRevision) return reject("StalePolicy");
   const rollBack = tx.savepoint();
   const rehearsed = yield* applyChanges({ tx, author: caller.rights, isValidKey }, changes);
   rollBack();
@@ -54,26 +54,26 @@ function* stage(
 
 /** Proposals that were left staged must never stand in the way of a revocation, so the oldest gives way. */
 function makeRoomForProposal(tx: RealmTransaction): void {
-  if (tx.state.size(stagedProposals) < realmLimits.stagedProposalsMax) return;
-  const staged = [...tx.state.entries(stagedProposals)].map(([id]) => required(tx.state, proposals, id));
+  if (tx.size(stagedProposals) < realmLimits.stagedProposalsMax) return;
+  const staged = [...tx.entries(stagedProposals)].map(([id]) => required(tx, proposals, id));
   const oldest = staged.reduce((a, b) => (b.position < a.position ? b : a));
   end(tx, { ...oldest, status: "abandoned" });
 }
 
 function* publish(tx: RealmTransaction, id: string, isValidKey: Edit["isValidKey"]): Task<Result> {
-  const proposal = tx.state.get(proposals, id);
+  const proposal = tx.get(proposals, id);
   if (!proposal || proposal.status === "published") return reject("ProposalNotFound");
-  if (proposal.revision !== realmOf(tx.state).policyRevision) return reject("StalePolicy");
+  if (proposal.revision !== realmOf(tx).policyRevision) return reject("StalePolicy");
   if (proposal.status === "abandoned") return reject("ProposalNotFound");
-  const author = rightsOf(tx.state, findPrincipal(tx.state, proposal.author));
+  const author = rightsOf(tx, findPrincipal(tx, proposal.author));
   if ((author.realm & action.admin) === 0) return reject("RightsExceeded");
   const applied = yield* applyChanges({ tx, author, isValidKey }, proposal.changes);
   if (isRejection(applied)) return applied;
   tx.updateRealm({ policyRevision: proposal.revision + 1 });
   end(tx, { ...proposal, status: "published", enrolled: applied.enrolled });
   // The others were staged against the revision that has just passed, so none of them can be published.
-  for (const [other] of [...tx.state.entries(stagedProposals)]) {
-    end(tx, { ...required(tx.state, proposals, other), status: "abandoned" });
+  for (const [other] of [...tx.entries(stagedProposals)]) {
+    end(tx, { ...required(tx, proposals, other), status: "abandoned" });
   }
   tx.wakeAll();
   return applied.enrolled.length > 0 ? { enrolled: { principals: applied.enrolled } } : done;
@@ -83,8 +83,8 @@ function end(tx: RealmTransaction, proposal: Proposal): void {
   tx.set(proposals, proposal.id, { ...proposal, position: tx.lastPosition });
   tx.delete(stagedProposals, proposal.id);
   tx.set(endedProposals, pad(tx.position) + proposal.id, proposal.id);
-  const excess = tx.state.size(endedProposals) - realmLimits.proposalsKept;
-  for (const [key, id] of take(tx.state.entries(endedProposals), excess)) {
+  const excess = tx.size(endedProposals) - realmLimits.proposalsKept;
+  for (const [key, id] of take(tx.entries(endedProposals), excess)) {
     tx.delete(endedProposals, key);
     tx.delete(proposals, id);
   }

@@ -1,5 +1,5 @@
 import { allActions, allResourceActions, type Grant, type Role } from "#protocol/transit/authorization";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { part, slotOf } from "../keys.ts";
 import { type Place, processes, roles } from "../tables.ts";
 import { PrefixGrants } from "./prefix-grants.ts";
@@ -42,7 +42,7 @@ export function entriesOf({ roles: held, grants }: Role): number {
 }
 
 /** These roles and all that they hold, directly or not. */
-export function reachableRoles(state: State, held: readonly string[]): Role[] {
+export function reachableRoles(state: Tables, held: readonly string[]): Role[] {
   const names = new Set(held);
   const reached: Role[] = [];
   for (const name of names) {
@@ -54,7 +54,7 @@ export function reachableRoles(state: State, held: readonly string[]): Role[] {
   return reached;
 }
 
-export function rightsOfRoles(state: State, held: readonly string[]): Rights {
+export function rightsOfRoles(state: Tables, held: readonly string[]): Rights {
   return rightsFrom(reachableRoles(state, held));
 }
 
@@ -125,7 +125,7 @@ export function mayUse(rights: Rights, mask: number, resource: string): boolean 
 }
 
 /** Whether `held` includes all of `wanted`, on every process that its scopes cover or ever will. */
-export function covers(state: State, held: Rights, wanted: Rights): boolean {
+export function covers(state: Tables, held: Rights, wanted: Rights): boolean {
   const holds = <Scope>(granted: Map<Scope, number>, heldOn: (scope: Scope) => number): boolean => {
     for (const [scope, actions] of granted) if (actions & ~heldOn(scope)) return false;
     return true;
@@ -154,7 +154,7 @@ export function scopesWith<Scope>(granted: ReadonlyMap<Scope, number>, mask: num
  * can have other holders, so check each row.
  */
 export function slotsInScope(
-  state: State,
+  state: Tables,
   rights: Rights,
   mask: number,
   kinds: readonly string[] = [],

@@ -1,18 +1,18 @@
 import type { RecordedOutcome } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { pad, take, within } from "../keys.ts";
 import { scopes } from "../records.ts";
 import { outcomes, sequences } from "../tables.ts";
 import { type RealmTransaction, required } from "../transaction.ts";
 
-export function lastSequence(state: State, principal: number): number {
+export function lastSequence(state: Tables, principal: number): number {
   return state.get(sequences, principal)?.last ?? 0;
 }
 
 /** `forgotten` also stands for a principal that is not known: it may have been collected. */
 export function findOutcome(
-  state: State,
+  state: Tables,
   principal: number,
   sequence: number,
 ): RecordedOutcome | "open" | "forgotten" {
@@ -23,14 +23,14 @@ export function findOutcome(
 
 /** Keeps a session that has long been idle from being collected by its own command. */
 export function noteUse(tx: RealmTransaction, principal: number): void {
-  tx.set(sequences, principal, { ...required(tx.state, sequences, principal), usedAt: tx.now });
+  tx.set(sequences, principal, { ...required(tx, sequences, principal), usedAt: tx.now });
 }
 
 /** Uses the principal's next sequence. */
 export function recordOutcome(tx: RealmTransaction, principal: number, outcome: RecordedOutcome): void {
-  const used = required(tx.state, sequences, principal);
+  const used = required(tx, sequences, principal);
   const { last, kept } = used;
-  const dropped = take(within(tx.state, outcomes, pad(principal)), kept + 1 - realmLimits.outcomesKept);
+  const dropped = take(within(tx, outcomes, pad(principal)), kept + 1 - realmLimits.outcomesKept);
   for (const [key] of dropped) tx.delete(outcomes, key);
   tx.set(outcomes, pad(principal) + pad(last + 1), outcome);
   tx.set(sequences, principal, { ...used, last: last + 1, kept: kept + 1 - dropped.length, usedAt: tx.now });

@@ -1,5 +1,5 @@
 import type { Result } from "#protocol/transit/commands";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Arguments } from "../invocation.ts";
 import { first, pad, within } from "../keys.ts";
 import { notify } from "../processes/inbox.ts";
@@ -16,23 +16,23 @@ import { done, type RealmTransaction, reject } from "../transaction.ts";
 import { type OutputOf, queueOf, resolveOutput } from "./pending.ts";
 
 /** Accepting one board's loss must not hide another's. */
-function lossAcceptedAt(state: State, board: string): number {
+function lossAcceptedAt(state: Tables, board: string): number {
   return Math.max(state.get(writesResumed, "") ?? 0, state.get(writesResumed, board) ?? 0);
 }
 
 /** Where the board's cursor for this source should be, or null if an operator has since said not to check. */
-export function previousWrite(state: State, { source, board }: OutputOf<"board">): number | null {
+export function previousWrite(state: Tables, { source, board }: OutputOf<"board">): number | null {
   const tail = state.get(boardTails, pad(source.pid) + board) ?? { output: 0, position: source.pid };
   return tail.position < lossAcceptedAt(state, board) ? null : tail.output;
 }
 
 /** A `seq` that the board has given this realm since a loss was last accepted. */
-export function markOf(state: State, board: string): number | null {
+export function markOf(state: Tables, board: string): number | null {
   const mark = state.get(boardMarks, board);
   return mark && mark.position >= lossAcceptedAt(state, board) ? mark.seq : null;
 }
 
-export function isBeforeLoss(state: State, { id, board }: OutputOf<"board">): boolean {
+export function isBeforeLoss(state: Tables, { id, board }: OutputOf<"board">): boolean {
   return id < lossAcceptedAt(state, board);
 }
 
@@ -45,12 +45,12 @@ function stepResult(step: string, result: Arguments<"acknowledge">["result"]): Q
 
 /** It reports what the board has already done, so it is taken even while the bridge is stopped. */
 export function acknowledge(tx: RealmTransaction, { output, result }: Arguments<"acknowledge">): Result {
-  const write = tx.state.get(outputs, output);
+  const write = tx.get(outputs, output);
   if (write?.class !== "board") return reject("OutputNotFound");
-  if (first(within(tx.state, pendingOutputs, queueOf(write)))?.[1] !== output) return reject("OutOfOrder");
+  if (first(within(tx, pendingOutputs, queueOf(write)))?.[1] !== output) return reject("OutOfOrder");
   const { source, board } = write;
   if ("unknown" in result) {
-    if (!isBeforeLoss(tx.state, write)) return reject("StaleCursor");
+    if (!isBeforeLoss(tx, write)) return reject("StaleCursor");
     resolveOutput(tx, write, "unknown");
   } else {
     resolveOutput(tx, write, "rejected" in result ? "rejected" : "applied");
@@ -58,7 +58,7 @@ export function acknowledge(tx: RealmTransaction, { output, result }: Arguments<
   }
   const seq = "applied" in result ? result.applied.seq : "receipt" in result ? result.receipt.seq : null;
   // A write from before the loss may bring a `seq` from before it, which would stop the bridge for it again.
-  if (seq !== null && markOf(tx.state, board) === null && !isBeforeLoss(tx.state, write))
+  if (seq !== null && markOf(tx, board) === null && !isBeforeLoss(tx, write))
     tx.set(boardMarks, board, { seq, position: tx.position });
   if (write.step !== undefined) notify(tx, source.pid, stepResult(write.step, result));
   else if ("rejected" in result)

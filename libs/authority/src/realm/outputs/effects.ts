@@ -2,7 +2,7 @@ import type { Result } from "#protocol/transit/commands";
 import type { EffectReference, EffectStatus } from "#protocol/transit/effects";
 import { realmLimits } from "#protocol/transit/limits";
 import { untag } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Arguments, Invocation } from "../invocation.ts";
 import { pad } from "../keys.ts";
 import { isCancelled } from "../processes/cancellation.ts";
@@ -24,7 +24,7 @@ import { type OutputOf, offer, queueOf, resolveOutput, stepKey, storeOutput } fr
 
 type Effect = OutputOf<"effect">;
 
-export function findEffect(state: State, reference: EffectReference): Effect | undefined {
+export function findEffect(state: Tables, reference: EffectReference): Effect | undefined {
   const id =
     "output" in reference
       ? reference.output
@@ -33,18 +33,18 @@ export function findEffect(state: State, reference: EffectReference): Effect | u
   return output?.class === "effect" ? output : undefined;
 }
 
-export function isEffectCancelled(state: State, effect: Effect): boolean {
+export function isEffectCancelled(state: Tables, effect: Effect): boolean {
   return isCancelled(required(state, processes, effect.source.pid), effect);
 }
 
 export function attemptEffect({ tx, caller }: Invocation, { output, attempt }: Arguments<"attempt">): Result {
-  const effect = findEffect(tx.state, { output });
+  const effect = findEffect(tx, { output });
   if (!effect) return reject("OutputNotFound");
   if (attempt !== effect.attempts + 1) return reject("StaleAttempt");
   if (effect.attempts > 0 && !effect.idempotent) return reject("EffectNotRepeatable");
-  if (isEffectCancelled(tx.state, effect)) return reject("EffectCancelled");
+  if (isEffectCancelled(tx, effect)) return reject("EffectCancelled");
   if (effect.waits !== undefined || (effect.limit && !effect.isAdmitted)) return reject("StaleAttempt");
-  if (required(tx.state, processes, effect.source.pid).phase === "suspended") return reject("WrongPhase");
+  if (required(tx, processes, effect.source.pid).phase === "suspended") return reject("WrongPhase");
   recordAttempt(tx, effect, caller.principal.id);
   clearStuck(tx, effect);
   return done;
@@ -64,13 +64,13 @@ export function recordAttempt(tx: RealmTransaction, effect: Effect, principal: n
 }
 
 export function deferEffect(tx: RealmTransaction, terms: Arguments<"defer">): Result {
-  const effect = findEffect(tx.state, terms.effect);
+  const effect = findEffect(tx, terms.effect);
   if (!effect) return reject("OutputNotFound");
   if (terms.attempt !== effect.attempts || effect.attemptedBy === null) return reject("StaleAttempt");
   if (!effect.idempotent) return reject("EffectNotRepeatable");
-  if (isEffectCancelled(tx.state, effect)) return reject("EffectCancelled");
+  if (isEffectCancelled(tx, effect)) return reject("EffectCancelled");
   // Nothing would bring it back.
-  if (terms.after_ms > 0 && !realmOf(tx.state).maintenance) return reject("ClockNotEnabled");
+  if (terms.after_ms > 0 && !realmOf(tx).maintenance) return reject("ClockNotEnabled");
   const errorEntry = recordError(tx, effect, terms.error);
   hide(tx, effect, terms.after_ms, { error: terms.error, errorEntry });
   return done;
@@ -89,18 +89,18 @@ function recordError(tx: RealmTransaction, effect: Effect, message: string): num
 }
 
 export function declineEffect(tx: RealmTransaction, terms: Arguments<"decline">): Result {
-  const effect = findEffect(tx.state, { output: terms.output });
+  const effect = findEffect(tx, { output: terms.output });
   if (!effect) return reject("OutputNotFound");
   if (terms.attempts !== effect.attempts || effect.waits !== undefined) return reject("StaleAttempt");
-  if (isEffectCancelled(tx.state, effect)) return reject("EffectCancelled");
-  if (!realmOf(tx.state).maintenance) return reject("ClockNotEnabled");
+  if (isEffectCancelled(tx, effect)) return reject("EffectCancelled");
+  if (!realmOf(tx).maintenance) return reject("ClockNotEnabled");
   hide(tx, effect, terms.after_ms);
   if (terms.stuck !== null) tx.set(stuck, pad(effect.source.pid), { output: effect.id, reason: terms.stuck });
   return done;
 }
 
 function clearStuck(tx: RealmTransaction, { id, source }: Effect): void {
-  if (tx.state.size(stuck) > 0 && tx.get(stuck, pad(source.pid))?.output === id)
+  if (tx.size(stuck) > 0 && tx.get(stuck, pad(source.pid))?.output === id)
     tx.delete(stuck, pad(source.pid));
 }
 
@@ -124,7 +124,7 @@ function stopWaiting(tx: RealmTransaction, effect: Effect): void {
 
 /** Ends the wait of a deferred effect. A cancelled one needs a worker only to conclude it, so it passes its limit. */
 export function wakeEffect(tx: RealmTransaction, effect: Effect): void {
-  const cancelled = isEffectCancelled(tx.state, effect);
+  const cancelled = isEffectCancelled(tx, effect);
   if (effect.waits === undefined || (effect.waits === "limit" && !cancelled)) return;
   stopWaiting(tx, effect);
   if (cancelled) offer(tx, effect);
@@ -136,12 +136,12 @@ export function completeEffect(
   { output, attempt, result }: Arguments<"complete">,
 ): Result {
   const { tag: status, body } = untag(result);
-  const value = typeof body === "string" ? body : findEffect(tx.state, { output })?.value;
+  const value = typeof body === "string" ? body : findEffect(tx, { output })?.value;
   return concludeEffect(tx, { effect: { output }, attempt, status, value: value ?? "" });
 }
 
 export function concludeEffect(tx: RealmTransaction, terms: Arguments<"conclude">): Result {
-  const effect = findEffect(tx.state, terms.effect);
+  const effect = findEffect(tx, terms.effect);
   if (!effect) return reject("OutputNotFound");
   if (terms.attempt !== effect.attempts) return reject("StaleAttempt");
   notify(tx, effect.source.pid, endEffect(tx, effect, terms.status, terms.value));

@@ -77,8 +77,8 @@ export function admitQueued(tx: RealmTransaction, key: string): void {
   const flow = flowOf(tx, key);
   let againAt = flow.recent[0]?.[0];
   for (let count = 0; ; count++) {
-    const head = first(within(tx.state, flowQueues, part(key)));
-    const effect = head && (required(tx.state, outputs, head[1]) as OutputOf<"effect">);
+    const head = first(within(tx, flowQueues, part(key)));
+    const effect = head && (required(tx, outputs, head[1]) as OutputOf<"effect">);
     if (!head || !effect?.limit || !hasRoom(flow, effect.limit)) break;
     if (count === admittedAtOnceMax) {
       againAt = tx.now + 1;

@@ -3,7 +3,7 @@ import type { Result } from "#protocol/transit/commands";
 import type { TransitErrorCode } from "#protocol/transit/errors";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Address } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { may } from "../access/rights.ts";
 import type { Invocation } from "../invocation.ts";
 import { first, within } from "../keys.ts";
@@ -25,7 +25,7 @@ import { type OutputOf, pairOf, resolveOutput } from "./pending.ts";
  * to no process is filed under its source, whose couriers will return it.
  */
 export function routeTo({ tx, caller }: Invocation, source: Source, to: Address): Route {
-  const target = placeOf(tx.state, to);
+  const target = placeOf(tx, to);
   const { pid, kind, key } = target ?? source;
   const place = { pid, kind, key };
   if (!target) return { to, place, denial: "ProcessNotFound" };
@@ -33,28 +33,28 @@ export function routeTo({ tx, caller }: Invocation, source: Source, to: Address)
 }
 
 /** What a courier's scope is matched against. A name may have gained or changed its process since the turn. */
-export function destinationOf(state: State, { to, place }: Route): Place {
+export function destinationOf(state: Tables, { to, place }: Route): Place {
   return ("named" in to && placeOf(state, to)) || place;
 }
 
-export function hasRoom(state: State, { to }: Route): boolean {
+export function hasRoom(state: Tables, { to }: Route): boolean {
   const process = findProcess(state, to);
   return !process || queuedCount(process) < realmLimits.inboxDeliveriesMax;
 }
 
-export function isNextOfPair(state: State, message: OutputOf<"message">): boolean {
+export function isNextOfPair(state: Tables, message: OutputOf<"message">): boolean {
   return first(within(state, messageOrder, pairOf(message)))?.[1] === message.id;
 }
 
 export function deliver({ tx, caller }: Invocation, id: number): Result {
-  const message = tx.state.get(outputs, id);
+  const message = tx.get(outputs, id);
   if (message?.class !== "message") return reject("OutputNotFound");
-  if (!isNextOfPair(tx.state, message)) return reject("OutOfOrder");
+  if (!isNextOfPair(tx, message)) return reject("OutOfOrder");
   if (message.denial) return deny(tx, message, message.denial);
-  if (!may(caller.rights, action.send, destinationOf(tx.state, message)))
+  if (!may(caller.rights, action.send, destinationOf(tx, message)))
     return deny(tx, message, "AccessDenied");
-  if (!hasRoom(tx.state, message)) return reject("InboxFull");
-  const process = message.existing ? liveProcess(tx.state, message.to) : reachProcess(tx, message.to);
+  if (!hasRoom(tx, message)) return reject("InboxFull");
+  const process = message.existing ? liveProcess(tx, message.to) : reachProcess(tx, message.to);
   if (isRejection(process)) return deny(tx, message, process.rejected);
   if (hasFullHistory(process)) return deny(tx, message, "LimitExceeded");
   resolveOutput(tx, message, "delivered");

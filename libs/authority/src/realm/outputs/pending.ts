@@ -49,7 +49,7 @@ export function createOutput<Body extends OutputBody & { step?: string }>(
   body: Body,
 ): Output & Body {
   const id = tx.newId();
-  const output = { id, source: sourceOf(required(tx.state, processes, pid)), value, ...body } as Output &
+  const output = { id, source: sourceOf(required(tx, processes, pid)), value, ...body } as Output &
     Body;
   storeOutput(tx, output);
   tx.set(sourceOutputs, body.step === undefined ? pad(pid) + pad(id) : stepKey(pid, body.step), id);
@@ -110,8 +110,8 @@ export function resolveOutput(
     tx.delete(sourceOutputs, stepKey(source.pid, output.step));
     return;
   }
-  const excess = tx.state.size(resolvedOutputs) + 1 - realmLimits.resolvedOutputsKept;
-  for (const [oldId, old] of take(tx.state.entries(resolvedOutputs), excess)) {
+  const excess = tx.size(resolvedOutputs) + 1 - realmLimits.resolvedOutputsKept;
+  for (const [oldId, old] of take(tx.entries(resolvedOutputs), excess)) {
     tx.delete(resolvedOutputs, oldId);
     tx.delete(sourceOutputs, pad(old.source) + pad(oldId));
   }

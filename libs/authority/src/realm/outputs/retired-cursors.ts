@@ -2,7 +2,7 @@
 import type { Task } from "#protocol/task";
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Arguments } from "../invocation.ts";
 import { first, pad, part, unpad, within } from "../keys.ts";
 import { oldBoardWrites, outputs, type RetiredCursor, retiredCursors } from "../tables.ts";
@@ -12,7 +12,7 @@ import { done, type RealmTransaction, realmOf, reject } from "../transaction.ts"
 export function retireCursor(tx: RealmTransaction, output: number, cursor: RetiredCursor): void {
   tx.set(retiredCursors, pad(output), cursor);
   const oldest =
-    tx.state.size(retiredCursors) > realmLimits.retiredCursorsKept && tx.state.first(retiredCursors);
+    tx.size(retiredCursors) > realmLimits.retiredCursorsKept && tx.first(retiredCursors);
   if (oldest) tx.delete(retiredCursors, oldest[0]);
 }
 
@@ -27,7 +27,7 @@ export function* indexBoardWrites(
 ): Task<boolean> {
   for (let after = realmOf(tx).writesIndexedThrough ?? 0; after < through; ) {
     if (!hasBudget()) return false;
-    const output = first(tx.state.entries(outputs, after + 1, through + 1))?.[1];
+    const output = first(tx.entries(outputs, after + 1, through + 1))?.[1];
     if (output?.class === "board") tx.set(oldBoardWrites, part(output.board) + pad(output.id), output.id);
     after = output?.id ?? through;
     tx.updateRealm({ writesIndexedThrough: after });
@@ -40,7 +40,7 @@ export function* indexBoardWrites(
  * Once a board has collected a cursor, it refuses the first write of any process at or below that cursor's position.
  * So the cursor must wait for every earlier write to the board.
  */
-export function mayCollect(state: State, key: string, { board }: RetiredCursor): boolean {
+export function mayCollect(state: Tables, key: string, { board }: RetiredCursor): boolean {
   const oldest = first(within(state, oldBoardWrites, part(board)))?.[1];
   return oldest === undefined || oldest > unpad(key);
 }

@@ -36,31 +36,31 @@ export function abandon(tx: RealmTransaction, pid: number): void {
   scheduleWork(tx, tx.now, { kind: "cancellation", key: pad(pid) });
 }
 
-export function hasPending({ state }: RealmTransaction, pid: number): boolean {
+export function hasPending(tx: RealmTransaction, pid: number): boolean {
   return (
-    required(state, processes, pid).outputs > 0 || first(within(state, children, pad(pid))) !== undefined
+    required(tx, processes, pid).outputs > 0 || first(within(tx, children, pad(pid))) !== undefined
   );
 }
 
 /** A retired process's effects are still pending, so it too can be named. */
 export function cancelEffects(tx: RealmTransaction, pid: number): Result {
-  if (!findProcess(tx.state, { pid })) return reject("ProcessNotFound");
+  if (!findProcess(tx, { pid })) return reject("ProcessNotFound");
   cancelPending(tx, pid);
   return done;
 }
 
 export function expedite(tx: RealmTransaction, pid: number): Result {
-  if (!findProcess(tx.state, { pid })) return reject("ProcessNotFound");
+  if (!findProcess(tx, { pid })) return reject("ProcessNotFound");
   scheduleWork(tx, tx.now, { kind: "expedition", key: pad(pid) });
   return done;
 }
 
 /** A run is cancelled once, so that a repeat cannot stop its compensation. */
 export function cancelRun(tx: RealmTransaction, address: Address): Result {
-  const process = findProcess(tx.state, address);
+  const process = findProcess(tx, address);
   if (!process || !isRun(process)) return reject("ProcessNotFound");
   if (process.cancellation?.input !== undefined) return done;
-  const live = liveProcess(tx.state, address);
+  const live = liveProcess(tx, address);
   if (isRejection(live)) return live;
   const { queued } = enqueue(tx, process.pid, { origin: { cancel: {} }, value: "" });
   cancelPending(tx, process.pid, queued.number);

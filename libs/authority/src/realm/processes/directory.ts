@@ -1,6 +1,6 @@
 import { realmLimits } from "#protocol/transit/limits";
 import type { Address } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Table } from "#state/table";
 import { pad, slotOf } from "../keys.ts";
 import { scopes } from "../records.ts";
@@ -30,24 +30,24 @@ export function queuedCount({ phase, next, end }: Process): number {
 }
 
 /** The processes that need an operator, or a worker with other code. */
-export function blockedCount(state: State): number {
+export function blockedCount(state: Tables): number {
   return state.size(blocked) + state.size(stuck);
 }
 
 /** A name finds the latest process that had it, even a retired one. */
-export function findProcess(state: State, address: Address): Process | undefined {
+export function findProcess(state: Tables, address: Address): Process | undefined {
   const pid = "pid" in address ? address.pid : state.get(names, slotOf({ pid: null, ...address.named }));
   return pid === undefined ? undefined : state.get(processes, pid);
 }
 
 /** What a send to this address would reach: a process, a name that is free, or nothing. */
-export function placeOf(state: State, address: Address): Place | undefined {
+export function placeOf(state: Tables, address: Address): Place | undefined {
   const process = findProcess(state, address);
   if ("pid" in address) return process;
   return process && process.phase !== "retired" ? process : { pid: null, ...address.named };
 }
 
-export function liveProcess(state: State, address: Address): Process | Rejection {
+export function liveProcess(state: Tables, address: Address): Process | Rejection {
   const process = findProcess(state, address);
   if (!process) return reject("ProcessNotFound");
   return process.phase === "retired" ? reject("ProcessRetired") : process;
@@ -55,13 +55,13 @@ export function liveProcess(state: State, address: Address): Process | Rejection
 
 /** The live process at an address, which is made if the address is a free name. */
 export function reachProcess(tx: RealmTransaction, address: Address): Process | Rejection {
-  const found = liveProcess(tx.state, address);
+  const found = liveProcess(tx, address);
   if ("pid" in found || "pid" in address) return found;
-  return isFree(tx.state, address.named) ? createProcess(tx, address.named) : found;
+  return isFree(tx, address.named) ? createProcess(tx, address.named) : found;
 }
 
 /** A run holds its name until it is collected, so that nothing starts it again. */
-export function isFree(state: State, named: { kind: string; key: string }): boolean {
+export function isFree(state: Tables, named: { kind: string; key: string }): boolean {
   const process = findProcess(state, { named });
   return !process || (process.phase === "retired" && !isRun(process));
 }
@@ -109,7 +109,7 @@ export function updateProcess(
   pid: number,
   change: (old: Process) => Partial<Process>,
 ): void {
-  const old = tx.state.get(processes, pid);
+  const old = tx.get(processes, pid);
   if (!old) throw new Error(`process ${pid} is changed but does not exist`);
   const process = { ...old, ...change(old) };
   if (isRunnable(process) && (!isRunnable(old) || process.next !== old.next)) process.runnableAt = tx.now;

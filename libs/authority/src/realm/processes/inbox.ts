@@ -27,7 +27,7 @@ export function inputKey(pid: number, number: number): string {
 
 /** The caller has checked that the process is live and has room. */
 export function enqueue(tx: RealmTransaction, pid: number, input: QueuedInput): Queued {
-  const number = required(tx.state, processes, pid).end;
+  const number = required(tx, processes, pid).end;
   tx.set(inputs, inputKey(pid, number), input);
   updateProcess(tx, pid, () => ({ end: number + 1 }));
   return { queued: { pid, number, duplicate: false } };
@@ -35,14 +35,14 @@ export function enqueue(tx: RealmTransaction, pid: number, input: QueuedInput): 
 
 /** Tells a process what became of its own output. There is always room for that. A retired one is not told. */
 export function notify(tx: RealmTransaction, pid: number, input: QueuedInput): void {
-  const process = required(tx.state, processes, pid);
+  const process = required(tx, processes, pid);
   if (process.phase !== "retired") return void enqueue(tx, pid, input);
   const output = failedOutput(input.origin);
   if (output === undefined) return;
   tx.set(deadLetters, pad(output), { ...input, source: sourceOf(process), at: tx.now });
   scheduleCleanup(tx, tx.now + realmLimits.deadLetterMsKept, { kind: "letter", key: pad(output) });
-  if (tx.state.size(deadLetters) > realmLimits.deadLettersKept)
-    tx.delete(deadLetters, (tx.state.first(deadLetters) as [string, unknown])[0]);
+  if (tx.size(deadLetters) > realmLimits.deadLettersKept)
+    tx.delete(deadLetters, (tx.first(deadLetters) as [string, unknown])[0]);
 }
 
 function failedOutput(origin: Origin): number | undefined {
@@ -59,7 +59,7 @@ export function shareReply(
 ): void {
   const key = inputKey(pid, number);
   const admit = <Row extends { senders?: number[] }>(table: Table<string, Row>): void => {
-    const row = tx.state.get(table, key);
+    const row = tx.get(table, key);
     if (!row?.senders || row.senders.includes(sender)) return;
     const senders = row.senders.toSpliced(1, Number(row.senders.length === realmLimits.replySendersMax));
     tx.set(table, key, { ...row, senders: [...senders, sender] });
@@ -71,7 +71,7 @@ export function shareReply(
 /** Removes the next input and keeps the reply for its sender. The caller moves the process's `next` past it. */
 export function consume(tx: RealmTransaction, process: Process, reply: Omit<Reply, "senders">): QueuedInput {
   const key = inputKey(process.pid, process.next);
-  const input = required(tx.state, inputs, key);
+  const input = required(tx, inputs, key);
   const { senders } = input;
   tx.delete(inputs, key);
   if (queuedCount(process) === realmLimits.inboxDeliveriesMax) tx.wake(scopes.outputs("message"));
@@ -79,10 +79,10 @@ export function consume(tx: RealmTransaction, process: Process, reply: Omit<Repl
   tx.set(replies, key, { senders, ...reply });
   tx.set(replyAges, pad(tx.position) + key, key);
   while (
-    tx.state.size(replies) > realmLimits.repliesKept ||
-    tx.state.bytes(replies) > realmLimits.replyBytesKept
+    tx.size(replies) > realmLimits.repliesKept ||
+    tx.bytes(replies) > realmLimits.replyBytesKept
   ) {
-    const [age, oldest] = tx.state.first(replyAges) as [string, string];
+    const [age, oldest] = tx.first(replyAges) as [string, string];
     tx.delete(replyAges, age);
     tx.delete(replies, oldest);
   }

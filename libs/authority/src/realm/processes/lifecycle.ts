@@ -13,17 +13,17 @@ import { createProcess, isFree, isRun, liveProcess, updateProcess } from "./dire
 import { consume } from "./inbox.ts";
 import { dropTimersOf } from "./timers.ts";
 
-function canOwn({ state }: RealmTransaction, owner: number | null): boolean {
+function canOwn(tx: RealmTransaction, owner: number | null): boolean {
   if (owner === null) return true;
-  const principal = findPrincipal(state, owner);
-  return principal !== undefined && !isRevoked(state, principal);
+  const principal = findPrincipal(tx, owner);
+  return principal !== undefined && !isRevoked(tx, principal);
 }
 
 export function spawn(
   tx: RealmTransaction,
   { kind, key, state, owner, expires }: Arguments<"spawn">,
 ): Result {
-  if (key !== null && !isFree(tx.state, { kind, key })) return reject("ProcessExists");
+  if (key !== null && !isFree(tx, { kind, key })) return reject("ProcessExists");
   if (!canOwn(tx, owner)) return reject("PrincipalNotFound");
   const end = resolveLifetime(tx, expires);
   if (isRejection(end)) return end;
@@ -35,7 +35,7 @@ export function spawn(
 }
 
 export function own(tx: RealmTransaction, { pid, generation, owner }: Arguments<"own">): Result {
-  const process = liveProcess(tx.state, { pid });
+  const process = liveProcess(tx, { pid });
   if (isRejection(process)) return process;
   if (process.generation !== generation) return reject("StaleOwner");
   if (!canOwn(tx, owner)) return reject("PrincipalNotFound");
@@ -63,7 +63,7 @@ export function control(
   change: keyof typeof transitions | "retire",
   { pid, revision }: { pid: number; revision: number | null },
 ): Result {
-  const process = liveProcess(tx.state, { pid });
+  const process = liveProcess(tx, { pid });
   if (isRejection(process)) return process;
   if (revision !== null && revision !== process.revision) return reject("StaleRevision");
   // A run's inputs are its history, which must have no gap.
@@ -90,7 +90,7 @@ export function control(
 
 /** The queued inputs can no longer be seen. They may be many, so they are left to collection. */
 export function retire(tx: RealmTransaction, pid: number, revision: number): void {
-  const process = required(tx.state, processes, pid);
+  const process = required(tx, processes, pid);
   tx.wakeAll();
   if (isRun(process)) {
     endRun(tx, pid, revision, { status: "cancelled", value: "", keep_ms: realmLimits.runMsKept });

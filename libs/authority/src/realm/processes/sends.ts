@@ -3,7 +3,7 @@ import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Address } from "#protocol/transit/values";
-import type { Reader, State } from "#state/state";
+import type { Reader, Tables } from "#state/state";
 import { type Forgotten, KeyWindow, keysAheadMax } from "../../key-window.ts";
 import type { Arguments, Invocation } from "../invocation.ts";
 import { first, pad, slotOf, unpad } from "../keys.ts";
@@ -32,7 +32,7 @@ export function send(call: Invocation, message: Arguments<"send">, reach: Reach)
   const { tx } = call;
   const { to, value, deduplication } = message;
   if (!deduplication) return admit(call, message, reach);
-  const place = placeOf(tx.state, to);
+  const place = placeOf(tx, to);
   // The process may have been collected, and with it the slot under which an earlier send is remembered.
   if (!place) return reject("pid" in to && to.pid >= tx.position ? "ProcessNotFound" : "HistoryReclaimed");
   const key = slotOf(place) + deduplication.key;
@@ -65,10 +65,10 @@ function ageFrom(time: number): string {
 }
 
 /** Keys that are dated in the future get room of their own, so that they neither go early nor push others out. */
-function hasSurplusKeys({ state, steady }: RealmTransaction): boolean {
-  const surplus = state.size(deduplications) - realmLimits.deduplicationKeysKept;
+function hasSurplusKeys(tx: RealmTransaction): boolean {
+  const surplus = tx.size(deduplications) - realmLimits.deduplicationKeysKept;
   if (surplus <= 0) return false;
-  const ahead = first(state.entries(deduplicationAges, ageFrom(steady + realmLimits.sentAtLeadMsMax)));
+  const ahead = first(tx.entries(deduplicationAges, ageFrom(tx.steady + realmLimits.sentAtLeadMsMax)));
   return ahead === undefined || surplus > keysAheadMax;
 }
 
@@ -87,14 +87,14 @@ function admit(
 }
 
 /** When the oldest deduplication key may be forgotten. */
-export function oldestKeyDueAt(state: State): number | undefined {
+export function oldestKeyDueAt(state: Tables): number | undefined {
   const oldest = state.first(deduplicationAges);
   return oldest && unpad(oldest[0]);
 }
 
 /** Forgets the key that is due, unless only a jump of the clocks has made it so. Then it is kept longer. */
 export function expireOldestKey(tx: RealmTransaction): void {
-  const [age, key] = tx.state.first(deduplicationAges) as [string, string];
+  const [age, key] = tx.first(deduplicationAges) as [string, string];
   if (unpad(age) <= tx.steady) {
     forgetOldestKey(tx);
     return;
@@ -104,7 +104,7 @@ export function expireOldestKey(tx: RealmTransaction): void {
 }
 
 function forgetOldestKey(tx: RealmTransaction): void {
-  const [age, key] = tx.state.first(deduplicationAges) as [string, string];
+  const [age, key] = tx.first(deduplicationAges) as [string, string];
   tx.delete(deduplicationAges, age);
   sendKeys.forget(tx, key);
 }

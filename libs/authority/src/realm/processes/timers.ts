@@ -19,7 +19,7 @@ export function setTimer(tx: RealmTransaction, timer: Omit<Timer, "dueAt">, due:
   if (isRejection(deadline)) return deadline;
   const key = timerKey(timer.pid, timer.principal === null ? "own" : "outside", timer.name);
   dropTimer(tx, key);
-  const held = required(tx.state, processes, timer.pid).timers;
+  const held = required(tx, processes, timer.pid).timers;
   // Outsiders may fill only half, so that they cannot make the process's own turns fail.
   const heldMax = timer.principal === null ? realmLimits.processTimersMax : realmLimits.processTimersMax / 2;
   if (held >= heldMax) return reject("LimitExceeded");
@@ -30,12 +30,12 @@ export function setTimer(tx: RealmTransaction, timer: Omit<Timer, "dueAt">, due:
 }
 
 export function dropTimer(tx: RealmTransaction, key: string): void {
-  const timer = tx.state.get(timers, key);
+  const timer = tx.get(timers, key);
   if (timer) dropTimers(tx, timer.pid, [[key, timer]]);
 }
 
 export function dropTimersOf(tx: RealmTransaction, pid: number): void {
-  const held = [...within(tx.state, timers, pad(pid))];
+  const held = [...within(tx, timers, pad(pid))];
   if (held.length > 0) dropTimers(tx, pid, held);
 }
 
@@ -52,7 +52,7 @@ function dropTimers(
 }
 
 export function fireTimer(tx: RealmTransaction, key: string): void {
-  const { pid, name, principal, value, route } = required(tx.state, timers, key);
+  const { pid, name, principal, value, route } = required(tx, timers, key);
   dropTimer(tx, key);
   if (route) addOutput(tx, pid, value, { class: "message", ...route });
   else enqueue(tx, pid, { origin: { timer: { name, principal } }, value });
@@ -69,7 +69,7 @@ export function setOutsideTimer(
 }
 
 export function cancelOutsideTimer(tx: RealmTransaction, { to, name }: Arguments<"cancel_timer">): Result {
-  const process = findProcess(tx.state, to);
+  const process = findProcess(tx, to);
   if (process) dropTimer(tx, timerKey(process.pid, "outside", name));
   return done;
 }

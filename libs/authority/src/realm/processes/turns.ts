@@ -2,7 +2,7 @@ import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Turn, TurnOutput } from "#protocol/transit/turns";
 import { type TagOf, untag } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { lifetime } from "../context.ts";
 import type { Arguments, Invocation } from "../invocation.ts";
 import { release } from "../outputs/flows.ts";
@@ -30,7 +30,7 @@ export function processAt(
   basis: Omit<Arguments<"fail">, "reason" | "input"> & { input?: number },
   inputCount = 1,
 ): Process | Rejection {
-  const process = liveProcess(tx.state, { pid: basis.pid });
+  const process = liveProcess(tx, { pid: basis.pid });
   if (isRejection(process)) return process;
   const signer = caller.principal.id;
   if (process.generation !== basis.generation || (process.owner ?? signer) !== signer)
@@ -79,7 +79,7 @@ export function failTurn(call: Invocation, failure: Arguments<"fail">): Result {
  * an inbox. Inputs from outside stop coming at their own limits. Effects and timers always return, so each may
  * beget one more; messages and board writes return only when refused, and each may then be tried once more.
  */
-function multiplies(state: State, { pid, next }: Process, outputs: readonly TurnOutput[]): boolean {
+function multiplies(state: Tables, { pid, next }: Process, outputs: readonly TurnOutput[]): boolean {
   const { origin } = required(state, inputs, inputKey(pid, next));
   const returning = outputs.filter(
     (output) => "effect" in output || "limited_effect" in output || "timer" in output,
@@ -97,7 +97,7 @@ const neverPending = new Set<TagOf<TurnOutput>>(["cancel_timer", "cancel_effects
 function emitOutputs(call: Invocation, process: Process, outputs: readonly TurnOutput[]): Result {
   const added = outputs.filter((output) => !neverPending.has(untag(output).tag)).length;
   if (added > 0 && process.outputs + added > realmLimits.processOutputsMax) return reject("OutputsFull");
-  if (queuedCount(process) > selfFedInputsMax && multiplies(call.tx.state, process, outputs))
+  if (queuedCount(process) > selfFedInputsMax && multiplies(call.tx, process, outputs))
     return reject("InboxFull");
   for (const output of outputs) {
     const result = emitOutput(call, process, output);
@@ -135,7 +135,7 @@ function emitOutput(call: Invocation, process: Process, output: TurnOutput): Res
       return done;
     case "start": {
       if (!mayStart(call, body)) return reject("AccessDenied");
-      if (isFree(tx.state, body)) createRun(tx, body, { sentAt: tx.now, traceparent: null, parent: null });
+      if (isFree(tx, body)) createRun(tx, body, { sentAt: tx.now, traceparent: null, parent: null });
       return done;
     }
     case "version":

@@ -12,8 +12,8 @@ export function notePresence(
   const key = part(group) + member;
   if (present) tx.set(workers, key, tx.position);
   else tx.delete(workers, key);
-  if (tx.state.size(workers) > realmLimits.workersMax) {
-    const [silentLongest] = [...tx.state.entries(workers)].reduce((a, b) => (b[1] < a[1] ? b : a));
+  if (tx.size(workers) > realmLimits.workersMax) {
+    const [silentLongest] = [...tx.entries(workers)].reduce((a, b) => (b[1] < a[1] ? b : a));
     tx.delete(workers, silentLongest);
   }
   return done;

@@ -1,7 +1,7 @@
 import { action, type PrincipalInfo } from "#protocol/transit/authorization";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Page, Variant } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Table } from "#state/table";
 import { findPrincipal, isRevoked, rightsOf } from "../access/credentials.ts";
 import { actionsOn, actionsOnResource, covers, type Rights, rightsOfRoles } from "../access/rights.ts";
@@ -70,7 +70,7 @@ function coverageBy({ state, rights }: Reading): { isCovered(wanted: Rights): bo
 }
 
 function oneOrPage<V, Item>(
-  state: State,
+  state: Tables,
   table: Table<string, V>,
   key: string | null,
   paging: Paging,
@@ -116,7 +116,7 @@ function listPrincipals(
   return scan(state, sessions, [pad(selector.sessions_of)], paging, view);
 }
 
-function describePrincipal(state: State, { id, name, session, keys, roles }: Principal): PrincipalInfo {
+function describePrincipal(state: Tables, { id, name, session, keys, roles }: Principal): PrincipalInfo {
   return {
     principal: id,
     name,

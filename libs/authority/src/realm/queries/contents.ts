@@ -2,7 +2,7 @@ import { resourceAction } from "#protocol/transit/authorization";
 import { transitLimits } from "#protocol/transit/limits";
 import type { BlockDescriptor, BlockEntry, Entry } from "#protocol/transit/resources";
 import type { Page } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { lifetime } from "../context.ts";
 import { pad } from "../keys.ts";
 import { keysEver, type Revision, type Space, valueAt } from "../resources/contents.ts";
@@ -26,7 +26,7 @@ function pagingOfKeys(limit: number): Omit<Paging, "after"> {
 }
 
 function* select<Item>(
-  state: State,
+  state: Tables,
   at: Revision,
   space: Space,
   selection: Selection,
@@ -39,13 +39,13 @@ function* select<Item>(
   }
 }
 
-export function entriesAt(state: State, at: Revision, selection: Selection): Page<Entry> {
+export function entriesAt(state: Tables, at: Revision, selection: Selection): Page<Entry> {
   const entries = select(state, at, "entries", selection, (key, value) => ({ key, value: value as string }));
   return paginate(entries, pagingOfKeys(selection.limit));
 }
 
 /** The page is the same with or without its bytes, so it stops where they would not fit. */
-export function blocksAt(state: State, at: Revision, selection: Selection): Page<BlockEntry> {
+export function blocksAt(state: Tables, at: Revision, selection: Selection): Page<BlockEntry> {
   const blocks = select(state, at, "blocks", selection, (key, value) => ({
     key,
     descriptor: value as BlockDescriptor,

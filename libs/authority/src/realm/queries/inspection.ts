@@ -1,7 +1,7 @@
 import { action } from "#protocol/transit/authorization";
 import type { OutputInfo } from "#protocol/transit/outputs";
 import type { Address, Variant } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { may, slotsInScope } from "../access/rights.ts";
 import { pad, part } from "../keys.ts";
 import { realmCounts } from "../operator.ts";
@@ -50,7 +50,7 @@ export function readInspection(reading: Reading, selector: Selector<"inspection"
   return { body: { timers: set } };
 }
 
-function outputInfo(state: State, id: number): OutputInfo {
+function outputInfo(state: Tables, id: number): OutputInfo {
   return state.get(resolvedOutputs, id) ?? describeOutput(required(state, outputs, id), "pending");
 }
 

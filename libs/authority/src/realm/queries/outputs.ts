@@ -2,7 +2,7 @@ import { action } from "#protocol/transit/authorization";
 import type { DueEffect } from "#protocol/transit/effects";
 import type { OutputClass, PendingOutput } from "#protocol/transit/outputs";
 import { inShare } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { may, slotsInScope } from "../access/rights.ts";
 import { endOf, part } from "../keys.ts";
 import { isBeforeLoss, markOf, previousWrite } from "../outputs/board-writes.ts";
@@ -43,7 +43,7 @@ function isActionable({ state, rights }: Reading, output: Output): boolean {
 
 /** Walks the pending outputs. Where `endsQueue` says so, it seeks past the rest of that output's queue. */
 function* walk(
-  state: State,
+  state: Tables,
   prefixes: readonly string[],
   start: string | null,
   endsQueue: (output: Output) => boolean,
@@ -162,7 +162,7 @@ export function readAttempts(
   return { body: { wanted } };
 }
 
-function describePending(state: State, output: Output): PendingOutput {
+function describePending(state: Tables, output: Output): PendingOutput {
   const { id, source, value } = output;
   switch (output.class) {
     case "message":

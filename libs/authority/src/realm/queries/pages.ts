@@ -1,5 +1,5 @@
 import type { Page } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Table } from "#state/table";
 
 /** The items of one response, as JSON. The rest of the 256 KiB is for the envelope and the cursor. */
@@ -68,7 +68,7 @@ export function fitting<Item>(items: Iterable<Item>, bytesMax: number): Item[] {
  * row, that is its cursor, and the rows up to it are passed over.
  */
 export function* rowsUnder<V>(
-  state: State,
+  state: Tables,
   table: Table<string, V>,
   prefixes: readonly string[],
   start: string | null,
@@ -101,7 +101,7 @@ function isWhollyBefore(prefix: string, key: string): boolean {
 
 /** A page of a table. `view` makes a row's item, or leaves the row out. */
 export function scan<V, Item>(
-  state: State,
+  state: Tables,
   table: Table<string, V>,
   prefixes: readonly string[],
   paging: Paging,

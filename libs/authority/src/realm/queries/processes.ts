@@ -1,7 +1,7 @@
 import { action } from "#protocol/transit/authorization";
 import type { Input, ProcessInfo, RunnableProcess } from "#protocol/transit/processes";
 import { inShare } from "#protocol/transit/values";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { workerActions } from "../access/permissions.ts";
 import { may, slotsInScope } from "../access/rights.ts";
 import { lifetime } from "../context.ts";
@@ -32,7 +32,7 @@ export function describeProcess(process: Process): ProcessInfo {
   };
 }
 
-export function withState(state: State, process: Process): Omit<RunnableProcess, "inputs"> {
+export function withState(state: Tables, process: Process): Omit<RunnableProcess, "inputs"> {
   return { process: describeProcess(process), state: state.get(states, process.pid) ?? "" };
 }
 
@@ -43,7 +43,7 @@ export function visibleProcess({ state, rights }: Reading, pid: number, mask: nu
   return process ?? reject("ProcessNotFound");
 }
 
-function* queuedInputs(state: State, process: Process, from: number, limit: number): Iterable<Input> {
+function* queuedInputs(state: Tables, process: Process, from: number, limit: number): Iterable<Input> {
   const start = Math.max(from, process.next);
   const end = Math.min(start + limit, process.next + queuedCount(process));
   for (let number = start; number < end; number++) {

@@ -8,10 +8,10 @@ import { associatedProcesses, associatedResources, resources, views } from "../t
 import { done, isRejection, type RealmTransaction, realmOf, reject, required } from "../transaction.ts";
 
 export function createResource(tx: RealmTransaction, name: string): Result {
-  if (tx.state.get(resources, name)) return reject("ResourceExists");
+  if (tx.get(resources, name)) return reject("ResourceExists");
   tx.set(resources, name, {
     id: tx.newId(),
-    revision: realmOf(tx.state).firstRevision,
+    revision: realmOf(tx).firstRevision,
     entries: 0,
     blocks: 0,
   });
@@ -20,13 +20,13 @@ export function createResource(tx: RealmTransaction, name: string): Result {
 
 /** The name is free at once. The contents stay, for snapshots, until maintenance reclaims them. */
 export function deleteResource(tx: RealmTransaction, name: string): Result {
-  const resource = tx.state.get(resources, name);
+  const resource = tx.get(resources, name);
   if (!resource) return reject("ResourceNotFound");
   const key = pad(resource.id);
-  if (first(within(tx.state, views, key))) return reject("ResourceInUse");
+  if (first(within(tx, views, key))) return reject("ResourceInUse");
   tx.delete(resources, name);
   // A command that expects a revision of this resource must not pass on a later one of the same name.
-  tx.updateRealm({ firstRevision: Math.max(realmOf(tx.state).firstRevision, resource.revision + 1) });
+  tx.updateRealm({ firstRevision: Math.max(realmOf(tx).firstRevision, resource.revision + 1) });
   scheduleCleanup(tx, tx.now + realmLimits.supersededMsKept, {
     kind: "resource",
     key,
@@ -39,13 +39,13 @@ export function associate(
   tx: RealmTransaction,
   { resource: name, pid, linked }: Arguments<"associate">,
 ): Result {
-  const id = tx.state.get(resources, name)?.id;
+  const id = tx.get(resources, name)?.id;
   if (id === undefined) return reject("ResourceNotFound");
   if (!linked) {
     dissociate(tx, id, pid);
     return done;
   }
-  const process = liveProcess(tx.state, { pid });
+  const process = liveProcess(tx, { pid });
   if (isRejection(process)) return process;
   tx.set(associatedProcesses, pad(id) + pad(pid), pid);
   tx.set(associatedResources, pad(pid) + pad(id), { id, name });
@@ -58,13 +58,13 @@ export function dissociate(tx: RealmTransaction, resource: number, pid: number):
 }
 
 export function retain(tx: RealmTransaction, terms: Arguments<"retain">): Result {
-  const resource = tx.state.get(resources, terms.resource);
+  const resource = tx.get(resources, terms.resource);
   if (!resource) return reject("ResourceNotFound");
   const { id, revision } = resource;
   if ((terms.revision ?? revision) !== revision) return reject("StaleResource");
   const key = pad(id) + terms.view;
-  if (tx.state.get(views, key)) return reject("ViewExists");
-  if ([...within(tx.state, views, pad(id))].length >= realmLimits.resourceViewsMax)
+  if (tx.get(views, key)) return reject("ViewExists");
+  if ([...within(tx, views, pad(id))].length >= realmLimits.resourceViewsMax)
     return reject("LimitExceeded");
   const end = resolveLifetime(tx, terms.expires);
   if (isRejection(end)) return end;
@@ -74,16 +74,16 @@ export function retain(tx: RealmTransaction, terms: Arguments<"retain">): Result
 }
 
 export function release(tx: RealmTransaction, terms: Arguments<"release">): Result {
-  const resource = tx.state.get(resources, terms.resource);
+  const resource = tx.get(resources, terms.resource);
   if (!resource) return reject("ResourceNotFound");
   const key = pad(resource.id) + terms.view;
-  if (!tx.state.get(views, key)) return reject("ViewNotFound");
+  if (!tx.get(views, key)) return reject("ViewNotFound");
   dropView(tx, key);
   return done;
 }
 
 export function dropView(tx: RealmTransaction, key: string): void {
-  const { id, expiresAt } = required(tx.state, views, key);
+  const { id, expiresAt } = required(tx, views, key);
   tx.delete(views, key);
   clearDeadline(tx, expiresAt, { kind: "view", key });
   scheduleCleanup(tx, tx.now + realmLimits.supersededMsKept, { kind: "view", key: pad(id) });

@@ -1,7 +1,7 @@
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { BlockWrite } from "#protocol/transit/resources";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import type { Arguments } from "../invocation.ts";
 import { endOf, first, pad, padLength, part, within } from "../keys.ts";
 import { scheduleCleanup } from "../schedule.ts";
@@ -21,12 +21,12 @@ type Changes = Omit<Arguments<"write">, "nonce"> & { blocks?: readonly BlockWrit
 
 export function changeResources(tx: RealmTransaction, { expects, writes, blocks = [] }: Changes): Result {
   for (const { resource, revision } of expects) {
-    const found = tx.state.get(resources, resource);
+    const found = tx.get(resources, resource);
     if (found?.revision !== revision) return reject(found ? "StaleResource" : "ResourceNotFound");
   }
   const changed = new Map<string, Resource>();
   for (const write of [...writes, ...blocks]) {
-    const old = tx.state.get(resources, write.resource);
+    const old = tx.get(resources, write.resource);
     if (!old) return reject("ResourceNotFound");
     const resource = changed.get(write.resource) ?? { ...old, revision: old.revision + 1 };
     changed.set(write.resource, resource);
@@ -46,7 +46,7 @@ function store(
   value: Version["value"] | null,
 ): number {
   const key = spacePrefix(at.id, space) + name;
-  const old = tx.state.get(contents, key);
+  const old = tx.get(contents, key);
   if (old?.from === at.revision) {
     releaseBlob(tx, old);
   } else if (old) {
@@ -66,7 +66,7 @@ export function releaseBlob(tx: RealmTransaction, { value }: Version): void {
 }
 
 export function valueAt(
-  state: State,
+  state: Tables,
   at: Revision,
   space: Space,
   name: string,
@@ -80,7 +80,7 @@ export function valueAt(
 
 /** In order, each key with this prefix that has a version at any revision. It costs two seeks a key. */
 export function* keysEver(
-  state: State,
+  state: Tables,
   resource: number,
   space: Space,
   selection: { prefix: string; after: string | null },

@@ -33,10 +33,10 @@ export function advanceRun(call: Invocation, advance: Advance): Result {
 
   const taken = consumeInputs(tx, process, advance.inputs);
   // The history must have the cancellation before any result that may follow from it.
-  if (makesAttempts(advance) && awaitsCancellation(required(tx.state, processes, pid)))
+  if (makesAttempts(advance) && awaitsCancellation(required(tx, processes, pid)))
     return reject("EffectCancelled");
   for (const { step, attempt, status, value } of ends) {
-    const effect = findEffect(tx.state, { step: { pid, step } });
+    const effect = findEffect(tx, { step: { pid, step } });
     if (!effect) return reject("OutputNotFound");
     if (effect.attempts !== attempt) return reject("StaleAttempt");
     taken.push(endEffect(tx, effect, status, value));
@@ -45,7 +45,7 @@ export function advanceRun(call: Invocation, advance: Advance): Result {
     const begun = action ? beginStep(call, process, step, action) : done;
     if (isRejection(begun)) return begun;
   }
-  if (required(tx.state, processes, pid).outputs > realmLimits.processOutputsMax)
+  if (required(tx, processes, pid).outputs > realmLimits.processOutputsMax)
     return reject("OutputsFull");
 
   const entries: StoredEntry[] = taken.map(({ origin, value }) => ({ at, input: { origin, value } }));
@@ -142,10 +142,10 @@ function beginChild(
 ): Result {
   const { tx } = call;
   if (!mayStart(call, terms)) return reject("AccessDenied");
-  const isNew = isFree(tx.state, terms);
+  const isNew = isFree(tx, terms);
   if (isNew) {
     const parent = { pid, kind, key, step: terms.detached ? null : step };
-    createRun(tx, terms, { sentAt: tx.now, traceparent: runOf(tx.state, pid).traceparent, parent });
+    createRun(tx, terms, { sentAt: tx.now, traceparent: runOf(tx, pid).traceparent, parent });
   } else if (!terms.detached) {
     // A child that fails says why, so no value means that its name was taken.
     enqueue(tx, pid, { origin: { step: { step, status: "failed", attempts: 0 } }, value: "" });

@@ -16,7 +16,7 @@ export function appendToHistory(
   entries: readonly StoredEntry[],
   change: Partial<Process> = {},
 ): number {
-  const length = required(tx.state, processes, pid).history ?? 0;
+  const length = required(tx, processes, pid).history ?? 0;
   for (const [index, entry] of entries.entries()) tx.set(history, historyKey(pid, length + index), entry);
   updateProcess(tx, pid, () => ({ ...change, history: length + entries.length }));
   return length;

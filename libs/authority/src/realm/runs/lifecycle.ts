@@ -2,7 +2,7 @@ import { action } from "#protocol/transit/authorization";
 import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Advance, Label } from "#protocol/transit/runs";
-import type { State } from "#state/state";
+import type { Tables } from "#state/state";
 import { closedSpanAt } from "../../key-window.ts";
 import { may } from "../access/rights.ts";
 import type { Arguments, Invocation } from "../invocation.ts";
@@ -31,7 +31,7 @@ export function runKey(pid: number): string {
   return pad(Number.MAX_SAFE_INTEGER - pid);
 }
 
-export function runOf(state: State, pid: number): Run {
+export function runOf(state: Tables, pid: number): Run {
   return required(state, runs, runKey(pid));
 }
 
@@ -50,14 +50,14 @@ export function mayStart({ caller }: Invocation, { kind, key }: RunTerms): boole
 
 export function startRun(tx: RealmTransaction, terms: Arguments<"start">): Result {
   const { kind, key, sent_at: sentAt, traceparent } = terms;
-  const known = findProcess(tx.state, { named: { kind, key } });
+  const known = findProcess(tx, { named: { kind, key } });
   if (known && isRun(known)) {
-    if (runOf(tx.state, known.pid).hash !== hashOf(terms.value)) return reject("DeduplicationKeyReused");
+    if (runOf(tx, known.pid).hash !== hashOf(terms.value)) return reject("DeduplicationKeyReused");
     return { queued: { pid: known.pid, number: 1, duplicate: true } };
   }
   const forgotten = forgottenSends(tx);
   if (sentAt <= forgotten.horizon || closedSpanAt(forgotten, sentAt)) return reject("HistoryReclaimed");
-  if (!isFree(tx.state, terms)) return reject("ProcessExists");
+  if (!isFree(tx, terms)) return reject("ProcessExists");
   if (sentAt > tx.now + realmLimits.sentAtLeadMsMax) return reject("InvalidSentAt");
   const pid = createRun(tx, terms, { sentAt, traceparent, parent: null });
   return { queued: { pid, number: 1, duplicate: false } };
@@ -85,9 +85,9 @@ export function endRun(
   revision: number,
   { status, value, keep_ms }: NonNullable<Advance["finish"]>,
 ): void {
-  const run = runOf(tx.state, pid);
+  const run = runOf(tx, pid);
   const keptUntil = tx.now + keep_ms;
-  const process = required(tx.state, processes, pid);
+  const process = required(tx, processes, pid);
   if (queuedCount(process) >= realmLimits.inboxDeliveriesMax) tx.wake(scopes.outputs("message"));
   if (process.timers > 0) dropTimersOf(tx, pid);
   if (hasPending(tx, pid)) cancelPending(tx, pid);

@@ -21,26 +21,21 @@ const settings = {
 };
 
 export async function startDatabase(): Promise<{ database: Program; port: number }> {
-    noteVersion("PostgreSQL", await provide("postgres"));
-    const folder = serverFolder();
-    const data = join(folder, "data");
-    await succeed(
-      ...(await postgresCommand(
-        "initdb",
-        ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
-        folder,
-      )),
-    );
-    const port = await reservePort();
-    const flags = Object.entries({ ...settings, port }).flatMap(([name, value]) => [
-      "-c",
-      `${name}=${value}`,
-    ]);
-    const database = new Program(...(await postgresCommand("postgres", ["-D", data, ...flags], folder)));
-    await database.ready("PostgreSQL is ready", () =>
-      database.output.includes("ready to accept connections"),
-    );
-return { database, port };
+  noteVersion("PostgreSQL", await provide("postgres"));
+  const folder = serverFolder();
+  const data = join(folder, "data");
+  await succeed(
+    ...(await postgresCommand(
+      "initdb",
+      ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
+      folder,
+    )),
+  );
+  const port = await reservePort();
+  const flags = Object.entries({ ...settings, port }).flatMap(([name, value]) => ["-c", `${name}=${value}`]);
+  const database = new Program(...(await postgresCommand("postgres", ["-D", data, ...flags], folder)));
+  await database.ready("PostgreSQL is ready", () => database.output.includes("ready to accept connections"));
+  return { database, port };
 }
 
 /** PostgreSQL behind a fastify application, which checks no token. */

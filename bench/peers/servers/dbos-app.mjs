@@ -6,7 +6,8 @@ const [databasePort, port] = process.argv.slice(2).map(Number);
 const three = DBOS.registerWorkflow(
   async (input) => {
     let total = input;
-    for (const name of ["first", "second", "third"]) total = await DBOS.runStep(async () => total + 1, { name });
+    for (const name of ["first", "second", "third"])
+      total = await DBOS.runStep(async () => total + 1, { name });
     return total;
   },
   { name: "three" },

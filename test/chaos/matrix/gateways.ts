@@ -26,7 +26,12 @@ export async function startGateways(root: Realm, url: string, count: number): Pr
   if (enrolled.outcome !== "accepted") throw new Error(enrolled.error.message);
   const folder = scratchFolder();
   const [keyFile, secretFile] = [join(folder, "key"), join(folder, "secret")];
-  await writeKeyFile(keyFile, { secret_key: secretKey, public_key: publicKey, realm: root.name, principal: enrolled.value.principal });
+  await writeKeyFile(keyFile, {
+    secret_key: secretKey,
+    public_key: publicKey,
+    realm: root.name,
+    principal: enrolled.value.principal,
+  });
   writeFileSync(secretFile, secret);
   const args = ["gateway", "--url", url, "--key-file", keyFile, "--auth-secret-file", secretFile];
   const starts = Array.from({ length: count }, async (_, index) => {

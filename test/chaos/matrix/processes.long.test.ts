@@ -86,5 +86,10 @@ test("a round in which a write is really doubled fails, and keeps its history an
   expect(readdirSync(folder)).toEqual(expect.arrayContaining(["faults.txt", "n1.log", "router.log"]));
   rmSync(folder, { recursive: true });
   expect(failure.message).toContain("doubled");
-  expect(kept.map((history) => checkHistory(history)[0]?.lie)).toEqual(["doubled", "doubled", undefined, undefined]);
+  expect(kept.map((history) => checkHistory(history)[0]?.lie)).toEqual([
+    "doubled",
+    "doubled",
+    undefined,
+    undefined,
+  ]);
 });

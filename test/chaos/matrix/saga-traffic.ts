@@ -13,11 +13,16 @@ import { sagaTerms } from "./workers.ts";
 /** Of each caller. Starts go on for a while when workers are away, and leave no long backlog. */
 const unendedMax = 4;
 const resultWaitMs = 250;
-const repeatMsMax = 2000;
+const restMsMax = 50;
 const endMsMax = 120_000;
 const runsReadAtOnce = 32;
 
-type Started = { write: number; id: string };
+type Started = { write: number; id: string; unanswered: number };
+
+/** A caller soon leaves a gateway that is frozen, and yet outwaits one that is only slow. */
+function patienceMs(unanswered: number) {
+  return Math.min(1000 * 2 ** unanswered, 30_000);
+}
 
 /** Callers that start sagas through any gateway, and cancel some. The rig's workers take the steps. */
 export class SagaTraffic extends Traffic {
@@ -34,7 +39,7 @@ export class SagaTraffic extends Traffic {
     this.calls = new Recorder(firstId);
   }
 
-  static async start(rig: Rig, random: Random, { sagaCallers, restMsMax }: Pace) {
+  static async start(rig: Rig, random: Random, { sagaCallers }: Pace) {
     const firstId = rig.reserveIds();
     const traffic = new SagaTraffic(rig, random, firstId, await gatewayToken(`${firstId}`));
     writeFileSync(rig.attemptsFile, "");
@@ -44,7 +49,7 @@ export class SagaTraffic extends Traffic {
         unended.length < unendedMax ? traffic.book(unended) : traffic.awaitOldest(unended),
       );
     }
-    const observer = rig.rootAt(rig.url, rig.hasty);
+    const observer = rig.rootAt(rig.url);
     traffic.repeat(4 * restMsMax, () => traffic.countRunning(observer).catch(unlessUnanswered));
     return traffic;
   }
@@ -75,17 +80,20 @@ export class SagaTraffic extends Traffic {
       id ??= reply?.id;
       calls.answer(write, outcomeOf(reply));
     };
+    const startAgain = () => start(patienceMs(write.answers.length - 1));
     await start(rig.hasty.attemptMsMax);
     this.noteDoubt(write);
-    if ((await this.conclude(write, () => start(repeatMsMax)))?.outcome !== "accepted") return;
-    if (random.chance(0.1)) await start(repeatMsMax);
+    if ((await this.conclude(write, startAgain))?.outcome !== "accepted") return;
+    if (random.chance(0.1)) await startAgain();
     if (random.chance(0.1)) await rig.senders.patient.workflow("saga", id).cancel();
-    unended.push({ write: write.id, id });
+    unended.push({ write: write.id, id, unanswered: 0 });
   }
 
   private async awaitOldest(unended: Started[]) {
-    const [{ write, id }] = unended;
-    const reply = await this.ask(`/${encodeURIComponent(id)}?waitMs=${resultWaitMs}`, repeatMsMax);
+    const [oldest] = unended;
+    const { write, id, unanswered } = oldest;
+    const reply = await this.ask(`/${encodeURIComponent(id)}?waitMs=${resultWaitMs}`, patienceMs(unanswered));
+    if (!reply) oldest.unanswered++;
     if (reply?.result?.outcome !== "completed") return;
     this.told[write] = reply.result.value.ending;
     unended.shift();

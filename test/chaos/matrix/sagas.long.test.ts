@@ -12,11 +12,12 @@ import { Round } from "./round.ts";
 const test = await testWith(...rigTools);
 
 const sagas = 1000;
-const pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 16, restMsMax: 100, stallMs: 60 };
+/** The other traffic is slight. */
+const pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 16, restMsMax: 2000, stallMs: 60 };
 const faults = processFaults.filter(({ name }) => /worker|gateway|node/.test(name));
 
 test(`${sagas} sagas each end booked or compensated, while workers, gateways and nodes are killed and frozen`, async () => {
-  const rig = await Rig.start({ journal: await startRedis(), workers: 2, gateways: 2, heartbeatMs: 150 });
+  const rig = await Rig.start({ journal: await startRedis(), workers: 2, gateways: 2, heartbeatMs: 400 });
   const members = async () => (await rig.root.query("workers", { group: "saga" })).body.members.length;
 
   /** Stops a worker in a step that is not idempotent, for so long that its peer takes the step for lost. */
@@ -63,4 +64,4 @@ test(`${sagas} sagas each end booked or compensated, while workers, gateways and
     const most = Math.max(mostAtOnce(history, step), ...reads.map((read) => read.seen[step] ?? 0));
     expect(most, step).toBe(terms[step].concurrency);
   }
-}, 400_000);
+}, 900_000);

@@ -18,7 +18,14 @@ const faults = [
 
 let rig: Rig;
 beforeAll(async () => {
-  rig = await Rig.start({ journal: await startRedis(), nodes: 2, workers: 2, gateways: 1, heartbeatMs: 150, rules: true });
+  rig = await Rig.start({
+    journal: await startRedis(),
+    nodes: 2,
+    workers: 2,
+    gateways: 1,
+    heartbeatMs: 150,
+    rules: true,
+  });
 });
 
 test.each([

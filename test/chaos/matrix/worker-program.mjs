@@ -4,9 +4,13 @@ import { appendFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 
-const { dist, url, realm, key, effectsFile, attemptsFile, sagaTerms, heartbeatMs } = JSON.parse(process.env.CHAOS_WORKER);
+const { dist, url, realm, key, effectsFile, attemptsFile, sagaTerms, heartbeatMs } = JSON.parse(
+  process.env.CHAOS_WORKER,
+);
 const { connectRealm } = await import(join(dist, "client-node.js"));
-const { defineEffect, defineKind, defineWorkflow, EffectFailed, startWorker } = await import(join(dist, "worker.js"));
+const { defineEffect, defineKind, defineWorkflow, EffectFailed, startWorker } = await import(
+  join(dist, "worker.js")
+);
 
 const mark = defineEffect({ name: "mark", run: (write) => appendFileSync(effectsFile, `${write}\n`) });
 

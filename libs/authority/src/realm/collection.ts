@@ -35,8 +35,7 @@ export function* doCleanup(
       scheduleCleanup(tx, tx.now + realmLimits.supersededMsKept, cleanup);
       return true;
     }
-    if (realmOf(tx).reclaimedBelow < cleanup.position)
-      tx.updateRealm({ reclaimedBelow: cleanup.position });
+    if (realmOf(tx).reclaimedBelow < cleanup.position) tx.updateRealm({ reclaimedBelow: cleanup.position });
   }
   const { key } = cleanup;
   switch (cleanup.kind) {

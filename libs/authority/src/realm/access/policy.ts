@@ -23,9 +23,7 @@ export function* applyChanges(
   edit: Edit,
   changes: readonly PolicyChange[],
 ): Task<{ enrolled: number[] } | Rejection> {
-  const entriesBefore = changes.some((change) => "define_role" in change)
-    ? roleEntries(edit.tx)
-    : undefined;
+  const entriesBefore = changes.some((change) => "define_role" in change) ? roleEntries(edit.tx) : undefined;
   const enrolled: number[] = [];
   for (const change of changes) {
     yield;

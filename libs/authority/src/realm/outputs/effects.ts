@@ -100,8 +100,7 @@ export function declineEffect(tx: RealmTransaction, terms: Arguments<"decline">)
 }
 
 function clearStuck(tx: RealmTransaction, { id, source }: Effect): void {
-  if (tx.size(stuck) > 0 && tx.get(stuck, pad(source.pid))?.output === id)
-    tx.delete(stuck, pad(source.pid));
+  if (tx.size(stuck) > 0 && tx.get(stuck, pad(source.pid))?.output === id) tx.delete(stuck, pad(source.pid));
 }
 
 function hide(tx: RealmTransaction, effect: Effect, ms: number, change: Partial<Effect> = {}): void {

@@ -51,8 +51,7 @@ export function deliver({ tx, caller }: Invocation, id: number): Result {
   if (message?.class !== "message") return reject("OutputNotFound");
   if (!isNextOfPair(tx, message)) return reject("OutOfOrder");
   if (message.denial) return deny(tx, message, message.denial);
-  if (!may(caller.rights, action.send, destinationOf(tx, message)))
-    return deny(tx, message, "AccessDenied");
+  if (!may(caller.rights, action.send, destinationOf(tx, message))) return deny(tx, message, "AccessDenied");
   if (!hasRoom(tx, message)) return reject("InboxFull");
   const process = message.existing ? liveProcess(tx, message.to) : reachProcess(tx, message.to);
   if (isRejection(process)) return deny(tx, message, process.rejected);

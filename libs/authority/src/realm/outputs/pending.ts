@@ -49,8 +49,7 @@ export function createOutput<Body extends OutputBody & { step?: string }>(
   body: Body,
 ): Output & Body {
   const id = tx.newId();
-  const output = { id, source: sourceOf(required(tx, processes, pid)), value, ...body } as Output &
-    Body;
+  const output = { id, source: sourceOf(required(tx, processes, pid)), value, ...body } as Output & Body;
   storeOutput(tx, output);
   tx.set(sourceOutputs, body.step === undefined ? pad(pid) + pad(id) : stepKey(pid, body.step), id);
   updateProcess(tx, pid, (process) => ({ outputs: process.outputs + 1 }));

@@ -11,8 +11,7 @@ import { done, type RealmTransaction, realmOf, reject } from "../transaction.ts"
 /** Call `indexBoardWrites` through `output` first. */
 export function retireCursor(tx: RealmTransaction, output: number, cursor: RetiredCursor): void {
   tx.set(retiredCursors, pad(output), cursor);
-  const oldest =
-    tx.size(retiredCursors) > realmLimits.retiredCursorsKept && tx.first(retiredCursors);
+  const oldest = tx.size(retiredCursors) > realmLimits.retiredCursorsKept && tx.first(retiredCursors);
   if (oldest) tx.delete(retiredCursors, oldest[0]);
 }
 

@@ -37,9 +37,7 @@ export function abandon(tx: RealmTransaction, pid: number): void {
 }
 
 export function hasPending(tx: RealmTransaction, pid: number): boolean {
-  return (
-    required(tx, processes, pid).outputs > 0 || first(within(tx, children, pad(pid))) !== undefined
-  );
+  return required(tx, processes, pid).outputs > 0 || first(within(tx, children, pad(pid))) !== undefined;
 }
 
 /** A retired process's effects are still pending, so it too can be named. */

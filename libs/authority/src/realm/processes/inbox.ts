@@ -78,10 +78,7 @@ export function consume(tx: RealmTransaction, process: Process, reply: Omit<Repl
   if (!senders) return input;
   tx.set(replies, key, { senders, ...reply });
   tx.set(replyAges, pad(tx.position) + key, key);
-  while (
-    tx.size(replies) > realmLimits.repliesKept ||
-    tx.bytes(replies) > realmLimits.replyBytesKept
-  ) {
+  while (tx.size(replies) > realmLimits.repliesKept || tx.bytes(replies) > realmLimits.replyBytesKept) {
     const [age, oldest] = tx.first(replyAges) as [string, string];
     tx.delete(replyAges, age);
     tx.delete(replies, oldest);

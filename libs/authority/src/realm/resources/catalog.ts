@@ -64,8 +64,7 @@ export function retain(tx: RealmTransaction, terms: Arguments<"retain">): Result
   if ((terms.revision ?? revision) !== revision) return reject("StaleResource");
   const key = pad(id) + terms.view;
   if (tx.get(views, key)) return reject("ViewExists");
-  if ([...within(tx, views, pad(id))].length >= realmLimits.resourceViewsMax)
-    return reject("LimitExceeded");
+  if ([...within(tx, views, pad(id))].length >= realmLimits.resourceViewsMax) return reject("LimitExceeded");
   const end = resolveLifetime(tx, terms.expires);
   if (isRejection(end)) return end;
   tx.set(views, key, { id: tx.newId(), revision, expiresAt: end.at });

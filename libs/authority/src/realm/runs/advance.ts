@@ -45,8 +45,7 @@ export function advanceRun(call: Invocation, advance: Advance): Result {
     const begun = action ? beginStep(call, process, step, action) : done;
     if (isRejection(begun)) return begun;
   }
-  if (required(tx, processes, pid).outputs > realmLimits.processOutputsMax)
-    return reject("OutputsFull");
+  if (required(tx, processes, pid).outputs > realmLimits.processOutputsMax) return reject("OutputsFull");
 
   const entries: StoredEntry[] = taken.map(({ origin, value }) => ({ at, input: { origin, value } }));
   if (begins.length > 0)

@@ -8,7 +8,7 @@ import { type Link, startToxiproxy } from "#harness/toxiproxy";
 import { action } from "#protocol/transit/authorization";
 import { porcupine } from "../history/check-linearizable.ts";
 import { startGateways } from "./gateways.ts";
-import { WorkerProcess } from "./workers.ts";
+import { sagaTermsWith, WorkerProcess } from "./workers.ts";
 
 export const rigTools = ["redis-server", "toxiproxy-server", porcupine];
 export const realmName = "chaos";
@@ -40,6 +40,8 @@ export interface RigOptions {
   rules?: boolean;
   /** With any, each round also has sagas. */
   gateways?: number;
+  /** About the limit of a saga's steps that have one. */
+  sagaConcurrency?: number;
 }
 
 export type Tier = "client to router" | "router to node" | "node to Redis";
@@ -86,6 +88,10 @@ export class Rig {
 
   get hasty() {
     return { ...patience.hasty, attemptMsMax: this.options.hastyMs ?? patience.hasty.attemptMsMax };
+  }
+
+  get sagaTerms() {
+    return sagaTermsWith(this.options.sagaConcurrency ?? 3);
   }
 
   get redis() {
@@ -185,6 +191,7 @@ export class Rig {
       key: this.rootKey.secretKey,
       effectsFile: this.effectsFile,
       attemptsFile: gateways ? this.attemptsFile : undefined,
+      sagaTerms: this.sagaTerms,
       heartbeatMs: this.options.heartbeatMs,
     };
     const starts = Array.from({ length: this.options.workers ?? 1 }, () => new WorkerProcess(terms).start());

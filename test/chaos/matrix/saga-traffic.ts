@@ -8,7 +8,6 @@ import type { Random } from "../random.ts";
 import { gatewayToken } from "./gateways.ts";
 import type { Rig } from "./rig.ts";
 import { type Pace, Traffic } from "./traffic.ts";
-import { sagaTerms } from "./workers.ts";
 
 /** Of each caller. Starts go on for a while when workers are away, and leave no long backlog. */
 const unendedMax = 4;
@@ -63,7 +62,7 @@ export class SagaTraffic extends Traffic {
       runs.push(...(await Promise.all(listed.splice(-runsReadAtOnce).map(({ id }) => this.endOf(id)))));
     const { told, calls } = this;
     const [writes, reads, attempts] = [calls.writes, calls.reads, this.attempts()];
-    return { version: 1, surface: "sagas", terms: sagaTerms, writes, reads, told, runs, attempts };
+    return { version: 1, surface: "sagas", terms: this.rig.sagaTerms, writes, reads, told, runs, attempts };
   }
 
   private async book(unended: Started[]) {

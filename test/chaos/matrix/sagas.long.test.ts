@@ -13,11 +13,11 @@ const test = await testWith(...rigTools);
 
 const sagas = 1000;
 /** The other traffic is slight. */
-const pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 16, restMsMax: 2000, stallMs: 60 };
+const pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 32, restMsMax: 2000, stallMs: 60 };
 const faults = processFaults.filter(({ name }) => /worker|gateway|node/.test(name));
 
 test(`${sagas} sagas each end booked or compensated, while workers, gateways and nodes are killed and frozen`, async () => {
-  const rig = await Rig.start({ journal: await startRedis(), workers: 2, gateways: 2, heartbeatMs: 400 });
+  const rig = await Rig.start({ journal: await startRedis(), workers: 2, gateways: 2, sagaConcurrency: 16, heartbeatMs: 400 });
   const members = async () => (await rig.root.query("workers", { group: "saga" })).body.members.length;
 
   /** Stops a worker in a step that is not idempotent, for so long that its peer takes the step for lost. */
@@ -32,20 +32,23 @@ test(`${sagas} sagas each end booked or compensated, while workers, gateways and
     await heal();
   }
 
-  async function strikeRepeatedly(round: Round) {
-    do {
-      for (const strike of [kill, freeze]) await loseWorker(round, strike);
-      for (const fault of faults) {
+  async function strikeEach(round: Round) {
+    const strikes = [
+      ...[kill, freeze].map((strike) => () => loseWorker(round, strike)),
+      ...faults.map((fault) => async () => {
         round.note(fault.name);
         const heal = await fault.inject(round);
         await round.sagas.advance(10);
         await heal();
-        await round.sagas.advance(30);
-      }
-    } while (round.sagas.calls.writes.length < sagas);
+      }),
+    ];
+    for (const [index, strike] of strikes.entries()) {
+      await strike();
+      while (round.sagas.calls.writes.length < (sagas * (index + 1)) / strikes.length) await round.sagas.advance(5);
+    }
   }
 
-  const histories = await Round.run(rig, new Random(1), strikeRepeatedly, pace);
+  const histories = await Round.run(rig, new Random(1), strikeEach, pace);
   const history = histories.find(({ surface }) => surface === "sagas") as SagaHistory;
   const { runs, writes, reads, terms } = history;
   const count = <Item>(items: Item[], counts: (item: Item) => unknown) => items.filter(counts).length;

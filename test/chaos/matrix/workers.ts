@@ -1,16 +1,17 @@
 import { join } from "node:path";
 import { Program } from "#harness/program";
+import type { SagaHistory } from "../history/format.ts";
 
 /** The writes for which worker-program.mjs runs an effect. */
 export const hasEffect = (write: number) => write % 4 === 0;
 
 /** The parts of its saga. Those with no limit are recorded in the command that begins them. */
-export const sagaTerms = {
-  hotel: { idempotent: true, concurrency: 4 },
+export const sagaTermsWith = (concurrency: number): SagaHistory["terms"] => ({
+  hotel: { idempotent: true, concurrency },
   card: { idempotent: false },
-  seat: { idempotent: false, concurrency: 3 },
+  seat: { idempotent: false, concurrency: concurrency - 1 },
   flight: { idempotent: true },
-};
+});
 
 export class WorkerProcess {
   program!: Program;
@@ -23,12 +24,13 @@ export class WorkerProcess {
       effectsFile: string;
       /** Without it, the worker serves no sagas. */
       attemptsFile?: string | undefined;
+      sagaTerms: SagaHistory["terms"];
       heartbeatMs?: number;
     },
   ) {}
 
   async start() {
-    const terms = JSON.stringify({ ...this.terms, sagaTerms, dist: process.env.LAKEFRONT_TEST_DIST });
+    const terms = JSON.stringify({ ...this.terms, dist: process.env.LAKEFRONT_TEST_DIST });
     this.program = new Program(process.execPath, [join(import.meta.dirname, "worker-program.mjs")], {
       env: { ...process.env, CHAOS_WORKER: terms },
       stdio: ["ignore", "pipe", "pipe", "ipc"],

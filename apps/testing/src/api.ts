@@ -16,7 +16,7 @@ export interface TestCluster {
   realm(name?: string): Promise<Realm>;
   /** In epoch milliseconds. The clock also runs by itself. */
   now(): number;
-  /** Moves the clock on. It stops at each timer that comes due, and lets the workers do all that follows from it. */
+  /** Moves the clock on. It stops at each timer and retry that comes due, and lets the workers do all that follows from it. */
   advance(ms: number): Promise<void>;
   /** Moves the clock on in one step, as after an outage, and then lets the workers catch up. */
   jump(ms: number): Promise<void>;

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import pLimit from "p-limit";
 import { keepSessions } from "#authority/realm/access/principals";
-import { maintenanceDueAt, nextDeadline } from "#authority/realm/maintenance";
+import { maintenanceDueAt, nextDeadline, nextRelease } from "#authority/realm/maintenance";
 import { createRealm } from "#authority/realm/operator";
 import { RealmTransaction } from "#authority/realm/transaction";
 import { type Client, connect, connectRealm, generateKey, type Realm, type Transport } from "#client/node";
@@ -25,6 +25,7 @@ const busyMsMax = 60_000;
 interface Schedule {
   /** Of all the realms together. */
   positions: number;
+  /** Of the next timer, retry or window of a rate. */
   deadline: number;
   /** Counts collection too, which a snapshot can hold up for as long as it is open. */
   dueAt: number;
@@ -150,10 +151,14 @@ export class Cluster implements TestCluster {
     const all = { positions: 0, deadline: never, dueAt: never };
     for (const realm of this.#realms.keys()) {
       const read = await realmReplica(this.#running.node.replicas, realm).reads.ask(({ state, position }) =>
-        taskOf(() => ({ position, deadline: nextDeadline(state), dueAt: maintenanceDueAt(state) })),
+        taskOf(() => ({
+          position,
+          deadline: Math.min(nextDeadline(state) ?? never, nextRelease(state) ?? never),
+          dueAt: maintenanceDueAt(state),
+        })),
       );
       if (read.kind === "refused") throw new Error(`realm ${realm} cannot be read: ${read.message}`);
-      const { position, deadline = never, dueAt = never } = read.reply;
+      const { position, deadline, dueAt = never } = read.reply;
       all.positions += position;
       all.deadline = Math.min(all.deadline, deadline);
       all.dueAt = Math.min(all.dueAt, dueAt);

@@ -31,6 +31,14 @@ export function nextDeadline(state: Tables): number | undefined {
   return realm?.maintenance && realm.clockErrorMsMax !== null ? nextOn(state, deadlines)?.at : undefined;
 }
 
+/** When an effect is next to leave its backoff, or a rate to let more through. It reads past every collection that is due sooner. */
+export function nextRelease(state: Tables): number | undefined {
+  if (!state.get(realms, "realm")?.maintenance) return undefined;
+  for (const [key, { kind }] of state.entries(cleanups))
+    if (kind === "effect" || kind === "flow") return unpad(key);
+  return undefined;
+}
+
 /** When a node should next call `decideMaintenance`, in epoch milliseconds. Undefined if there is no need. */
 export function maintenanceDueAt(state: Tables): number | undefined {
   const realm = state.get(realms, "realm");

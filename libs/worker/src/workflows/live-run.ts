@@ -232,7 +232,10 @@ export class LiveRun {
       throw error;
     }
     this.#committed = { revision: revision + 1, generation, input: input + inputs.length };
-    for (const [step, claimed] of draft.claims) void claimed.make(execution.jobOf(step) as Job, 1, 0);
+    for (const [step, claimed] of draft.claims) {
+      const made = claimed.make(execution.jobOf(step) as Job, 1, 0);
+      context.runtime.onTask?.(made);
+    }
     if (draft.finish || inputs.some(({ origin }) => "cancel" in origin))
       void attempts.abortUnwanted(({ effect }) => "step" in effect && effect.step.pid === pid);
     if (!draft.finish) return this.#scope.noteSize(this);

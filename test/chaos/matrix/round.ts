@@ -13,7 +13,7 @@ import { SagaTraffic } from "./saga-traffic.ts";
 import type { Pace } from "./traffic.ts";
 
 const failuresFolder = join(import.meta.dirname, "../../../.build/chaos");
-const gentle: Pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 3, restMsMax: 20, stallMs: 60 };
+const gentle: Pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 5, restMsMax: 20, stallMs: 60 };
 
 /** Traffic on both surfaces, from its start to its check. */
 export class Round {

@@ -22,7 +22,7 @@ export interface SoakOptions {
 
 /** Each round is checked and then forgotten, so memory holds one round's history however long the soak is. */
 const roundOperations = 40_000;
-const pace = { bulkCallers: [0, 1024], bulkSenders: 128, sagaCallers: 4, restMsMax: 200, stallMs: 0 };
+const pace = { bulkCallers: [0, 1024], bulkSenders: 128, sagaCallers: 12, restMsMax: 200, stallMs: 0 };
 const holdMsMax = 100;
 
 /** A board keeps more than a round, which the checks need, and far less than a soak: it trims and forgets keys. */

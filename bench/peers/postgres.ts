@@ -20,6 +20,24 @@ const settings = {
   jit: "off",
 };
 
+export async function startDatabase(): Promise<{ database: Program; port: number }> {
+  noteVersion("PostgreSQL", await provide("postgres"));
+  const folder = serverFolder();
+  const data = join(folder, "data");
+  await succeed(
+    ...(await postgresCommand(
+      "initdb",
+      ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
+      folder,
+    )),
+  );
+  const port = await reservePort();
+  const flags = Object.entries({ ...settings, port }).flatMap(([name, value]) => ["-c", `${name}=${value}`]);
+  const database = new Program(...(await postgresCommand("postgres", ["-D", data, ...flags], folder)));
+  await database.ready("PostgreSQL is ready", () => database.output.includes("ready to accept connections"));
+  return { database, port };
+}
+
 /** PostgreSQL behind a fastify application, which checks no token. */
 export class Postgres implements Store {
   readonly #http: Http;
@@ -38,25 +56,7 @@ export class Postgres implements Store {
 
   /** Keys that ascend, as those of Lakefront's client do, are cheaper to index. */
   static async start({ ascendingKeys = false } = {}): Promise<Postgres> {
-    noteVersion("PostgreSQL", await provide("postgres"));
-    const folder = serverFolder();
-    const data = join(folder, "data");
-    await succeed(
-      ...(await postgresCommand(
-        "initdb",
-        ["-D", data, "-U", "postgres", "-A", "trust", "--no-locale"],
-        folder,
-      )),
-    );
-    const port = await reservePort();
-    const flags = Object.entries({ ...settings, port }).flatMap(([name, value]) => [
-      "-c",
-      `${name}=${value}`,
-    ]);
-    const database = new Program(...(await postgresCommand("postgres", ["-D", data, ...flags], folder)));
-    await database.ready("PostgreSQL is ready", () =>
-      database.output.includes("ready to accept connections"),
-    );
+    const { database, port } = await startDatabase();
     const { program, url } = await startServer("postgres-app.mjs", port);
     return new Postgres(database, program, url, ascendingKeys);
   }

@@ -11,6 +11,7 @@ import { lacks } from "#harness/tools";
 import { until } from "#harness/until";
 import { lostLog } from "../src/failures.ts";
 import { initJournal, openBackend } from "../src/open.ts";
+import { searchStepLogs } from "../src/postgres/read.ts";
 import { standbysAwaited } from "../src/postgres/server-check.ts";
 import { failure, initAndOpen, open, settingsFor, Writer } from "./fixtures.ts";
 
@@ -30,7 +31,11 @@ describe.skipIf(await lacks("postgres", "openssl"))("one PostgreSQL", () => {
   let server: PostgresServer;
   beforeAll(async () => {
     // Lakefront must choose its own isolation. A deadlock is reported at once.
-    server = await startPostgres(["default_transaction_isolation = serializable", "deadlock_timeout = 10ms"]);
+    server = await startPostgres([
+      "default_transaction_isolation = serializable",
+      "deadlock_timeout = 10ms",
+      "max_wal_senders = 0",
+    ]);
   });
 
   function newSchema() {
@@ -67,6 +72,16 @@ describe.skipIf(await lacks("postgres", "openssl"))("one PostgreSQL", () => {
       await new Writer(await open(url, { allowWeakDurability: true })).add();
     },
   );
+
+  test("--replicas refuses max_wal_senders = 0, under which a commit waits for none of the standbys named", async () => {
+    const { url } = newSchema();
+    onTestFinished(() => server.set("synchronous_standby_names", ""));
+    await server.set("synchronous_standby_names", "*");
+    await new Writer(await initAndOpen(url)).add();
+    await expect(open(url, { replicas: 1, allowWeakDurability: true })).rejects.toThrow(
+      "max_wal_senders is 0",
+    );
+  });
 
   test("a wrong password, database or encoding is named, and the password is not shown", async () => {
     await expect(open(server.url.replace("secret", "wrong"))).rejects.toMatchObject({
@@ -144,6 +159,18 @@ describe.skipIf(await lacks("postgres", "openssl"))("one PostgreSQL", () => {
       await writer.add(["r"], { liftQuarantine: true }, { incarnation: 2, position: 9 });
       expect(await writer.read()).toMatchObject({ entries: writer.entries, checkpoint: undefined });
     }
+  });
+
+  test("the search for lost logs goes in steps, and misses none at their edges", async () => {
+    const { schema, url } = newSchema();
+    const store = await initAndOpen(url);
+    const lost = [1, searchStepLogs, searchStepLogs + 1, 2 * searchStepLogs + 1].map(
+      (number) => 100_000 + number,
+    );
+    await server.sql(`
+      INSERT INTO ${schema}.checkpoints SELECT 'board:' || n, '', '', '' FROM generate_series(${lost[0]}, ${lost[3]}) AS n;
+      INSERT INTO ${schema}.logs (log) SELECT log FROM ${schema}.checkpoints WHERE substr(log, 7)::int NOT IN (${lost})`);
+    expect(await store.unlistedLogs()).toEqual(lost.map((number) => ({ kind: "board", name: `${number}` })));
   });
 
   test("the appends and reads of many logs share a commit", async () => {

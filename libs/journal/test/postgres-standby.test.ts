@@ -146,6 +146,16 @@ describe.skipIf(await lacks("postgres", "pgbouncer"))("PostgreSQL with a standby
     expect((await until("it resumes", () => writer.read())).head.position).toBe(1);
   });
 
+  test("init with no standby names the cause, and can be repeated once there is one", async () => {
+    const url = `${primary.url}?schema=early`;
+    const heal = await cutOffStandby();
+    await expect(initJournal(settingsFor(url, { journalTimeoutMs: 8000 }))).rejects.toThrow(
+      /for the standbys of synchronous_standby_names/,
+    );
+    await heal();
+    expect(await initJournal(settingsFor(url))).toMatchObject({ created: true });
+  });
+
   test.each([
     ["synchronous_commit", "local", "on", synchronous, /synchronous_commit is local and must be on/],
     [

@@ -53,7 +53,7 @@ export class PostgresBackend implements Backend {
   async install(marker: Marker): Promise<void> {
     const connection = await this.primary.connect();
     try {
-      await connection.query(this.program.createTables);
+      await this.primary.watching(() => connection.query(this.program.createTables));
     } catch (error) {
       throw asDeclined(error);
     } finally {

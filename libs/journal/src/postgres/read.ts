@@ -86,24 +86,31 @@ const list: Routine = {
   END`,
 };
 
-// It steps through each table's index from log to log, and so reads one row of each.
-const unlisted: Routine = {
-  name: "unlisted",
-  changes: "nothing",
-  body: `BEGIN
-    RETURN (SELECT coalesce(json_agg(log), '[]') FROM (${tablesOfHeads
-      .map(
-        (table) => `(
-          WITH RECURSIVE seen (log) AS (
-            SELECT min(log) FROM ${table}
-            UNION ALL SELECT (SELECT min(log) FROM ${table} WHERE log > seen.log) FROM seen WHERE log IS NOT NULL
-          ) SELECT log FROM seen WHERE log IS NOT NULL AND NOT EXISTS (SELECT FROM logs WHERE logs.log = seen.log))`,
-      )
-      .join(" UNION ")}) AS lost);
-  END`,
-};
+/** Some milliseconds of work, so that a search of any number of logs stays within each call's time limit. */
+export const searchStepLogs = 1000;
 
-export const readRoutines = [read, readPayload, list, unlisted];
+// Each steps through one table's index from log to log. It answers the last that it saw, and those that have no head.
+const searchSteps = tablesOfHeads.map((table): Routine => {
+  const next = (after: string): string =>
+    `(SELECT log FROM ${table} WHERE log > ${after} ORDER BY log LIMIT 1)`;
+  return {
+    name: `search_${table}`,
+    changes: "nothing",
+    body: `BEGIN
+      RETURN (
+        WITH RECURSIVE seen (log, number) AS (
+          SELECT ${next("args->>'after'")}, 1
+          UNION ALL SELECT ${next("seen.log")}, number + 1 FROM seen WHERE log IS NOT NULL AND number < ${searchStepLogs}
+        )
+        SELECT json_build_array(max(log), json_agg(log) FILTER (WHERE (SELECT true FROM logs WHERE log = seen.log) IS NULL))
+          FROM seen WHERE log IS NOT NULL);
+    END`,
+  };
+});
+
+type SearchStep = [last: string | null, headless: string[] | null];
+
+export const readRoutines = [read, readPayload, list, ...searchSteps];
 
 function logOf(key: string): LogId {
   const colon = key.indexOf(":");
@@ -188,6 +195,16 @@ export function readsOn(run: Run): Pick<Journal, "read" | "list"> & Pick<Store, 
       }));
     },
 
-    unlistedLogs: async () => (await run<string[]>({ routine: unlisted, traffic: "bulk" })).map(logOf),
+    async unlistedLogs() {
+      const found = new Set<string>();
+      for (const routine of searchSteps) {
+        for (let after: string | null = ""; after !== null; ) {
+          const [last, headless]: SearchStep = await run({ routine, args: { after }, traffic: "bulk" });
+          for (const key of headless ?? []) found.add(key);
+          after = last;
+        }
+      }
+      return Array.from(found, logOf);
+    },
   };
 }

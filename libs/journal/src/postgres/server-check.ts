@@ -10,6 +10,7 @@ const settingNames = [
   "full_page_writes",
   "synchronous_commit",
   "synchronous_standby_names",
+  "max_wal_senders",
 ] as const;
 
 export type ServerSettings = Record<(typeof settingNames)[number], string>;
@@ -38,6 +39,8 @@ export function faultInSettings(
   }
   if (replicas > 0 && (commit === "off" || commit === "local"))
     return unfit(`synchronous_commit is ${commit} and must be on, or no commit waits for a standby`);
+  if (replicas > 0 && found.max_wal_senders === "0")
+    return unfit("max_wal_senders is 0 and must be higher, or no commit waits for a standby");
   if (allowWeakDurability) return undefined;
   const weak = settingNames.filter((name) => name !== "synchronous_standby_names" && found[name] === "off");
   if (replicas > 0 && commit === "remote_write") weak.push("synchronous_commit");

@@ -239,6 +239,19 @@ test("a long text is searched in short steps, and a match across two of them is 
   expect(meter.longestStep).toBeLessThan(2 * 300 * KiB);
 });
 
+test("an `$exists` is charged for each value that it lists and each index that it weighs", async () => {
+  const send = board();
+  const indexes = list(32, (n) => ({ kind: "createIndex", entity: "inner", name: `i${n}`, columns: ["n"] }));
+  const declare = { kind: "declare", entity: "inner", columns: { n: "integer" } };
+  await send("schema.change", { steps: [declare, ...indexes] });
+  await send("mutate.insert", { rows: list(200, (n) => ({ id: `${n}` })) });
+  const find = async (where) =>
+    (await send("rows.find", { where: { $exists: { entity: "inner", where } } })).reply;
+  expect((await find({ n: 1 })).value.rows).toEqual([]);
+  for (const where of [{ n: { in: list(1000, () => 1) } }, { $or: list(16, (n) => ({ n })) }])
+    expect((await find(where)).error.details.limit).toBe("changeBytesMax");
+});
+
 test("a search that outlasts its time is ended at its next step", async () => {
   let steps = 0;
   const send = board(() => steps++, 100);

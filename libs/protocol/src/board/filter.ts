@@ -25,7 +25,7 @@ export type Filter =
   | { kind: "unknown" }
   | { kind: "null"; column: string }
   /** `values` is by sort key. */
-  | ({ kind: "in"; values: Map<string, Json>; hasNull: boolean } & OnColumn)
+  | ({ kind: "in"; values: Map<string, Json>; hasNull: boolean; listed: number } & OnColumn)
   /** `from` and `until` bound the sort key. */
   | ({ kind: "range"; from: string; until: string; operator: RangeOperator; operand: Json } & OnColumn)
   | ({ kind: "contains"; operand: Json } & OnColumn);
@@ -109,7 +109,7 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   const items = list.map((item) => resolve(item as Operand, scope));
   const values = items.filter((item) => item !== null).map(fitted);
   const byKey = new Map(values.map((value) => [sortKey(type, value), value]));
-  return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length };
+  return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length, listed: items.length };
 }
 
 function resolve(operand: Operand, { outer, claims = {} }: Scope): Json {

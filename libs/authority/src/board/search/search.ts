@@ -39,6 +39,8 @@ const batchRows = { first: 64, max: 4096 };
 const entriesPerStep = 256;
 /** What planning a subquery counts as, for each row around it. */
 const subqueryBytes = 4 * lookupBytes;
+/** What a listed value counts as, and an index for each condition. */
+const planningBytes = 24;
 
 /** Finds the rows of one entity that match a `where`. It never reads more than its workspace allows. */
 export class RowSearch implements Search {
@@ -66,10 +68,12 @@ export class RowSearch implements Search {
     [this.after, this.afterId] = [start?.place, start?.id];
     this.#through = through === undefined ? undefined : this.order.placeAt(through).place;
     this.#sources = plan(this);
-    let bytes = lookupBytes * (this.#sources.length + this.#parts.length);
+    // An `$exists` is bound and planned for each row around it, so this must cover all of that work.
+    const partBytes = lookupBytes + planningBytes * (entity.shape.indexes?.length ?? 0);
+    let bytes = lookupBytes * this.#sources.length + partBytes * this.#parts.length;
     for (const part of this.#parts)
       if ("operandChars" in part)
-        bytes += part.operandChars + (part.kind === "in" ? 8 * part.values.size : 0);
+        bytes += part.operandChars + (part.kind === "in" ? planningBytes * part.listed : 0);
     space.charge(bytes);
   }
 

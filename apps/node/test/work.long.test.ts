@@ -228,7 +228,10 @@ test("whatever a read asks for, its work is in short steps and its reply within 
 test("a long text is searched in short steps, and a match across two of them is found", async () => {
   const send = board();
   const at = (offset) => `${"a".repeat(offset)}needle`.padEnd(300 * KiB, "a");
-  const rows = [at(64 * KiB - 3), at(300 * KiB - 6), "a".repeat(300 * KiB)].map((t, n) => ({ id: `${n}`, t }));
+  const rows = [at(64 * KiB - 3), at(300 * KiB - 6), "a".repeat(300 * KiB)].map((t, n) => ({
+    id: `${n}`,
+    t,
+  }));
   for (const row of rows) await send("mutate.insert", { rows: [row] });
   const where = { $or: list(20, (n) => ({ t: { contains: n === 19 ? "needle" : `a${n}` } })) };
   const { reply, meter } = await send("rows.find", { where, select: [] });

@@ -17,7 +17,13 @@ const pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 32, restMsMax: 2000
 const faults = processFaults.filter(({ name }) => /worker|gateway|node/.test(name));
 
 test(`${sagas} sagas each end booked or compensated, while workers, gateways and nodes are killed and frozen`, async () => {
-  const rig = await Rig.start({ journal: await startRedis(), workers: 2, gateways: 2, sagaConcurrency: 16, heartbeatMs: 400 });
+  const rig = await Rig.start({
+    journal: await startRedis(),
+    workers: 2,
+    gateways: 2,
+    sagaConcurrency: 16,
+    heartbeatMs: 400,
+  });
   const members = async () => (await rig.root.query("workers", { group: "saga" })).body.members.length;
 
   /** Stops a worker in a step that is not idempotent, for so long that its peer takes the step for lost. */
@@ -44,7 +50,8 @@ test(`${sagas} sagas each end booked or compensated, while workers, gateways and
     ];
     for (const [index, strike] of strikes.entries()) {
       await strike();
-      while (round.sagas.calls.writes.length < (sagas * (index + 1)) / strikes.length) await round.sagas.advance(5);
+      while (round.sagas.calls.writes.length < (sagas * (index + 1)) / strikes.length)
+        await round.sagas.advance(5);
     }
   }
 

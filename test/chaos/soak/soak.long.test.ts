@@ -13,4 +13,4 @@ test("a short soak reaches its minimums with a third of its operations on the re
   expect(tally.surfaces.realm.accepted).toBeGreaterThan(0);
   expect(tally.realmOperations / tally.operations).toBeCloseTo(1 / 3, 1);
   expect(tally.surfaces.sagas.accepted + tally.surfaces.sagas.uncertainApplied).toBeGreaterThan(0);
-});
+}, 400_000);

@@ -13,8 +13,7 @@ export function isLong(value: unknown): value is string | JsonText {
 }
 
 export function* isInLong(part: Filter & { kind: "contains" }, value: string | JsonText): Task<boolean> {
-  const isIn = (whole: unknown): boolean =>
-    evaluate(part, { id: "", [part.column]: whole as Json }) === true;
+  const isIn = (whole: unknown): boolean => evaluate(part, { id: "", [part.column]: whole as Json }) === true;
   if (value instanceof JsonText)
     return isIn(yield* parseLargeJson(Buffer.from(value.text), { items: "text" }));
   if (part.type !== "text") return isIn(value);

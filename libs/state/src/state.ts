@@ -6,6 +6,11 @@ import { compareKeys, type Key, type Table, weighRow } from "./table.ts";
 /** A state or a transaction, to be read by key. */
 export type Reader = Pick<State, "get">;
 
+/** The same, to be scanned and counted too. */
+export interface Tables extends Pick<State, "get" | "size" | "entries" | "first"> {
+  bytes(of: Table<Key, unknown>): number;
+}
+
 /** A table's number of rows and their weight. */
 export type Total = [table: string, count: number, bytes: number];
 
@@ -141,7 +146,7 @@ export class State {
     const ends = contents?.stored?.runs.flatMap((run) => run.segments[run.seek(key)]?.segment.last ?? []);
     const [reach] = ends?.sort(compareKeys) ?? [];
     return contents?.stored && reach !== undefined
-      ? { kind: "scan", table: contents.stored, key, reach }
+      ? { kind: "scan", table: contents.stored, key, reach, isQueue: true }
       : undefined;
   }
 

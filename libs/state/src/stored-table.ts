@@ -5,10 +5,13 @@ import { hashKey, type KeyHash, mayHold } from "./filter.ts";
 import { type BlockPiece, indexPiece, type Piece, type Segment, type SegmentIndex } from "./segment.ts";
 import { type Key, seek, type Version } from "./table.ts";
 
-/** A lookup of `key`, or a scan from there or from the start. The scan has no need yet of segments that begin past `reach`. */
+/**
+ * A lookup of `key`, or a scan from there or from the start. The scan has no need yet of segments that begin past
+ * `reach`. `isQueue` says that later work will go on from where this ends.
+ */
 export type Need =
   | { kind: "row"; table: StoredTable; key: Key }
-  | { kind: "scan"; table: StoredTable; key: Key | undefined; reach: Key };
+  | { kind: "scan"; table: StoredTable; key: Key | undefined; reach: Key; isQueue?: true };
 
 /**
  * Thrown by a read that needs something which is not in memory. Whoever runs the work loads that, and runs the work
@@ -69,9 +72,9 @@ export function blockFor(index: SegmentIndex, key: Key, hash: KeyHash): BlockPie
   return mayHold(index.filter, hash) ? index.blocks[seek(index.lastKeys, key)] : undefined;
 }
 
-export function versionIn(block: Block, key: Key, { asOf }: Segment): Version | null {
-  const row = seek(block.keys, key);
-  return block.keys[row] === key ? { value: block.value(row), at: asOf } : null;
+export function versionIn(block: Block, key: Key, hash: KeyHash, { asOf }: Segment): Version | null {
+  const row = block.find(key, hash);
+  return row < 0 ? null : { value: block.value(row), at: asOf };
 }
 
 /** One table's segments in one run. They are in order, and no two share a key. */
@@ -123,7 +126,7 @@ export class StoredTable {
     const piece = blockFor(loaded.asIndex(segment), key, hash);
     if (!piece) return null;
     const block = this.cache.get(piece)?.asBlock(piece);
-    return block && versionIn(block, key, segment);
+    return block && versionIn(block, key, hash, segment);
   }
 }
 

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { writeKeyFile } from "#cli/realms/keys";
 import { connectRealm } from "#client/node";
-import { nodeRuntime } from "#client/node-runtime";
+import { portableCryptography } from "#client/transit/signer";
 import { Member } from "#harness/cluster";
 import { reservePort } from "#harness/ports";
 import { runLakefront, scratchFolder } from "#harness/program";
@@ -20,7 +20,7 @@ beforeAll(async () => {
   const made = await fresh();
   const { url, realm: name, key } = made.access;
   const keyFile = join(scratchFolder(), "key");
-  const { publicKey } = nodeRuntime.signerOf(Buffer.from(key, "hex"));
+  const { publicKey } = portableCryptography.signerOf(Buffer.from(key, "hex"));
   await writeKeyFile(keyFile, { secret_key: key, public_key: publicKey, realm: name });
   const args = ["gateway", "--url", url, "--key-file", keyFile, "--auth-secret-file", secretFile];
   gateway = new Member("gateway", await reservePort(), args);

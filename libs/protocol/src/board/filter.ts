@@ -25,7 +25,7 @@ export type Filter =
   | { kind: "unknown" }
   | { kind: "null"; column: string }
   /** `values` is by sort key. */
-  | ({ kind: "in"; values: Map<string, Json>; hasNull: boolean } & OnColumn)
+  | ({ kind: "in"; values: Map<string, Json>; hasNull: boolean; listed: number } & OnColumn)
   /** `from` and `until` bound the sort key. */
   | ({ kind: "range"; from: string; until: string; operator: RangeOperator; operand: Json } & OnColumn)
   | ({ kind: "contains"; operand: Json } & OnColumn);
@@ -109,7 +109,7 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   const items = list.map((item) => resolve(item as Operand, scope));
   const values = items.filter((item) => item !== null).map(fitted);
   const byKey = new Map(values.map((value) => [sortKey(type, value), value]));
-  return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length };
+  return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length, listed: items.length };
 }
 
 function resolve(operand: Operand, { outer, claims = {} }: Scope): Json {
@@ -131,7 +131,7 @@ function rangeOf(operator: RangeOperator, type: ColumnType, operand: Json): { fr
     : { ...valueKeys, until: bound };
 }
 
-/** `found` has the answers of the `$exists` parts. One that it lacks is unknown. */
+/** `found` has the answers of the `$exists` parts, and may have those of a `contains`. An `$exists` that it lacks is unknown. */
 export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, boolean>): Truth {
   switch (filter.kind) {
     case "and":
@@ -160,6 +160,7 @@ export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, b
   const value = field(row, column);
   if (value === null) return undefined;
   if (filter.kind === "contains") {
+    if (found?.has(filter)) return found.get(filter);
     if (type === "text") return (value as string).includes(filter.operand as string);
     return Array.isArray(value) && value.includes(filter.operand);
   }

@@ -6,8 +6,6 @@ import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
 import type { OrderBy, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
-import { JsonText } from "#protocol/json-text";
-import { parseLargeJson } from "#protocol/large-json";
 import type { Task } from "#protocol/task";
 import { renamed } from "#state/fields";
 import type { State } from "#state/state";
@@ -16,6 +14,7 @@ import type { Table } from "#state/table";
 import type { EntityDraft } from "../catalog.ts";
 import { parseRow } from "../tables.ts";
 import { lookupBytes, type Workspace } from "../workspace.ts";
+import { isInLong, isLong } from "./long-values.ts";
 import { idealIndex, plan, type Search, type Source } from "./plan.ts";
 
 export interface Match {
@@ -40,6 +39,8 @@ const batchRows = { first: 64, max: 4096 };
 const entriesPerStep = 256;
 /** What planning a subquery counts as, for each row around it. */
 const subqueryBytes = 4 * lookupBytes;
+/** What a listed value counts as, and an index for each condition. */
+const planningBytes = 24;
 
 /** Finds the rows of one entity that match a `where`. It never reads more than its workspace allows. */
 export class RowSearch implements Search {
@@ -67,10 +68,12 @@ export class RowSearch implements Search {
     [this.after, this.afterId] = [start?.place, start?.id];
     this.#through = through === undefined ? undefined : this.order.placeAt(through).place;
     this.#sources = plan(this);
-    let bytes = lookupBytes * (this.#sources.length + this.#parts.length);
+    // An `$exists` is bound and planned for each row around it, so this must cover all of that work.
+    const partBytes = lookupBytes + planningBytes * (entity.shape.indexes?.length ?? 0);
+    let bytes = lookupBytes * this.#sources.length + partBytes * this.#parts.length;
     for (const part of this.#parts)
       if ("operandChars" in part)
-        bytes += part.operandChars + (part.kind === "in" ? 8 * part.values.size : 0);
+        bytes += part.operandChars + (part.kind === "in" ? planningBytes * part.listed : 0);
     space.charge(bytes);
   }
 
@@ -116,19 +119,14 @@ export class RowSearch implements Search {
   }
 
   /** Whether the `where` is true of a row, which need not be a stored one. */
-  *matches(given: Row): Task<boolean> {
-    let row = given;
-    for (const part of this.#parts) {
-      // A large row's arrays are still text.
-      const value = part.kind === "contains" && field(row, part.column);
-      if (value instanceof JsonText && part.kind === "contains")
-        row = {
-          ...row,
-          [part.column]: (yield* parseLargeJson(Buffer.from(value.text), { items: "text" })) as Json,
-        };
-    }
+  *matches(row: Row): Task<boolean> {
     const found = new Map<Filter, boolean>();
-    let truth = evaluate(this.filter, row);
+    for (const part of this.#parts) {
+      if (part.kind !== "contains") continue;
+      const value = field(row, part.column);
+      if (isLong(value)) found.set(part, yield* isInLong(part, value));
+    }
+    let truth = evaluate(this.filter, row, found);
     for (const part of this.#parts) {
       if (truth !== undefined) break;
       if (part.kind !== "exists") continue;
@@ -179,7 +177,11 @@ export class RowSearch implements Search {
       for (const match of batch) {
         if (match.text === "") continue;
         if (!space.scan("row")) throw this.#tooMany();
-        space.charge(Math.max(match.text.length, lookupBytes));
+        const size = Math.max(match.text.length, lookupBytes);
+        // If it has read little but the answer, it is the answer that is too large.
+        if (!space.hasRoom(size) && space.scannedRows > 2 * Math.min(count, limit) + 1)
+          throw this.#tooMany("changeBytesMax");
+        space.charge(size);
         match.text = renamed(match.text, rows.toShown);
         if (!needsNoParse) {
           yield;
@@ -203,20 +205,26 @@ export class RowSearch implements Search {
     }
   }
 
-  #tooMany(): Rejection {
+  #tooMany(limit: "scannedRowsMax" | "changeBytesMax" = "scannedRowsMax"): Rejection {
     const { name: entity, shape } = this.entity;
     const columns = idealIndex(this);
-    const max = ruleLimits.scannedRowsMax;
-    const details = { entity, limit: "scannedRowsMax", max };
-    const problem = `the search of ${quote(entity)} would read more than ${max} rows`;
+    const [max, unit] =
+      limit === "scannedRowsMax" ? [ruleLimits[limit], "rows"] : [this.#space.asker.limits[limit], "bytes"];
+    const details = { entity, limit, max };
+    const problem = `the search of ${quote(entity)} would read more than ${max} ${unit}`;
+    const equal = conjuncts(this.filter).flatMap((part) =>
+      part.kind === "in" || part.kind === "null" ? part.column : [],
+    );
+    // Only the columns that are compared for equality may stand in any order.
     const leads = (own: string[]): boolean =>
-      columns.every((column) => own.slice(0, columns.length).includes(column));
-    if (columns.length === 0 || shape.indexes?.some((index) => leads(index.columns)))
-      return new Rejection(
-        "LimitExceeded",
-        `${problem}, and no other index would help; narrow it, or use SQL`,
-        details,
+      columns.every((column, at) =>
+        equal.includes(column) ? own.slice(0, columns.length).includes(column) : own[at] === column,
       );
+    const remedy = conjuncts(this.filter).some(({ kind }) => kind === "or")
+      ? "; give each branch of its $or an index, narrow it, or use SQL"
+      : ", and no other index would help; narrow it, or use SQL";
+    if (columns.length === 0 || shape.indexes?.some((index) => leads(index.columns)))
+      return new Rejection("LimitExceeded", problem + remedy, details);
     return new Rejection("IndexNeeded", `${problem}; create an index on ${JSON.stringify(columns)}`, {
       ...details,
       columns,

@@ -9,6 +9,7 @@ const entries = {
   "storage-thread": "libs/storage/src/thread-main.ts",
   client: "libs/client/src/index.ts",
   "client-node": "libs/client/src/node.ts",
+  react: "libs/react/src/index.ts",
   worker: "libs/worker/src/index.ts",
   testing: "apps/testing/src/index.ts",
 };

@@ -35,6 +35,7 @@ const mayImport = {
   "libs/archive": [protocol, operator, objects, journal, state, storage, machines, replica, nodeBuiltins],
   "libs/sql": [protocol, operator, state, nodeBuiltins],
   "libs/files": [protocol, operator, client, clientOnNode, nodeBuiltins],
+  "libs/react": [client],
   "libs/worker": [protocol, operator, server, client, clientOnNode, nodeBuiltins],
   "apps/console": [protocol, client],
   "apps/router": [protocol, operator, server, "package.json", nodeBuiltins],

@@ -13,6 +13,7 @@ test("the public names are exactly these, since a released one cannot be taken b
       "RealmError",
       "generateKey",
     ],
+    ...["indexedDbStorage", "memoryStorage"],
     ...["action", "allActions", "resourceAction", "allResourceActions"],
     ...["encodeValue", "decodeValue", "ValueError", "everyItem"],
   ];

@@ -38,14 +38,14 @@ export class BoardApi {
   readonly runtime: Runtime;
   readonly policy: RetryPolicy;
   readonly endpoint: Endpoint;
-  readonly #credentials: Credentials;
+  readonly credentials: Credentials;
   #askingTime: Promise<BoardAttempt<number>> | undefined;
 
-  constructor(endpoint: Endpoint, token: TokenSource | undefined, policy: RetryPolicy) {
+  constructor(endpoint: Endpoint, token: TokenSource | Credentials | undefined, policy: RetryPolicy) {
     this.runtime = endpoint.runtime;
     this.policy = policy;
     this.endpoint = endpoint;
-    this.#credentials = new Credentials(token, this.runtime.clock, policy.attemptMsMax);
+    this.credentials = token instanceof Credentials ? token : new Credentials(token, this.runtime.clock, policy.attemptMsMax);
   }
 
   async attempt<Value>(
@@ -53,7 +53,7 @@ export class BoardApi {
     values: z.ZodType<Value>,
     { itemised = false, signal }: AbortOptions & { itemised?: boolean } = {},
   ): Promise<BoardAttempt<Value>> {
-    const authorization = await this.#credentials.current();
+    const authorization = await this.credentials.current();
     if (!authorization.ok) return this.#withoutToken(authorization);
     const delivery = await this.endpoint.send(
       authorised(call, authorization),
@@ -65,7 +65,7 @@ export class BoardApi {
   }
 
   async open(board: string, path: string, options: StreamOptions): Promise<BoardAttempt<BoardStream>> {
-    const authorization = await this.#credentials.current();
+    const authorization = await this.credentials.current();
     if (!authorization.ok) return this.#withoutToken(authorization);
     const call = authorised({ method: "GET", path, headers: { [header.board]: board } }, authorization);
     const { silenceMsMax, signal } = options;
@@ -126,8 +126,8 @@ export class BoardApi {
   }
 
   #renewing(failed: Unsettled<BoardError>, used: Authorization): Unsettled<BoardError> {
-    if (failed.error._tag !== "Unauthenticated" || !this.#credentials.renewable) return failed;
-    this.#credentials.discard(used);
+    if (failed.error._tag !== "Unauthenticated" || !this.credentials.renewable) return failed;
+    this.credentials.discard(used);
     return { ...failed, retry: "once" };
   }
 }

@@ -8,6 +8,8 @@ import { type AbortOptions, rpc } from "./api.ts";
 import { Entity, type KeyOptions, type ReturningOptions, type WriteOptions } from "./entity.ts";
 import { type ExportOptions, exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
+import { Outbox, type OutboxOptions } from "./outbox/outbox.ts";
+import type { OutboxStorage } from "./outbox/storage.ts";
 import {
   type LiveQueryOptions,
   liveQuery,
@@ -16,7 +18,7 @@ import {
   queryInput,
 } from "./query.ts";
 import type { SavedWrite } from "./saved-write.ts";
-import type { BatchStep } from "./steps.ts";
+import type { AnyStep, WithAnyRows } from "./steps.ts";
 import { type TransactionOptions, type TransactionOutcome, transact } from "./transaction/run.ts";
 import { Transaction } from "./transaction/transaction.ts";
 import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
@@ -27,17 +29,6 @@ export interface SchemaChangeOptions extends WriteOptions {
   /** The board must be at version `from`, and is at `to` afterwards. */
   migration?: { from: number; to: number };
 }
-
-/** Takes rows that are typed by an interface, as `OrAnyRow` does. */
-type WithAnyRows<Given> = { [Field in keyof Given]: Loosened<Field, Given[Field]> };
-type Loosened<Field, Value> = Field extends "rows"
-  ? readonly (Row | { id: string })[]
-  : Field extends "set"
-    ? object
-    : [Field, Value] extends ["steps", BatchStep[]]
-      ? readonly AnyStep[]
-      : Value;
-type AnyStep = WithAnyRows<BatchStep>;
 
 const queryOptions = ["params", "tables", "signal"] as const;
 const streamOptions = ["signal", "silenceMsMax"] as const;
@@ -61,6 +52,11 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     options: TransactionOptions<Result> = {},
   ): Promise<TransactionOutcome<Result>> {
     return transact(this.link, (attempt) => work(new Transaction(attempt)), options);
+  }
+
+  /** Writes that outlast reloads and outages, and live results that show them at once. It starts on what is stored. */
+  outbox(storage: OutboxStorage, options: OutboxOptions = {}): Outbox<Item> {
+    return new Outbox(this.link, storage, options);
   }
 
   /** It waits for as long as a change that must go through many rows makes progress. */

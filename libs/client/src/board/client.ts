@@ -62,7 +62,7 @@ export class Client {
     if (typeof options !== "object") return new Board(this.#link(id));
     checkOptions("board", options, ["schema"]);
     const schema = checked(options.schema);
-    const link = this.#link(id, schema.version);
+    const link = this.#link(id, schema);
     const migrate = (given: MigrateOptions = {}): Promise<MigrationOutcome> =>
       migrateBoard(this.#link(id), schema, given);
     return Object.assign(new Board(link), { migrate });
@@ -109,9 +109,9 @@ export class Client {
     return this.#api.retryRead(() => this.#api.time(), options.signal);
   }
 
-  #link(id: string, schemaVersion?: number): BoardLink {
+  #link(id: string, schema?: Schema): BoardLink {
     if (typeof id === "string" && isLogName(id))
-      return new BoardLink(this.#api, this.#writer, id, schemaVersion);
+      return new BoardLink(this.#api, this.#writer, id, schema);
     throw new TypeError(
       `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
     );

@@ -1,7 +1,8 @@
 import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Input, Value } from "#protocol/board/procedures";
-import type { BoardApi } from "./api.ts";
-import type { Prepared, WriteInput, WriteOutcome, Writer } from "./writer.ts";
+import { BoardApi } from "./api.ts";
+import type { Schema } from "./schema/define.ts";
+import { type Prepared, type WriteInput, type WriteOutcome, Writer } from "./writer.ts";
 
 type VersionedRead = "rows.get" | "rows.find" | "query.execute";
 
@@ -11,8 +12,19 @@ export class BoardLink {
     readonly api: BoardApi,
     readonly writer: Writer,
     readonly board: string,
-    readonly schemaVersion?: number,
+    readonly schema?: Schema,
   ) {}
+
+  get schemaVersion(): number | undefined {
+    return this.schema?.version;
+  }
+
+  /** For a caller that does its own retrying. */
+  withoutRetries(): BoardLink {
+    const { endpoint, credentials, policy } = this.api;
+    const api = new BoardApi(endpoint, credentials, { ...policy, retryForMs: 0 });
+    return new BoardLink(api, new Writer(api, false), this.board, this.schema);
+  }
 
   read<P extends VersionedRead>(procedure: P, input: Input<P>, signal?: AbortSignal): Promise<Value<P>> {
     return this.api.read(this.board, procedure, this.#versioned(input), signal);
@@ -29,6 +41,10 @@ export class BoardLink {
 
   prepare<P extends MutationProcedure>(procedure: P, input: object): Promise<Prepared<P>> {
     return this.writer.prepare(this.board, procedure, this.#inputOf(procedure, input));
+  }
+
+  compose<P extends MutationProcedure>(procedure: P, input: object): Prepared<P> {
+    return this.writer.compose(this.board, procedure, this.#inputOf(procedure, input));
   }
 
   #inputOf<P extends MutationProcedure>(procedure: P, input: object): WriteInput<P> {

@@ -69,6 +69,13 @@ export type FindOptions<Item, Selected = ColumnOf<Item>, Exists = Subquery> = Fi
 > &
   AbortOptions;
 
+export const defaultLimit = 1000;
+
+/** A name may be `constructor`, so only a map's own fields count. */
+export function own<Value>(map: Record<string, Value> | undefined, name: string): Value | undefined {
+  return map && Object.hasOwn(map, name) ? map[name] : undefined;
+}
+
 export const findFields = ["where", "orderBy", "limit", "cursor", "select", "count"] as const;
 
 export type Selection<Item, Selected> = Stored<

@@ -1,9 +1,21 @@
 import { ruleLimits } from "#protocol/board/limits";
 import type { Input } from "#protocol/board/procedures";
+import type { Row } from "#protocol/board/rows";
 import { checkOptions } from "../options.ts";
 
 /** A step of `mutate.batch`, as on the wire. */
 export type BatchStep = Input<"mutate.batch">["steps"][number];
+
+/** Takes rows that are typed by an interface, as `OrAnyRow` does. */
+export type WithAnyRows<Given> = { [Field in keyof Given]: Loosened<Field, Given[Field]> };
+type Loosened<Field, Value> = Field extends "rows"
+  ? readonly (Row | { id: string })[]
+  : Field extends "set"
+    ? object
+    : [Field, Value] extends ["steps", BatchStep[]]
+      ? readonly AnyStep[]
+      : Value;
+export type AnyStep = WithAnyRows<BatchStep>;
 
 export interface ConditionalStep {
   kind: "updateWhere" | "deleteWhere";

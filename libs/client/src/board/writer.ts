@@ -82,7 +82,7 @@ export class Writer {
     procedure: P,
     input: WriteInput<P>,
   ): Promise<WriteOutcome<P>> {
-    const made = this.#make(board, procedure, input);
+    const made = this.compose(board, procedure, input);
     if (made.outcome === "rejected") return made;
     if (hasBadTime(input)) return { outcome: "uncertain", error: badTime, write: made.write };
     // An identity that the caller chose may have been sent before, by an earlier run of the program.
@@ -94,7 +94,7 @@ export class Writer {
     procedure: P,
     input: WriteInput<P>,
   ): Promise<Prepared<P>> {
-    const made = this.#make(board, procedure, input);
+    const made = this.compose(board, procedure, input);
     if (made.outcome === "prepared") made.write.sentAt ??= await this.#api.retryRead(() => this.#api.time());
     return made;
   }
@@ -128,7 +128,8 @@ export class Writer {
     return result.outcome === "rejected" ? unsettled("uncertain", result.error) : result;
   }
 
-  #make<P extends MutationProcedure>(board: string, procedure: P, given: WriteInput<P>): Prepared<P> {
+  /** Fixes a write's key and bytes, but not its time. */
+  compose<P extends MutationProcedure>(board: string, procedure: P, given: WriteInput<P>): Prepared<P> {
     const { sentAt, ...input } = given;
     checkOptions<Record<string, unknown>>(procedure, given, [
       ...Object.keys(mutationInputs[procedure].shape),

@@ -6,6 +6,9 @@ import type { Board } from "../board.ts";
 import type { BulkOptions, BulkOutcome } from "../bulk.ts";
 import type { Entity, InsertOptions, ReturningOptions, UpdateOptions } from "../entity.ts";
 import type { WatchOptions } from "../feed.ts";
+import type { Expect, OutboxEntity, Queued, QueueOptions } from "../outbox/entity.ts";
+import type { Outbox, OutboxOptions } from "../outbox/outbox.ts";
+import type { OutboxStorage } from "../outbox/storage.ts";
 import type { Completing, Increments, InsertRules } from "../row-types.ts";
 import type { TransactionOptions, TransactionOutcome } from "../transaction/run.ts";
 import type { TransactionEntity } from "../transaction/transaction.ts";
@@ -74,6 +77,25 @@ export type TypedTransaction<S extends Schema> = {
   entity<Name extends EntityName<S>>(name: Name): TypedTransactionEntity<S, Name>;
 } & ("items" extends EntityName<S> ? TypedTransactionEntity<S, "items"> : unknown);
 
+export interface TypedOutboxEntity<S extends Schema, Name extends EntityName<S>>
+  extends Omit<OutboxEntity<RowOf<S, Name>, SubqueryOf<S>>, "insert" | "update" | "updateWhere">,
+    RowWrites<
+      S,
+      Name,
+      InsertRules<RowOf<S, Name>> & QueueOptions,
+      Increments<RowOf<S, Name>> & Expect & QueueOptions,
+      Promise<Queued>,
+      Promise<Queued>
+    > {
+  updateWhere(where: WhereOf<S, Name>, edit: EditOf<S, Name>, options?: QueueOptions): Promise<Queued>;
+}
+
+export type TypedOutbox<S extends Schema> = {
+  entity<Name extends EntityName<S>>(name: Name): TypedOutboxEntity<S, Name>;
+  batch(steps: readonly StepOf<S>[], options?: QueueOptions): Promise<Queued>;
+} & Omit<Outbox, "entity" | "batch" | keyof OutboxEntity> &
+  ("items" extends EntityName<S> ? TypedOutboxEntity<S, "items"> : unknown);
+
 interface RowInputs<S extends Schema> {
   "mutate.insert": FieldsOf<S, "insert">;
   "mutate.update": FieldsOf<S, "update">;
@@ -95,6 +117,7 @@ interface TypedCalls<S extends Schema> {
     work: (tx: TypedTransaction<S>) => Result | Promise<Result>,
     options?: TransactionOptions<Result>,
   ): Promise<TransactionOutcome<Result>>;
+  outbox(storage: OutboxStorage, options?: OutboxOptions): TypedOutbox<S>;
   changes(
     after: number,
     options?: { limit?: number } & AbortOptions,

@@ -9,6 +9,7 @@ import type { Column, ColumnType, Row, StoredRow } from "#protocol/board/rows";
 import { describeType, field, fits, sum, typeOf } from "#protocol/board/values";
 import type { Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
+import { defaultLimit, own } from "../row-types.ts";
 import { idLists } from "../steps.ts";
 import { mentions, type ReadSet, type Search } from "./read-set.ts";
 
@@ -16,7 +17,6 @@ type StepOf<Kind extends Step["kind"]> = Extract<Step, { kind: Kind }>;
 
 /** Stands for a number that a sequence gives only at the commit. */
 const undrawn: Json = Object.freeze({});
-const defaultLimit = 1000;
 
 class DraftEntity {
   readonly columns: Map<string, Column>;
@@ -283,8 +283,4 @@ function shown(entity: DraftEntity, rows: StoredRow[], select?: string[]): Store
     );
     return structuredClone(Object.fromEntries(fields) as StoredRow);
   });
-}
-
-function own<Value>(byId: Record<string, Value> | undefined, id: string): Value | undefined {
-  return byId && Object.hasOwn(byId, id) ? byId[id] : undefined;
 }

@@ -28,6 +28,7 @@ export type {
   WriteOptions,
 } from "./board/entity.ts";
 export type { FeedEvent, WatchOptions } from "./board/feed.ts";
+export type { Live, LiveOptions, LiveResult } from "./board/live.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";

@@ -10,6 +10,7 @@ import type { Failure } from "#protocol/board/errors";
 import { finish, type Task } from "#protocol/task";
 import type { Charge, InFlight } from "../admission.ts";
 import { changeBytes } from "./changes.ts";
+import { pollerOf } from "./event-stream.ts";
 import { failureOf } from "./request.ts";
 
 /** What a watcher at some position should do next. It calls `sent` once it has let go of the bytes. */
@@ -78,13 +79,20 @@ export class BoardFeed {
   #lastRead: Span | undefined;
   #reading: Promise<unknown> = Promise.resolve();
   #failure: Failure | undefined;
-  #polling = false;
 
   constructor(replica: Replica<BoardRecord>, inFlight: InFlight, pollMs: number) {
     this.#replica = replica;
     this.#inFlight = inFlight;
     this.#stopListening = replica.listen((advance) => this.#take(advance));
-    this.#timer = setInterval(() => this.#poll(), pollMs);
+    const poll = pollerOf(replica, (failure) => {
+      // Every present watcher ends, and with the last of them this feed.
+      this.#failure = failure;
+      for (const wake of this.watchers) wake();
+    });
+    this.#timer = setInterval(() => {
+      this.#dropOldSpans();
+      void poll();
+    }, pollMs);
   }
 
   get failed(): boolean {
@@ -191,19 +199,10 @@ export class BoardFeed {
     this.#lastRead = span;
   }
 
-  /** Finds other nodes' writes, which reach the watchers through the listener. */
-  async #poll(): Promise<void> {
+  #dropOldSpans(): void {
     this.#dropRecent(this.#recentAtPoll);
     this.#recentAtPoll = this.#recent.length;
     this.#keepLastRead(undefined);
-    if (this.#polling) return;
-    this.#polling = true;
-    const head = await this.#replica.read();
-    this.#polling = false;
-    if (head.kind === "settled" || head.reason === "overloaded" || head.reason === "conflict") return;
-    // Every present watcher ends, and with the last of them this feed.
-    this.#failure = failureOf(head);
-    for (const wake of this.watchers) wake();
   }
 }
 

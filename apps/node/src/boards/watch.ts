@@ -4,9 +4,9 @@ import { positionOf } from "#authority/board/tables";
 import { boardErrors, type Failure } from "#protocol/board/errors";
 import { endedId, errorEvent, eventStream, mayPass } from "#protocol/board/watch-errors";
 import { header } from "#protocol/headers";
-import { tokenExpired } from "#server/tokens/verifier";
 import { headOf, respond, stamp } from "../routes.ts";
 import { unissued } from "./changes.ts";
+import { Alarm, type Fail, keepOpen } from "./event-stream.ts";
 import { type BoardFeed, Feeds } from "./feed.ts";
 import { check, wholeNumberText } from "./input.ts";
 import { ReplyStream } from "./reply-stream.ts";
@@ -19,7 +19,6 @@ import {
   failureOf,
   identifyReader,
   isFailure,
-  msLeft,
 } from "./request.ts";
 
 const parameters = z.object({
@@ -67,9 +66,6 @@ async function open(node: Boards, feeds: Feeds, reply: FastifyReply): Promise<Fa
   }
 }
 
-/** Ends the stream with an `error` event. */
-type Fail = (failure: Failure) => void;
-
 async function watch(
   request: BoardRequest,
   feeds: Feeds,
@@ -99,35 +95,6 @@ async function watch(
   }
 }
 
-/** Runs `body` with heartbeats, and ends the stream when the token expires or the node drains. */
-async function keepOpen(
-  request: BoardRequest,
-  stream: ReplyStream,
-  fail: Fail,
-  body: () => Promise<void>,
-): Promise<void> {
-  const { node } = request;
-  const handOver = (): void => fail(draining);
-  const heartbeat = setInterval(() => stream.interject(": hb\n\n"), node.settings.watchHeartbeatMs);
-  let expiry: NodeJS.Timeout | undefined;
-  // In steps, since a token can outlast the longest timer, and the clock can be set meanwhile.
-  const endAtExpiry = (): void => {
-    const ms = msLeft(request);
-    if (ms <= 0) fail(tokenExpired);
-    else expiry = setTimeout(endAtExpiry, Math.min(ms, node.settings.watchHeartbeatMs));
-  };
-  if (request.claims) endAtExpiry();
-  node.draining.addEventListener("abort", handOver);
-  try {
-    await body();
-  } finally {
-    clearInterval(heartbeat);
-    clearTimeout(expiry);
-    node.draining.removeEventListener("abort", handOver);
-    stream.end();
-  }
-}
-
 async function follow(
   feed: BoardFeed,
   after: number,
@@ -154,18 +121,5 @@ async function follow(
       case "end":
         return fail(step.failure);
     }
-  }
-}
-
-/** Wakes the one loop that waits on it. A ring while the loop is busy is not kept: the loop looks before it waits. */
-class Alarm {
-  #wake: (() => void) | undefined;
-
-  readonly ring = (): void => this.#wake?.();
-
-  rung(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#wake = resolve;
-    });
   }
 }

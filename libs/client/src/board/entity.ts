@@ -7,6 +7,7 @@ import { checkOptions } from "../options.ts";
 import type { AbortOptions } from "./api.ts";
 import { type BulkOptions, type BulkOutcome, changeAll } from "./bulk.ts";
 import type { BoardLink } from "./link.ts";
+import { type Live, type LiveOptions, live } from "./live.ts";
 import {
   type ColumnOf,
   type Completing,
@@ -139,6 +140,17 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
     const { signal, ...given } = options;
     const input = { entity: this.#entity, ...given } as Input<"rows.find">;
     return (await this.link.read("rows.find", input, signal)) as unknown as Page<Selection<Item, Selected>>;
+  }
+
+  /** The same page now, and again whenever it changes. */
+  live<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
+    options: FindOptions<Item, Selected, Exists> & LiveOptions = {},
+  ): Live<Selection<Item, Selected>> {
+    checkOptions("live", options, [...findFields, "signal", "silenceMsMax", "onInterrupted"]);
+    const { signal, silenceMsMax, onInterrupted, ...given } = options;
+    const input = { entity: this.#entity, ...given } as Input<"rows.find">;
+    const results = live(this.link, input, { signal, silenceMsMax, onInterrupted } as LiveOptions);
+    return results as unknown as Live<Selection<Item, Selected>>;
   }
 
   /** Every page, each at a watermark of its own. Only the first has `count`. */

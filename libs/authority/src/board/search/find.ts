@@ -31,10 +31,14 @@ export function* findRows(
     page.count = isWhole ? rows.length : yield* new RowSearch(counter, entity, { where }).count();
     page.scanned += counter.scannedRows;
   }
-  const wanted = select && new Set(["id", ...select, "_seq"]);
-  for (const [at, text] of wanted ? rows.entries() : []) {
-    const fields = Object.entries(yield* parseRow(text)).filter(([column]) => wanted?.has(column));
-    yield void rows.splice(at, 1, rowText(Object.fromEntries(fields) as Row));
-  }
+  if (!select) return page;
+  const textOf = selecting(select);
+  for (const [at, text] of rows.entries()) yield void rows.splice(at, 1, textOf(yield* parseRow(text)));
   return page;
+}
+
+/** Gives a row's text with only these columns, `id` and `_seq`. */
+export function selecting(columns: string[]): (row: Row) => string {
+  const wanted = new Set(["id", ...columns, "_seq"]);
+  return (row) => rowText(Object.fromEntries(Object.entries(row).filter(([name]) => wanted.has(name))) as Row);
 }

@@ -1,0 +1,223 @@
+import pLimit from "p-limit";
+import { boardDeleted, schemaBehind } from "#authority/board/judge";
+import { type Change, forEachChange, isUnseen } from "#authority/board/live/changes";
+import { InterestIndex } from "#authority/board/live/interest-index";
+import { type FindInput, keyOf } from "#authority/board/live/query";
+import type { BoardRecord } from "#authority/board/record";
+import { factsOf } from "#authority/board/tables";
+import type { Asker } from "#authority/board/workspace";
+import type { Snapshot } from "#authority/machine";
+import type { Advance } from "#authority/replica/follower";
+import type { Positioned } from "#authority/replica/replay";
+import type { Replica } from "#authority/replica/replica";
+import { refusalFor } from "#authority/replica/result";
+import type { Failure } from "#protocol/board/errors";
+import { Rejection } from "#protocol/board/rejection";
+import { foldName } from "#protocol/board/rows";
+import type { Task } from "#protocol/task";
+import type { Charge } from "../../admission.ts";
+import { pollerOf } from "../event-stream.ts";
+import { type Boards, failureOf } from "../request.ts";
+import { type Host, SharedQuery, type Viewer } from "./shared-query.ts";
+
+/** The board's own requests wait behind no more refreshes than these. Whole runs cannot take the others' places. */
+const atOnceMax = { costly: 2, other: 16 };
+/** What a record takes in memory, for each of its bytes in the journal. */
+const recordFactor = 4;
+
+/** Records that the queries have not been told of. Without `records`, what happened is not known. */
+interface Backlog {
+  records: Positioned<BoardRecord>[][] | undefined;
+  charge: Charge;
+}
+
+/**
+ * One board's live queries on this node. Telling them of changes, and each try at a refresh, is one task in the board's
+ * queue. Those never overlap, so no change can fall between a query's result and its entry in the index.
+ */
+export class BoardQueries implements Host {
+  readonly index = new InterestIndex<SharedQuery>();
+  position = 0;
+  /** The streams that are open or opening. */
+  streams = 0;
+  /** Once set, every present stream ends. */
+  failure: Failure | undefined;
+  readonly #node: Boards;
+  readonly #replica: Replica<BoardRecord>;
+  readonly #queries = new Map<string, SharedQuery>();
+  readonly #costly = pLimit(atOnceMax.costly);
+  readonly #other = pLimit(atOnceMax.other);
+  readonly #stopListening: () => void;
+  readonly #timer: NodeJS.Timeout;
+  #backlog: Backlog | undefined;
+  /** The highest position that the replica has been at. Below it, the replica is being loaded again. */
+  #reached: number;
+  #reloading: Promise<void> | undefined;
+
+  constructor(node: Boards, replica: Replica<BoardRecord>) {
+    this.#node = node;
+    this.#replica = replica;
+    this.#reached = replica.cached.position;
+    this.#stopListening = replica.listen((advance) => this.#take(advance));
+    const poll = pollerOf(replica, (failure) => this.#fail(failure));
+    this.#timer = setInterval(poll, node.settings.watchPollMs);
+  }
+
+  get limits(): Asker["limits"] {
+    return this.#node.limits.current;
+  }
+
+  get size(): number {
+    return this.#queries.size;
+  }
+
+  close(): void {
+    this.#stopListening();
+    clearInterval(this.#timer);
+  }
+
+  /** The query that answers `input` now, which the caller must `leave`. It calls `wake` when it has news. */
+  async join(input: FindInput, viewer: Viewer, wake: () => void): Promise<SharedQuery | Failure> {
+    let joined: SharedQuery | Failure | undefined;
+    const self = this;
+    function* find({ state, position }: Snapshot): Task {
+      if (position < self.#reached && !self.failure) return;
+      joined = self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
+      if (joined) return;
+      const key = keyOf(input, { ...viewer, limits: self.limits, hold() {} });
+      joined = self.#queries.get(key) ?? new SharedQuery(self, key, input, viewer);
+      self.#queries.set(key, joined);
+      yield void joined.readers.add(wake);
+    }
+    for (;;) {
+      const failure = await this.atLatest(false, find);
+      const found = joined ?? failure;
+      if (found) return found;
+      this.#reloading ??= this.#reload();
+      await this.#reloading;
+    }
+  }
+
+  async #reload(): Promise<void> {
+    const head = await this.#replica.read();
+    this.#reloading = undefined;
+    if (head.kind === "refused") this.#fail(failureOf(head));
+    else this.#reached = head.reply.position;
+  }
+
+  atLatest(isCostly: boolean, work: (snapshot: Snapshot) => Task): Promise<Failure | undefined> {
+    return (isCostly ? this.#costly : this.#other)(async () => {
+      const result = await this.#replica.reads.ask(() => this.#attempt(work), this.#replica.cached);
+      return result.kind === "refused" ? failureOf(result) : result.reply;
+    });
+  }
+
+  *#attempt(work: (snapshot: Snapshot) => Task): Task<Failure | undefined> {
+    try {
+      yield* work(yield* this.#catchUp());
+      return undefined;
+    } catch (error) {
+      if (error instanceof Rejection) return { status: "error", error: error.error };
+      throw error;
+    }
+  }
+
+  inTurns<Value>(task: Task<Value>): Promise<Value> {
+    return this.#replica.loader.storage.run(task);
+  }
+
+  openCharge(share: "live" | "behind", released?: () => void): Charge {
+    return this.#node.inFlight.open(`${this.#replica.log.name} ${share}`, released);
+  }
+
+  forget({ key }: SharedQuery): void {
+    this.#queries.delete(key);
+  }
+
+  #take({ snapshot, records, bytes }: Advance<BoardRecord>): void {
+    this.#reached = Math.max(this.#reached, snapshot.position);
+    if (!this.#backlog) {
+      this.#backlog = { records: [], charge: this.openCharge("behind") };
+      // The writes' own replies go first.
+      void this.#node.runtime
+        .nextTurn()
+        .then(() => this.inTurns(this.#catchUp()))
+        .catch(() => {});
+    }
+    const { charge, records: kept } = this.#backlog;
+    if (kept && records && charge.tryRaiseTo(charge.bytes + recordFactor * bytes)) kept.push(records);
+    else this.#backlog.records = undefined;
+  }
+
+  /** Tells the queries of all changes up to the state that it returns. */
+  *#catchUp(): Task<Snapshot> {
+    const [backlog, snapshot] = [this.#backlog, this.#replica.cached];
+    this.#backlog = undefined;
+    try {
+      if (backlog && !backlog.records) yield* this.#replace(() => true);
+      for (const { record } of backlog?.records?.flat() ?? []) yield* this.#tell(record);
+    } catch (error) {
+      // Some query may not have been told.
+      this.#fail(failureOf(refusalFor(error)));
+      throw error;
+    } finally {
+      backlog?.charge.release();
+    }
+    this.position = snapshot.position;
+    return snapshot;
+  }
+
+  *#tell({ verdict }: BoardRecord): Task {
+    if (verdict.kind !== "rows") return isUnseen(verdict) ? yield : yield* this.#replace(() => true);
+    for (const { name } of verdict.columns ?? []) yield* this.#replace((query) => query.reads(foldName(name)));
+    for (const step of verdict.steps) {
+      const entity = foldName(step.entity);
+      const tell = (change: Change): Task =>
+        this.index.find(entity, change, (interest, query) => query.note(interest, change));
+      yield* this.index.has(entity) ? forEachChange(step, tell) : [undefined];
+    }
+  }
+
+  /** For a change after which a query may mean something else, or no longer be the same for all its readers. */
+  *#replace(isAffected: (query: SharedQuery) => boolean): Task {
+    for (const query of this.#queries.values()) yield isAffected(query) ? query.end("replaced") : undefined;
+  }
+
+  #fail(failure: Failure): void {
+    this.failure ??= failure;
+    for (const query of this.#queries.values()) query.end(failure);
+  }
+}
+
+/** The live queries of all the boards that have any. */
+export class LiveQueries {
+  readonly #node: Boards;
+  readonly #boards = new Map<string, BoardQueries>();
+
+  constructor(node: Boards) {
+    this.#node = node;
+  }
+
+  get counts(): { streams: number; queries: number } {
+    const all = [...this.#boards.values()];
+    return {
+      streams: all.reduce((sum, { streams }) => sum + streams, 0),
+      queries: all.reduce((sum, { size }) => sum + size, 0),
+    };
+  }
+
+  /** Follows a board for one stream, until that calls `leave`. */
+  open(replica: Replica<BoardRecord>): { queries: BoardQueries; leave(): void } {
+    const board = replica.log.name;
+    const found = this.#boards.get(board);
+    const queries = found && !found.failure ? found : new BoardQueries(this.#node, replica);
+    this.#boards.set(board, queries);
+    queries.streams++;
+    const leave = (): void => {
+      if (--queries.streams > 0) return;
+      queries.close();
+      if (this.#boards.get(board) === queries) this.#boards.delete(board);
+    };
+    return { queries, leave };
+  }
+}

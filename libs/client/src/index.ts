@@ -33,6 +33,7 @@ export type { OutboxEntity, Queued, QueueOptions } from "./board/outbox/entity.t
 export { indexedDbStorage } from "./board/outbox/indexed-db.ts";
 export type { FailedWrite, Outbox, OutboxOptions, OutboxStatus, PendingWrite } from "./board/outbox/outbox.ts";
 export { memoryStorage, type OutboxStorage } from "./board/outbox/storage.ts";
+export type { Live, LiveOptions, LiveResult } from "./board/live.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";

@@ -3,7 +3,7 @@ import type { Snapshot } from "#authority/machine";
 import { Refused, refusalFor } from "#authority/replica/result";
 import { failure } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
-import { type Procedure, procedureVerbs } from "#protocol/board/verbs";
+import { type Procedure, procedureVerbs, verbsFor } from "#protocol/board/verbs";
 import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
@@ -19,6 +19,7 @@ import {
   type Boards,
   isFailure,
 } from "./request.ts";
+import { forbiddenToUsers } from "./users.ts";
 import {
   beginWrite,
   changeSchema,
@@ -90,7 +91,7 @@ function write<P extends Procedure>(
 /** `POST /rpc/<procedure>`. */
 export function procedureRoute<P extends Procedure>(node: Boards, procedure: P): Route<BoardRequest> {
   const handle: Handler<P> = procedures[procedure];
-  const verbs = [procedureVerbs[procedure]];
+  const verbs = verbsFor(procedure);
   const isRead = procedureVerbs[procedure] === "read";
   const max = node.settings.mutationBytesMax;
   return {
@@ -107,7 +108,9 @@ export function procedureRoute<P extends Procedure>(node: Boards, procedure: P):
     async run(request, body): Promise<Answer> {
       const parsing = parseInput(procedure, body, node.settings, (bytes) => request.charge.add(bytes));
       const parsed = await request.inTurns(parsing);
-      return isFailure(parsed) ? answer(parsed) : handle(request, parsed, procedure);
+      if (isFailure(parsed)) return answer(parsed);
+      const forbidden = request.user && forbiddenToUsers(parsed.input, isRead);
+      return forbidden ? answer(forbidden) : handle(request, parsed, procedure);
     },
     notRun: answer(failure("NodeUnavailable", "the connection closed before the request could run")),
     tooLarge: answer(

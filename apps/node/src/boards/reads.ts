@@ -1,8 +1,9 @@
 import { describeJob } from "#authority/board/job";
 import { boardDeleted } from "#authority/board/judge";
-import { findRows } from "#authority/board/search/find";
+import { findRows, getReadable, type Page } from "#authority/board/search/find";
 import { type Entity, factsOf, type RowTable, rowsOf, schemaFactsOf } from "#authority/board/tables";
 import { countersOf, describeEntity } from "#authority/board/views";
+import type { Asker } from "#authority/board/workspace";
 import type { Snapshot } from "#authority/machine";
 import { type Refusal, refusalFor } from "#authority/replica/result";
 import { failure, ok } from "#protocol/board/errors";
@@ -66,6 +67,7 @@ export function getRows(
   const { mutationRowsMax } = request.node.settings;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
+  if (request.user) return search(request, (asker) => getReadable(snapshot, { entity, ids }, asker));
   const list = new JsonList("rows", request.charge);
   const lookup: Lookup = {
     entity,
@@ -109,16 +111,19 @@ export function findPage(
   snapshot: Snapshot,
   input: ParsedInput<"rows.find">,
 ): Promise<Answer> {
+  return search(request, (asker) => findRows(snapshot, input, asker));
+}
+
+type Finder = (asker: Asker) => Task<Page>;
+
+function search(request: BoardRequest, find: Finder): Promise<Answer> {
   const bytesBefore = request.charge.bytes;
-  return withLoads(request.replica.loader, () =>
-    request.inTurns(attemptFind(request, snapshot, input, bytesBefore)),
-  );
+  return withLoads(request.replica.loader, () => request.inTurns(attemptFind(request, find, bytesBefore)));
 }
 
 function* attemptFind(
-  { node, head, charge, claims }: BoardRequest,
-  snapshot: Snapshot,
-  input: ParsedInput<"rows.find">,
+  { node, head, charge, claims, user }: BoardRequest,
+  find: Finder,
   bytesBefore: number,
 ): Task<Answer> {
   // Each attempt's memory takes the place of the last one's.
@@ -128,8 +133,8 @@ function* attemptFind(
     charge.raiseTo(bytes);
   };
   try {
-    const asker = { limits: node.limits.current, claims: claims?.payload, hold };
-    const { rows, ...rest } = yield* findRows(snapshot, input, asker);
+    const asker = { limits: node.limits.current, claims: claims?.payload, user, hold };
+    const { rows, ...rest } = yield* find(asker);
     const list = new JsonList("rows", charge);
     for (const [at, text] of rows.entries()) {
       list.add(text);

@@ -1,5 +1,6 @@
 import { boardMachine } from "#authority/board/machine";
 import type { BoardRecord } from "#authority/board/record";
+import type { User } from "#authority/board/workspace";
 import type { Replica } from "#authority/replica/replica";
 import { type Refusal, type RefusalReason, refusalFor } from "#authority/replica/result";
 import { queueOf } from "#authority/replica/runtime";
@@ -42,6 +43,8 @@ export interface Bearer {
 
 export interface Caller extends Bearer {
   board: string;
+  /** Set if only the verb `user` lets it make this request, so that policies decide what it sees and does. */
+  user?: User | undefined;
 }
 
 /** What `/watch` may take from its URL in place of headers. */
@@ -101,7 +104,10 @@ export function authorize(
   if (!isLogName(board)) {
     return failure("InvalidBoardId", "a board id is 1 to 64 ASCII letters, digits and underscores");
   }
-  if (!claims || verbs.some((verb) => allows(claims, board, verb))) return { claims, board };
+  if (!claims) return { claims, board };
+  const granted = verbs.filter((verb) => allows(claims, board, verb));
+  if (granted.some((verb) => verb !== "user")) return { claims, board };
+  if (granted.length > 0) return { claims, board, user: { subject: claims.sub, claims: claims.payload } };
   return failure("Forbidden", `the token does not allow ${verbs.join(" or ")} on board ${board}`);
 }
 
@@ -141,16 +147,18 @@ export function admit(
 export class BoardRequest implements Caller {
   readonly board: string;
   readonly claims: Claims | undefined;
+  readonly user: User | undefined;
   readonly #queue: string;
 
   constructor(
     readonly node: Boards,
-    { board, claims }: Caller,
+    { board, claims, user }: Caller,
     readonly head: RequestHead,
     readonly charge: Charge,
   ) {
     this.board = board;
     this.claims = claims;
+    this.user = user;
     this.#queue = queueOf({ kind: "board", name: board });
   }
 

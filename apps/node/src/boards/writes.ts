@@ -63,6 +63,7 @@ const cursorsFullLastsMs = 60_000;
 const jobWaitMs = 3000;
 
 export function beginWrite(request: BoardRequest, rounded: Failure | undefined): WriteRequest | Failure {
+  if (request.user) return failure("Forbidden", "a user's token cannot write");
   const { clock, limits } = request.node;
   const now = clock.now();
   const given = request.head.headers[header.sentAt];

@@ -234,7 +234,11 @@ export class Catalog {
 
   /** An entity that does not exist reads as one that has no rows. Nothing may be written to it. */
   findOrEmpty(name: string): EntityDraft {
-    return this.find(name) ?? new EntityDraft(this, { name, columns: [], table: noRows.name }, false);
+    return this.find(name) ?? this.empty(name);
+  }
+
+  empty(name: string): EntityDraft {
+    return new EntityDraft(this, { name, columns: [], table: noRows.name }, false);
   }
 
   findOrCreate(name: string): EntityDraft {

@@ -26,6 +26,7 @@ import {
   idOf,
   indexPrefix,
   noteFacts,
+  policies,
   positionOf,
   rowsOf,
   rowsPrefix,
@@ -149,7 +150,7 @@ function* empty(state: Draft): Task {
   const job = runningJob(state);
   for (const name of state.tableNames())
     if (name.startsWith(rowsPrefix) || name.startsWith(indexPrefix)) yield state.clear(table(name));
-  for (const each of [entities, sequences, schemaFacts]) state.clear(each);
+  for (const each of [entities, policies, sequences, schemaFacts]) state.clear(each);
   forgetReplyTexts(state);
   if (job) doomJob(state, job);
 }

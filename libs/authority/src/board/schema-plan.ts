@@ -9,6 +9,7 @@ import { textOf } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import type { EntityDraft } from "./catalog.ts";
 import type { Edit, Pass } from "./passes.ts";
+import { PolicyChanges } from "./policy/changes.ts";
 import type { Effect } from "./record.ts";
 import { indexLeadingWith, linkOf } from "./references.ts";
 import {
@@ -43,6 +44,7 @@ export class SchemaPlan {
   /** Whether it adds to the catalog. */
   grows = false;
   readonly #space: Workspace;
+  readonly #policies: PolicyChanges;
   readonly #changed = new Map<EntityDraft, Changes>();
   readonly #cleared: string[] = [];
   /** Those that only a reference has named so far. */
@@ -51,6 +53,7 @@ export class SchemaPlan {
 
   private constructor(space: Workspace) {
     this.#space = space;
+    this.#policies = new PolicyChanges(space);
     this.#indexCount = schemaFactsOf(space.base).indexCount;
   }
 
@@ -65,6 +68,7 @@ export class SchemaPlan {
       const message = `a column refers to the entity ${quote(name)}, which does not exist`;
       throw new Rejection("ReferenceViolation", message, { references: name });
     }
+    yield* plan.#policies.check();
     for (const entity of plan.#changed.keys()) yield plan.#settleIndexes(entity);
     for (const [entity, changes] of plan.#changed) yield plan.#planPass(entity, changes);
     return plan;
@@ -116,19 +120,29 @@ export class SchemaPlan {
         this.#edit(entity, step.strict === undefined ? {} : { strict: step.strict || undefined });
         for (const [name, given] of Object.entries(step.columns)) yield this.#declare(entity, name, given);
         return;
+      case "policy": {
+        const { kind: _, entity: name, ...policy } = step;
+        if (yield* this.#policies.set(name, policy)) this.grows = true;
+        return;
+      }
       case "dropColumn":
+        yield* this.#policies.reshape(entity.name);
         return this.#dropColumn(entity, step);
       case "renameColumn":
-        return this.#renameColumn(entity, step);
+        this.#renameColumn(entity, step);
+        return yield* this.#policies.renameColumn(entity.name, step.column, step.to);
       case "retypeColumn":
+        yield* this.#policies.reshape(entity.name);
         return this.#retype(entity, step);
       case "createIndex":
         return this.#createIndex(entity, step);
       case "dropIndex":
         return this.#keepIndexes(entity, ({ name, implicit }) => name !== step.name || !!implicit);
       case "dropEntity":
+        yield* this.#policies.dropEntity(entity.name);
         return yield* this.#dropEntity(entity);
       case "renameEntity":
+        yield* this.#policies.renameEntity(entity.name, step.to);
         return yield* this.#renameEntity(entity, step.to);
     }
   }

@@ -1,3 +1,4 @@
+import type { Policy } from "#protocol/board/policy";
 import {
   type Column,
   type ColumnType,
@@ -102,6 +103,9 @@ export function findEntity(state: Reader, name: string): Entity | undefined {
   const found = state.get(entities, foldName(name));
   return found?.name === name ? found : undefined;
 }
+
+/** By the entity's exact name. They lie apart from the entities, since a restore leaves them as they are. */
+export const policies = table<string, Policy>("policies");
 
 export const rowsPrefix = "rows:";
 export const indexPrefix = "index:";

@@ -3,7 +3,8 @@ import { Rejection } from "#protocol/board/rejection";
 import type { JsonObject } from "#protocol/json";
 import type { State } from "#state/state";
 import { Transaction } from "#state/transaction";
-import { Catalog, type CatalogLimits } from "./catalog.ts";
+import { Catalog, type CatalogLimits, type EntityDraft } from "./catalog.ts";
+import { policies } from "./tables.ts";
 
 export interface RowLimits extends CatalogLimits {
   /** Bounds a row too, so that each can be written again. */
@@ -11,10 +12,17 @@ export interface RowLimits extends CatalogLimits {
   changeBytesMax: number;
 }
 
+/** One who may do only what policies grant. */
+export interface User {
+  subject: string;
+  claims: JsonObject;
+}
+
 export interface Asker {
   limits: RowLimits;
   /** Of its token. */
   claims?: JsonObject | undefined;
+  user?: User | undefined;
   /** Is told of the memory that the work takes, and may throw. */
   hold(bytes: number): void;
 }
@@ -40,6 +48,12 @@ export class Workspace {
   ) {
     this.tx = new Transaction(base);
     this.catalog = new Catalog(base, seq, asker.limits, asker.hold);
+  }
+
+  /** An entity that a request names. To a user, one with no policy does not exist. */
+  entity(name: string): EntityDraft {
+    const isHidden = this.asker.user && !this.base.get(policies, name);
+    return isHidden ? this.catalog.empty(name) : this.catalog.findOrEmpty(name);
   }
 
   get scannedRows(): number {

@@ -38,6 +38,7 @@ export const boardErrors = {
     "A strict entity has no such column, or a schema step names one that does not exist.",
   ),
   CheckFailed: settled("A check's condition does not hold, or a migration has already been applied."),
+  PolicyDenied: settled("The entity's policy does not let this user make this write."),
   IndexNeeded: settled("No index serves the condition, and it would read too many rows without one."),
   SchemaBehind: settled("The request needs a migration that this board has not had."),
   LimitExceeded: settled("The request would take a row, an entity, a search or the board past a limit."),

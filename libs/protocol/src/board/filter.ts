@@ -1,6 +1,6 @@
 // A `where`, bound to the types of an entity's columns. It has SQL's three truth values: a comparison with null is
 // unknown, and only a row for which the whole is true matches.
-import type { Json, JsonObject } from "../json.ts";
+import { isJsonObject, type Json, type JsonObject } from "../json.ts";
 import { decimalOf } from "./decimal.ts";
 import { ruleLimits } from "./limits.ts";
 import { describeColumn, quote, Rejection } from "./rejection.ts";
@@ -112,9 +112,15 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length };
 }
 
+/** `a.b` is `b` inside `a`. A name is tried whole first, since many are URLs. */
+export function claimAt(claims: JsonObject, name: string): Json {
+  const inside = (outer: Json, key: string): Json => (isJsonObject(outer) ? field(outer as Row, key) : null);
+  return inside(claims, name) ?? name.split(".").reduce(inside, claims);
+}
+
 function resolve(operand: Operand, { outer, claims = {} }: Scope): Json {
   if (!isVariable(operand)) return operand;
-  if (!("$row" in operand)) return field(claims as Row, operand.$claim);
+  if (!("$row" in operand)) return claimAt(claims, operand.$claim);
   const value = outer?.(operand.$row) ?? null;
   const max = ruleLimits.keyCharsMax;
   if (typeof value !== "string" || value.length <= max) return value;

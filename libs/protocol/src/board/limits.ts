@@ -43,6 +43,10 @@ export const ruleLimits = {
   defaultCharsMax: KiB,
   /** What `returning` gives back is kept with the key. */
   returnedCharsMax: MiB,
+  /** The same for a user, whose keys have a quota. */
+  userReturnedCharsMax: 16 * KiB,
+  /** One entity's policy, as JSON. Each request of a user pays for it. */
+  policyCharsMax: 16 * KiB,
   /** A schema change that must go through rows is kept in the board's state until it ends. */
   jobCharsMax: 256 * KiB,
 } as const;

@@ -3,6 +3,7 @@ import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
 import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
+import { policy } from "./policy.ts";
 import { entityShape, json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
@@ -118,12 +119,12 @@ export const procedureValues = {
     count: position.optional(),
     /** The index that was used, if any. An `$or` may use several, with commas between them. */
     index: z.string().optional(),
-    /** How many rows were read. */
-    scanned: position,
+    /** How many rows were read. A user is told neither this nor the index. */
+    scanned: position.optional(),
     watermark: position,
   }),
   "schema.read": z.object({
-    entities: z.array(z.object({ name, ...entityShape })),
+    entities: z.array(z.object({ name, ...entityShape, policy: policy.optional() })),
     /** The last migration, if there has been one. */
     version: position.optional(),
     /** The progress of a schema change that is going through rows. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { textOf } from "../json-text.ts";
 import { defaultEntity, ruleLimits } from "./limits.ts";
+import { policy } from "./policy.ts";
 import { columnType, json, mapOf, name, position, reference } from "./rows.ts";
 
 const entity = name.default(defaultEntity);
@@ -43,6 +44,8 @@ export const schemaStep = z.discriminatedUnion("kind", [
     unique: z.boolean().optional(),
   }),
   z.strictObject({ kind: z.literal("dropIndex"), entity, name }),
+  /** It replaces the entity's policy. With no rule, it removes that. */
+  z.strictObject({ kind: z.literal("policy"), entity, ...policy.shape }),
   /** The sequence's next number is `last` + 1. */
   z.strictObject({ kind: z.literal("setSequence"), name, last: position }),
 ]);

@@ -1,4 +1,4 @@
-export const verbs = ["read", "write", "admin"] as const;
+export const verbs = ["read", "write", "admin", "user"] as const;
 export type Verb = (typeof verbs)[number];
 
 /** The verb that each procedure needs. A procedure that needs `read` changes nothing, so it is safe to hedge. */
@@ -22,6 +22,23 @@ export const procedureVerbs = {
 } as const satisfies Record<string, Verb>;
 
 export type Procedure = keyof typeof procedureVerbs;
+
+/** What the verb `user` allows, each within the board's policies. */
+export const userProcedures: readonly Procedure[] = [
+  "rows.get",
+  "rows.find",
+  "mutate.insert",
+  "mutate.update",
+  "mutate.delete",
+  "mutate.batch",
+  "mutate.many",
+  "mutate.resolve",
+];
+
+/** A token needs one of these. */
+export function verbsFor(procedure: Procedure): Verb[] {
+  return [procedureVerbs[procedure], ...(userProcedures.includes(procedure) ? (["user"] as const) : [])];
+}
 
 export function isProcedure(name: string): name is Procedure {
   return Object.hasOwn(procedureVerbs, name);

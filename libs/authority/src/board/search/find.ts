@@ -1,10 +1,12 @@
 import type { ParsedInput, Value } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import type { Task } from "#protocol/task";
+import { renamed } from "#state/fields";
+import { forEachLoaded } from "#state/stored-table";
 import type { Snapshot } from "../../machine.ts";
 import { parseRow, rowText } from "../tables.ts";
-import { type Asker, Workspace } from "../workspace.ts";
-import { RowSearch } from "./search.ts";
+import { type Asker, lookupBytes, Workspace } from "../workspace.ts";
+import { guardOf, RowSearch } from "./search.ts";
 
 /** The value of `rows.find`, with its rows as text. */
 export type Page = Omit<Value<"rows.find">, "rows"> & { rows: string[] };
@@ -16,25 +18,54 @@ export function* findRows(
   asker: Asker,
 ): Task<Page> {
   const space = new Workspace(state, watermark, asker);
-  const entity = space.catalog.findOrEmpty(name);
+  const entity = space.entity(name);
   for (const column of select ?? []) entity.typeOf(column);
 
   const search = new RowSearch(space, entity, { where, orderBy, after: cursor });
   // One more tells whether there is a next page.
   const matches = yield* search.first(limit > 0 ? limit + 1 : 0);
   const rows = matches.slice(0, limit).map(({ text }) => text);
-  const page: Page = { rows, index: search.index, scanned: space.scannedRows, watermark };
+  const page: Page = { rows, watermark };
+  let scanned = space.scannedRows;
   if (matches.length > limit) page.cursor = search.order.cursorAt(yield* parseRow(rows.at(-1) as string));
   if (count) {
     const isWhole = limit > 0 && cursor === undefined && page.cursor === undefined;
     const counter = new Workspace(state, watermark, asker);
     page.count = isWhole ? rows.length : yield* new RowSearch(counter, entity, { where }).count();
-    page.scanned += counter.scannedRows;
+    scanned += counter.scannedRows;
   }
+  // These would tell a user of hidden rows.
+  if (!asker.user) Object.assign(page, { index: search.index, scanned });
   const wanted = select && new Set(["id", ...select, "_seq"]);
   for (const [at, text] of wanted ? rows.entries() : []) {
     const fields = Object.entries(yield* parseRow(text)).filter(([column]) => wanted?.has(column));
     yield void rows.splice(at, 1, rowText(Object.fromEntries(fields) as Row));
   }
   return page;
+}
+
+/** `rows.get` for a user: the texts of the rows that exist and may be read. Throws a `Rejection`. */
+export function* getReadable(
+  { state, position }: Snapshot,
+  { entity: name, ids }: ParsedInput<"rows.get">,
+  asker: Asker,
+): Task<Page> {
+  const space = new Workspace(state, position, asker);
+  const entity = space.entity(name);
+  const guard = guardOf(space, entity, "read");
+  const stored: string[] = [];
+  yield* forEachLoaded(new Set(ids), (id) => {
+    const text = state.get(entity.rows, id);
+    const bytes = Math.max(text?.length ?? 0, lookupBytes);
+    space.charge(bytes);
+    asker.hold(bytes);
+    if (text !== undefined) stored.push(text);
+  });
+  const rows: string[] = [];
+  for (const each of stored) {
+    const text = renamed(each, entity.rows.toShown);
+    if (guard.allowsAll || (yield* guard.allows(yield* parseRow(text)))) rows.push(text);
+    yield;
+  }
+  return { rows, watermark: position };
 }

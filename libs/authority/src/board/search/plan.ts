@@ -1,7 +1,9 @@
 // Chooses where a search looks: at some ids, along the ids, or along parts of an index.
-import { conjuncts, type Filter } from "#protocol/board/filter";
+import { conjuncts, type Filter, partsOf } from "#protocol/board/filter";
 import { ruleLimits } from "#protocol/board/limits";
 import type { Order, Place, Term } from "#protocol/board/order";
+import { outerColumnsOf } from "#protocol/board/rewrite";
+import type { Row } from "#protocol/board/rows";
 import { compareSortKeys, type Direction, nullKey } from "#protocol/board/sort-keys";
 import type { State } from "#state/state";
 import type { Table } from "#state/table";
@@ -19,6 +21,12 @@ export interface Source {
   isOrdered: boolean;
   /** Otherwise they may come in groups, which are in that order and differ by this. */
   groupOf?: ((id: string, place: Place) => string) | undefined;
+  /** Whether it has every row of the entity. */
+  isWhole?: boolean | undefined;
+  /** Whether it may have hidden rows, so that where the reading ends must not depend on the search. */
+  isBlind?: boolean;
+  /** The values that all its rows share, and the part of a rule that those decide. It counts only if that holds. */
+  given?: { row: Row; rule: Filter } | undefined;
   ids(): Iterable<string>;
 }
 
@@ -37,14 +45,18 @@ type In = Filter & { kind: "in" | "null" };
 type Range = Filter & { kind: "range" };
 
 /** Each branch is planned by itself. */
-const branchesMax = 16;
+export const branchesMax = 16;
 
 /** The conditions that must all hold, by what an index can do with them. */
 class Conditions {
   readonly equal = new Map<string, In>();
   readonly ranges = new Map<string, Range[]>();
 
-  constructor(readonly all: Filter[]) {
+  /** `rule` has those of them that are a policy's. */
+  constructor(
+    readonly all: Filter[],
+    readonly rule: Filter[] = [],
+  ) {
     for (const part of all) {
       if (part.kind === "range")
         this.ranges.set(part.column, [...(this.ranges.get(part.column) ?? []), part]);
@@ -73,14 +85,15 @@ interface Candidate {
   /** Higher is better, the first that differs. */
   merits: number[];
   isNarrow: boolean;
+  /** Whether it reads only rows that pass the rule, or that are named by id or by a unique value. */
+  isWithinRule: boolean;
   sources(): Source[];
 }
 
 /** Together they have every match, some perhaps twice. */
 export function plan(search: Search): Source[] {
   const parts = conjuncts(search.filter);
-  if (parts.some((part) => part.kind === "unknown" || (part.kind === "or" && part.parts.length === 0)))
-    return [];
+  if (parts.some(isNeverTrue)) return [];
   const best = bestFor(search, new Conditions(parts));
   const union = parts.find((part) => part.kind === "or" && part.parts.length <= branchesMax);
   if (best.isNarrow || union?.kind !== "or") return best.sources();
@@ -91,14 +104,37 @@ export function plan(search: Search): Source[] {
     : best.sources();
 }
 
+/** The same for the matches that pass a rule, if some way to them leads through no hidden rows. See guard.ts. */
+export function planWithin(search: Search, rule: Filter[]): Source[] | undefined {
+  const parts = [...conjuncts(search.filter), ...rule];
+  if (parts.some(isNeverTrue)) return [];
+  const fit = candidatesFor(search, new Conditions(parts, rule)).filter(({ isWithinRule }) => isWithinRule);
+  return fit.length > 0 ? fit.reduce(better).sources() : undefined;
+}
+
+/** The columns of the row that a condition reads. */
+export function columnsOf(filter: Filter): string[] {
+  return partsOf(filter).flatMap((part) =>
+    part.kind === "exists" ? outerColumnsOf(part.where ?? {}) : "column" in part ? part.column : [],
+  );
+}
+
+function isNeverTrue(part: Filter): boolean {
+  return part.kind === "unknown" || (part.kind === "or" && part.parts.length === 0);
+}
+
+function candidatesFor(search: Search, conditions: Conditions): Candidate[] {
+  const { indexes = [] } = search.entity.shape;
+  return [byId(search, conditions), ...indexes.map((index) => byIndex(search, conditions, index))];
+}
+
 function bestFor(search: Search, conditions: Conditions): Candidate {
-  let best = byId(search, conditions);
-  for (const index of search.entity.shape.indexes ?? []) {
-    const candidate = byIndex(search, conditions, index);
-    const at = candidate.merits.findIndex((merit, place) => merit !== best.merits[place]);
-    if (at >= 0 && (candidate.merits[at] as number) > (best.merits[at] as number)) best = candidate;
-  }
-  return best;
+  return candidatesFor(search, conditions).reduce(better);
+}
+
+function better(best: Candidate, candidate: Candidate): Candidate {
+  const at = candidate.merits.findIndex((merit, place) => merit !== best.merits[place]);
+  return at >= 0 && (candidate.merits[at] as number) > (best.merits[at] as number) ? candidate : best;
 }
 
 /** An order that was asked for outranks a range, since a page in that order ends early. The default one does not. */
@@ -160,8 +196,10 @@ function byId(search: Search, conditions: Conditions): Candidate {
   return {
     merits: meritsOf(search, has),
     isNarrow: has.isFew || has.hasRange,
+    isWithinRule: has.isFew || conditions.rule.every((part) => ranges.includes(part as Range)),
     sources: () => [
       {
+        isWhole: !has.isFew && !has.hasRange,
         isExact: conditions.all.length === 0,
         isOrdered: false,
         groupOf: isSorted && !named ? (id) => id.replace(unevenTail, "\uffff") : undefined,
@@ -203,13 +241,33 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
   const hasRange = ranges.length > 0;
   const has = { isFew, equalities: fixed.length, sortedTerms: directions.length, isOrdered, hasRange };
 
+  // One key stands for several ways to write a time or a decimal, which an `$exists` could tell apart.
+  const isGiven = (column: string, part: Filter): boolean =>
+    fixed.some((each) => each.column === column) &&
+    ("column" in part || !["timestamp", "decimal"].includes(index.types[index.columns.indexOf(column)] ?? ""));
+  const decided = conditions.rule.filter((part) => columnsOf(part).every((column) => isGiven(column, part)));
+  const served = new Set<Filter>([...fixed, ...ranges, ...decided]);
+  const isExact = conditions.all.every((part) => served.has(part));
+
+  function givenAt(keys: string[]): Source["given"] {
+    const parts = decided.filter((part) => !fixed.includes(part as In));
+    if (parts.length === 0) return undefined;
+    const values = fixed.map((each, at) => [
+      each.column,
+      each.kind === "in" ? each.values.get(keys[at] as string) : null,
+    ]);
+    return { row: Object.fromEntries(values), rule: { kind: "and", parts } };
+  }
+
   function sourceAt(keys: string[]): Source {
     const entries = entriesOf(index);
     const bounds = ranges.reduce<Bounds>(within, unbounded);
     const start = search.after && startOf(keys, search.after);
     return {
       index: index.name,
-      isExact: fixed.length + ranges.length === conditions.all.length,
+      isExact,
+      isWhole: fixed.length === 0 && !hasRange,
+      given: givenAt(keys),
       isOrdered,
       groupOf: (_, place) => place.filter((_key, at) => walked.has(at)).join(""),
       ids: () => walk(search.stateFor(entries), entries, keys.join(""), directions, bounds, start),
@@ -234,6 +292,7 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
   return {
     merits: meritsOf(search, has),
     isNarrow: fixed.length > 0 || hasRange,
+    isWithinRule: isFew || conditions.rule.every((part) => served.has(part)),
     sources: () =>
       fixed
         .reduce<string[][]>(
@@ -244,10 +303,13 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
   };
 }
 
-/** The columns of the index that would serve a search best. */
-export function idealIndex({ filter, order }: Search): string[] {
-  const { equal, ranges } = new Conditions(conjuncts(filter));
-  const ordered = order.terms.slice(0, -1).map(({ column }) => column);
+/** The columns of the index that would serve a search best, under these conditions of a policy. */
+export function idealIndex({ filter, order }: Search, rule: Filter[]): string[] {
+  const { equal, ranges } = new Conditions([...rule, ...conjuncts(filter)]);
+  const open = rule.filter((part) => !columnsOf(part).every((column) => equal.has(column)));
+  const bounded = [...new Set(open.flatMap(columnsOf))];
+  if (bounded.length > 1 || open.some(({ kind }) => kind !== "range")) return [];
+  const ordered = [...bounded, ...order.terms.slice(0, -1).map(({ column }) => column)];
   const next = ordered.length > 0 ? ordered : [...ranges.keys()].slice(0, 1);
   return [...new Set([...equal.keys(), ...next])].slice(0, ruleLimits.keyColumnsMax);
 }

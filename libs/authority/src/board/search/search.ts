@@ -1,22 +1,24 @@
-import { bind, conjuncts, evaluate, type Filter, partsOf } from "#protocol/board/filter";
+import { bind, conjuncts, type Filter, partsOf } from "#protocol/board/filter";
 import { ruleLimits } from "#protocol/board/limits";
 import { Order, type Place } from "#protocol/board/order";
+import type { Action } from "#protocol/board/policy";
 import { quote, Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
 import type { OrderBy, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
-import { JsonText } from "#protocol/json-text";
-import { parseLargeJson } from "#protocol/large-json";
 import type { Task } from "#protocol/task";
 import { renamed } from "#state/fields";
 import type { State } from "#state/state";
 import { forEachLoaded } from "#state/stored-table";
 import type { Table } from "#state/table";
 import type { EntityDraft } from "../catalog.ts";
-import { parseRow } from "../tables.ts";
+import { ruleFor } from "../policy/rules.ts";
+import { noRows, parseRow } from "../tables.ts";
 import { lookupBytes, type Workspace } from "../workspace.ts";
+import { Guard } from "./guard.ts";
 import { idealIndex, plan, type Search, type Source } from "./plan.ts";
+import { type Exists, holds } from "./truth.ts";
 
 export interface Match {
   id: string;
@@ -33,6 +35,10 @@ export interface Query {
   through?: string | undefined;
   /** The row around an `$exists`. */
   outer?: ((column: string) => Json) | undefined;
+  /** For a policy's own searches, which the user's policies do not limit. */
+  seesAll?: boolean;
+  /** In place of the user's. */
+  guard?: Guard;
 }
 
 /** Rows are fetched in batches, so that those which are not in memory are loaded together. Each is twice the last. */
@@ -41,7 +47,13 @@ const entriesPerStep = 256;
 /** What planning a subquery counts as, for each row around it. */
 const subqueryBytes = 4 * lookupBytes;
 
-/** Finds the rows of one entity that match a `where`. It never reads more than its workspace allows. */
+/** Below this many rows in all, each source of a search gives a whole page. */
+const mergeRowsMin = 256;
+
+/**
+ * Finds the rows of one entity that match a `where`, and that the workspace's user, if it has one, may read. It never
+ * reads more than its workspace allows.
+ */
 export class RowSearch implements Search {
   readonly filter: Filter;
   readonly order: Order;
@@ -50,14 +62,18 @@ export class RowSearch implements Search {
   readonly #through: Place | undefined;
   readonly #space: Workspace;
   readonly #parts: Filter[];
-  readonly #sources: Source[];
+  readonly #seesAll: boolean;
+  readonly #guard: Guard | undefined;
+  /** Under a guard, they are chosen on first use, since that may take searches of its own. */
+  #sources: Source[] | undefined;
+  #unserved: Filter[] = [];
 
   constructor(
     space: Workspace,
     readonly entity: EntityDraft,
-    { where = {}, orderBy, after, through, outer }: Query,
+    { where = {}, orderBy, after, through, outer, seesAll = false, guard }: Query,
   ) {
-    const { claims } = space.asker;
+    const { claims, user } = space.asker;
     const typeOf = entity.typeOf.bind(entity);
     this.#space = space;
     this.filter = bind(where, { entity: entity.name, typeOf, claims, outer });
@@ -66,8 +82,11 @@ export class RowSearch implements Search {
     const start = after === undefined ? undefined : this.order.placeAt(after);
     [this.after, this.afterId] = [start?.place, start?.id];
     this.#through = through === undefined ? undefined : this.order.placeAt(through).place;
-    this.#sources = plan(this);
-    let bytes = lookupBytes * (this.#sources.length + this.#parts.length);
+    this.#seesAll = seesAll;
+    const own = guard ?? (user && !seesAll ? guardOf(space, entity, "read") : undefined);
+    this.#guard = own?.allowsAll ? undefined : own;
+    this.#sources = this.#guard ? undefined : plan(this);
+    let bytes = lookupBytes * ((this.#sources?.length ?? 0) + this.#parts.length);
     for (const part of this.#parts)
       if ("operandChars" in part)
         bytes += part.operandChars + (part.kind === "in" ? 8 * part.values.size : 0);
@@ -76,7 +95,7 @@ export class RowSearch implements Search {
 
   /** The indexes that it uses, if any. */
   get index(): string | undefined {
-    return [...new Set(this.#sources.flatMap(({ index }) => index ?? []))].join() || undefined;
+    return [...new Set(this.#sources?.flatMap(({ index }) => index ?? []))].join() || undefined;
   }
 
   get hasSubquery(): boolean {
@@ -89,70 +108,104 @@ export class RowSearch implements Search {
 
   /** The first `limit` matches, in order. */
   *first(limit: number): Task<Match[]> {
+    if (limit === 0) return [];
+    const sources = this.#sources ?? (yield* this.#plan());
+    const [only, other] = sources;
+    const isLong = other && limit * sources.length >= mergeRowsMin && Number.isFinite(limit);
+    if (this.#guard && isLong && sources.every(({ isOrdered }) => isOrdered))
+      return yield* this.#merge(sources, limit);
     const found = new Map<string, Match>();
-    const [only, other] = this.#sources;
     const needsNoParse = !other && !!only?.isExact && only.isOrdered && !this.#through;
-    for (const source of limit > 0 ? this.#sources : [])
-      yield* this.#take(source, limit, needsNoParse, found);
-    const matches = [...found.values()];
-    if (!needsNoParse) matches.sort((a, b) => this.order.compare(a.place as Place, b.place as Place));
-    return matches.slice(0, limit);
+    for (const source of sources) yield* this.#take(source, limit, needsNoParse, found);
+    return (needsNoParse ? [...found.values()] : this.#sorted(found.values())).slice(0, limit);
   }
 
   /** How many rows match, or `limit` if that is fewer. */
   *count(limit = Number.POSITIVE_INFINITY): Task<number> {
-    const [only, other] = this.#sources;
-    if (other || !only?.isExact || this.after || this.#through) return (yield* this.first(limit)).length;
-    if (conjuncts(this.filter).length === 0)
+    const sources = this.#sources ?? (yield* this.#plan());
+    if (!sources.every(({ isExact }) => isExact) || this.after || this.#through)
+      return (yield* this.first(limit)).length;
+    if (conjuncts(this.filter).length === 0 && !this.#guard)
       return Math.min(this.stateFor(this.entity.rows).size(this.entity.rows), limit);
-    let count = 0;
-    for (const _ of only.ids()) {
-      if (count === limit) break;
-      if (!this.#space.scan("entry")) throw this.#tooMany();
-      this.#space.charge(lookupBytes / 8);
-      if (++count % entriesPerStep === 0) yield;
+    // Two sources may have the same row.
+    const seen = sources.length > 1 ? new Set<string>() : undefined;
+    let [count, entries] = [0, 0];
+    for (const source of sources) {
+      yield;
+      for (const id of source.ids()) {
+        if (count === limit) return count;
+        if (!this.#space.scan("entry")) throw this.#tooMany();
+        this.#space.charge(lookupBytes / 8);
+        if (seen) this.#space.asker.hold(lookupBytes + id.length);
+        count = seen ? seen.add(id).size : count + 1;
+        if (++entries % entriesPerStep === 0) yield;
+      }
     }
     return count;
   }
 
-  /** Whether the `where` is true of a row, which need not be a stored one. */
-  *matches(given: Row): Task<boolean> {
-    let row = given;
-    for (const part of this.#parts) {
-      // A large row's arrays are still text.
-      const value = part.kind === "contains" && field(row, part.column);
-      if (value instanceof JsonText && part.kind === "contains")
-        row = {
-          ...row,
-          [part.column]: (yield* parseLargeJson(Buffer.from(value.text), { items: "text" })) as Json,
-        };
-    }
-    const found = new Map<Filter, boolean>();
-    let truth = evaluate(this.filter, row);
-    for (const part of this.#parts) {
-      if (truth !== undefined) break;
-      if (part.kind !== "exists") continue;
-      found.set(part, yield* this.#exists(part, row));
-      truth = evaluate(this.filter, row, found);
-    }
-    return truth === true;
+  /** Whether a row matches, which need not be a stored one. */
+  *matches(row: Row): Task<boolean> {
+    return (!this.#guard || (yield* this.#guard.allows(row))) && (yield* this.#holdsOf(row));
   }
 
-  *#exists({ entity, where }: Filter & { kind: "exists" }, row: Row): Task<boolean> {
-    const inner = this.#space.catalog.find(entity);
-    if (!inner) return false;
-    this.#space.charge(subqueryBytes);
-    const outer = (column: string): Json => (this.entity.typeOf(column) ? field(row, column) : null);
-    const search = new RowSearch(this.#space, inner, { where, outer });
+  #holdsOf(row: Row): Task<boolean> {
+    const exists = (part: Exists, outer: Row): Task<boolean> =>
+      subquery(this.#space, this.entity, part, outer, this.#seesAll);
+    return holds(this.filter, row, exists, this.#parts);
+  }
+
+  /** Whether any row matches. */
+  *any(): Task<boolean> {
     const found = new Map<string, Match>();
     // Any one will do, so the order of its source does not matter.
-    for (const source of search.#sources)
-      if (found.size === 0) yield* search.#take({ ...source, isOrdered: true }, 1, source.isExact, found);
+    for (const source of this.#sources ?? (yield* this.#plan()))
+      if (found.size === 0)
+        yield* this.#take({ ...source, isOrdered: !source.isBlind }, 1, source.isExact, found);
     return found.size > 0;
   }
 
+  *#plan(): Task<Source[]> {
+    const { sources, unserved } = yield* (this.#guard as Guard).plan(this);
+    [this.#sources, this.#unserved] = [sources, unserved];
+    return sources;
+  }
+
+  /**
+   * The first matches of many ordered sources, such as one for each of a user's projects. They are read in the order
+   * of their first rows, and each only as far as it can still add to the page.
+   */
+  *#merge(sources: Source[], limit: number): Task<Match[]> {
+    const { tx } = this.#space;
+    yield* forEachLoaded(sources, (source) => {
+      for (const id of source.ids()) return void tx.get(this.entity.rows, id);
+    });
+    const heads: (Match & { source: Source })[] = [];
+    for (const source of sources) {
+      const head = new Map<string, Match>();
+      yield* this.#take(source, 1, false, head);
+      for (const match of head.values()) heads.push({ ...match, source });
+    }
+    let found = new Map<string, Match>();
+    let through = this.#through;
+    let sortAt = limit;
+    for (const { source, place } of this.#sorted(heads)) {
+      if (through && this.order.compare(place as Place, through) > 0) break;
+      yield* this.#take(source, limit, false, found, through);
+      if (found.size < sortAt) continue;
+      const kept = this.#sorted(found.values()).slice(0, limit);
+      found = new Map(kept.map((match) => [match.id, match]));
+      [through, sortAt] = [kept.at(-1)?.place, 1.25 * limit];
+    }
+    return this.#sorted(found.values()).slice(0, limit);
+  }
+
+  #sorted<Each extends Match>(matches: Iterable<Each>): Each[] {
+    return [...matches].sort((a, b) => this.order.compare(a.place as Place, b.place as Place));
+  }
+
   /** Adds a source's matches, until no later one of it can be among the first `limit`. */
-  *#take(source: Source, limit: number, needsNoParse: boolean, found: Map<string, Match>): Task {
+  *#take(source: Source, limit: number, needsNoParse: boolean, found: Map<string, Match>, through = this.#through): Task {
     const space = this.#space;
     const { rows } = this.entity;
     const ids = source.ids()[Symbol.iterator]();
@@ -184,13 +237,15 @@ export class RowSearch implements Search {
         if (!needsNoParse) {
           yield;
           const row = yield* parseRow(match.text);
+          // First, since all else that is asked of a row can fail, and name it.
+          if (this.#guard && !source.isExact && !(yield* this.#guard.allows(row))) continue;
           const place = this.order.placeOf(row);
           const group = source.groupOf?.(match.id, place);
           if (group !== lastGroup && (count >= limit || isPastEnd)) return;
           lastGroup = group;
           if (this.after && this.order.compare(place, this.after) <= 0) continue;
-          if (!source.isExact && !(yield* this.matches(row))) continue;
-          if (this.#through && this.order.compare(place, this.#through) > 0) {
+          if (!source.isExact && !(yield* this.#holdsOf(row))) continue;
+          if (through && this.order.compare(place, through) > 0) {
             isPastEnd = true;
             continue;
           }
@@ -205,7 +260,7 @@ export class RowSearch implements Search {
 
   #tooMany(): Rejection {
     const { name: entity, shape } = this.entity;
-    const columns = idealIndex(this);
+    const columns = idealIndex(this, this.#unserved);
     const max = ruleLimits.scannedRowsMax;
     const details = { entity, limit: "scannedRowsMax", max };
     const problem = `the search of ${quote(entity)} would read more than ${max} rows`;
@@ -222,4 +277,39 @@ export class RowSearch implements Search {
       columns,
     });
   }
+}
+
+/** Whether an `$exists` finds a row for this one of `entity`. */
+function* subquery(
+  space: Workspace,
+  entity: EntityDraft,
+  { entity: name, where }: Exists,
+  row: Row,
+  seesAll: boolean,
+): Task<boolean> {
+  const inner = seesAll ? space.catalog.findOrEmpty(name) : space.entity(name);
+  if (inner.rows.name === noRows.name) return false;
+  space.charge(subqueryBytes);
+  const outer = (column: string): Json => (entity.typeOf(column) ? field(row, column) : null);
+  return yield* new RowSearch(space, inner, { where, outer, seesAll }).any();
+}
+
+function newGuard(space: Workspace, entity: EntityDraft, rule: Where): Guard {
+  return new Guard(space, entity, rule, {
+    exists: (part, row) => subquery(space, entity, part, row, true),
+    first: (inner, where, limit) =>
+      new RowSearch(space, inner, { seesAll: true, guard: newGuard(space, inner, where) }).first(limit),
+  });
+}
+
+const guards = new WeakMap<Workspace, Map<string, Guard>>();
+
+/** One of an entity's rules, for the workspace's user. */
+export function guardOf(space: Workspace, entity: EntityDraft, action: Action): Guard {
+  const own = guards.get(space) ?? new Map<string, Guard>();
+  guards.set(space, own);
+  const key = `${action} ${entity.name}`;
+  const guard = own.get(key) ?? newGuard(space, entity, ruleFor(space, entity, action));
+  own.set(key, guard);
+  return guard;
 }

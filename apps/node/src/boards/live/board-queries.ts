@@ -2,7 +2,8 @@ import pLimit from "p-limit";
 import { boardDeleted, schemaBehind } from "#authority/board/judge";
 import { type Change, forEachChange, isUnseen } from "#authority/board/live/changes";
 import { InterestIndex } from "#authority/board/live/interest-index";
-import { type FindInput, keyOf } from "#authority/board/live/query";
+import { keyOf } from "#authority/board/live/key";
+import type { FindInput } from "#authority/board/live/query";
 import type { BoardRecord } from "#authority/board/record";
 import { factsOf } from "#authority/board/tables";
 import type { Asker } from "#authority/board/workspace";
@@ -17,7 +18,7 @@ import { foldName } from "#protocol/board/rows";
 import type { Task } from "#protocol/task";
 import type { Charge } from "../../admission.ts";
 import { pollerOf } from "../event-stream.ts";
-import { type Boards, failureOf } from "../request.ts";
+import { type Boards, failureOf, isFailure } from "../request.ts";
 import { type Host, SharedQuery, type Viewer } from "./shared-query.ts";
 
 /** The board's own requests wait behind no more refreshes than these. Whole runs cannot take the others' places. */
@@ -54,7 +55,7 @@ export class BoardQueries implements Host {
   #reached: number;
   #reloading: Promise<void> | undefined;
 
-  constructor(node: Boards, replica: Replica<BoardRecord>) {
+  constructor(node: Boards, replica: Replica<BoardRecord>, readonly refreshes: Host["refreshes"]) {
     this.#node = node;
     this.#replica = replica;
     this.#reached = replica.cached.position;
@@ -80,14 +81,17 @@ export class BoardQueries implements Host {
   async join(input: FindInput, viewer: Viewer, wake: () => void): Promise<SharedQuery | Failure> {
     let joined: SharedQuery | Failure | undefined;
     const self = this;
-    function* find({ state, position }: Snapshot): Task {
+    function* find(snapshot: Snapshot): Task {
+      const { state, position } = snapshot;
       if (position < self.#reached && !self.failure) return;
       joined = self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
       if (joined) return;
-      const key = keyOf(input, { ...viewer, limits: self.limits, hold() {} });
-      joined = self.#queries.get(key) ?? new SharedQuery(self, key, input, viewer);
+      // What it takes of the catalog is the board's own, and is let go of within this task.
+      const key = yield* keyOf(snapshot, input, { ...viewer, limits: self.limits, hold() {} });
+      joined = self.failure ?? self.#queries.get(key) ?? new SharedQuery(self, key, input, viewer);
+      if (isFailure(joined)) return;
       self.#queries.set(key, joined);
-      yield void joined.readers.add(wake);
+      joined.readers.add(wake);
     }
     for (;;) {
       const failure = await this.atLatest(false, find);
@@ -191,6 +195,7 @@ export class BoardQueries implements Host {
 
 /** The live queries of all the boards that have any. */
 export class LiveQueries {
+  readonly refreshes = { run: 0, patch: 0 };
   readonly #node: Boards;
   readonly #boards = new Map<string, BoardQueries>();
 
@@ -198,19 +203,15 @@ export class LiveQueries {
     this.#node = node;
   }
 
-  get counts(): { streams: number; queries: number } {
-    const all = [...this.#boards.values()];
-    return {
-      streams: all.reduce((sum, { streams }) => sum + streams, 0),
-      queries: all.reduce((sum, { size }) => sum + size, 0),
-    };
+  get size(): number {
+    return [...this.#boards.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
   /** Follows a board for one stream, until that calls `leave`. */
   open(replica: Replica<BoardRecord>): { queries: BoardQueries; leave(): void } {
     const board = replica.log.name;
     const found = this.#boards.get(board);
-    const queries = found && !found.failure ? found : new BoardQueries(this.#node, replica);
+    const queries = found && !found.failure ? found : new BoardQueries(this.#node, replica, this.refreshes);
     this.#boards.set(board, queries);
     queries.streams++;
     const leave = (): void => {

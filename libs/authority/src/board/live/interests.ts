@@ -1,6 +1,7 @@
 // Which rows can alter a query's result: some of its own entity's, and some of each entity that a subquery reads.
 import { bind, conjuncts, evaluate, type Filter, partsOf, type Scope } from "#protocol/board/filter";
 import { Rejection } from "#protocol/board/rejection";
+import { comparisonIn, conditionsOf, outerColumnsOf, rewrite, rowColumnOf } from "#protocol/board/rewrite";
 import { foldName, type Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
 import type { Subquery, Where } from "#protocol/board/where";
@@ -9,18 +10,11 @@ import { JsonText } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import { weigh } from "#state/table";
 import type { Snapshot } from "../../machine.ts";
+import { whereInForce } from "../policy/rules.ts";
 import { RowSearch } from "../search/search.ts";
 import { parseRow } from "../tables.ts";
 import { type Asker, Workspace } from "../workspace.ts";
 import type { Change } from "./changes.ts";
-import {
-  columnsOf,
-  comparisonsOf,
-  conjunctsOf,
-  outerColumnIn,
-  outerColumnsOf,
-  subqueriesOf,
-} from "./conditions.ts";
 import { type IndexKey, keysMax, keysOf } from "./index-keys.ts";
 
 /** What all the searches that narrow one query's interests may read. Past it, they stay wide. */
@@ -28,7 +22,23 @@ const narrowingBytesMax = 256 * 1024;
 /** About what these take, besides their text. */
 const overheadBytes = { interest: 512, part: 320, value: 96, key: 320 };
 
-const everyRow: Filter = { kind: "and", parts: [] };
+/** What a `where` reads, apart from what lies inside its subqueries. */
+function readBy(where: Where): { columns: string[]; subqueries: Subquery[] } {
+  const columns = new Set<string>();
+  const subqueries: Subquery[] = [];
+  rewrite(where, {
+    comparison(given) {
+      columns.add(given.column);
+      return given;
+    },
+    exists(given) {
+      for (const column of outerColumnsOf(given.where)) columns.add(column);
+      subqueries.push(given);
+      return given;
+    },
+  });
+  return { columns: [...columns], subqueries };
+}
 
 export class Interest {
   /** Folded, as an entity that differs only in case makes the query an error. */
@@ -41,19 +51,21 @@ export class Interest {
   readonly #arrays: string[];
   readonly #isExact: boolean;
 
-  /** In the `filter` of a subquery, each `$row` that could have any value has been bound as null. */
+  /** Without `known`, any row may match. In a subquery's, each `$row` that could have any value is bound as null. */
   constructor(
-    { entity, where = {} }: Subquery,
-    filter: Filter,
+    entity: string,
+    columns: string[],
+    known: Filter | undefined,
     readonly isSubquery: boolean,
   ) {
+    const filter: Filter = known ?? { kind: "and", parts: [] };
     const parts = partsOf(filter);
     this.entity = foldName(entity);
     this.keys = keysOf(filter, isSubquery);
     this.#filter = filter;
-    this.#columns = columnsOf(where);
+    this.#columns = columns;
     this.#arrays = parts.flatMap((part) => (part.kind === "contains" ? part.column : []));
-    this.#isExact = !isSubquery && parts.every(({ kind }) => kind !== "exists");
+    this.#isExact = !!known && !isSubquery && parts.every(({ kind }) => kind !== "exists");
     this.bytes = overheadBytes.interest;
     for (const { key, shape } of this.keys) this.bytes += overheadBytes.key + weigh([key, shape]);
     for (const part of parts) {
@@ -78,19 +90,19 @@ export class Interest {
   }
 }
 
-/** They hold until the schema changes, or a row that a subquery is interested in. `asker` must see every row. */
+/** They hold until the schema changes, or a row that a subquery is interested in. */
 export function* interestsOf(
   { state, position }: Snapshot,
-  query: Subquery,
+  query: { entity: string; where?: Where | undefined },
   asker: Asker,
 ): Task<Interest[]> {
   const limits = { ...asker.limits, changeBytesMax: narrowingBytesMax };
-  const space = new Workspace(state, position, { ...asker, limits });
+  // It sees every row, so neither its errors nor its cost may reach a user.
+  const space = new Workspace(state, position, { ...asker, user: undefined, limits });
   const interests: Interest[] = [];
 
-  function* add(search: Subquery, outer?: Map<string, Json>): Task {
-    const { entity, where = {} } = search;
-    let filter = everyRow;
+  function* add({ entity, where = {} }: Subquery, outer?: Map<string, Json>): Task {
+    let filter: Filter | undefined;
     let pinned = new Map<string, Json>();
     try {
       const scope = scopeOf(space, entity, outer);
@@ -103,14 +115,16 @@ export function* interestsOf(
       // Either narrowing costs too much, or the search itself will fail once a row comes to this part of it.
       if (!(error instanceof Rejection)) throw error;
     }
-    const interest = new Interest(search, filter, outer !== undefined);
+    const { columns, subqueries } = readBy(where);
+    const interest = new Interest(entity, columns, filter, outer !== undefined);
     asker.hold(interest.bytes);
     interests.push(interest);
     yield;
-    for (const subquery of subqueriesOf(where)) yield* add(subquery, pinned);
+    for (const subquery of subqueries) yield* add(subquery, pinned);
   }
 
-  yield* add(query);
+  const { where } = whereInForce(new Workspace(state, position, asker), query.entity, query.where);
+  yield* add({ entity: query.entity, where });
   return interests;
 }
 
@@ -143,20 +157,15 @@ function* narrowed(space: Workspace, scope: Scope, filter: Filter, pinned: Map<s
   }
   if (filter.kind !== "exists") return filter;
   const inner = space.catalog.find(filter.entity);
-  const conditions = conjunctsOf(filter.where ?? {});
-  const [link] = conditions.flatMap(([own, given]) =>
-    ["$or", "$not", "$exists"].includes(own)
-      ? []
-      : comparisonsOf(given).flatMap(([operator, operand]) => {
-          const outer = operator === "eq" ? outerColumnIn(operand) : undefined;
-          return outer === undefined || pinned.has(outer) ? [] : { own, outer };
-        }),
-  );
+  const conditions = conditionsOf(filter.where ?? {});
+  const [link] = conditions.flatMap((condition) => {
+    const given = comparisonIn(condition);
+    const outer = given?.operator === "eq" ? rowColumnOf(given.operand) : undefined;
+    return !given || outer === undefined || pinned.has(outer) ? [] : { own: given.column, outer };
+  });
   if (!inner || !link || inner.typeOf(link.own) !== scope.typeOf(link.outer)) return filter;
 
-  const $and = conditions
-    .map(([key, given]): Where => ({ [key]: given }))
-    .filter((part) => outerColumnsOf(part).length === 0);
+  const $and = conditions.filter((part) => outerColumnsOf(part).length === 0);
   const matches = yield* new RowSearch(space, inner, { where: { $and } }).first(keysMax + 1);
   if (matches.length > keysMax) return filter;
   const values: Json[] = [];

@@ -15,6 +15,7 @@ import { indexes } from "./scenarios/indexes.ts";
 import { joined } from "./scenarios/joined.ts";
 import { journals } from "./scenarios/journals.ts";
 import { large } from "./scenarios/large.ts";
+import { live } from "./scenarios/live.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
@@ -28,6 +29,7 @@ const scenarios = {
   journals,
   reads,
   indexes,
+  live,
   groups,
   processes,
   proxy,

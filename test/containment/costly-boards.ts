@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { get } from "node:http";
+import { once } from "node:events";
+import { get, request } from "node:http";
 import { connect } from "node:net";
 import type { Cluster } from "#harness/cluster";
 import { header } from "#protocol/headers";
@@ -46,15 +47,29 @@ class Tenant {
   }
 
   /** Opens a request and then neither sends nor reads. It ends with the flood. */
-  stall(head: string[]): Promise<string> {
+  stall(head: string[], body = ""): Promise<string> {
     const socket = connect({ host: "127.0.0.1", port: this.cluster.router.port, signal: this.signal });
-    socket.pause().write([...head, "host: 127.0.0.1", "", ""].join("\r\n"));
+    socket.pause().write([...head, "host: 127.0.0.1", "", body].join("\r\n"));
     return new Promise((resolve) => socket.on("error", () => {}).on("close", () => resolve("stalled")));
   }
 
-  stallReading(path: string): Promise<string> {
+  stallReading(path: string, input?: object): Promise<string> {
     const headers = [`${header.board}: ${this.board}`, `authorization: Bearer ${this.token}`];
-    return this.stall([`GET ${path} HTTP/1.1`, ...headers]);
+    if (!input) return this.stall([`GET ${path} HTTP/1.1`, ...headers]);
+    const body = JSON.stringify(input);
+    return this.stall([`POST ${path} HTTP/1.1`, ...headers, `content-length: ${Buffer.byteLength(body)}`], body);
+  }
+
+  /** Opens live queries, which are read until the flood ends. */
+  async follow(inputs: object[]): Promise<void> {
+    const headers = { [header.board]: this.board, authorization: `Bearer ${this.token}` };
+    for (const input of inputs) {
+      const opening = request(`${this.cluster.url}/live`, { method: "POST", headers, signal: this.signal });
+      opening.on("error", () => {}).end(JSON.stringify(input));
+      const [reply] = await once(opening, "response");
+      if (reply.statusCode !== 200) throw new Error(`a live query was refused with ${reply.statusCode}`);
+      reply.on("error", () => {}).resume();
+    }
   }
 }
 
@@ -218,6 +233,37 @@ export const costlyBoardRequests: CostlyRequest[] = [
     async (tenant) => {
       await history(tenant);
       return () => tenant.stallReading("/export");
+    },
+    { crowd: 500 },
+  ),
+  costly("Writes that rerun 50 live sorts of 15,000 rows", async (tenant) => {
+    await tenant.store(15_000, 5000, { t: "the same long text" });
+    const flag = { entity: "flags", ...replacing([{ id: "f" }]) };
+    await tenant.write("mutate.insert", flag);
+    const where = { $or: [{ t: { ne: "" } }, { $exists: { entity: "flags", where: { _seq: { gt: 0 } } } }] };
+    await tenant.follow(list(50, (n) => ({ where, orderBy: [{ t: "desc" }], limit: n + 1, count: true })));
+    return tenant.sender("mutate.insert", flag);
+  }),
+  costly("Writes of 1,000 rows past 500 live queries that no index key serves", async (tenant) => {
+    await tenant.store(1, 1, { t: "a" });
+    await tenant.follow(list(500, (n) => ({ where: { $or: list(20, (m) => ({ t: { contains: `${n}.${m}` } })) } })));
+    return tenant.sender("mutate.insert", replacing(ids(1000).map((id) => ({ id, t: "a ".repeat(500) }))));
+  }),
+  costly("Writes of 100 KB to 1,000 readers of one live query", async (tenant) => {
+    await tenant.follow(list(1000, () => ({})));
+    return tenant.sender("mutate.insert", replacing([{ id: "a", t: "x".repeat(100_000) }]));
+  }),
+  costly("Schema changes under 1,000 live queries of 250 values", async (tenant) => {
+    await tenant.store(1000, 1000, { t: "a" });
+    await tenant.follow(list(1000, (n) => ({ where: { id: { in: list(250, (m) => `x${n}.${m}`) } } })));
+    return tenant.sender("schema.change", keyed({ steps: [{ kind: "declare", columns: {} }] }));
+  }),
+  costly(
+    "Live queries of 10 MB that are not read",
+    async (tenant) => {
+      await history(tenant);
+      let opened = 0;
+      return () => tenant.stallReading("/live", { limit: 10_000 - (opened++ % 50) });
     },
     { crowd: 500 },
   ),

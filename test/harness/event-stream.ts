@@ -1,10 +1,10 @@
 import { createParser } from "eventsource-parser";
 import { until } from "./until.ts";
 
-/** A raw `GET /watch`, with no reconnection, that keeps all that it is sent. */
-export async function openWatch(url: string, headers: Record<string, string> = {}) {
+/** A raw `GET /watch`, or with a body `POST /live`, that never reconnects and keeps all that it is sent. */
+export async function openWatch(url: string, headers: Record<string, string> = {}, body?: string) {
   const abort = new AbortController();
-  const response = await fetch(url, { headers, signal: abort.signal });
+  const response = await fetch(url, { method: body ? "POST" : "GET", headers, body, signal: abort.signal });
   const stream = {
     response,
     text: "",

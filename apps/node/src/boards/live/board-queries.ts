@@ -14,7 +14,6 @@ import type { Replica } from "#authority/replica/replica";
 import { refusalFor } from "#authority/replica/result";
 import type { Failure } from "#protocol/board/errors";
 import { Rejection } from "#protocol/board/rejection";
-import { foldName } from "#protocol/board/rows";
 import type { Task } from "#protocol/task";
 import type { Charge } from "../../admission.ts";
 import { pollerOf } from "../event-stream.ts";
@@ -158,7 +157,7 @@ export class BoardQueries implements Host {
     const [backlog, snapshot] = [this.#backlog, this.#replica.cached];
     this.#backlog = undefined;
     try {
-      if (backlog && !backlog.records) yield* this.#replace(() => true);
+      if (backlog && !backlog.records) yield* this.#replaceAll();
       for (const { record } of backlog?.records?.flat() ?? []) yield* this.#tell(record);
     } catch (error) {
       // Some query may not have been told.
@@ -172,19 +171,20 @@ export class BoardQueries implements Host {
   }
 
   *#tell({ verdict }: BoardRecord): Task {
-    if (verdict.kind !== "rows") return isUnseen(verdict) ? yield : yield* this.#replace(() => true);
-    for (const { name } of verdict.columns ?? []) yield* this.#replace((query) => query.reads(foldName(name)));
+    yield;
+    if (isUnseen(verdict)) return;
+    if (verdict.kind !== "rows" || verdict.columns) return yield* this.#replaceAll();
     for (const step of verdict.steps) {
-      const entity = foldName(step.entity);
       const tell = (change: Change): Task =>
-        this.index.find(entity, change, (interest, query) => query.note(interest, change));
-      yield* this.index.has(entity) ? forEachChange(step, tell) : [undefined];
+        this.index.find(step.entity, change, (interest, query) => query.note(interest, change));
+      yield;
+      if (this.index.has(step.entity)) yield* forEachChange(step, tell);
     }
   }
 
-  /** For a change after which a query may mean something else, or no longer be the same for all its readers. */
-  *#replace(isAffected: (query: SharedQuery) => boolean): Task {
-    for (const query of this.#queries.values()) yield isAffected(query) ? query.end("replaced") : undefined;
+  /** After a change of schema, a query may mean something else, or no longer be the same for all its readers. */
+  *#replaceAll(): Task {
+    for (const query of this.#queries.values()) yield query.end("replaced");
   }
 
   #fail(failure: Failure): void {

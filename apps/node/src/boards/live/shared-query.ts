@@ -92,10 +92,6 @@ export class SharedQuery {
     return this.isCurrent ? this.#host.position : this.#refreshedAt;
   }
 
-  reads(foldedEntity: string): boolean {
-    return this.#indexed.some(({ entity }) => entity === foldedEntity);
-  }
-
   note(interest: Interest, change: Change): void {
     const wasCurrent = this.isCurrent;
     this.#query.note(interest, change);

@@ -10,7 +10,7 @@ interface Shelf<Owner> {
 
 /** Finds the interests that a change may concern. That costs one look for each shape of key, however many have it. */
 export class InterestIndex<Owner> {
-  /** By folded entity, and then by shape. */
+  /** By entity, and then by shape. */
   readonly #shelves = new Map<string, Map<string, Shelf<Owner>>>();
 
   add(interest: Interest, owner: Owner): void {

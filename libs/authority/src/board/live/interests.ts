@@ -2,7 +2,7 @@
 import { bind, conjuncts, evaluate, type Filter, partsOf, type Scope } from "#protocol/board/filter";
 import { Rejection } from "#protocol/board/rejection";
 import { comparisonIn, conditionsOf, outerColumnsOf, rewrite, rowColumnOf } from "#protocol/board/rewrite";
-import { foldName, type Row } from "#protocol/board/rows";
+import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
 import type { Subquery, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
@@ -41,8 +41,6 @@ function readBy(where: Where): { columns: string[]; subqueries: Subquery[] } {
 }
 
 export class Interest {
-  /** Folded, as an entity that differs only in case makes the query an error. */
-  readonly entity: string;
   readonly keys: IndexKey[];
   readonly bytes: number;
   readonly #filter: Filter;
@@ -53,14 +51,13 @@ export class Interest {
 
   /** Without `known`, any row may match. In a subquery's, each `$row` that could have any value is bound as null. */
   constructor(
-    entity: string,
+    readonly entity: string,
     columns: string[],
     known: Filter | undefined,
     readonly isSubquery: boolean,
   ) {
     const filter: Filter = known ?? { kind: "and", parts: [] };
     const parts = partsOf(filter);
-    this.entity = foldName(entity);
     this.keys = keysOf(filter, isSubquery);
     this.#filter = filter;
     this.#columns = columns;

@@ -99,6 +99,10 @@ test("the examples of docs/client.md run as one program", async () => {
   expect(printed.trim().split("\n")).toEqual(["accepted", "[ 'Ship it' ]", "70", "2", "update", "1"]);
 });
 
+test("the program of docs/live.md prints what it says", async () => {
+  expect(await runProgram(blocksOf("docs/live.md", "ts")[0])).toBe("a\nb,a\n");
+});
+
 test("the schema of docs/schemas.md serves its program and its commands", async () => {
   const [schema, program] = blocksOf("docs/schemas.md", "ts");
   writeFileSync(join(cwd, "schema.ts"), schema);

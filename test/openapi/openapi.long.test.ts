@@ -157,6 +157,7 @@ test("every board call and its value are as documented, with no field left out",
     "node.stats": {},
   });
   expect((await call("/export")).items.map(({ kind }) => kind).join()).toBe("begin,entity,row,row,row,end");
+  expect((await call("/live?have=none", { count: true })).body.count).toBeTypeOf("number");
   expect((await call("/watch?after=0")).body.kind).toBe("schema");
   expect((await call("/watch?after=999999")).body._tag).toBe("InvalidWatermark");
   expect((await call("/boards?prefix=s&limit=5")).body.value.boards).toHaveLength(1);

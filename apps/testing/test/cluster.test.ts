@@ -224,3 +224,13 @@ test("the example of docs/testing.md passes, and its program ends", async () => 
   writeFileSync(file, example.replace(/"lakefront\/(\w+)"/g, '"./$1.js"'));
   expect(await succeed(process.execPath, [file])).toMatch(/pass 2\n.*fail 0/);
 });
+
+test("a live query follows a board, also while the clock is moved", async () => {
+  const board = cluster.client.board("followed");
+  const live = board.live({ where: { open: true }, select: [] });
+  expect((await live.next()).value.rows).toEqual([]);
+  await cluster.jump(day);
+  await board.insert([{ id: "a", open: true }]);
+  expect((await live.next()).value).toEqual({ rows: [{ id: "a", _seq: 1 }], watermark: 1 });
+  await live.return();
+});

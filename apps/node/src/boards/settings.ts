@@ -28,10 +28,10 @@ export const boardSettings = {
     8192,
     "Board requests in progress. One board gets at most half of what is free.",
   ),
-  streamsMax: setting.whole(10_000, "Open watch and export streams, shared in the same way."),
+  streamsMax: setting.whole(10_000, "Open watches, live queries and exports, shared in the same way."),
   watchPollMs: setting.whole(
     500,
-    "How often a board that is being watched or exported is checked for other nodes' writes.",
+    "How often a board that is being watched, followed by a live query or exported is checked for other nodes' writes.",
     timerRange,
   ),
   watchHeartbeatMs: setting.whole(15_000, "The time between a watch stream's heartbeats.", timerRange),

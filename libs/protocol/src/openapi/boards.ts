@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { boardErrors } from "../board/errors.ts";
+import { liveDiff, liveResult } from "../board/live.ts";
 import { boardError, boardList, change, procedureInputs, procedureValues } from "../board/procedures.ts";
 import { exportLine, position } from "../board/rows.ts";
 import { type Procedure, procedureVerbs, type Verb } from "../board/verbs.ts";
@@ -131,7 +132,18 @@ function streams(): Section["paths"] {
     },
   );
   const sequences = parameter("query", "sequences", "Adds a line for each sequence.", { type: "boolean" });
+  const have = parameter("query", "have", "The `digest` of a result that the caller still has.", text);
+  const results = reply(
+    "Server-sent events: a `result` or a `diff` first, then a `diff` at each change, and perhaps an `error`, which ends the stream. Or else an error.",
+    { ...stream("text/event-stream", "LiveData"), ...content(schemaRef(failureName(200))) },
+  );
   return {
+    "/live": {
+      post: {
+        ...operation("live", "Follow the result of a `rows.find`", "read", [board, have], results),
+        requestBody: { required: true, content: content(schemaRef("RowsFindInput")) },
+      },
+    },
     "/watch": { get: operation("watch", "Follow the change feed", "read", watchParameters, events) },
     "/export": {
       get: operation("export", "Stream the whole board at one watermark", "read", [board, sequences], lines),
@@ -156,6 +168,7 @@ export function boardSection(): Section {
     BoardList: jsonSchemaOf(boardList),
     Change: jsonSchemaOf(change),
     ExportLine: jsonSchemaOf(exportLine),
+    LiveData: { oneOf: [jsonSchemaOf(liveResult), jsonSchemaOf(liveDiff), schemaRef("BoardError")] },
     WatchData: {
       oneOf: [schemaRef("Change"), jsonSchemaOf(z.object({ from: position })), schemaRef("BoardError")],
     },

@@ -137,6 +137,11 @@ export class Metrics {
     this.#total("board_overloads_total", "Board requests that found no room.", overloads, "limit");
   }
 
+  exposeLive(live: { readonly size: number; refreshes: Record<"run" | "patch", number> }): void {
+    this.#gauge("live_queries", "Distinct live queries. Equal ones count once.", () => live.size);
+    this.#total("live_refreshes_total", "Refreshes of live queries.", () => live.refreshes, "kind");
+  }
+
   exposeSql(sql: SqlEngine): void {
     const events = (): Record<string, number> => {
       const stats = sql.stats();

@@ -20,6 +20,8 @@ export type Viewer = Omit<Asker, "limits" | "hold">;
 export interface Host {
   index: InterestIndex<SharedQuery>;
   limits: Asker["limits"];
+  /** How many there have been on the node, of each kind. */
+  refreshes: Record<"run" | "patch", number>;
   /** Each query has been told of the changes up to here. */
   position: number;
   /** Runs `work` at the latest state, once every query has been told of the changes that led to it. */
@@ -35,14 +37,16 @@ export interface Seen extends Pick<Result, "digest" | "outline"> {
   charge: Charge;
 }
 
-/** An event. Its reader calls `sent` once it has let go of the bytes. */
-export interface Update {
+export interface Event {
   bytes: Buffer;
+  /** The result that it leads to. */
   seen: Seen;
-  sent(): void;
+  /** Lets go of the bytes, which leaves them empty. */
+  release(): void;
 }
 
 const queryOverheadBytes = 2048;
+const noBytes = Buffer.alloc(0);
 const smallEventBytesMax = 64 * 1024;
 
 /** One query on this node, for all its readers. They pull from it, so one that nobody is ready to read costs no refresh. */
@@ -88,10 +92,6 @@ export class SharedQuery {
     return this.isCurrent ? this.#host.position : this.#refreshedAt;
   }
 
-  reads(foldedEntity: string): boolean {
-    return this.#indexed.some(({ entity }) => entity === foldedEntity);
-  }
-
   note(interest: Interest, change: Change): void {
     const wasCurrent = this.isCurrent;
     this.#query.note(interest, change);
@@ -119,7 +119,8 @@ export class SharedQuery {
     const working = host.openCharge("live");
     try {
       const hold = (bytes: number): void => working.add(bytes);
-      yield* this.#query.refresh(snapshot, { ...this.#viewer, limits: host.limits, hold });
+      const kind = yield* this.#query.refresh(snapshot, { ...this.#viewer, limits: host.limits, hold });
+      host.refreshes[kind]++;
     } finally {
       working.release();
     }
@@ -145,7 +146,7 @@ export class SharedQuery {
   }
 
   /** Brings a reader from what it has, which may be only a digest, to the present result. Throws `Refused`. */
-  async updateFrom(had: { digest: string; outline?: string } | undefined): Promise<Update> {
+  async eventFrom(had: { digest: string; outline?: string } | undefined): Promise<Event> {
     const { watermark } = this;
     const [result, seen] = [this.#query.result as Result, this.#seen as Seen];
     const outline = had?.digest === seen.digest ? seen.outline : had?.outline;
@@ -168,7 +169,15 @@ export class SharedQuery {
     const { bytes, charge } = event;
     seen.charge.hold();
     try {
-      return { bytes: await bytes, seen, sent: () => charge.release() };
+      const own: Event = {
+        bytes: await bytes,
+        seen,
+        release() {
+          own.bytes = noBytes;
+          charge.release();
+        },
+      };
+      return own;
     } catch (error) {
       seen.charge.release();
       charge.release();

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
@@ -12,7 +11,6 @@ import { RowSearch } from "../search/search.ts";
 import { parseRow } from "../tables.ts";
 import { type Asker, Workspace } from "../workspace.ts";
 import type { Change } from "./changes.ts";
-import { canonical } from "./conditions.ts";
 import { type Interest, interestsOf } from "./interests.ts";
 import { Entry, Result } from "./result.ts";
 
@@ -21,13 +19,6 @@ export type FindInput = ParsedInput<"rows.find">;
 /** Past so many changed rows, or so much of their ids, a query is run again. */
 const changedRowsMax = 256;
 const changedCharsMax = 8 * 1024;
-
-/** Queries with one key have one result, until the schema changes. */
-export function keyOf({ entity, where = {}, orderBy = [], limit, cursor, select, count }: FindInput, asker: Asker): string {
-  const filled = canonical(where, asker.claims ?? {});
-  const parts = [entity, filled, orderBy, limit, cursor, select?.toSorted(), !!count];
-  return hash("sha256", JSON.stringify(parts), "base64url");
-}
 
 interface Found {
   /** The first matches, in order: one more than the limit, which tells whether there is a next page. */
@@ -98,7 +89,7 @@ export class LiveQuery {
    * It must have been told of all changes up to `snapshot`, and is told of none meanwhile. If it throws `Missing` it
    * can be called again. A `Rejection` is the one that `rows.find` would get.
    */
-  *refresh(snapshot: Snapshot, asker: Asker): Task {
+  *refresh(snapshot: Snapshot, asker: Asker): Task<"run" | "patch"> {
     const patched = this.#mustRun ? undefined : yield* this.#patch(snapshot, asker);
     this.#mustRun ||= !patched;
     const { window, count } = patched ?? (yield* this.#run(snapshot, asker));
@@ -109,6 +100,7 @@ export class LiveQuery {
     this.#changed.clear();
     this.#changedChars = this.#countDelta = 0;
     this.#mustCount = this.#mustRun = this.#mustFindInterests = false;
+    return patched ? "patch" : "run";
   }
 
   get #windowRowsMax(): number {
@@ -118,7 +110,7 @@ export class LiveQuery {
   #search({ state, position }: Snapshot, asker: Asker, isPaged = true): RowSearch {
     const { entity: name, where, orderBy, cursor, select = [] } = this.#input;
     const space = new Workspace(state, position, asker);
-    const entity = space.catalog.findOrEmpty(name);
+    const entity = space.entity(name);
     for (const column of select) entity.typeOf(column);
     return new RowSearch(space, entity, isPaged ? { where, orderBy, after: cursor } : { where });
   }

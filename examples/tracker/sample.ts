@@ -17,7 +17,13 @@ const issues = [
   { project: "app", title: "Choose a name and an icon", status: "done", assignee: "bob", votes: 1 },
   { project: "app", title: "Sign in with a passkey", status: "done", assignee: "ann", votes: 3 },
   { project: "app", title: "Keep drafts when the signal drops", status: "doing", assignee: "ann", votes: 8 },
-  { project: "app", title: "The keyboard covers the send button", status: "doing", assignee: "gus", votes: 2 },
+  {
+    project: "app",
+    title: "The keyboard covers the send button",
+    status: "doing",
+    assignee: "gus",
+    votes: 2,
+  },
   { project: "app", title: "Dark theme", assignee: "bob", votes: 5 },
   { project: "app", title: "Photos are upside down after upload", assignee: "ann", votes: 1 },
   { project: "ops", title: "Rehearse a restore from backup", assignee: "bob", votes: 2 },
@@ -33,6 +39,8 @@ export const sample: StepOf<typeof schema>[] = [
     kind: "insert",
     entity: "issues",
     rows: issues.map((issue, at) => ({ id: `sample${at}`, ...issue })),
-    next: Object.fromEntries(issues.map(({ project }, at) => [`sample${at}`, { number: `issues/${project}` }])),
+    next: Object.fromEntries(
+      issues.map(({ project }, at) => [`sample${at}`, { number: `issues/${project}` }]),
+    ),
   },
 ];

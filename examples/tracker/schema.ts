@@ -7,7 +7,11 @@ const isGuestOf = (column: string) => ({
 });
 const inMyProjects = { $or: [isMember, isGuestOf("project")] };
 
-const project = { type: "text", required: true, references: { entity: "projects", onDelete: "cascade" } } as const;
+const project = {
+  type: "text",
+  required: true,
+  references: { entity: "projects", onDelete: "cascade" },
+} as const;
 const person = { type: "text", references: { entity: "people", onDelete: "setNull" } } as const;
 
 // Migration 1 is built from these. Before you change them, give it a copy of its own: a board has had it.
@@ -53,7 +57,13 @@ export const schema = defineSchema({
   migrations: {
     1: [
       ...each.map(([entity, { columns }]) => ({ kind: "declare" as const, entity, columns })),
-      { kind: "createIndex", entity: "issues", name: "byNumber", columns: ["project", "number"], unique: true },
+      {
+        kind: "createIndex",
+        entity: "issues",
+        name: "byNumber",
+        columns: ["project", "number"],
+        unique: true,
+      },
       ...each.map(([entity, { policy }]) => ({ kind: "policy" as const, entity, ...policy })),
     ],
   },

@@ -17,7 +17,10 @@ import { boardId, schema } from "./schema.ts";
 import { runWorker, signToken } from "./server.ts";
 
 const { port, data } = parseArgs({
-  options: { port: { type: "string", default: "3000" }, data: { type: "string", default: ".lakefront/tracker" } },
+  options: {
+    port: { type: "string", default: "3000" },
+    data: { type: "string", default: ".lakefront/tracker" },
+  },
 }).values;
 
 const secretFile = join(data, "secret");
@@ -54,7 +57,8 @@ const migrated = await board.migrate();
 if (migrated.outcome !== "accepted") throw new Error(migrated.error.message);
 // On a later start the people are there, and the whole batch is rejected.
 const filled = await board.batch(sample);
-if (filled.outcome !== "accepted" && filled.error._tag !== "DuplicateId") throw new Error(filled.error.message);
+if (filled.outcome !== "accepted" && filled.error._tag !== "DuplicateId")
+  throw new Error(filled.error.message);
 stopWorker = await runWorker(await connectWithKeyFile({ url, keyFile: join(data, "dev.key") }), client);
 
 const { outputFiles } = await build({
@@ -81,4 +85,6 @@ site.on("request", async ({ url = "/" }, response) => {
   response.writeHead(body ? 200 : 404, { "content-type": types[extname(name)] ?? "text/plain" }).end(body);
 });
 console.log(`The tracker is at ${origin}`);
-console.log(`Open ${origin}/?as=gus beside it to be a guest. Ctrl-C stops everything, and keeps the data in ${data}.`);
+console.log(
+  `Open ${origin}/?as=gus beside it to be a guest. Ctrl-C stops everything, and keeps the data in ${data}.`,
+);

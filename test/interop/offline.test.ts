@@ -25,7 +25,8 @@ let origin: string;
 let script: string;
 
 const application = createServer(({ url }, response) => {
-  const [type, body] = url === "/app.js" ? ["text/javascript", script] : ["text/html", '<script src="app.js"></script><body>'];
+  const [type, body] =
+    url === "/app.js" ? ["text/javascript", script] : ["text/html", '<script src="app.js"></script><body>'];
   response.writeHead(200, { "content-type": `${type}; charset=utf-8` }).end(body);
 });
 
@@ -40,7 +41,12 @@ const imports = `
 beforeAll(async () => {
   const resolveDir = builtClone();
   symlinkSync(join(root, "node_modules"), join(resolveDir, "node_modules"));
-  const built = await build({ stdin: { contents: imports, resolveDir }, bundle: true, globalName: "lib", write: false });
+  const built = await build({
+    stdin: { contents: imports, resolveDir },
+    bundle: true,
+    globalName: "lib",
+    write: false,
+  });
   script = built.outputFiles[0].text;
   const port = await reservePort();
   origin = `http://127.0.0.1:${port}`;
@@ -117,10 +123,11 @@ test("50 live queries in each of eight tabs keep working, through writes from ev
   const tabs: Page[] = [];
   while (tabs.length < 8) tabs.push(await openTab(context, "tabs", "ann"));
   for (const tab of tabs)
-    await tab.evaluate((rows) => rows.map(({ title }) => void show(title, { where: { title } })), rows);
+    await tab.evaluate((rows) => { for (const { title } of rows) show(title, { where: { title } }); }, rows);
   const allHave = async (votes: number) => {
     for (const tab of tabs) {
-      const count = (votes) => Object.values(shown).filter(([row]) => row._seq > 0 && row.votes === votes).length === 50;
+      const count = (votes) =>
+        Object.values(shown).filter(([row]) => row._seq > 0 && row.votes === votes).length === 50;
       await waitIn(tab, count, votes);
     }
   };
@@ -148,7 +155,10 @@ test("50 live queries in each of eight tabs keep working, through writes from ev
 test("100 edits made offline in two tabs, with a reload and a killed node on the way, land once each and in order", async () => {
   const admin = await newBoard("offline");
   const context = await browser.newContext();
-  const [first, second] = [await openTab(context, "offline", "gus"), await openTab(context, "offline", "gus")];
+  const [first, second] = [
+    await openTab(context, "offline", "gus"),
+    await openTab(context, "offline", "gus"),
+  ];
   const query = { where: { project: "app" }, orderBy: [{ number: "asc" }] };
   for (const tab of [first, second]) {
     await tab.evaluate((query) => void show("app", query), query);
@@ -190,7 +200,9 @@ test("100 edits made offline in two tabs, with a reload and a killed node on the
 
   await waitIn(second, () => outbox.status.pending.length === 0 && shown.app.every(({ _seq }) => _seq > 0));
   expect(await second.evaluate(() => outbox.status.failed)).toEqual([]);
-  expect((await landed()).map(({ payload }) => payload.meta)).toEqual(Array.from({ length: 100 }, (_, at) => at + 1));
+  expect((await landed()).map(({ payload }) => payload.meta)).toEqual(
+    Array.from({ length: 100 }, (_, at) => at + 1),
+  );
   const { rows } = await admin.entity("issues").find(query);
   expect(rows[0].votes).toBe(51);
   expect(rows.map(({ number }) => number)).toEqual(Array.from({ length: 56 }, (_, at) => at + 1));
@@ -230,12 +242,17 @@ test("components share a live query, which follows their input and ends with the
     };
     const root = lib.createRoot(document.body.appendChild(document.createElement("div")));
     const counts = (inputs) => inputs.map((input, key) => h(Count, { key, input }));
-    window.render = (...inputs) => root.render(h(StrictMode, null, h(LakefrontProvider, { outbox }, counts(inputs))));
+    window.render = (...inputs) =>
+      root.render(h(StrictMode, null, h(LakefrontProvider, { outbox }, counts(inputs))));
   });
   const shows = async (inputs: unknown[], text: string, running: boolean[]) => {
     await page.evaluate((inputs) => render(...inputs), inputs);
     await waitIn(page, (text) => document.body.textContent === text, text);
-    await waitIn(page, (running) => String(signals.map(({ aborted }) => !aborted)) === String(running), running);
+    await waitIn(
+      page,
+      (running) => String(signals.map(({ aborted }) => !aborted)) === String(running),
+      running,
+    );
   };
   const [app, web] = ["app", "web"].map((project) => ({ where: { project } }));
 

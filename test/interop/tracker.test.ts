@@ -19,7 +19,9 @@ let browser: Browser;
 let origin: string;
 
 async function start() {
-  tracker = new Program(process.execPath, ["--import", "tsx", "examples/tracker/start.ts", "--port", "0"], { cwd });
+  tracker = new Program(process.execPath, ["--import", "tsx", "examples/tracker/start.ts", "--port", "0"], {
+    cwd,
+  });
   const address = () => /is at (\S+)/.exec(tracker.stdout)?.[1];
   await tracker.ready("the tracker is ready", address, 120_000);
   origin = address();
@@ -66,7 +68,10 @@ test("two users see each other's edits, and the workflow assigns an issue that n
   await Promise.all([ann, bob].map((page) => issue(page, "Crash").getByTitle("Vote").click()));
   for (const page of [ann, bob]) {
     await issue(page, "Crash").getByRole("button", { name: "2" }).waitFor();
-    await until("it is Bob's", async () => (await issue(page, "Crash").getByLabel("Assignee").inputValue()) === "bob");
+    await until(
+      "it is Bob's",
+      async () => (await issue(page, "Crash").getByLabel("Assignee").inputValue()) === "bob",
+    );
   }
   await issue(ann, "Crash").getByLabel("Delete").click();
   await issue(bob, "Crash").waitFor({ state: "detached" });

@@ -12,7 +12,11 @@ export function App({ subject }: { subject: string }) {
   const project = projects.rows.find(({ id }) => id === chosen) ?? projects.rows[0];
   const me = people.find(({ id }) => id === subject);
   const isMember = me?.role === "member";
-  const absence = { loading: "Connecting…", ready: "No project is shared with you.", failed: projects.error?.message };
+  const absence = {
+    loading: "Connecting…",
+    ready: "No project is shared with you.",
+    failed: projects.error?.message,
+  };
 
   return (
     <>
@@ -28,7 +32,11 @@ export function App({ subject }: { subject: string }) {
         </nav>
         <label className="me">
           <Avatar person={me} />
-          <select aria-label="You are" value={subject} onChange={({ target }) => location.assign(`?as=${target.value}`)}>
+          <select
+            aria-label="You are"
+            value={subject}
+            onChange={({ target }) => location.assign(`?as=${target.value}`)}
+          >
             {people.map(({ id, name, role }) => (
               <option key={id} value={id}>
                 {name}, {role}

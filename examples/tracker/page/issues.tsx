@@ -45,8 +45,15 @@ function NewIssue({ project }: { project: string }) {
   }
 
   return (
-    <form action={add}>
-      <input name="title" aria-label="New issue" placeholder="What needs doing?" autoComplete="off" required pattern=".*\S.*" />
+    <form className="new" action={add}>
+      <input
+        name="title"
+        aria-label="New issue"
+        placeholder="What needs doing?"
+        autoComplete="off"
+        required
+        pattern=".*\S.*"
+      />
       <button type="submit">Add</button>
     </form>
   );
@@ -64,10 +71,14 @@ const IssueRow = memo(({ issue, mayDelete }: { issue: Stored<Issue>; mayDelete: 
   }
 
   return (
-    <li aria-label={title} aria-busy={issue._seq === 0}>
+    <li className="issue" aria-label={title} aria-busy={issue._seq === 0}>
       <span className="picker">
         <span className={`status ${status}`} />
-        <select aria-label="Status" value={status} onChange={({ target }) => issues.update([{ id, status: target.value }])}>
+        <select
+          aria-label="Status"
+          value={status}
+          onChange={({ target }) => issues.update([{ id, status: target.value }])}
+        >
           {Object.entries(statuses).map(([value, label]) => (
             <option key={value} value={value}>
               {label}
@@ -85,7 +96,12 @@ const IssueRow = memo(({ issue, mayDelete }: { issue: Stored<Issue>; mayDelete: 
         onKeyDown={({ key, currentTarget }) => key === "Enter" && currentTarget.blur()}
         onBlur={rename}
       />
-      <button type="button" className="votes" title="Vote" onClick={() => issues.update([], { increment: { [id]: { votes: 1 } } })}>
+      <button
+        type="button"
+        className="votes"
+        title="Vote"
+        onClick={() => issues.update([], { increment: { [id]: { votes: 1 } } })}
+      >
         {votes}
       </button>
       <span className="picker">

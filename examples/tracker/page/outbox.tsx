@@ -19,7 +19,9 @@ export function Failures() {
       {failed.map(({ key, outcome, error }) => (
         <p key={key} role="alert">
           <span>
-            <strong>{outcome === "rejected" ? "A change was undone" : "A change may not have been saved"}</strong>
+            <strong>
+              {outcome === "rejected" ? "A change was undone" : "A change may not have been saved"}
+            </strong>
             {error.message}
           </span>
           <button type="button" className="close" aria-label="Dismiss" onClick={() => outbox.dismiss(key)}>

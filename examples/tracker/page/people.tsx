@@ -25,7 +25,8 @@ export function Guests({ project }: { project: string }) {
   return people.map(({ id: person, name }) => {
     const id = `${project}/${person}`;
     const isShared = rows.some((row) => row.id === id);
-    const toggle = () => (isShared ? guests.delete([id]) : guests.insert([{ id, project, person }], { onConflict: "skip" }));
+    const toggle = () =>
+      isShared ? guests.delete([id]) : guests.insert([{ id, project, person }], { onConflict: "skip" });
     return (
       <label key={id} className="share">
         Share with {name}

@@ -28,19 +28,31 @@ export type {
   WriteOptions,
 } from "./board/entity.ts";
 export type { FeedEvent, WatchOptions } from "./board/feed.ts";
+export type { Live, LiveOptions, LiveResult } from "./board/live.ts";
 export type { OutboxOutcome } from "./board/outbox/contents.ts";
 export type { OutboxEntity, Queued, QueueOptions } from "./board/outbox/entity.ts";
 export { indexedDbStorage } from "./board/outbox/indexed-db.ts";
-export type { FailedWrite, Outbox, OutboxOptions, OutboxStatus, PendingWrite } from "./board/outbox/outbox.ts";
+export type {
+  FailedWrite,
+  Outbox,
+  OutboxOptions,
+  OutboxStatus,
+  PendingWrite,
+} from "./board/outbox/outbox.ts";
 export { memoryStorage, type OutboxStorage } from "./board/outbox/storage.ts";
-export type { Live, LiveOptions, LiveResult } from "./board/live.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
 export { defineSchema, type Schema, type SchemaDefinition } from "./board/schema/define.ts";
 export type { MigrateOptions, MigrationOutcome } from "./board/schema/migrate.ts";
-export type { TypedBoard, TypedEntity, TypedOutbox, TypedOutboxEntity, TypedTransaction } from "./board/schema/typed-board.ts";
+export type {
+  TypedBoard,
+  TypedEntity,
+  TypedOutbox,
+  TypedOutboxEntity,
+  TypedTransaction,
+} from "./board/schema/typed-board.ts";
 export type { ChangeOf, NewRowOf, PatchOf, RowOf, StepOf, WhereOf } from "./board/schema/typed-rows.ts";
 export type { BatchStep } from "./board/steps.ts";
 export type { TransactionOptions, TransactionOutcome } from "./board/transaction/run.ts";

@@ -62,7 +62,7 @@ export function useLive<Of extends Name, Selected extends ColumnOf<RowIn<Of>> = 
 export function useLive(entity: string, input: object | null = {}): LiveState<unknown> {
   const queries = useQueries();
   const key = input === null ? "" : keyOf(entity, input);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: the key stands for the entity and the input.
+  // The key stands for the entity and the input.
   const subscribe = useCallback(
     (listener: () => void) => (input === null ? () => {} : queries.subscribe(key, entity, input, listener)),
     [queries, key],

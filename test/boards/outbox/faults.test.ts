@@ -39,7 +39,10 @@ test.each([1, 2, 3, 4, 5, 6])(
           await storage.update(name, (before) => {
             const text = change(before);
             for (const { key, write } of parseContents(text).pending)
-              stored.set(key, { meta: JSON.parse(write.body).meta, sentAt: stored.get(key)?.sentAt ?? write.sentAt });
+              stored.set(key, {
+                meta: JSON.parse(write.body).meta,
+                sentAt: stored.get(key)?.sentAt ?? write.sentAt,
+              });
             return text;
           });
           await dawdle();
@@ -101,7 +104,8 @@ test.each([1, 2, 3, 4, 5, 6])(
     expect(applied).toEqual(inOrder.filter((meta) => !isDoomed(meta)));
     expect(applied.length).toBeGreaterThan(20);
     for (const [meta, outcome] of told)
-      if (outcome !== "uncertain") expect([meta, applied.includes(meta)]).toEqual([meta, outcome === "accepted"]);
+      if (outcome !== "uncertain")
+        expect([meta, applied.includes(meta)]).toEqual([meta, outcome === "accepted"]);
     for (const { outbox, view } of tabs) {
       await view.shows("the stored row", ([row]) => row._seq > 0 && row.n === applied.length);
       await until("no write is pending", () => outbox.status.pending.length === 0);

@@ -37,7 +37,9 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])(
         return random.pick([{ $not: where(depth + 1) }, { $or: [where(depth + 1), where(depth + 1)] }]);
       const name = random.pick(names);
       const value = () => random.pick(values[name]);
-      return { [name]: random.pick([null, value(), { ne: value() }, { gte: value() }, { in: [value(), value()] }]) };
+      return {
+        [name]: random.pick([null, value(), { ne: value() }, { gte: value() }, { in: [value(), value()] }]),
+      };
     };
     const step = () => {
       const id = `r${random.whole(0, 15)}`;
@@ -48,7 +50,10 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])(
         { kind: "insert", rows: [{ id, ...fields() }], onConflict, increment: { [id]: increment } },
         { kind: "update", rows: [{ id, ...fields() }], increment: { [id]: increment } },
         { kind: "updateWhere", where: where(), set: fields(), increment },
-        random.pick([{ kind: "delete", ids: [id] }, { kind: "deleteWhere", where: { $and: [where(), where()] } }]),
+        random.pick([
+          { kind: "delete", ids: [id] },
+          { kind: "deleteWhere", where: { $and: [where(), where()] } },
+        ]),
       ]);
     };
 
@@ -82,7 +87,11 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])(
         const shown = withoutSeq(predicted[at].rows);
         // A page that has lost rows cannot know which come next.
         const known = query.limit ? rows.slice(0, shown.length) : rows;
-        expect({ query, rows: shown, count: predicted[at].count }).toEqual({ query, rows: withoutSeq(known), count });
+        expect({ query, rows: shown, count: predicted[at].count }).toEqual({
+          query,
+          rows: withoutSeq(known),
+          count,
+        });
         await views[at].shows("the board's own rows", (now) => isDeepStrictEqual(now, rows));
       }
     }
@@ -92,31 +101,39 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])(
 test.each([
   ["never arrived", false],
   ["was applied", true],
-])("an uncertain write that %s stays in view, is counted once, and hides no change by others", async (_, arrives) => {
-  const { openTab, network, direct } = browser();
-  await direct.insert([{ id: "a", title: "old", n: 0 }]);
-  const outbox = openTab();
-  const view = record(outbox.live());
-  await view.first;
-  network.route = async (request, deliver) => {
-    if (!isWrite(request)) return deliver();
-    if (arrives) await deliver();
-    return lost;
-  };
-  const { settled } = await queued(outbox.update([{ id: "a", title: "mine" }], { increment: { a: { n: 1 } } }));
-  await until("it is in doubt", () => outbox.status.problem);
-  await direct.insert([{ id: "b" }]);
-  await view.shows("another's row", (rows) => rows.length === 2);
-  expect(view.last().rows[0]).toEqual({ id: "a", title: "mine", n: 1, _seq: 0 });
-  await direct.update([{ id: "a", owner: "bob" }]);
-  await view.shows("another's change to the same row", ([row]) => row.owner === "bob" && row.title === "mine");
-  expect(outbox.status.pending).toHaveLength(1);
+])(
+  "an uncertain write that %s stays in view, is counted once, and hides no change by others",
+  async (_, arrives) => {
+    const { openTab, network, direct } = browser();
+    await direct.insert([{ id: "a", title: "old", n: 0 }]);
+    const outbox = openTab();
+    const view = record(outbox.live());
+    await view.first;
+    network.route = async (request, deliver) => {
+      if (!isWrite(request)) return deliver();
+      if (arrives) await deliver();
+      return lost;
+    };
+    const { settled } = await queued(
+      outbox.update([{ id: "a", title: "mine" }], { increment: { a: { n: 1 } } }),
+    );
+    await until("it is in doubt", () => outbox.status.problem);
+    await direct.insert([{ id: "b" }]);
+    await view.shows("another's row", (rows) => rows.length === 2);
+    expect(view.last().rows[0]).toEqual({ id: "a", title: "mine", n: 1, _seq: 0 });
+    await direct.update([{ id: "a", owner: "bob" }]);
+    await view.shows(
+      "another's change to the same row",
+      ([row]) => row.owner === "bob" && row.title === "mine",
+    );
+    expect(outbox.status.pending).toHaveLength(1);
 
-  network.heal();
-  await settled;
-  await view.shows("the stored row", ([row]) => row._seq > 0 && row.n === 1);
-  expect(Math.max(...view.results.map(({ rows }) => rows[0].n))).toBe(1);
-});
+    network.heal();
+    await settled;
+    await view.shows("the stored row", ([row]) => row._seq > 0 && row.n === 1);
+    expect(Math.max(...view.results.map(({ rows }) => rows[0].n))).toBe(1);
+  },
+);
 
 test("a write is shown before it is stored, in a result whose other rows are the same objects", async () => {
   const { openTab, storage, direct } = browser();
@@ -175,8 +192,14 @@ test("where an $exists decides, a row stays as it was, and other conditions and 
   const view = record(outbox.live({ where: { open: true, $or: [inTeam, { owner: { $claim: "sub" } }] } }));
   await view.first;
   network.cut();
-  await outbox.update([{ id: "a", title: "stays" }, { id: "b", open: false }]);
-  await outbox.insert([{ id: "c", team: "t", open: true }, { id: "d", owner: "ann", open: true }]);
+  await outbox.update([
+    { id: "a", title: "stays" },
+    { id: "b", open: false },
+  ]);
+  await outbox.insert([
+    { id: "c", team: "t", open: true },
+    { id: "d", owner: "ann", open: true },
+  ]);
   await view.shows("the last write", (rows) => rows.some(({ id }) => id === "d"));
   expect(view.last().rows).toMatchObject([{ id: "a", title: "stays" }, { id: "d" }]);
 });
@@ -192,8 +215,16 @@ test("a value of the wrong type is never shown, and a name such as __proto__ is 
   await outbox.insert([JSON.parse(`{"id":"constructor","__proto__":"${id}"}`)]);
   await view.shows("the insert", (rows) => rows.length === 2);
   expect(view.last().rows.map(Object.entries)).toEqual([
-    [["id", "a"], ["title", "text"], ["_seq", 1]],
-    [["id", "constructor"], ["__proto__", id], ["_seq", 0]],
+    [
+      ["id", "a"],
+      ["title", "text"],
+      ["_seq", 1],
+    ],
+    [
+      ["id", "constructor"],
+      ["__proto__", id],
+      ["_seq", 0],
+    ],
   ]);
 });
 
@@ -207,7 +238,9 @@ test("a live query reaches a watermark, throws the node's error, and ends with i
   const { seq } = (await direct.entity("other").insert([{ id: "a" }])).value;
   lives[0].reach(seq);
   await until("it is reached", () => views[0].last().watermark >= seq);
-  await expect(outbox.live({ where: { $or: 1 }, select: [] }).next()).rejects.toMatchObject({ _tag: "InvalidInput" });
+  await expect(outbox.live({ where: { $or: 1 }, select: [] }).next()).rejects.toMatchObject({
+    _tag: "InvalidInput",
+  });
 
   for (const [at, end] of [() => stop.abort(), () => lives[1].return(), () => outbox.close()].entries()) {
     end();

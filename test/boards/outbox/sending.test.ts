@@ -13,7 +13,10 @@ async function passWeekend(direct) {
   await direct.entity("others").insert([{ id: "friday" }]);
   await cluster.jump(3 * day);
   const { url, runtime } = cluster.connection;
-  await connect({ url, runtime }).board(direct.boardId).entity("others").insert([{ id: "monday" }]);
+  await connect({ url, runtime })
+    .board(direct.boardId)
+    .entity("others")
+    .insert([{ id: "monday" }]);
 }
 
 test("edits made over a weekend offline land in order, though the board was reached just before", async () => {
@@ -104,7 +107,10 @@ test("a write that no node will take has its key closed, and is rejected with th
   const nested = JSON.parse(`${"[".repeat(40)}${"]".repeat(40)}`);
   const refused = outcomeOf(outbox.insert([{ id: "a", nested }]));
   expect(await outcomeOf(outbox.insert([{ id: "b" }]))).toMatchObject({ outcome: "accepted" });
-  expect(await refused).toMatchObject({ outcome: "rejected", error: { message: expect.stringMatching(/nest/) } });
+  expect(await refused).toMatchObject({
+    outcome: "rejected",
+    error: { message: expect.stringMatching(/nest/) },
+  });
 });
 
 test("the writes of a dropped board are rejected", async () => {
@@ -118,26 +124,29 @@ test("the writes of a dropped board are rejected", async () => {
 test.each([
   ["lost on its way", false, { outcome: "rejected", error: { _tag: "KeyClosed" } }],
   ["applied", true, { outcome: "accepted" }],
-])("cancel takes back an unsent write, and asks the board about one that was %s", async (_, arrives, outcome) => {
-  const { openTab, network, direct } = browser();
-  let lateCopy: () => Promise<unknown>;
-  network.route = async (request, deliver) => {
-    if (request.path !== "/rpc/mutate.insert") return deliver();
-    lateCopy = deliver;
-    if (arrives) await deliver();
-    return lost;
-  };
-  const outbox = openTab();
-  const sent = await queued(outbox.insert([{ id: "a" }]));
-  const unsent = await queued(outbox.insert([{ id: "b" }]));
-  await until("the first has left", () => outbox.status.problem);
-  await outbox.cancel(unsent.key);
-  expect(await unsent.settled).toMatchObject({ outcome: "rejected", error: { _tag: "KeyClosed" } });
-  await outbox.cancel(sent.key);
-  expect(await sent.settled).toMatchObject(outcome);
-  await lateCopy();
-  expect((await direct.find()).rows).toHaveLength(Number(arrives));
-});
+])(
+  "cancel takes back an unsent write, and asks the board about one that was %s",
+  async (_, arrives, outcome) => {
+    const { openTab, network, direct } = browser();
+    let lateCopy: () => Promise<unknown>;
+    network.route = async (request, deliver) => {
+      if (request.path !== "/rpc/mutate.insert") return deliver();
+      lateCopy = deliver;
+      if (arrives) await deliver();
+      return lost;
+    };
+    const outbox = openTab();
+    const sent = await queued(outbox.insert([{ id: "a" }]));
+    const unsent = await queued(outbox.insert([{ id: "b" }]));
+    await until("the first has left", () => outbox.status.problem);
+    await outbox.cancel(unsent.key);
+    expect(await unsent.settled).toMatchObject({ outcome: "rejected", error: { _tag: "KeyClosed" } });
+    await outbox.cancel(sent.key);
+    expect(await sent.settled).toMatchObject(outcome);
+    await lateCopy();
+    expect((await direct.find()).rows).toHaveLength(Number(arrives));
+  },
+);
 
 test("an outbox is not shown to another subject, nor sent with their token", async () => {
   const { openTab, network, direct } = browser();
@@ -190,7 +199,8 @@ test("nothing leaves that the storage could not keep: neither a write nor its ti
   let updatesLeft = 0;
   const failing: OutboxStorage = {
     ...storage,
-    update: (...call) => (updatesLeft-- > 0 ? storage.update(...call) : Promise.reject(new Error("disk full"))),
+    update: (...call) =>
+      updatesLeft-- > 0 ? storage.update(...call) : Promise.reject(new Error("disk full")),
   };
   const outbox = openTab({ storage: failing });
   const view = record(outbox.live());
@@ -233,12 +243,16 @@ test("a full outbox, a bad value and a key of the caller's own are turned away",
   const { openTab, network } = browser();
   network.cut();
   const outbox = openTab();
-  expect(await outbox.insert([{ id: "a", n: Number.NaN }])).toMatchObject({ error: { _tag: "InvalidInput" } });
+  expect(await outbox.insert([{ id: "a", n: Number.NaN }])).toMatchObject({
+    error: { _tag: "InvalidInput" },
+  });
   await expect(outbox.delete(["a"], { idempotencyKey: "k" })).rejects.toThrow("no option idempotencyKey");
   const long = await outbox.insert([{ id: "a", text: "x".repeat(outboxLimits.charsMax) }]);
   expect(long).toMatchObject({ outcome: "rejected", error: { details: { limit: "charsMax" } } });
 
-  const made = await Promise.all(Array.from({ length: outboxLimits.writesMax + 1 }, () => outbox.delete(["a"])));
+  const made = await Promise.all(
+    Array.from({ length: outboxLimits.writesMax + 1 }, () => outbox.delete(["a"])),
+  );
   expect(made.filter(({ outcome }) => outcome === "rejected")).toEqual([made.at(-1)]);
   expect(made.at(-1)).toMatchObject({ error: { _tag: "Overloaded", details: { limit: "writesMax" } } });
   await until("the last is gone", () => outbox.status.pending.length === outboxLimits.writesMax);

@@ -45,7 +45,8 @@ export class BoardApi {
     this.runtime = endpoint.runtime;
     this.policy = policy;
     this.endpoint = endpoint;
-    this.credentials = token instanceof Credentials ? token : new Credentials(token, this.runtime.clock, policy.attemptMsMax);
+    this.credentials =
+      token instanceof Credentials ? token : new Credentials(token, this.runtime.clock, policy.attemptMsMax);
   }
 
   async attempt<Value>(

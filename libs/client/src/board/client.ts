@@ -110,8 +110,7 @@ export class Client {
   }
 
   #link(id: string, schema?: Schema): BoardLink {
-    if (typeof id === "string" && isLogName(id))
-      return new BoardLink(this.#api, this.#writer, id, schema);
+    if (typeof id === "string" && isLogName(id)) return new BoardLink(this.#api, this.#writer, id, schema);
     throw new TypeError(
       `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
     );

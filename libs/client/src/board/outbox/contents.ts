@@ -3,15 +3,17 @@ import type { BoardError } from "#protocol/board/errors";
 import type { Value } from "#protocol/board/procedures";
 import type { SavedWrite } from "../saved-write.ts";
 
+export type RowProcedure = "mutate.insert" | "mutate.update" | "mutate.delete" | "mutate.batch";
+
 export type OutboxOutcome =
-  | { outcome: "accepted"; value: Value<"mutate.batch"> } // Durable, and applied once.
+  | { outcome: "accepted"; value: Value<RowProcedure> } // Durable, and applied once.
   | { outcome: "rejected"; error: BoardError } // Never applied, by any copy, ever.
   | { outcome: "uncertain"; error: BoardError }; // This outbox cannot find out. Do not make the write again unseen.
 
 export interface Entry {
   key: string;
   /** No copy has left unless it has `sentAt`, which only the first entry can have. */
-  write: SavedWrite;
+  write: SavedWrite<RowProcedure>;
   /** Set with `sentAt`: a watermark from before any copy left. */
   after?: number;
   /** Once this is set, the write is resolved and no longer sent. It is the error to report if that closes its key. */

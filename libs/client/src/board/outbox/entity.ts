@@ -1,5 +1,4 @@
 import type { BoardError } from "#protocol/board/errors";
-import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Row, StoredRow } from "#protocol/board/rows";
 import type { Subquery } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
@@ -20,7 +19,7 @@ import {
   type Where,
 } from "../row-types.ts";
 import { updateStep } from "../steps.ts";
-import type { OutboxOutcome } from "./contents.ts";
+import type { OutboxOutcome, RowProcedure } from "./contents.ts";
 import type { Search } from "./predict.ts";
 
 export type Queued =
@@ -41,7 +40,7 @@ export interface Expect {
 export const queueOptions = ["meta", "returning"] as const;
 
 export interface OutboxCalls {
-  write(procedure: MutationProcedure, input: object): Promise<Queued>;
+  write(procedure: RowProcedure, input: object): Promise<Queued>;
   live(input: Search["input"], options: LiveOptions): Live<StoredRow>;
 }
 
@@ -79,7 +78,11 @@ export class OutboxEntity<Item extends { id: string } = Row, Exists = Subquery> 
     return this.calls.write("mutate.delete", { entity: this.#entity, ids, ...options });
   }
 
-  async updateWhere(where: Where<Item, Exists>, edit: RowEdit<Item>, options?: QueueOptions): Promise<Queued> {
+  async updateWhere(
+    where: Where<Item, Exists>,
+    edit: RowEdit<Item>,
+    options?: QueueOptions,
+  ): Promise<Queued> {
     return this.queueSteps([updateStep(this.#entity, where, edit)], options);
   }
 

@@ -1,13 +1,12 @@
 import type { BoardError } from "#protocol/board/errors";
 import { defaultEntity } from "#protocol/board/limits";
-import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Row } from "#protocol/board/rows";
 import type { Json, JsonObject } from "#protocol/json";
 import { checkOptions } from "../../options.ts";
 import type { BoardLink } from "../link.ts";
 import { ReadError } from "../replies.ts";
 import type { AnyStep, BatchStep } from "../steps.ts";
-import { add, dismiss, type Entry, giveUp, type OutboxOutcome } from "./contents.ts";
+import { add, dismiss, type Entry, giveUp, type OutboxOutcome, type RowProcedure } from "./contents.ts";
 import { OutboxEntity, type Queued, type QueueOptions } from "./entity.ts";
 import { Overlay } from "./overlay.ts";
 import { problemOf, Queue } from "./queue.ts";
@@ -140,7 +139,7 @@ export class Outbox<Item extends { id: string } = Row> extends OutboxEntity<Item
     return `${board}/${this.#subject}`;
   }
 
-  async #write(procedure: MutationProcedure, input: object): Promise<Queued> {
+  async #write(procedure: RowProcedure, input: object): Promise<Queued> {
     if (this.#closing.signal.aborted) throw new TypeError("the outbox is closed");
     const made = this.#link.compose(procedure, input);
     if (made.outcome === "rejected") return made;
@@ -181,7 +180,9 @@ export class Outbox<Item extends { id: string } = Row> extends OutboxEntity<Item
     const pending = entries.map((entry) => known.get(entry.key) ?? described(entry));
     const failed = contents.failed.map((entry) => {
       const write = known.get(entry.key) ?? described(entry);
-      return "error" in write ? (write as FailedWrite) : { ...write, outcome: entry.outcome, error: entry.error };
+      return "error" in write
+        ? (write as FailedWrite)
+        : { ...write, outcome: entry.outcome, error: entry.error };
     });
     const accepted = before.pending.flatMap(({ key, steps }) => {
       const ended = outcomes.get(key);
@@ -213,7 +214,14 @@ export class Outbox<Item extends { id: string } = Row> extends OutboxEntity<Item
 }
 
 function described({ key, write: { procedure, body } }: Entry): PendingWrite {
-  const { steps, meta, idempotencyKey: _key, schemaVersion: _version, returning: _, ...fields } = JSON.parse(body);
+  const {
+    steps,
+    meta,
+    idempotencyKey: _key,
+    schemaVersion: _version,
+    returning: _,
+    ...fields
+  } = JSON.parse(body);
   return { key, steps: steps ?? [{ kind: procedure.replace("mutate.", ""), ...fields }], meta };
 }
 

@@ -58,7 +58,9 @@ export class Overlay {
     const { where, orderBy, select } = input;
     // A written row cannot be judged and placed without these.
     const needed = [...columnsOf(where), ...(orderBy ?? []).flatMap(Object.keys)];
-    const widened = Array.isArray(select) ? { ...input, select: [...new Set([...select, ...needed])] } : input;
+    const widened = Array.isArray(select)
+      ? { ...input, select: [...new Set([...select, ...needed])] }
+      : input;
     const view: View = { input, source: live(this.#options.link, widened, options) };
     const results = this.#results(view);
     const finish = results.return.bind(results);
@@ -120,7 +122,9 @@ export class Overlay {
   #changed(entity?: string): void {
     const views = [...this.#views];
     this.#accepted = this.#accepted
-      .filter((edit) => views.some(({ input, base }) => writesTo(edit, input.entity) && edit.seq > (base?.watermark ?? 0)))
+      .filter((edit) =>
+        views.some(({ input, base }) => writesTo(edit, input.entity) && edit.seq > (base?.watermark ?? 0)),
+      )
       .slice(-outboxLimits.writesMax);
     for (const view of views) if (entity === undefined || view.input.entity === entity) wake(view);
   }
@@ -145,7 +149,8 @@ export class Overlay {
     else if (wanted !== undefined) source.reach(wanted);
 
     const rows = reusing(shown?.rows, select ? predicted.rows.map(selecting(select)) : predicted.rows);
-    const isSame = rows === shown?.rows && predicted.count === shown.count && predicted.cursor === shown.cursor;
+    const isSame =
+      rows === shown?.rows && predicted.count === shown.count && predicted.cursor === shown.cursor;
     return isSame && !(isReached && shown.watermark < wanted) ? shown : { ...predicted, rows };
   }
 }
@@ -162,7 +167,8 @@ function writesTo({ steps }: Edit, entity: string): boolean {
 /** The columns of the row itself that a `where` tests. It may be malformed, which the node will say. */
 function columnsOf(where: Where | undefined): string[] {
   return Object.entries(where ?? {}).flatMap(([key, given]) => {
-    if (key === "$and" || key === "$or" || key === "$not") return ([given].flat() as Where[]).flatMap(columnsOf);
+    if (key === "$and" || key === "$or" || key === "$not")
+      return ([given].flat() as Where[]).flatMap(columnsOf);
     return key === "$exists" ? [] : key;
   });
 }

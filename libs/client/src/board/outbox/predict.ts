@@ -2,9 +2,9 @@
 import { decimalOf } from "#protocol/board/decimal";
 import { bind, evaluate, type Filter, type Scope } from "#protocol/board/filter";
 import { defaultEntity } from "#protocol/board/limits";
-import type { Amounts } from "#protocol/board/mutations";
+import type { Amounts, Step } from "#protocol/board/mutations";
 import { Order } from "#protocol/board/order";
-import type { Input } from "#protocol/board/procedures";
+import type { ParsedInput } from "#protocol/board/procedures";
 import { Rejection } from "#protocol/board/rejection";
 import type { ColumnType, Row, StoredRow } from "#protocol/board/rows";
 import { field, fits, sum, typeOf } from "#protocol/board/values";
@@ -23,7 +23,7 @@ export interface Edit {
 }
 
 export interface Search {
-  input: Input<"rows.find"> & { entity: string };
+  input: Partial<ParsedInput<"rows.find">> & { entity: string };
   /** From the schema. Without one, a column's type is taken from its values. */
   columns: Record<string, ColumnDefinition> | undefined;
   claims: JsonObject | undefined;
@@ -70,13 +70,18 @@ class Prediction {
   constructor(search: Search, base: Result, others: Result[]) {
     this.#search = search;
     this.#base = base;
-    this.#scope = { entity: search.input.entity, claims: search.claims, typeOf: (name) => this.#typeOf(name) };
+    this.#scope = {
+      entity: search.input.entity,
+      claims: search.claims,
+      typeOf: (name) => this.#typeOf(name),
+    };
     for (const { rows, watermark } of [...others.toSorted((a, b) => a.watermark - b.watermark), base])
       for (const row of rows) this.#known.set(row.id, { stored: row, watermark, row });
   }
 
   apply(edit: Edit, _seq: number): void {
-    for (const step of edit.steps) {
+    // They have passed their schema. Only its defaults are missing.
+    for (const step of edit.steps as Step[]) {
       if ((step.entity ?? defaultEntity) !== this.#scope.entity) continue;
       const write = (id: string, change: (old?: Row) => Row | undefined, amounts?: Amounts): void =>
         this.#write(edit, _seq, id, change, amounts);

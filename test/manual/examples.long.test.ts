@@ -103,6 +103,18 @@ test("the program of docs/live.md prints what it says", async () => {
   expect(await runProgram(blocksOf("docs/live.md", "ts")[0])).toBe("a\nb,a\n");
 });
 
+test("the examples of docs/offline.md run as one program", async () => {
+  const [first, failures] = blocksOf("docs/offline.md", "ts");
+  const printed = await runProgram(`
+    const token = undefined, tell = (text) => (console.log(text), outbox.close());
+    const render = (rows) => rows[0].likes === 1 && rows[0]._seq > 0 && shown(), { promise, shown } = later();
+    function later() { let shown; return { promise: new Promise((resolve) => (shown = resolve)), shown }; }
+    ${first.replaceAll("indexedDbStorage", "memoryStorage").replace(/^for await.*/m, "(async () => { $& })();")}
+    await promise;
+    ${failures}`);
+  expect(printed.trim().split("\n")).toEqual(["accepted", expect.stringMatching(/^Undone: .*"gone"/)]);
+});
+
 test("the schema of docs/schemas.md serves its program and its commands", async () => {
   const [schema, program] = blocksOf("docs/schemas.md", "ts");
   writeFileSync(join(cwd, "schema.ts"), schema);

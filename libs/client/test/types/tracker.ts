@@ -1,4 +1,4 @@
-import { connect, defineSchema } from "#client/node";
+import { connect, defineSchema, memoryStorage } from "#client/node";
 
 export const schema = defineSchema({
   entities: {
@@ -26,6 +26,14 @@ export const schema = defineSchema({
 export const client = connect({ url: "http://127.0.0.1:1" });
 export const board = client.board("acme", { schema });
 export const issues = board.entity("issues");
+
+export const outbox = board.outbox(memoryStorage());
+
+declare module "../../../react/src/index.ts" {
+  interface Register {
+    schema: typeof schema;
+  }
+}
 
 export interface Details {
   labels: string[];

@@ -1,5 +1,6 @@
 // Each line that ends with a comment must fail to compile, with that word in its error.
-import { board, client, type Issue, issue, issues } from "./tracker.ts";
+import { useLive, useWrite } from "../../../react/src/index.ts";
+import { board, client, type Issue, issue, issues, outbox } from "./tracker.ts";
 
 board.entity("isues"); // isues
 board.insert([{ id: "a" }]); // insert
@@ -29,6 +30,15 @@ board.prepare("mutate.update", { entity: "issues", rows: [{ id: "a", titel: "t" 
 board.transaction((tx) => tx.entity("isues")); // isues
 board.transaction((tx) => tx.entity("issues").update([{ id: "a", titel: "t" }])); // titel
 board.transaction((tx) => tx.entity("issues").find({ where: { titel: "t" } })); // titel
+outbox.entity("isues"); // isues
+outbox.entity("issues").update([{ id: "a", titel: "t" }]); // titel
+outbox.entity("issues").live({ where: { titel: "t" } }); // titel
+outbox.batch([{ kind: "delete", entity: "isues", ids: [] }]); // isues
+outbox.entity("issues").delete(["a"], { idempotencyKey: "k" }); // idempotencyKey
+useLive("isues"); // isues
+useLive("issues", { where: { titel: "t" } }); // titel
+useLive("issues", { select: ["title"] }).rows[0].number; // number
+useWrite("issues").update([{ id: "a", titel: "t" }]); // titel
 for await (const event of board.watch()) {
   if (event.kind !== "insert" || event.payload.entity !== "users") continue;
   event.payload.rows[0].title; // title

@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { rawConnection, repliesIn } from "#harness/raw-connection";
 import { until } from "#harness/until";
-import { trunkTarget } from "#server/trunk";
+import { trunkTarget } from "#server/frames/trunk";
 
 /** Longer than a test may run, so that a node which waits for it fails the test. */
 const never = "600000";

@@ -5,7 +5,8 @@ import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { testWith } from "#harness/tools";
 import { type Link, startToxiproxy } from "#harness/toxiproxy";
 import { until } from "#harness/until";
-import { FrameReader, FrameWriter, trunkTarget, useHttp } from "#server/trunk";
+import { FrameWriter, useHttp } from "#protocol/frames/format";
+import { FrameReader, trunkTarget, buffers } from "#server/frames/trunk";
 
 const test = await testWith("toxiproxy-server");
 
@@ -97,7 +98,7 @@ test("one board's burst of large replies does not cost another board the trunk",
   for (const id of ids)
     await node.value("burst", "mutate.insert", { rows: [{ id, text: "x".repeat(30_000) }] });
   const socket = (await openTrunk()).pause();
-  const writer = new FrameWriter((bytes) => socket.write(bytes));
+  const writer = new FrameWriter(buffers, (bytes) => socket.write(bytes));
   const send = (id: number, board: string, procedure: string, input: object) => {
     const head = [`/rpc/${procedure}`, "x-lakefront-board", board, "authorization", `Bearer ${node.token}`];
     writer.add({ id, head, body: Buffer.from(JSON.stringify(input)) });

@@ -8,6 +8,7 @@ import { scheduler, systemRuntime } from "#authority/replica/runtime";
 import type { LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { ObjectsUnavailable } from "#objects/object-store";
+import { Sockets } from "#server/frames/sockets";
 import { Resources } from "#storage/resources";
 import { InFlight } from "./admission.ts";
 import type { BoardTokens } from "./auth/claims.ts";
@@ -83,18 +84,26 @@ export async function assembleNode(
   server.server.on("connection", () => scheduler.hurry());
   server.addHook("onClose", () => store.close());
   const checkHealth = serveHealth(server, node, guarded);
-  const trunks = serveSurfaces(server, node, tokens);
-  metrics.exposeNode(node, trunks);
+  const { trunks, forSockets } = serveSurfaces(server, node, tokens);
+  const sockets =
+    forSockets &&
+    new Sockets(server.server, connections, {
+      connectionsMax: settings.connectionsMax,
+      origins: () => settings.corsOrigin,
+      handler: () => (request, response) => void forSockets.serve(request, response),
+    });
+  metrics.exposeNode(node, trunks, sockets);
 
   const close = async (): Promise<void> => {
     log.info("draining");
+    sockets?.drain();
     drain.abort();
     // A request that meets a closing socket is uncertain, whereas one that is refused can safely go elsewhere.
     await pause(settings.drainGraceMs);
     await connections.drain(
       () => server.close(),
       settings.drainMsMax,
-      (socket) => trunks.isBusy(socket),
+      (socket) => trunks.isBusy(socket) || sockets?.isBusy(socket) === true,
     );
     log.info("stopped");
   };

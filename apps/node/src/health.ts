@@ -4,7 +4,7 @@ import type { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { conditionOf } from "#protocol/conditions";
 import { header } from "#protocol/headers";
-import { trunkTarget } from "#server/trunk";
+import { trunkTarget } from "#server/frames/trunk";
 import manifest from "../../../package.json" with { type: "json" };
 import type { NodeContext } from "./context.ts";
 import { failure } from "./realms/answers.ts";
@@ -66,6 +66,7 @@ export function serveHealth(
     if (overridden.length > 0) reply.header(header.overridden, overridden.join("; "));
     if (settings.surface === "native") reply.header(header.slots, slots);
     else reply.header(header.trunk, trunkTarget);
+    if (settings.corsOrigin.length > 0) reply.header(header.origins, settings.corsOrigin.join(" "));
     if (settings.surface === "native" && outage) {
       const { problem } = conditionOf(outage);
       return respond(node, reply, "health", {

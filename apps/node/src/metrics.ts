@@ -72,6 +72,7 @@ export class Metrics {
   exposeNode(
     node: { settings: NodeSettings; conditions: Conditions; replicas: ReplicaCache; inFlight: InFlight },
     trunks: { requests: number },
+    sockets: { size: number } | undefined,
   ): void {
     const { settings, conditions, replicas, inFlight } = node;
     const holding = (): Record<string, number> => ({
@@ -81,6 +82,7 @@ export class Metrics {
     this.#gauge("condition", "1 while a condition that needs an operator holds.", holding, "cause");
     this.#gauge("journal_up", "1 if the latest check of the journal passed.", () => Number(this.isJournalUp));
     this.#total("trunk_requests_total", "Requests that came by trunk.", () => trunks.requests);
+    this.#gauge("sockets", "Clients' open WebSockets.", () => sockets?.size ?? 0);
 
     this.#gauge("cache_logs", "Boards and realms in memory.", () => replicas.stats.logs);
     this.#gauge("cache_bytes", "The estimated size of the cached logs.", () => replicas.stats.bytes);

@@ -1,30 +1,41 @@
-import type { IncomingHttpHeaders, Server } from "node:http";
-import type { Socket } from "node:net";
+import type { IncomingHttpHeaders } from "node:http";
 import { Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { FastifyError, FastifyInstance, FastifyReply } from "fastify";
+import { failure } from "#protocol/board/errors";
+import { type StreamPath, streamRoutes } from "#protocol/board/streams";
+import { frameLimits } from "#protocol/frames/format";
 import { header } from "#protocol/headers";
 import type { Label } from "#protocol/outcome";
-import {
-  type Frame,
-  FrameReader,
-  headersIn,
-  TrunkWriter,
-  trunkLimits,
-  trunkTarget,
-  useHttp,
-} from "#server/trunk";
+import type { Outgoing } from "#server/outgoing";
 import type { Charge } from "./admission.ts";
 import { type Answer, bytesOf, sizeOf } from "./answer.ts";
 import { loggable, type NodeContext } from "./context.ts";
 
-// The path of every request that has a body, on both surfaces, by HTTP or by trunk: admit it, run it, reply, and
+// The path of every request that has a body, on both surfaces, by HTTP or in frames: admit it, run it, reply, and
 // release its charge.
 
-/** A request, as far as its headers. One from a trunk has no `reply`, and no header twice. */
+/** A request, as far as its headers. One in a frame has no `reply`, and no header twice. */
 export interface RequestHead {
   headers: IncomingHttpHeaders;
+  response: Outgoing;
   reply?: FastifyReply;
+  /** A trunk has no room for a large reply to a read. */
+  byTrunk?: boolean;
+}
+
+export interface StreamHead extends RequestHead {
+  /** The route's, for the log. */
+  name: string;
+  query: unknown;
+  body: Buffer;
+}
+
+/** A route whose reply is a stream. Like any route, it knows nothing of what carries it. */
+export interface StreamRoute {
+  path: StreamPath;
+  /** Answers a refusal if no stream was begun, and otherwise nothing, once its `ReplyStream` has ended. */
+  serve(head: StreamHead): Promise<Answer | undefined>;
 }
 
 export interface Admitted {
@@ -55,6 +66,7 @@ export interface Route<Request extends Admitted = Admitted> {
 
 export interface Surface {
   routes: Route[];
+  streams?: StreamRoute[];
   /** Catches up on the log that a request names. Answers nothing if all went well. */
   warm(head: RequestHead): Promise<Answer | undefined>;
 }
@@ -97,8 +109,36 @@ export function serveOverHttp(server: FastifyInstance, node: NodeContext, route:
   });
 }
 
+export function serveStreamOverHttp(server: FastifyInstance, node: NodeContext, route: StreamRoute): void {
+  const { method, name } = streamRoutes[route.path];
+  server.route<{ Body: Buffer | undefined }>({
+    method,
+    url: route.path,
+    bodyLimit: frameLimits.requestBytesMax,
+    async handler({ query, body = noBody }, reply) {
+      const refusal = await route.serve({ ...headOf(reply), name, query, body });
+      // A 204 may be cached by default, and would then end the next EventSource on this URL too.
+      return refusal ? respond(node, reply.header("cache-control", "no-store"), name, refusal) : reply;
+    },
+    errorHandler(error: FastifyError, _request, reply) {
+      const isUnreadable = error.code?.startsWith("FST_ERR_CTP_");
+      respond(node, reply, name, isUnreadable ? streamUnreadable(error.message) : streamFailed(error));
+    },
+  });
+}
+
+function streamUnreadable(problem: string): Answer {
+  const body = JSON.stringify(failure("InvalidInput", `the body could not be read: ${problem}`));
+  return { status: 400, label: "refused", error: "InvalidInput", body };
+}
+
+export function streamFailed(cause: unknown): Answer {
+  const body = JSON.stringify(failure("NodeUnavailable", "the node failed while opening the stream"));
+  return { status: 503, label: "refused", error: "NodeUnavailable", body, cause };
+}
+
 /** Releases the charge once, and never rejects. */
-async function run(route: Route, admitted: Admitted, body: Buffer): Promise<Answer> {
+export async function run(route: Route, admitted: Admitted, body: Buffer): Promise<Answer> {
   try {
     return body.length > route.bodyBytesMax ? route.tooLarge : await route.run(admitted, body);
   } catch (cause) {
@@ -108,85 +148,15 @@ async function run(route: Route, admitted: Admitted, body: Buffer): Promise<Answ
   }
 }
 
-/** Each router keeps one. Those past this are refused, and their routers use HTTP. */
-const trunksMax = 256;
-
-/** The node's ends of the routers' trunks. */
-export class Trunks {
-  readonly #node: NodeContext;
-  readonly #routes: Map<string, Route>;
-  /** With the requests that each has in progress. */
-  readonly #open = new Map<Socket, { requests: number; writer: TrunkWriter }>();
-  /** How many have ever come. */
-  requests = 0;
-
-  constructor(node: NodeContext, routes: Route[]) {
-    this.#node = node;
-    this.#routes = new Map(routes.map((route) => [route.path, route]));
-  }
-
-  accept(server: Server): void {
-    server.on("connect", ({ url }, socket: Socket, early) => {
-      socket.on("error", () => socket.destroy());
-      const fit = url === trunkTarget && early.length === 0;
-      if (fit && this.#open.size < trunksMax && !this.#node.draining.aborted) this.#serve(socket);
-      else socket.destroy();
-    });
-  }
-
-  /** Whether this is a trunk that has a request in progress, or a reply still to send. */
-  isBusy(socket: Socket): boolean {
-    const trunk = this.#open.get(socket);
-    return trunk !== undefined && (trunk.requests > 0 || trunk.writer.gatheredBytes > 0);
-  }
-
-  #serve(socket: Socket): void {
-    const writer = new TrunkWriter(socket);
-    const load = { requests: 0, writer };
-    const reader = new FrameReader(trunkLimits.requestBytesMax, async (frame) => {
-      this.requests++;
-      load.requests++;
-      await this.#answer(frame, writer);
-      load.requests--;
-    });
-    this.#open.set(socket, load);
-    socket
-      .setTimeout(this.#node.settings.keepAliveMs, () => load.requests === 0 && socket.destroy())
-      .on("data", (chunk) => reader.push(chunk) || socket.destroy())
-      .on("end", () => socket.destroy())
-      .on("close", () => this.#open.delete(socket))
-      .write("HTTP/1.1 200 OK\r\n\r\n");
-  }
-
-  /** Nothing is awaited between asking whether the writer is busy and adding to it. */
-  async #answer(frame: Frame, writer: TrunkWriter): Promise<void> {
-    const { id, head, body } = frame;
-    const route = this.#routes.get(head[0] as string);
-    if (!route) return writer.add({ id, head: [useHttp], body: noBody });
-    const startedAt = performance.now();
-    const headers = headersIn(frame);
-    const admitted = await route.admit({ headers }, Math.min(body.length, route.bodyBytesMax));
-    const answer = "status" in admitted ? admitted : await run(route, admitted, body);
-    if (route.isRead && (answer.needsHttp || sizeOf(answer) > trunkLimits.replyBytesMax || writer.busy))
-      return writer.add({ id, head: [useHttp], body: noBody });
-    report(this.#node, headers, route.name, answer, performance.now() - startedAt);
-    writer.add({
-      id,
-      head: [String(answer.status), "content-type", "application/json", ...headersOf(this.#node, answer)],
-      body: bytesOf(answer),
-    });
-  }
-}
-
 export function headOf(reply: FastifyReply): RequestHead {
-  return { headers: reply.request.headers, reply };
+  return { headers: reply.request.headers, response: reply.raw, reply };
 }
 
-/** Aborts if the connection closes before the reply is written. */
-export function whenAbandoned({ raw }: FastifyReply): AbortSignal {
-  if (raw.closed) return AbortSignal.abort();
+/** Aborts if the caller leaves before the reply is written. */
+export function whenAbandoned(response: Outgoing): AbortSignal {
+  if (response.closed) return AbortSignal.abort();
   const left = new AbortController();
-  raw.once("close", () => raw.writableEnded || left.abort());
+  response.on("close", () => response.writableEnded || left.abort());
   return left.signal;
 }
 
@@ -194,7 +164,7 @@ export function whenAbandoned({ raw }: FastifyReply): AbortSignal {
 const problemCharsMax = 256;
 
 /** The headers that every reply of a node has: names and values in turn. */
-function stampOf(node: NodeContext, label: Label): string[] {
+export function stampOf(node: NodeContext, label: Label): string[] {
   const stamps = [
     header.outcome,
     label,
@@ -251,7 +221,7 @@ export function report(
 /** Of a reply in parts, about this much is joined and written in one turn of the event loop. */
 const joinedBytesMax = 256 * 1024;
 
-async function* joinedInTurns(parts: Buffer[]): AsyncGenerator<Buffer> {
+export async function* joinedInTurns(parts: Buffer[]): AsyncGenerator<Buffer> {
   let from = 0;
   let bytes = 0;
   for (const [at, part] of parts.entries()) {

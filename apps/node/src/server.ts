@@ -5,6 +5,7 @@ import { type FastifyInstance, type FastifyReply, fastify } from "fastify";
 import { failure } from "#protocol/board/errors";
 import { header } from "#protocol/headers";
 import { Connections, type RawReply, type Unreadable } from "#server/connections";
+import { SocketAwareRequest } from "#server/frames/sockets";
 import { type Answer, bytesOf } from "./answer.ts";
 import { answer } from "./boards/request.ts";
 import type { NodeContext } from "./context.ts";
@@ -27,6 +28,7 @@ export async function createServer(
     // Drops a client that never reads its reply, but not one that waits on a slow query.
     connectionTimeout: Math.max(idleSocketMsMin, 4 * settings.queryMsMax, 2 * settings.watchHeartbeatMs),
     http: {
+      IncomingMessage: SocketAwareRequest,
       requestTimeout: settings.requestMsMax,
       headersTimeout: Math.min(settings.headersMsMax, settings.requestMsMax),
       connectionsCheckingInterval: 250,

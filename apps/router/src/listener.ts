@@ -4,6 +4,7 @@ import { createServer, type RequestListener, type Server, type ServerOptions } f
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { OperatorError } from "#operator/messages";
+import { SocketAwareRequest } from "#server/frames/sockets";
 import type { RouterSettings } from "./settings.ts";
 
 /** Longer than the idle limit of common load balancers, so that they are the ones to close. */
@@ -16,6 +17,7 @@ export async function createListener(settings: RouterSettings, handle: RequestLi
   const { tlsCertFile, tlsKeyFile, receiveMsMax } = settings;
   // A slow sender is cut off only if all three of these are set.
   const options: ServerOptions = {
+    IncomingMessage: SocketAwareRequest,
     requestTimeout: receiveMsMax,
     headersTimeout: Math.min(receiveMsMax, headersMsMax),
     connectionsCheckingInterval: Math.min(receiveMsMax, 1000),

@@ -27,6 +27,8 @@ export interface Metrics {
   /** Counts that only rise, so that any reader of `/status` can take the difference between two readings. */
   traffic: TrafficCounts;
   streamEvents: { moved: number; stalled: number; cut: number };
+  /** Set once the router listens. */
+  sockets?: { size: number };
 }
 
 /** Labels come from fixed sets and from the list of nodes, never from a request. */
@@ -95,7 +97,9 @@ export function createMetrics(policy: Policy, admission: Admission): Metrics {
   scraped("stream_events_total", "Watches moved, stalled readers dropped and exports cut.", ["event"], () =>
     by("event", streamEvents),
   );
-  return { registry, requests, durations, traffic, streamEvents };
+  scraped("sockets", "Clients' open WebSockets.", [], () => [[{}, metrics.sockets?.size ?? 0]]);
+  const metrics: Metrics = { registry, requests, durations, traffic, streamEvents };
+  return metrics;
 }
 
 function by(label: string, counts: Record<string, number>): Sample[] {

@@ -6,6 +6,7 @@ import { createMetrics, type Metrics } from "./metrics.ts";
 import { Upstreams } from "./nodes/upstream.ts";
 import { type Clock, Policy } from "./policy/policy.ts";
 import type { RouterSettings } from "./settings.ts";
+import { StreamChecks } from "./streams/checks.ts";
 
 /** A deployment has a handful of web origins. */
 const originsMax = 256;
@@ -23,7 +24,8 @@ export class Services {
   readonly requestPacer = new RequestPacer();
   /** Origins that a node has allowed. CORS is the nodes' setting, and the router's own replies follow it. */
   readonly allowedOrigins = new LRUCache<string, true>({ max: originsMax });
-  /** Watches never finish by themselves, so shutdown must end them. */
+  readonly streamChecks = new StreamChecks();
+  /** The streams that never finish by themselves, so shutdown must end them. */
   readonly watches = new Set<{ end(): void }>();
   draining = false;
 

@@ -32,7 +32,7 @@ const table = {
   requestsMax: setting.whole(4096, "Ordinary requests in flight. One board or realm gets up to half."),
   waitsMax: setting.whole(2048, "Transit waits in flight. One realm gets up to half."),
   controlsMax: setting.whole(64, "Reserved Transit controls in flight. One realm gets up to half."),
-  streamsMax: setting.whole(16_384, "Open watch and export streams. One board gets up to half."),
+  streamsMax: setting.whole(24_576, "Open streams. One board gets up to half."),
   connectionsMax: setting.whole(
     32_768,
     "Client connections. A further one displaces the one that has been idle longest.",

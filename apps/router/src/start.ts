@@ -2,7 +2,9 @@ import { once } from "node:events";
 import { type DestinationStream, destination, pino } from "pino";
 import { OperatorError } from "#operator/messages";
 import { Connections, isLoopback } from "#server/connections";
+import { Sockets } from "#server/frames/sockets";
 import { refuseUnreadable, relayToNodes } from "./clients/relay.ts";
+import { socketHandler } from "./clients/socket.ts";
 import { createListener, listen } from "./listener.ts";
 import { followAddresses, readAddresses } from "./nodes/addresses.ts";
 import { startProbing } from "./nodes/health.ts";
@@ -42,6 +44,12 @@ export async function startRouter(
   const connections = new Connections(server, settings.connectionsMax, (request) =>
     refuseUnreadable(services, request),
   );
+  const sockets = new Sockets(server, connections, {
+    connectionsMax: settings.connectionsMax,
+    origins: () => services.policy.fleet.members.flatMap(({ health }) => health?.origins ?? []),
+    handler: () => socketHandler(services),
+  });
+  services.metrics.sockets = sockets;
 
   upstreams.setAddresses(addresses);
   const stopProbing = await startProbing(services, firstProbeMsMax);
@@ -64,8 +72,9 @@ export async function startRouter(
   const close = async (): Promise<void> => {
     following.abort();
     services.draining = true;
+    sockets.drain();
     for (const watch of services.watches) watch.end();
-    await connections.drain(() => once(server.close(), "close"), settings.drainMsMax);
+    await connections.drain(() => once(server.close(), "close"), settings.drainMsMax, (socket) => sockets.isBusy(socket));
     stopProbing();
     await upstreams.close();
   };

@@ -3,7 +3,8 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { rawConnection, repliesIn } from "#harness/raw-connection";
 import { until } from "#harness/until";
-import { FrameReader, FrameWriter, trunkLimits, trunkTarget, useHttp } from "#server/trunk";
+import { FrameWriter, useHttp, frameLimits } from "#protocol/frames/format";
+import { FrameReader, trunkLimits, trunkTarget, buffers } from "#server/frames/trunk";
 import { bytesPerTurn, Pacer } from "../src/clients/admission.ts";
 import { fakeCluster, marked, rankedNodes, routerFor } from "./fake-cluster.ts";
 
@@ -247,7 +248,7 @@ test("one board's large frames leave the trunk, and another's small ones keep it
   let answer = () => ["200", "x-lakefront-outcome", "settled"];
   node.headers = { "x-lakefront-trunk": trunkTarget };
   node.server.on("connect", (_request, socket) => {
-    const writer = new FrameWriter((bytes) => socket.write(bytes));
+    const writer = new FrameWriter(buffers, (bytes) => socket.write(bytes));
     const reader = new FrameReader(MiB, (frame) => {
       const head = frames.push(frame) && answer(frame);
       if (head) writer.add({ id: frame.id, head, body: Buffer.alloc(0) });
@@ -265,9 +266,9 @@ test("one board's large frames leave the trunk, and another's small ones keep it
   answer = ({ body }) => body.length < 100 && settle();
   frames.length = 0;
   node.received = [];
-  repeat(20, () => post(insert, owner, Buffer.alloc(trunkLimits.requestBytesMax)).catch(() => {}));
+  repeat(20, () => post(insert, owner, Buffer.alloc(frameLimits.requestBytesMax)).catch(() => {}));
   await until("all have been sent", () => frames.length + node.received.length === 20);
-  expect(frames.length * trunkLimits.requestBytesMax).toBe(trunkLimits.tenantBytesMax);
+  expect(frames.length * frameLimits.requestBytesMax).toBe(trunkLimits.tenantBytesMax);
   await post(insert, neighbour);
   expect(node.received).toHaveLength(16);
 

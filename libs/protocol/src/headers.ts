@@ -24,6 +24,8 @@ export const header = {
   auth: "x-lakefront-auth",
   /** On a node's `/health`: what a router may `CONNECT` to, for a trunk. */
   trunk: "x-lakefront-trunk",
+  /** On a node's `/health`, if there are any: the origins that CORS allows, as `a b`. A router's sockets follow it. */
+  origins: "x-lakefront-origins",
   /** On the `/health` of a node with the native surface alone: its ordinary, wait and control slots, as `4,4,2`. */
   slots: "x-lakefront-slots",
   /** On `/health`, for `lakefront doctor`: the server's version, and the installation that a node serves. */

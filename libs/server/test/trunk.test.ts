@@ -1,10 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { type Frame, FrameReader, FrameWriter, trunkLimits } from "#server/trunk";
+import { type Frame, FrameWriter, frameLimits } from "#protocol/frames/format";
+import { FrameReader, buffers } from "#server/frames/trunk";
 
 const bytesOf = (frames: Frame[]) =>
   new Promise<Buffer>((resolve) => {
-    const writer = new FrameWriter(resolve);
+    const writer = new FrameWriter(buffers, resolve);
     for (const frame of frames) writer.add(frame);
   });
 
@@ -39,7 +40,7 @@ test("the bytes of a frame are fixed, since a router and a node can be of differ
 
 test.each([
   ["body", { head: [""], body: Buffer.alloc(101) }],
-  ["head", { head: ["x".repeat(trunkLimits.headBytesMax + 1)], body: Buffer.alloc(0) }],
+  ["head", { head: ["x".repeat(frameLimits.headBytesMax + 1)], body: Buffer.alloc(0) }],
 ])("a %s past the limit is refused from its length alone", async (_part, parts) => {
   const prefix = (await bytesOf([{ id: 1, ...parts }])).subarray(0, 12);
   expect(new FrameReader(100, () => {}).push(prefix)).toBe(false);

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { createParser } from "eventsource-parser";
 import { BlockSplitter } from "#router/streams/events";
-import { type Frame, FrameReader, FrameWriter } from "#server/trunk";
+import { type Frame, FrameWriter } from "#protocol/frames/format";
+import { FrameReader, buffers } from "#server/frames/trunk";
 import type { Random } from "../random.ts";
 import { chunked, damage, fuzz, several, soup } from "./fuzz.ts";
 
@@ -45,7 +46,7 @@ fuzz(
 
 function encode(frames: Frame[]): Promise<Buffer> {
   return new Promise((resolve) => {
-    const writer = new FrameWriter(resolve);
+    const writer = new FrameWriter(buffers, resolve);
     for (const frame of frames) writer.add(frame);
   });
 }

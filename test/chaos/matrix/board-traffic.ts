@@ -3,7 +3,9 @@ import type { Board } from "#client/board/board";
 import { Endpoint } from "#client/http/endpoint";
 import { type Client, connect } from "#client/node";
 import { nodeRuntime } from "#client/node-runtime";
+import { nodeSockets } from "#client/node-sockets";
 import { defaultRetryPolicy } from "#client/retry";
+import { socketTransport } from "#client/socket/transport";
 import type { Member } from "#harness/cluster";
 import { until } from "#harness/until";
 import { BoardCalls, feedEntryOf, pickAction, unlessUnreadable } from "../history/board-calls.ts";
@@ -39,7 +41,8 @@ export class BoardTraffic extends Traffic {
     this.calls = new BoardCalls(`round_${firstId}`, firstId);
     this.patient = connect({ url: rig.url, retry: patience.patient }).board(board);
     const policy = { ...defaultRetryPolicy, attemptMsMax: 2 * rig.hasty.attemptMsMax };
-    this.unkeyed = new BoardApi(new Endpoint(rig.url, nodeRuntime), undefined, policy);
+    const transport = socketTransport(rig.url, nodeRuntime.transport, nodeSockets);
+    this.unkeyed = new BoardApi(new Endpoint(rig.url, { ...nodeRuntime, transport }), undefined, policy);
   }
 
   static async start(rig: Rig, board: string, random: Random, { bulkCallers, restMsMax }: Pace) {
@@ -53,9 +56,12 @@ export class BoardTraffic extends Traffic {
     const index = rig.boards.indexOf(board);
     for (const node of index === 0 ? rig.cluster.nodes : [])
       traffic.seat(node.id, hastyAt(node.url), "fresh key", restMsMax);
-    for (const style of ["fresh key", "fresh key", "prepared", "unkeyed"] as const) {
+    for (const style of ["fresh key", "prepared", "unkeyed"] as const) {
       traffic.seat("the router", hasty, style, restMsMax);
     }
+    // The other callers share a socket.
+    const overHttp = connect({ url: rig.url, retry: rig.hasty, runtime: nodeRuntime });
+    traffic.seat("the router", overHttp, "fresh key", restMsMax);
     const brisk = connect({ url: rig.url, retry: { ...patience.patient, retryForMs: 100 } }).board(board);
     for (let caller = 0; caller < (bulkCallers[index] ?? 0); caller++) {
       const next = traffic.nextActions();

@@ -1,4 +1,3 @@
-import type { FastifyInstance, FastifyReply } from "fastify";
 import { factsOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
@@ -10,7 +9,7 @@ import type { Loader } from "#storage/loader";
 import { scanTable, scanTableAs } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { loggable } from "../context.ts";
-import { headOf, respond } from "../routes.ts";
+import type { StreamHead, StreamRoute } from "../routes.ts";
 import { loadEntities } from "./entities.ts";
 import { atHead } from "./reads.ts";
 import { ReplyStream } from "./reply-stream.ts";
@@ -26,15 +25,11 @@ import {
 } from "./request.ts";
 
 /** `GET /export`: a whole board at one watermark, as JSON Lines. */
-export function serveExport(server: FastifyInstance, node: Boards): void {
-  server.get("/export", async (_request, reply) => {
-    const refusal = await exportBoard(node, reply);
-    return refusal ? respond(node, reply, "export", refusal) : reply;
-  });
+export function exportRoute(node: Boards): StreamRoute {
+  return { path: "/export", serve: (head) => exportBoard(node, head) };
 }
 
-async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | undefined> {
-  const head = headOf(reply);
+async function exportBoard(node: Boards, head: StreamHead): Promise<Answer | undefined> {
   const caller = await identifyReader(node, head);
   const request = isFailure(caller) ? caller : admit(node, caller, head, node.streams);
   if (isFailure(request)) return answer(request);
@@ -47,14 +42,14 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
     const begin = async (snapshot: Snapshot): Promise<undefined> => {
       // A later snapshot, in place of one whose objects have been collected, is of no use once rows have been sent.
       if (hasBegun) return undefined;
-      const withSequences = (reply.request.query as { sequences?: unknown }).sequences === "true";
+      const withSequences = (head.query as { sequences?: unknown }).sequences === "true";
       const batches = batchesOf(request.board, request.replica.loader, snapshot, withSequences);
       // Until the first rows are in hand, a failure can still be told.
       const first = await batches.next();
       hasBegun = true;
       await sendAll(
         request,
-        new ReplyStream(request, reply, "application/x-ndjson"),
+        new ReplyStream(request, "application/x-ndjson"),
         snapshot,
         first,
         batches,

@@ -38,7 +38,7 @@ type Handler<P extends Procedure> = (
 
 /**
  * Every board procedure. To add one, give it a verb in `#protocol/board/verbs`, its schemas in
- * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and by trunk.
+ * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and in frames.
  */
 export const procedures: { [P in Procedure]: Handler<P> } = {
   "query.execute": (request, ...rest) => {

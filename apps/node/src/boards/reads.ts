@@ -9,7 +9,7 @@ import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { Rejection } from "#protocol/board/rejection";
 import type { Task } from "#protocol/task";
-import { trunkLimits } from "#server/trunk";
+import { trunkLimits } from "#server/frames/trunk";
 import { renamed } from "#state/fields";
 import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
@@ -90,7 +90,7 @@ function* lookUpRest(
   lookup.rows ??= rowsOf(state, lookup.entity);
   const { rows, ids, list } = lookup;
   const { resultBytesMax } = node.settings;
-  const byTrunk = !head.reply;
+  const { byTrunk } = head;
   while (lookup.next < ids.length) {
     const text = state.get(rows, ids[lookup.next] as string);
     if (text !== undefined) list.add(renamed(text, rows.toShown));
@@ -133,7 +133,7 @@ function* attemptFind(
     const list = new JsonList("rows", charge);
     for (const [at, text] of rows.entries()) {
       list.add(text);
-      if (!head.reply && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+      if (head.byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
       if (at % rowsPerStep === rowsPerStep - 1) yield;
     }
     return list.answer(rest);
@@ -168,8 +168,7 @@ export async function runQuery(
     }
     return !noRoom;
   };
-  // A trunk does not say when a caller has left.
-  const abandoned = head.reply && whenAbandoned(head.reply);
+  const abandoned = whenAbandoned(head.response);
   const source = await sqlSnapshot(replica, snapshot, node.runtime.now);
   const result = await node.sql.query(board, source, input, abandoned, reserve);
   if (result.status === "ok") return answerJson([result.json]);

@@ -1,7 +1,6 @@
-import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
-import type { FastifyReply } from "fastify";
 import { taskOf } from "#protocol/task";
-import { stamp, traceOf } from "../routes.ts";
+import { drained, type Outgoing } from "#server/outgoing";
+import { type StreamHead, stampOf, traceOf } from "../routes.ts";
 import type { BoardRequest } from "./request.ts";
 
 /** Written at a time, so that a slow reader of a large change still shows progress. */
@@ -9,26 +8,25 @@ const sliceBytes = 64 * 1024;
 
 /** A streamed 200 reply. A reader that stalls is dropped, not buffered for. */
 export class ReplyStream {
-  readonly #response: ServerResponse;
+  readonly #response: Outgoing;
   readonly #request: BoardRequest;
   #writing = false;
 
-  constructor(request: BoardRequest, reply: FastifyReply, contentType: string) {
+  /** `request` must have been admitted with the head that a `StreamRoute` was given. */
+  constructor(request: BoardRequest, contentType: string) {
     const { node } = request;
+    const { headers, reply, response, name } = request.head as StreamHead;
     this.#request = request;
-    stamp(node, reply, "settled").hijack();
-    this.#response = reply.raw;
-    node.log.debug(
-      { ...traceOf(reply.request.headers), route: reply.request.routeOptions.url?.slice(1) },
-      "streaming",
-    );
-    this.#response.writeHead(200, {
-      ...(reply.getHeaders() as OutgoingHttpHeaders),
-      "content-type": contentType,
-      "cache-control": "no-store, no-transform",
+    this.#response = response;
+    node.log.debug({ ...traceOf(headers), route: name }, "streaming");
+    const ofCors = Object.entries(reply?.hijack().getHeaders() ?? {});
+    response.writeHead(200, [
+      ...ofCors.flat().map(String),
+      ...stampOf(node, "settled"),
+      ...["content-type", contentType, "cache-control", "no-store, no-transform"],
       // Without this, nginx holds a stream back until its buffer fills.
-      "x-accel-buffering": "no",
-    });
+      ...["x-accel-buffering", "no"],
+    ]);
   }
 
   get open(): boolean {
@@ -36,7 +34,7 @@ export class ReplyStream {
   }
 
   onClose(listener: () => void): void {
-    this.#response.once("close", listener);
+    this.#response.on("close", listener);
   }
 
   /** Resolves when the reader has room for more, or is gone. Calls must not overlap. */
@@ -76,17 +74,9 @@ export class ReplyStream {
 
   #drained(): Promise<void> {
     const { metrics, settings } = this.#request.node;
-    return new Promise((resolve) => {
-      const done = (): void => {
-        clearTimeout(timer);
-        this.#response.off("drain", done).off("close", done);
-        resolve();
-      };
-      const timer = setTimeout(() => {
-        metrics.stalledReaders.inc();
-        this.destroy();
-      }, settings.readerStallMsMax);
-      this.#response.on("drain", done).on("close", done);
+    return drained(this.#response, settings.readerStallMsMax, () => {
+      metrics.stalledReaders.inc();
+      this.destroy();
     });
   }
 }

@@ -28,7 +28,7 @@ export const boardSettings = {
     8192,
     "Board requests in progress. One board gets at most half of what is free.",
   ),
-  streamsMax: setting.whole(10_000, "Open watch and export streams, shared in the same way."),
+  streamsMax: setting.whole(24_576, "Open streams, shared in the same way."),
   watchPollMs: setting.whole(
     500,
     "How often a board that is being watched or exported is checked for other nodes' writes.",

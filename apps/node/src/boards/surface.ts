@@ -7,17 +7,17 @@ import type { Answer } from "../answer.ts";
 import type { BoardTokens } from "../auth/claims.ts";
 import type { NodeContext } from "../context.ts";
 import { headOf, respond, type Surface } from "../routes.ts";
-import { serveExport } from "./export.ts";
+import { exportRoute } from "./export.ts";
 import { serveListing } from "./listing.ts";
 import { procedureRoute } from "./procedures.ts";
 import { atHead } from "./reads.ts";
 import { answer, authenticate, type Boards, boardReplica, identify, isFailure } from "./request.ts";
-import { serveWatch } from "./watch.ts";
+import { watchRoute } from "./watch.ts";
 
 const names = Object.keys(procedureVerbs) as Procedure[];
 const unknownProcedure = failure("UnknownProcedure", `the procedures are ${names.join(", ")}`);
 
-/** The Lakefront wire protocol. What only HTTP can carry is served here, and the procedures are handed back. */
+/** The Lakefront wire protocol. What only HTTP can carry is served here, and the rest is handed back. */
 export function serveBoards(
   server: FastifyInstance,
   context: NodeContext,
@@ -36,7 +36,7 @@ export function serveBoards(
   metrics.exposeBoards(node);
   metrics.exposeSql(node.sql);
 
-  for (const serve of [serveWatch, serveExport, serveListing]) serve(server, node);
+  serveListing(server, node);
   const refuse = async (_request: unknown, reply: FastifyReply): Promise<FastifyReply> => {
     const bearer = await authenticate(node, headOf(reply));
     return respond(node, reply, "unknown", answer(isFailure(bearer) ? bearer : unknownProcedure));
@@ -46,6 +46,7 @@ export function serveBoards(
 
   return {
     routes: names.map((name) => procedureRoute(node, name)),
+    streams: [watchRoute(node), exportRoute(node)],
     async warm(head): Promise<Answer | undefined> {
       const caller = await identify(node, head, verbs);
       if (isFailure(caller)) return answer(caller);

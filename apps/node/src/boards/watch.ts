@@ -1,11 +1,11 @@
-import type { FastifyInstance, FastifyReply } from "fastify";
 import { z } from "zod";
 import { positionOf } from "#authority/board/tables";
 import { boardErrors, type Failure } from "#protocol/board/errors";
 import { endedId, errorEvent, eventStream, mayPass } from "#protocol/board/watch-errors";
 import { header } from "#protocol/headers";
 import { tokenExpired } from "#server/tokens/verifier";
-import { headOf, respond, stamp } from "../routes.ts";
+import type { Answer } from "../answer.ts";
+import type { StreamHead, StreamRoute } from "../routes.ts";
 import { unissued } from "./changes.ts";
 import { type BoardFeed, Feeds } from "./feed.ts";
 import { check, wholeNumberText } from "./input.ts";
@@ -28,26 +28,26 @@ const parameters = z.object({
   access_token: z.string().optional(),
 });
 
+const ended: Answer = { status: 204, label: "settled", body: "" };
+
 /** `GET /watch`. */
-export function serveWatch(server: FastifyInstance, node: Boards): void {
+export function watchRoute(node: Boards): StreamRoute {
   const feeds = new Feeds(node.inFlight, node.settings.watchPollMs);
-  server.get("/watch", async (request, reply) => {
-    // A 204 may be cached by default, and would then end the next EventSource on this URL too.
-    reply.header("cache-control", "no-store");
-    if (request.headers[header.lastEventId] === endedId)
-      return stamp(node, reply, "settled").code(204).send();
-    const refusal = await open(node, feeds, reply);
-    if (!refusal) return reply;
-    if (!mayPass(refusal.error._tag)) return respond(node, reply, "watch", answer(refusal));
-    const body = errorEvent(refusal.error, request.headers.accept);
-    return respond(node, reply, "watch", { ...answer(refusal), status: 200, contentType: eventStream, body });
-  });
+  return {
+    path: "/watch",
+    async serve(head): Promise<Answer | undefined> {
+      if (head.headers[header.lastEventId] === endedId) return ended;
+      const refusal = await open(node, feeds, head);
+      if (!refusal || !mayPass(refusal.error._tag)) return refusal && answer(refusal);
+      const body = errorEvent(refusal.error, head.headers.accept);
+      return { ...answer(refusal), status: 200, contentType: eventStream, body };
+    },
+  };
 }
 
 /** Answers a failure if no stream was begun, and otherwise once the stream has ended. */
-async function open(node: Boards, feeds: Feeds, reply: FastifyReply): Promise<Failure | undefined> {
-  const head = headOf(reply);
-  const url = check(parameters, reply.request.query, "the URL");
+async function open(node: Boards, feeds: Feeds, head: StreamHead): Promise<Failure | undefined> {
+  const url = check(parameters, head.query, "the URL");
   if (url.status === "error") return url;
   const caller = await identifyReader(node, head, url.value);
   if (isFailure(caller)) return caller;
@@ -61,7 +61,7 @@ async function open(node: Boards, feeds: Feeds, reply: FastifyReply): Promise<Fa
   const request = admit(node, caller, head, node.streams);
   if (isFailure(request)) return request;
   try {
-    return await watch(request, feeds, resumed.value ?? url.value.after, reply);
+    return await watch(request, feeds, resumed.value ?? url.value.after);
   } finally {
     request.charge.release();
   }
@@ -74,7 +74,6 @@ async function watch(
   request: BoardRequest,
   feeds: Feeds,
   after: number | undefined,
-  reply: FastifyReply,
 ): Promise<Failure | undefined> {
   const { node, replica } = request;
   const alarm = new Alarm();
@@ -85,8 +84,8 @@ async function watch(
     const fault = head.kind === "refused" ? failureOf(head) : unissued(after ?? 0, head.reply);
     if (fault && boardErrors[fault.error._tag].status !== 200) return fault;
 
-    const stream = new ReplyStream(request, reply, eventStream);
-    const fail: Fail = ({ error }) => stream.end(errorEvent(error, reply.request.headers.accept));
+    const stream = new ReplyStream(request, eventStream);
+    const fail: Fail = ({ error }) => stream.end(errorEvent(error, request.head.headers.accept));
     stream.onClose(alarm.ring);
     if (fault) fail(fault);
     else if (head.kind === "settled")

@@ -90,5 +90,5 @@ function hintOf({ headers, reply }: RequestHead): RealmRequest["hint"] | undefin
   if (!reply) return undefined;
   const given = reply.request.raw.headersDistinct;
   const hint = parseHint(given[header.transitWait], given[header.transitControl]);
-  return hint?.class === "wait" ? { ...hint, signal: whenAbandoned(reply) } : hint;
+  return hint?.class === "wait" ? { ...hint, signal: whenAbandoned(reply.raw) } : hint;
 }

@@ -13,6 +13,11 @@ const credentialsMax = 100_000;
 /** The router cannot see a token expire, so it goes on believing in one only this long after its last success. */
 const trustMs = 60_000;
 
+/** Stands for a token, so that the router keeps none beyond its connection. */
+export function digestOf(token: string | undefined): string {
+  return token === undefined ? "" : hash("sha256", token, "base64");
+}
+
 /** Which tenant the nodes have accepted each credential as. It decides whose share a request uses, and grants nothing. */
 export class Credentials {
   readonly #clock: Clock;
@@ -25,11 +30,11 @@ export class Credentials {
   }
 
   /**
-   * Names a credential together with the log that it is offered for, and keeps no token. A Transit signature is in
-   * the body, so there the connection stands in for it.
+   * Names a credential together with the log that it is offered for. A Transit signature is in the body, so there the
+   * connection stands in for it.
    */
-  keyOf({ surface, log }: Placement, token: string | undefined, connection: object): string {
-    if (surface === "boards") return `${log} ${token === undefined ? "" : hash("sha256", token, "base64")}`;
+  keyOf({ surface, log }: Placement, tokenDigest: string, connection: object): string {
+    if (surface === "boards") return `${log} ${tokenDigest}`;
     if (!this.#connections.has(connection)) this.#connections.set(connection, ++this.#lastConnection);
     return `/${log} ${this.#connections.get(connection)}`;
   }
@@ -224,6 +229,8 @@ export class Admission {
 export const bytesPerTurn = 1024 * 1024;
 /** Opening or closing a connection to a node costs about as much as moving this many bytes. */
 export const connectionBytes = 256 * 1024;
+/** The same, of a stream on a trunk. */
+export const framedStreamBytes = 16 * 1024;
 /** A smaller piece costs less to move than to put off. */
 const pacedBytesMin = 8 * 1024;
 /** Node accepts one connection in a turn, so while more may be waiting, this many turns in a row move nothing. */

@@ -1,13 +1,14 @@
 import { randomUUID } from "node:crypto";
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingHttpHeaders } from "node:http";
 import { errorEvent, eventStream, mayPass } from "#protocol/board/watch-errors";
 import { header } from "#protocol/headers";
+import { drained, type Outgoing } from "#server/outgoing";
 import type { Metrics, RequestOutcome } from "../metrics.ts";
 import type { NodeReply, NodeRequest, Sender } from "../nodes/messages.ts";
 import { type Headers, logKey, type Placement } from "../policy/plan.ts";
 import { unverified } from "../policy/policy.ts";
 import type { Services } from "../services.ts";
-import { boundNames, type Resource, type Slot, type Usage } from "./admission.ts";
+import { boundNames, connectionBytes, digestOf, framedStreamBytes, type Resource, type Slot, type Usage } from "./admission.ts";
 import { type Fault, renderFault } from "./faults.ts";
 
 /** What is known of a request from its head. */
@@ -16,6 +17,20 @@ export interface Target extends Placement {
   /** From the URL of a `/watch`. */
   token?: string | undefined;
 }
+
+/** As much of Node's `IncomingMessage` as a request in a frame has too. */
+export interface ClientRequest {
+  method?: string | undefined;
+  url?: string | undefined;
+  headers: IncomingHttpHeaders;
+  rawHeaders: string[];
+  /** Destroying it hangs up on this request, and over HTTP on its connection. */
+  socket: { destroy(): unknown };
+  /** Of a request in a frame, whose socket has already worked it out. */
+  tokenDigest?: string;
+}
+
+type ClientResponse = Outgoing & { shouldKeepAlive?: boolean };
 
 /** About what the objects of a request and of its connection take. */
 const requestOverheadBytes = 4096;
@@ -57,8 +72,8 @@ const routerHeaders = [header.servedBy, header.hedged, header.outcome, header.ti
 /** One client's request: whose it is, what it holds of the router's resources, and the ways to answer it. */
 export class Inbound implements Sender {
   readonly services: Services;
-  readonly request: IncomingMessage;
-  readonly response: ServerResponse;
+  readonly request: ClientRequest;
+  readonly response: ClientResponse;
   readonly target: Target;
   /** Called when the client has its answer or has left. */
   onClose: (() => void) | undefined;
@@ -72,15 +87,15 @@ export class Inbound implements Sender {
   #holders = 1;
   #closed = false;
 
-  constructor(services: Services, request: IncomingMessage, response: ServerResponse, target: Target) {
+  constructor(services: Services, request: ClientRequest, response: ClientResponse, target: Target) {
     this.services = services;
     this.request = request;
     this.response = response;
     this.target = target;
     this.#trace = traceOf(request.headers);
     this.#startedAt = services.policy.clock.now();
-    const token = request.headers.authorization ?? target.token;
-    this.#credential = services.credentials.keyOf(target, token, request.socket);
+    const digest = request.tokenDigest ?? digestOf(request.headers.authorization ?? target.token);
+    this.#credential = services.credentials.keyOf(target, digest, request.socket);
     // A proxy puts strangers on one connection, so that says nothing for a Transit request that is not yet whole.
     const tenant = target.surface === "boards" ? services.credentials.tenantOf(this.#credential) : undefined;
     this.#usage = {
@@ -90,13 +105,17 @@ export class Inbound implements Sender {
       bytes: 0,
       evict: () => this.cutOff("overloaded", "The router had no room for a request that was this slow."),
     };
-    const close = (): void => this.#close();
-    response.on("close", close);
-    if (response.socket === null) {
-      // A pipelined response that still waits for its turn is not told when the connection closes.
-      const socket = request.socket.setMaxListeners(0).once("close", close);
-      response.on("close", () => socket.off("close", close));
-    }
+    response.on("close", () => this.close());
+  }
+
+  /** Whether it came on a WebSocket. */
+  get isFramed(): boolean {
+    return this.request.tokenDigest !== undefined;
+  }
+
+  /** What opening or closing its stream from a node costs, as `Pacer` counts. */
+  get streamBytes(): number {
+    return this.isFramed ? framedStreamBytes : connectionBytes;
   }
 
   get closed(): boolean {
@@ -216,10 +235,11 @@ export class Inbound implements Sender {
       if (!allowed) headers.push(allowOrigin, "*");
       headers.push("content-type", eventStream, "cache-control", "no-store");
       this.#answer(200, headers, [Buffer.from(errorEvent(error, accept))]);
+      this.#report(label, 200);
     } else {
       this.#answer(status, headers.concat("content-type", "application/json"), [body]);
+      this.#report(label, status);
     }
-    this.#report(label, this.response.statusCode);
   }
 
   /** Ends an EventSource's reconnecting, on a page of any origin. */
@@ -236,7 +256,7 @@ export class Inbound implements Sender {
       this.response.shouldKeepAlive = false;
       this.fail(fault, message);
     }
-    this.#close();
+    this.close();
   }
 
   beginStream({ headers: fromNode, servedBy }: NodeReply): void {
@@ -252,15 +272,7 @@ export class Inbound implements Sender {
     await this.services.pacer.turnFor(this.tenant, chunk.length);
     if (this.#closed || response.writableEnded) return false;
     if (response.write(chunk)) return true;
-    const stall = this.#dropAfterStall();
-    await new Promise<void>((resolve) => {
-      const done = (): void => {
-        response.off("drain", done).off("close", done);
-        resolve();
-      };
-      response.on("drain", done).on("close", done);
-    });
-    clearTimeout(stall);
+    if (!this.#closed) await drained(response, this.services.settings.readerStallMsMax, () => this.#dropStalled());
     return !this.#closed;
   }
 
@@ -269,16 +281,13 @@ export class Inbound implements Sender {
     if (this.#closed || response.writableEnded) return;
     response.end(last);
     if (response.writableLength === 0) return;
-    const stall = this.#dropAfterStall();
+    const stall = setTimeout(() => this.#dropStalled(), this.services.settings.readerStallMsMax).unref();
     response.on("close", () => clearTimeout(stall));
   }
 
-  #dropAfterStall(): NodeJS.Timeout {
-    const { metrics, settings } = this.services;
-    return setTimeout(() => {
-      metrics.streamEvents.stalled++;
-      this.request.socket.destroy();
-    }, settings.readerStallMsMax).unref();
+  #dropStalled(): void {
+    this.services.metrics.streamEvents.stalled++;
+    this.request.socket.destroy();
   }
 
   #fromNode(fromNode: Headers, servedBy: string, hedged: boolean): string[] {
@@ -313,7 +322,8 @@ export class Inbound implements Sender {
     this.end();
   }
 
-  #close(): void {
+  /** The client has its answer, or has left. */
+  close(): void {
     if (this.#closed) return;
     this.#closed = true;
     if (!this.response.headersSent) this.#report("abandoned");

@@ -1,11 +1,13 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { type StreamTerms, streamAt } from "#protocol/board/streams";
+import { frameLimits } from "#protocol/frames/format";
 import { header } from "#protocol/headers";
 import { transitLimits } from "#protocol/transit/limits";
 import type { RawReply, Unreadable } from "#server/connections";
-import { trunkLimits } from "#server/trunk";
 import { type NodeReply, warmRequest } from "../nodes/messages.ts";
 import type { RaceResult } from "../policy/evidence.ts";
 import {
+  type Headers,
   isNativePath,
   type Placement,
   type Plan,
@@ -16,11 +18,11 @@ import {
 import { unverified } from "../policy/policy.ts";
 import { Race } from "../policy/race.ts";
 import type { Services } from "../services.ts";
-import { relayExport } from "../streams/export.ts";
+import { passStream } from "../streams/pass.ts";
 import { relayWatch } from "../streams/watch.ts";
 import { connectionBytes } from "./admission.ts";
 import { renderFault } from "./faults.ts";
-import { countRequest, Inbound, type Target } from "./inbound.ts";
+import { type ClientRequest, countRequest, Inbound, type Target } from "./inbound.ts";
 
 /** A sender chooses how small the pieces are, and each costs the same to handle. 4 MiB is 3,000 packets. */
 const piecesMax = 16_384;
@@ -32,6 +34,8 @@ const verifyAfterMs = 100;
 const warmMsMax = 10_000;
 /** `/metrics` costs about as much as relaying this many requests. */
 const ownRouteWeight = 8;
+/** A call that comes and goes in a frame costs about this much of one over HTTP. */
+const framedCallWeight = 1 / 4;
 const noRoomForReply =
   "The reply is past this board's share of the router's bufferedBytesMax, or past its replyBytesMax.";
 
@@ -42,24 +46,29 @@ export function relayToNodes(services: Services, otherwise: RequestListener): Re
     const mark = url.indexOf("?");
     const path = mark < 0 ? url : url.slice(0, mark);
     const plan = planRequest(method, path, headers);
-    if (plan) {
-      const inbound = admit(services, request, response, plan);
-      if (inbound)
-        receiveBody(inbound, (body) => inbound.admitSlot(plan.class, () => begin(inbound, plan, body)));
-    } else if (method === "GET" && path === "/watch") {
-      const query = new URLSearchParams(url.slice(path.length));
-      const token = query.get("access_token") ?? undefined;
-      const placement = placeBoard(headers, query.get("board") ?? undefined, token);
-      serveStream(admit(services, request, response, { ...placement, kind: "watch", token }), relayWatch);
-    } else if (method === "GET" && path === "/export") {
-      serveStream(
-        admit(services, request, response, { ...placeBoard(headers), kind: "export" }),
-        relayExport,
-      );
+    const stream = plan ? undefined : streamAt(path);
+    if ((plan || stream) && !services.policy.fleet.serves(plan?.surface ?? "boards")) {
+      refuseRoute(services, request, response);
+    } else if (plan) {
+      const inbound = open(services, request, response, plan);
+      if (admit(inbound)) receiveBody(inbound, request, (body) => relayCall(inbound, plan, body));
+    } else if (stream && stream.method === method) {
+      const inbound = open(services, request, response, streamTarget(stream, url, headers));
+      if (!admit(inbound)) return;
+      if (method === "GET") relayStream(inbound, stream, null);
+      else receiveBody(inbound, request, (body) => relayStream(inbound, stream, body));
     } else {
       serveOwn(services, request, response, path, otherwise);
     }
   };
+}
+
+/** An EventSource can set no header, so `/watch` alone may name its board and token in its URL. */
+export function streamTarget({ name: kind }: StreamTerms, url: string, headers: Headers): Target {
+  if (kind !== "watch") return { ...placeBoard(headers), kind };
+  const query = new URLSearchParams(url.slice("/watch".length));
+  const token = query.get("access_token") ?? undefined;
+  return { ...placeBoard(headers, query.get("board") ?? undefined, token), kind, token };
 }
 
 /** Anyone may ask for the router's own routes, so they take turns too. A balancer's checks wait only for each other. */
@@ -100,17 +109,11 @@ function surfaceOf({ policy: { fleet } }: Services, path = ""): Surface {
   return !fleet.serves("boards") || (isNativePath(path) && fleet.serves("native")) ? "native" : "boards";
 }
 
-/** Opens a request for the nodes. If it cannot be served, the client is answered. */
-function admit(
-  services: Services,
-  request: IncomingMessage,
-  response: ServerResponse,
-  target: Target,
-): Inbound | undefined {
-  if (!services.policy.fleet.serves(target.surface)) return void refuseRoute(services, request, response);
-  const inbound = open(services, request, response, target);
-  if (!services.draining) return inbound.admitHead() ? inbound : undefined;
-  return void inbound.fail("unavailable", "The router is shutting down. Send the same request again.");
+/** Lets in a request for the nodes, whatever carries it. If it cannot be served, the client is answered. */
+export function admit(inbound: Inbound): boolean {
+  if (!inbound.services.draining) return inbound.admitHead();
+  inbound.fail("unavailable", "The router is shutting down. Send the same request again.");
+  return false;
 }
 
 /** Paces the reading of the body, which goes on after a refusal so that the client can hear it. */
@@ -121,6 +124,12 @@ function open(
   target: Target,
 ): Inbound {
   const inbound = new Inbound(services, request, response, target);
+  if (response.socket === null) {
+    // A pipelined response that still waits for its turn is not told when the connection closes.
+    const close = (): void => inbound.close();
+    const socket = request.socket.setMaxListeners(0).once("close", close);
+    response.on("close", () => socket.off("close", close));
+  }
   let pieces = 0;
   request.on("data", (chunk: Buffer) => {
     if (++pieces > piecesMax + 1) return;
@@ -130,10 +139,18 @@ function open(
   return inbound;
 }
 
-function serveStream(inbound: Inbound | undefined, relay: (inbound: Inbound) => Promise<void>): void {
-  inbound?.admitSlot("stream", async () => {
-    await inbound.services.pacer.turnFor(inbound.tenant, connectionBytes);
-    await relay(inbound).catch((error: unknown) => {
+export function relayCall(inbound: Inbound, plan: Plan, body: Buffer): void {
+  inbound.admitSlot(plan.class, () => begin(inbound, plan, body));
+}
+
+export function relayStream(inbound: Inbound, terms: StreamTerms, body: Buffer | null): void {
+  inbound.admitSlot("stream", async () => {
+    await inbound.services.pacer.turnFor(inbound.tenant, inbound.streamBytes);
+    const relayed =
+      terms.withoutNode === "resume"
+        ? relayWatch(inbound)
+        : passStream(inbound, terms, terms.method === "GET" ? null : body);
+    await relayed.catch((error: unknown) => {
       inbound.services.log.error({ err: error }, "a stream failed inside the router");
       inbound.response.destroy();
     });
@@ -144,8 +161,8 @@ function serveStream(inbound: Inbound | undefined, relay: (inbound: Inbound) => 
  * Collects the body, which every copy repeats. It is charged as it arrives, so a slow sender holds only what it
  * has sent. If it is refused, the client is answered and `received` is not called.
  */
-function receiveBody(inbound: Inbound, received: (body: Buffer) => void): void {
-  const { request, target, services } = inbound;
+function receiveBody(inbound: Inbound, request: IncomingMessage, received: (body: Buffer) => void): void {
+  const { target, services } = inbound;
   const bytesMax = target.surface === "native" ? transitLimits.bodyBytesMax : services.settings.bodyBytesMax;
   const fits = (bytes: number): boolean => {
     if (bytes > bytesMax) inbound.fail("tooLarge", `The body is past the limit of ${bytesMax} bytes.`);
@@ -201,7 +218,8 @@ function verifyIfSlow(inbound: Inbound): (() => void) | undefined {
 function begin(inbound: Inbound, plan: Plan, body: Buffer): void {
   const { services, tenant } = inbound;
   const start = unlessClosed(inbound, race.bind(undefined, inbound, plan, body));
-  if (plan.class !== "wait" || tenant !== unverified) services.requestPacer.run(tenant, start);
+  const weight = inbound.isFramed && trunkPaths.has(inbound.request.url ?? "") ? framedCallWeight : 1;
+  if (plan.class !== "wait" || tenant !== unverified) services.requestPacer.run(tenant, start, weight);
   else if (services.pacer.tryMove(tenant, connectionBytes, start)) start();
 }
 
@@ -250,11 +268,11 @@ const trunkPaths = new Set([
 ]);
 
 /** Whatever needs a node's HTTP server to judge it stays off the trunk: CORS, a hint, a repeated or odd header. */
-function fitsTrunk({ url = "", headers, rawHeaders }: IncomingMessage, plan: Plan, body: Buffer): boolean {
+function fitsTrunk({ url = "", headers, rawHeaders }: ClientRequest, plan: Plan, body: Buffer): boolean {
   return (
     trunkPaths.has(url) &&
     plan.effect !== "unmarkedWrite" &&
-    body.length <= trunkLimits.requestBytesMax &&
+    body.length <= frameLimits.requestBytesMax &&
     headers["content-type"] === "application/json" &&
     headers.origin === undefined &&
     headers[header.transitWait] === undefined &&

@@ -74,6 +74,7 @@ function readHealth({ status, label, headers, body, servedBy }: NodeReply): Heal
     ready: status === 200 && fields.ready !== false,
     draining: headers[header.draining] !== undefined,
     authOff: headers[header.auth] === "off",
+    origins: headers[header.origins]?.toString().split(" "),
     conditions: String(headers[header.conditions] ?? "").match(/\w+/g) ?? [],
   };
 }

@@ -31,6 +31,12 @@ export interface NodeReply extends Labelled {
   body: Buffer[];
 }
 
+export interface StreamedReply {
+  status: number;
+  headers: Headers;
+  body: AsyncIterable<Buffer>;
+}
+
 export type Done = (result: CopyResult<NodeReply>) => void;
 
 /** A node answers 204 only if the credential has some right on the board. It asks none for a realm. */

@@ -1,4 +1,4 @@
-import { type Dispatcher, Pool } from "undici";
+import { Pool } from "undici";
 import { FairShare } from "#server/fair-share";
 import type { Headers, RequestClass } from "../policy/plan.ts";
 import { unverified } from "../policy/policy.ts";
@@ -6,7 +6,7 @@ import type { Abandon } from "../policy/race.ts";
 import type { RouterSettings } from "../settings.ts";
 import { TenantQueue } from "../tenant-queue.ts";
 import { Exchange } from "./exchange.ts";
-import type { Done, NodeReply, NodeRequest } from "./messages.ts";
+import type { Done, NodeReply, NodeRequest, StreamedReply } from "./messages.ts";
 
 type Channel = RequestClass | "probe" | "warm" | "stream";
 
@@ -108,8 +108,10 @@ export class Pools {
     return () => abandon();
   }
 
-  openStream(request: NodeRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
-    return this.#pool("stream").request({ ...request, signal, reset: true });
+  async openStream(request: NodeRequest, signal: AbortSignal): Promise<StreamedReply> {
+    const { statusCode, headers, body } = await this.#pool("stream").request({ ...request, signal, reset: true });
+    // Its reader learns of an error by reading, and there may be none yet.
+    return { status: statusCode, headers, body: body.on("error", () => {}) };
   }
 
   retire(): void {

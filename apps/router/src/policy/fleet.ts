@@ -11,6 +11,8 @@ export interface Health {
   ready: boolean;
   draining: boolean;
   authOff: boolean;
+  /** Those that its CORS allows. */
+  origins?: readonly string[] | undefined;
   /** The causes that need an operator. */
   conditions: readonly string[];
 }

@@ -1,14 +1,10 @@
-import type { Readable } from "node:stream";
-import { connectionBytes } from "../clients/admission.ts";
 import type { Inbound } from "../clients/inbound.ts";
 import type { NodeReply, NodeRequest } from "../nodes/messages.ts";
 import { replyOf } from "../nodes/upstream.ts";
 import type { Member } from "../policy/fleet.ts";
 
-// What `/watch` and `/export` have in common.
+// What all streams have in common.
 
-/** A node must be unresponsive at two checks in a row, as moving its streams costs more than a short pause. */
-const checkMs = 250;
 /** A reply in place of a stream holds one error. */
 const refusalBytesMax = 64 * 1024;
 
@@ -22,9 +18,9 @@ export class NodeStream {
   readonly #inbound: Inbound;
   readonly #member: Member;
   readonly #abort = new AbortController();
-  readonly #watchdog: NodeJS.Timeout;
+  readonly #stopChecking: () => void;
   #pinned = false;
-  #body: Readable | undefined;
+  #body: AsyncIterable<Buffer> | undefined;
   /** Unset while the reader, not the node, is the one that keeps the stream waiting. */
   #waitingSince: number | undefined;
   #suspected = false;
@@ -33,19 +29,15 @@ export class NodeStream {
     this.#inbound = inbound;
     this.#member = member;
     this.#waitingSince = inbound.services.policy.clock.now();
-    this.#watchdog = setInterval(() => this.#check(), checkMs);
+    this.#stopChecking = inbound.services.streamChecks.add(() => this.#check());
     inbound.onClose = () => void this.closeInTurn();
   }
 
   async open(request: NodeRequest): Promise<Opening> {
     try {
       const upstream = this.#inbound.services.upstreams.to(this.#member);
-      const {
-        statusCode: status,
-        headers,
-        body,
-      } = await upstream.http.openStream(request, this.#abort.signal);
-      this.#body = body.on("error", () => this.#close());
+      const { status, headers, body } = await upstream.openStream(request, this.#inbound.isFramed, this.#abort.signal);
+      this.#body = body;
       const reply = replyOf(status, headers, [], this.#member.id);
       if (reply.label === undefined) return { kind: "failed" };
       const isJson = /^application\/json(;|$)/.test(String(headers["content-type"]));
@@ -82,13 +74,13 @@ export class NodeStream {
 
   /** A tenant's clients can all leave at once. */
   async closeInTurn(): Promise<void> {
-    const { closed, services, tenant } = this.#inbound;
-    if (closed) await services.pacer.turnFor(tenant, connectionBytes);
+    const { closed, services, tenant, streamBytes } = this.#inbound;
+    if (closed) await services.pacer.turnFor(tenant, streamBytes);
     this.#close();
   }
 
   #close(): void {
-    clearInterval(this.#watchdog);
+    this.#stopChecking();
     this.#abort.abort();
   }
 

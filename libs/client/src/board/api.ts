@@ -29,8 +29,12 @@ export interface BoardStream extends OpenStream {
 }
 
 export function rpc(board: string, procedure: Procedure, body: string): ApiRequest {
+  return post(board, `/rpc/${procedure}`, body);
+}
+
+function post(board: string, path: string, body: string): ApiRequest {
   const headers = { "content-type": "application/json", [header.board]: board };
-  return { method: "POST", path: `/rpc/${procedure}`, headers, body };
+  return { method: "POST", path, headers, body };
 }
 
 /** Single authorised attempts on the board surface, and reads, which are always safe to repeat. */
@@ -64,10 +68,12 @@ export class BoardApi {
     return "retry" in result ? this.#renewing(result, authorization) : result;
   }
 
-  async open(board: string, path: string, options: StreamOptions): Promise<BoardAttempt<BoardStream>> {
+  /** Opens a stream, by POST if it has a `body`, which is JSON. */
+  async open(board: string, path: string, options: StreamOptions, body?: string): Promise<BoardAttempt<BoardStream>> {
     const authorization = await this.#credentials.current();
     if (!authorization.ok) return this.#withoutToken(authorization);
-    const call = authorised({ method: "GET", path, headers: { [header.board]: board } }, authorization);
+    const get: ApiRequest = { method: "GET", path, headers: { [header.board]: board } };
+    const call = authorised(body === undefined ? get : post(board, path, body), authorization);
     const { silenceMsMax, signal } = options;
     const opened = await this.endpoint.open(call, silenceMsMax ?? defaultSilenceMsMax, signal);
     if (opened.kind === "stream") {

@@ -7,6 +7,8 @@ import { type ApiRequest, Endpoint } from "../http/endpoint.ts";
 import { checkOptions, withDefaults } from "../options.ts";
 import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
+import { browserSockets } from "../socket/browser.ts";
+import { socketTransport } from "../socket/transport.ts";
 import {
   type AcrossOptions,
   type BoardResult,
@@ -39,6 +41,7 @@ export interface ClientOptions {
   retry?: Partial<RetryPolicy>;
   /** Whether concurrent writes to a board may share a request. True by default. */
   join?: boolean;
+  /** With a `transport`, the client opens no WebSocket. */
   runtime?: Partial<Runtime>;
 }
 
@@ -47,10 +50,12 @@ export class Client {
   readonly #api: BoardApi;
   readonly #writer: Writer;
 
-  constructor(options: ClientOptions, platform: Runtime = portableRuntime) {
+  constructor(options: ClientOptions, platform: Runtime = portableRuntime, sockets = browserSockets()) {
     checkOptions("connect", options, ["url", "token", "retry", "join", "runtime"]);
     const { url, token, retry, join = true, runtime } = options;
-    this.#api = new BoardApi(new Endpoint(url, withDefaults(platform, runtime)), token, retryPolicyOf(retry));
+    const overSocket = sockets && { transport: socketTransport(url, platform.transport, sockets) };
+    const endpoint = new Endpoint(url, withDefaults({ ...platform, ...overSocket }, runtime));
+    this.#api = new BoardApi(endpoint, token, retryPolicyOf(retry));
     this.#writer = new Writer(this.#api, join);
   }
 

@@ -1,0 +1,41 @@
+import { socketProtocol } from "#protocol/frames/format";
+import type { SocketPlatform } from "./connection.ts";
+
+/** As much of the standard's as is used. Node's types have none. */
+declare class WebSocket {
+  constructor(url: string, protocol: string);
+  binaryType: string;
+  onopen: () => void;
+  onclose: () => void;
+  onmessage: (event: { data: ArrayBuffer }) => void;
+  send(bytes: Uint8Array): void;
+  close(): void;
+}
+
+/**
+ * Only in a page or its workers. Other runtimes have a `WebSocket` too, but an idle one would keep their programs
+ * running, or may not be shared between their requests.
+ */
+export function browserSockets(): SocketPlatform | undefined {
+  const isBrowser = "WebSocket" in globalThis && ("document" in globalThis || "importScripts" in globalThis);
+  if (!isBrowser) return undefined;
+  const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
+  return {
+    open(url, { opened, message, closed }) {
+      const socket = new WebSocket(url, socketProtocol);
+      socket.binaryType = "arraybuffer";
+      socket.onopen = opened;
+      socket.onclose = closed;
+      socket.onmessage = ({ data }) => message(new Uint8Array(data));
+      return socket;
+    },
+    encode: (text) => encoder.encode(text),
+    decode: (bytes) => decoder.decode(bytes),
+    allocate: (length) => new Uint8Array(length),
+    readLatin1: (bytes, from, to) => String.fromCharCode(...bytes.subarray(from, to)),
+    writeLatin1(bytes, at, text) {
+      for (let index = 0; index < text.length; index++) bytes[at + index] = text.charCodeAt(index);
+    },
+    defer: (action) => queueMicrotask(action),
+  };
+}

@@ -58,7 +58,7 @@ export function live(link: BoardLink, input: Input<"rows.find">, options: LiveOp
   async function receive(): Promise<void> {
     while (!ending) {
       connection = new AbortController();
-      const own = { ...options, signal: connection.signal };
+      const own = { ...options, signal: connection.signal, awaitsToken: true };
       const source: EventSource<Known> = {
         open() {
           [asked, hasHeard] = [wanted, false];

@@ -81,9 +81,7 @@ async function boardWith(product: Product, queryCount: number): Promise<Timed> {
 /** What a write that concerns ten live queries costs among many others, and how soon all ten have it. */
 export async function live(effort: Effort): Promise<Figure[]> {
   // A cluster each, so that what idle queries cost is paid by their own.
-  const flags = ["--streams-max", `${4 * sizes.many}`];
-  const start = () => Product.start({ nodeFlags: flags, routerFlags: flags });
-  const products = [await start(), await start()] as const;
+  const products = [await Product.start(), await Product.start()] as const;
   const [few, many] = [await boardWith(products[0], sizes.few), await boardWith(products[1], sizes.many)];
   const scores = await contest(effort, 1, { few, many });
   await Promise.all([few.close(), many.close()]);

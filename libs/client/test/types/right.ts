@@ -23,6 +23,8 @@ declare function typeOf<Actual>(value: Actual): { is<Expected>(proof: Same<Actua
 const [found] = (await issues.get(["a"])).rows;
 typeOf(found.state).is<string>(true);
 typeOf(found.assignee).is<string | undefined>(true);
+for await (const { rows } of issues.live({ where: { state: "open" }, select: ["number"] }))
+  typeOf(rows[0].number).is<number>(true);
 const page = await issues.find({
   where: {
     number: { gte: 2 },

@@ -20,6 +20,8 @@ issues.find({ where: { $exists: { entity: "users", where: { emial: "a" } } } });
 issues.find({ orderBy: [{ titel: "asc" }] }); // titel
 issues.find({ select: ["titel"] }); // titel
 (await issues.find({ select: ["title"] })).rows[0].number; // number
+issues.live({ where: { titel: "t" } }); // titel
+for await (const { rows } of issues.live({ select: ["title"] })) rows[0].number; // number
 (await issues.get(["a"])).rows[0].titel; // titel
 board.batch([{ kind: "delete", entity: "isues", ids: [] }]); // isues
 board.batch([{ kind: "update", entity: "users", rows: [{ id: "a", title: "t" }] }]); // title

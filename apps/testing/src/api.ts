@@ -2,6 +2,7 @@
 import type { Client } from "#client/board/client";
 import type { Runtime } from "#client/runtime";
 import type { Realm } from "#client/transit/realm";
+import type { JsonObject } from "#protocol/json";
 
 export interface TestClusterOptions {
   /** The time at which its clock starts, in epoch milliseconds. By default, the present. */
@@ -12,6 +13,10 @@ export interface TestCluster {
   readonly client: Client;
   /** Spread it into the options of `connect` or `connectRealm`. Its URL leads nowhere without its runtime. */
   readonly connection: { url: string; runtime: Runtime };
+  /** A client whose token has the verb `user` on every board, so that policies apply to it. */
+  user(subject: string, claims?: JsonObject): Client;
+  /** That token, for `connect({ ...cluster.connection, token })`. Only a test cluster takes it. */
+  token(subject: string, claims?: JsonObject): string;
   /** The root of a realm, which is created at the first call and allows timers. The default name is `test`. */
   realm(name?: string): Promise<Realm>;
   /** In epoch milliseconds. The clock also runs by itself. */

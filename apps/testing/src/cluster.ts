@@ -8,10 +8,12 @@ import { type Client, connect, connectRealm, generateKey, type Realm, type Trans
 import { nodeRuntime } from "#client/node-runtime";
 import type { RunningNode } from "#node/assemble";
 import { realmReplica } from "#node/realms/realm-log";
+import type { JsonObject } from "#protocol/json";
 import { taskOf } from "#protocol/task";
 import { Activity } from "./activity.ts";
 import type { TestCluster } from "./api.ts";
 import type { MovableClock } from "./movable-clock.ts";
+import { userToken } from "./tokens.ts";
 
 /** As `lakefront dev` gives its realm. */
 const clockErrorMsMax = 1000;
@@ -51,6 +53,14 @@ export class Cluster implements TestCluster {
     };
     this.connection = { url: running.url, runtime: { ...nodeRuntime, ...own } };
     this.client = connect(this.connection);
+  }
+
+  user(subject: string, claims?: JsonObject): Client {
+    return connect({ ...this.connection, token: this.token(subject, claims) });
+  }
+
+  token(subject: string, claims: JsonObject = {}): string {
+    return userToken(subject, claims);
   }
 
   async realm(name = "test"): Promise<Realm> {

@@ -10,6 +10,7 @@ import type * as api from "./api.ts";
 import { Cluster } from "./cluster.ts";
 import { agentFor } from "./memory-connections.ts";
 import { MovableClock } from "./movable-clock.ts";
+import { testTokens, withToken } from "./tokens.ts";
 
 /** No name under `.invalid` resolves, so a client that lacks the runtime reaches nobody. */
 const url = "http://lakefront.invalid";
@@ -28,7 +29,7 @@ export const createTestCluster: typeof api.createTestCluster = async (options = 
     store: memoryStore({ now: () => clock.now() }),
     timers: clock,
     log: pino({ level: "error" }, process.stderr),
-    tokens: undefined,
+    tokens: testTokens,
     guarded: false,
     async listen(server) {
       agent = agentFor(server.server);
@@ -37,5 +38,5 @@ export const createTestCluster: typeof api.createTestCluster = async (options = 
       return url;
     },
   });
-  return new Cluster(running, clock, undiciTransport(agent));
+  return new Cluster(running, clock, withToken(undiciTransport(agent)));
 };

@@ -32,7 +32,12 @@ export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
-export { defineSchema, type Schema, type SchemaDefinition } from "./board/schema/define.ts";
+export {
+  defineSchema,
+  type PolicyDefinition,
+  type Schema,
+  type SchemaDefinition,
+} from "./board/schema/define.ts";
 export type { MigrateOptions, MigrationOutcome } from "./board/schema/migrate.ts";
 export type { TypedBoard, TypedEntity, TypedTransaction } from "./board/schema/typed-board.ts";
 export type { ChangeOf, NewRowOf, PatchOf, RowOf, StepOf, WhereOf } from "./board/schema/typed-rows.ts";

@@ -3,7 +3,8 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { OperatorError } from "#operator/messages";
-import { entityShape, name, position } from "#protocol/board/rows";
+import { entityShape } from "#protocol/board/export";
+import { name, position } from "#protocol/board/rows";
 import { parseStrictJson } from "#protocol/json";
 import { exportFormats } from "./formats.ts";
 

@@ -247,7 +247,7 @@ export const plants: Plant[] = [
     { rules: "wrong values" },
     {
       file: "libs/authority/src/board/identities.ts",
-      find: "hasValues: hasValues !== undefined",
+      find: 'hasValues: marks[0] === "v"',
       put: "hasValues: false",
     },
   ),

@@ -11,7 +11,7 @@ export interface Claims extends Bearer {
   verbs: Verb[];
 }
 
-export type BoardTokens = TokenVerifier<Claims>;
+export type BoardTokens = Pick<TokenVerifier<Claims>, "verify" | "keySet">;
 
 export function coversEveryBoard({ boards }: Claims): boolean {
   return boards.includes("*");

@@ -3,7 +3,7 @@ import { factsOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tabl
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { refusalFor } from "#authority/replica/result";
-import type { ExportLine } from "#protocol/board/rows";
+import type { ExportLine } from "#protocol/board/export";
 import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
@@ -11,7 +11,7 @@ import { scanTable, scanTableAs } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { loggable } from "../context.ts";
 import { headOf, respond } from "../routes.ts";
-import { loadEntities } from "./entities.ts";
+import { loadEntities, loadPolicies } from "./entities.ts";
 import { atHead } from "./reads.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import {
@@ -138,9 +138,10 @@ async function* batchesOf(
   };
   for await (const batch of withSequences ? scanTable(loader, state, sequences) : [])
     yield withLines(batch.map(([name, last]) => line({ kind: "sequence", name, last })).join(""));
+  const policies = await loadPolicies(loader, state);
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
-    const { name, ...shape } = describeEntity(state, entity);
+    const { name, ...shape } = describeEntity(state, entity, policies.get(entity.name));
     const rows = rowsIn(entity);
     lines += line({ kind: "entity", entity: name, ...shape });
     total += shape.rowCount;

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { cursorOf } from "#authority/board/decide";
-import { idsIn, stepsOf } from "#authority/board/judge";
+import { stepsOf } from "#authority/board/judge";
 import { type Envelope, type Failure, failure, ok } from "#protocol/board/errors";
 import { boardLimits } from "#protocol/board/limits";
 import {
+  idsIn,
   type Mutation,
   manyInput,
   mutationInputs,

@@ -16,7 +16,7 @@ import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
-import { loadEntities } from "./entities.ts";
+import { loadEntities, loadPolicies } from "./entities.ts";
 import { pastLimit } from "./input.ts";
 import { JsonList } from "./json-list.ts";
 import {
@@ -150,8 +150,10 @@ function* attemptFind(
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
   const list = new JsonList("entities", request.charge);
+  const policies = await loadPolicies(request.replica.loader, state);
   function* listAll(all: Iterable<Entity>): Task {
-    for (const entity of all) yield list.add(JSON.stringify(describeEntity(state, entity)));
+    for (const entity of all)
+      yield list.add(JSON.stringify(describeEntity(state, entity, policies.get(entity.name))));
   }
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
   const job = await withLoads(request.replica.loader, () => describeJob(state));

@@ -12,9 +12,10 @@ import {
   type MutationRequest,
   needsOf,
 } from "#authority/board/decide";
-import { needsOfCollection, needsOfIdentity, type Receipt } from "#authority/board/identities";
+import { needsOfCollection, type Receipt } from "#authority/board/identities";
 import { hasJob } from "#authority/board/job";
 import type { BoardRecord } from "#authority/board/record";
+import { needsOfKey } from "#authority/board/user-keys";
 import type { Overlay } from "#authority/machine";
 import type { WriteOptions } from "#authority/replica/write-queue";
 import {
@@ -63,14 +64,13 @@ const cursorsFullLastsMs = 60_000;
 const jobWaitMs = 3000;
 
 export function beginWrite(request: BoardRequest, rounded: Failure | undefined): WriteRequest | Failure {
-  if (request.user) return failure("Forbidden", "a user's token cannot write");
   const { clock, limits } = request.node;
   const now = clock.now();
   const given = request.head.headers[header.sentAt];
   const sentAt = given === undefined ? ok(now) : check(wholeNumberText, given, header.sentAt);
   if (sentAt.status === "error") return sentAt;
   const { sub: actor, payload: claims } = request.claims ?? {};
-  const context = { now, steady: clock.steady(), actor, claims, limits: limits.current };
+  const context = { now, steady: clock.steady(), actor, claims, user: request.user, limits: limits.current };
   return { request, rounded, context, sentAt: sentAt.value };
 }
 
@@ -223,7 +223,7 @@ export async function resolve(write: WriteRequest, input: ParsedInput<"mutate.re
         early ?? (yield* carryOut(overlay, decideResolve(overlay.state, { key, sentAt, digest }, context)))
       );
     },
-    { likely: (state) => needsOfIdentity(state, { key }) },
+    { likely: (state) => needsOfKey(state, key, context) },
     (recorded) => {
       const outcome = outcomeOf(recorded);
       return answer(outcome.outcome === "uncertain" ? recorded : ok(outcome));
@@ -296,8 +296,12 @@ function tooEarly(
   return fromTheFuture(state, { key: mutation.input.idempotencyKey, sentAt }, context);
 }
 
-function* needsOfEach(state: State, prepared: MutationRequest[]): Iterable<Need | undefined> {
-  for (const { mutation } of prepared) yield* needsOf(state, mutation);
+function* needsOfEach(
+  state: State,
+  prepared: MutationRequest[],
+  context: Context,
+): Iterable<Need | undefined> {
+  for (const { mutation } of prepared) yield* needsOf(state, mutation, context);
 }
 
 function submitMutations<Reply>(
@@ -306,7 +310,7 @@ function submitMutations<Reply>(
   decide: Decide<Reply>,
   present: (reply: Reply) => Answer,
 ): Promise<Answer> {
-  const options: WriteOptions = { likely: (state) => needsOfEach(state, prepared) };
+  const options: WriteOptions = { likely: (state) => needsOfEach(state, prepared, write.context) };
   const since = earliestBareCheck(prepared);
   if (since === undefined) return submit(write, decide, options, present);
   const recent = new RecentRecords(write.request, since);

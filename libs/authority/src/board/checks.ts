@@ -61,7 +61,7 @@ export function* checkMatches(
   if (eq !== undefined) return;
 
   // Memory may know that the table is unchanged, but not on every node, and all must give one verdict.
-  const records = past?.(since);
+  const records = space.asker.user ? undefined : past?.(since);
   if (!records) throw changed("it is too late to tell whether any has left");
   for (const { verdict } of records) {
     yield space.charge(lookupBytes);

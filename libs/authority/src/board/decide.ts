@@ -27,13 +27,23 @@ import {
 } from "./identities.ts";
 import { continueJob, describeJob, hasJob, type Running, runningJob } from "./job.ts";
 import { checkRoom, judge, needsOfSteps } from "./judge.ts";
-import type { Ahead, BoardRecord, Identity, Judgement, Verdict } from "./record.ts";
+import {
+  type Ahead,
+  type BoardRecord,
+  type Identity,
+  type Judgement,
+  type KeyIdentity,
+  type Verdict,
+  versionNeeded,
+} from "./record.ts";
 import { factsOf } from "./tables.ts";
-import { type RowLimits, Workspace } from "./workspace.ts";
+import { needsOfKey, placeOfKey, Quotas, type Sender } from "./user-keys.ts";
+import { type RowLimits, type User, Workspace } from "./workspace.ts";
 
 export interface Context extends Times {
   actor?: string;
   claims?: JsonObject | undefined;
+  user?: User | undefined;
   limits: RowLimits & KeyLimits;
 }
 
@@ -52,7 +62,8 @@ export interface Decision {
   storedBytes?: number;
 }
 
-type KeyIdentity = Extract<Identity, { key: string }>;
+/** A key as its sender gave it. */
+type SentKey = Pick<KeyIdentity, "key" | "sentAt" | "digest">;
 
 /**
  * A drop shuts out the writes sent before it was, which needs no two clocks to agree. But one that was long on its
@@ -70,9 +81,9 @@ export function cursorOf({ input }: Mutation): Cursor | undefined {
 }
 
 /** What deciding a mutation reads, as far as the request tells. */
-export function* needsOf(state: State, mutation: Mutation): Iterable<Need | undefined> {
+export function* needsOf(state: State, mutation: Mutation, sender: Sender): Iterable<Need | undefined> {
   const { idempotencyKey: key } = mutation.input;
-  yield* needsOfIdentity(state, key === undefined ? cursorOf(mutation) : { key });
+  yield* key === undefined ? needsOfIdentity(state, cursorOf(mutation)) : needsOfKey(state, key, sender);
   yield* needsOfSteps(state, mutation);
 }
 
@@ -84,10 +95,8 @@ export function lookUp(
 ): { identity?: Identity; known?: Decision } {
   const { procedure, input } = mutation;
   const digest = shorten(fullDigest);
-  if (input.idempotencyKey !== undefined) {
-    const identity = { key: input.idempotencyKey, sentAt, digest };
-    return { identity, known: answerKnownKey(state, procedure, identity, context) };
-  }
+  if (input.idempotencyKey !== undefined)
+    return lookUpKey(state, procedure, { key: input.idempotencyKey, sentAt, digest }, context);
   const cursor = cursorOf(mutation);
   if (!cursor) return {};
   const identity = { source: cursor.source, position: cursor.position, digest };
@@ -123,8 +132,8 @@ export function* decideMutation(
   const { procedure, input } = mutation;
   if (procedure === "schema.change" && hasJob(state)) return { reply: anotherJob(state) };
 
-  const { actor, claims, limits } = context;
-  const space = new Workspace(state, position + 1, { limits, claims, hold });
+  const { actor, claims, user, limits } = context;
+  const space = new Workspace(state, position + 1, { limits, claims, user, hold });
   const dropSentAt = redatedDrop(state, sentAt, context);
   const judgement =
     judgeByDrops(state, request, context, dropSentAt) ??
@@ -212,9 +221,9 @@ const noRoomForCursor = failure(
 );
 
 /** Finds a key's outcome, or closes the key so that it can never have another. */
-export function decideResolve(state: State, asked: KeyIdentity, context: Context): Decision {
-  const identity = { ...asked, digest: asked.digest && shorten(asked.digest) };
-  const known = answerKnownKey(state, "mutate.resolve", identity, context);
+export function decideResolve(state: State, asked: SentKey, context: Context): Decision {
+  const sent = { ...asked, digest: asked.digest && shorten(asked.digest) };
+  const { identity, known } = lookUpKey(state, "mutate.resolve", sent, context);
   if (known) return known;
   const reply = failure(
     "KeyClosed",
@@ -222,7 +231,7 @@ export function decideResolve(state: State, asked: KeyIdentity, context: Context
   );
   const verdict: Verdict = { kind: "rejected", error: reply.error };
   // A caller that let the router fill in the time can only guess it, but every copy in flight was sent by now.
-  const closed = { key: asked.key, sentAt: Math.max(asked.sentAt, context.now) };
+  const closed = { ...identity, digest: undefined, sentAt: Math.max(asked.sentAt, context.now) };
   return { reply, record: recordOf(state, "mutate.resolve", closed, { verdict }, context) };
 }
 
@@ -255,34 +264,40 @@ export function decideCollection(
   );
 }
 
-/** Undefined if the key is certainly new. */
-function answerKnownKey(
+/** There is no decision if the key is certainly new. */
+function lookUpKey(
   state: State,
   procedure: BoardRecord["procedure"],
-  identity: KeyIdentity,
+  sent: SentKey,
   context: Context,
-): Decision | undefined {
-  const { key, sentAt, digest } = identity;
+): { identity: KeyIdentity; known?: Decision | undefined } {
+  const { key, sentAt, digest } = sent;
+  const { horizon = -1, ...place } = placeOfKey(state, key, context);
+  const identity = { ...sent, ...place };
   const waiting = answerJobUnderWay(state, identity);
-  if (waiting) return waiting;
-  const known = boardKeys.lookUp(state, key, sentAt);
-  if (known === "new") return undefined;
-  if (known === "forgotten") return { reply: reclaimed(state, identity, context) };
+  if (waiting) return { identity, known: waiting };
+  const known = boardKeys.lookUp(state, identity.key, sentAt);
+  if (known === "new" && sentAt > horizon) return { identity };
+  if (typeof known === "string")
+    return { identity, known: { reply: reclaimed(state, sent, horizon, context) } };
   const reused = digest !== undefined && known.digest !== null && known.digest !== digest;
   const answer = reused
     ? { reply: reusedIdentity(`key ${quote(key)}`) }
     : recordedReply(state, identity, known);
   // This answer must outlive the key, so the horizon has to pass this copy's time when the key expires.
-  if (!reused && sentAt <= known.sentAt) return answer;
+  if (!reused && sentAt <= known.sentAt) return { identity, known: answer };
   const verdict: Verdict = { kind: "repeated", was: pack(known) };
-  return { ...answer, record: recordOf(state, procedure, identity, { verdict }, context) };
+  return {
+    identity,
+    known: { ...answer, record: recordOf(state, procedure, identity, { verdict }, context) },
+  };
 }
 
-function reclaimed(state: State, { key, sentAt }: KeyIdentity, context: Context): Failure {
+function reclaimed(state: State, { key, sentAt }: SentKey, ownHorizon: number, context: Context): Failure {
   const facts = factsOf(state);
   const message = `key ${quote(key)} is unknown, but keys sent as late as this one have been forgotten`;
   if (!isAheadOf(state, context))
-    return failure("HistoryReclaimed", message, { horizon: facts.horizon, sentAt });
+    return failure("HistoryReclaimed", message, { horizon: Math.max(facts.horizon, ownHorizon), sentAt });
   const horizon = Math.max(facts.horizon, closedSpanAt(facts, sentAt)?.through ?? -1);
   const cause = `${conditions.time_ahead.problem}, up to ${new Date(horizon).toISOString()}`;
   return failure("HistoryReclaimed", `${message}: ${cause}`, { horizon, sentAt, condition: "time_ahead" });
@@ -299,11 +314,13 @@ export function isAheadOf(state: State, { now, limits }: Context): boolean {
 export function fromTheFuture(
   state: State,
   { key, sentAt }: { key: string | undefined; sentAt: number },
-  { now, limits }: Context,
+  context: Context,
 ): Failure | undefined {
+  const { now, limits } = context;
   const max = limits.sentAtAheadMsMax;
   if (sentAt <= now + max) return undefined;
-  if (key !== undefined && sentAt <= (recall(state, { key })?.sentAt ?? -1)) return undefined;
+  if (key !== undefined && sentAt <= (recall(state, placeOfKey(state, key, context))?.sentAt ?? -1))
+    return undefined;
   const message = `the time of sending is ${sentAt - now} ms ahead of the cluster's clock, past the limit of ${max}`;
   return failure("InvalidInput", message, { limit: "sentAtAheadMsMax", max, now });
 }
@@ -380,7 +397,7 @@ function recordOf(
   dropSentAt?: number,
 ): BoardRecord {
   const record: BoardRecord = {
-    v: effect ? 2 : 1,
+    v: 1,
     procedure,
     at: context.now,
     actor: context.actor,
@@ -390,11 +407,21 @@ function recordOf(
     effect,
   };
   // A repeated key moves to the back of the order, so counting from the front would be off by one.
-  if (verdict.kind === "repeated") return record;
-  const expiry = dueExpiry(state, context, context.limits, !!identity && "key" in identity);
-  record.forget = expiry.oldest || undefined;
-  const ahead: Ahead = dropSentAt === undefined ? expiry.ahead : { ...expiry.ahead, dropSentAt };
-  return Object.keys(ahead).length === 0 ? record : { ...record, v: 2, ahead };
+  if (verdict.kind !== "repeated") {
+    const hasKey = !!identity && "key" in identity;
+    const expiry = dueExpiry(state, context, context.limits, hasKey);
+    record.forget = expiry.oldest || undefined;
+    const ahead: Ahead = dropSentAt === undefined ? expiry.ahead : { ...expiry.ahead, dropSentAt };
+    if (Object.keys(ahead).length > 0) record.ahead = ahead;
+    const isUsers = hasKey && !!context.user;
+    if (isUsers || expiry.ofUsers.length > 0) {
+      const quotas = new Quotas(state, expiry.ofUsers);
+      if (isUsers) record.identity = quotas.add(identity, verdict, context);
+      record.effect = { ...effect, writes: [...(effect?.writes ?? []), ...quotas.writes] };
+    }
+  }
+  record.v = versionNeeded(record);
+  return record;
 }
 
 /** Brings back a horizon that wrong clocks left in the future. */

@@ -13,9 +13,10 @@ import { pad, unpad } from "#state/padding";
 import type { Draft, Reader, State } from "#state/state";
 import type { Need } from "#state/stored-table";
 import { type Key, type Table, table, weighRow } from "#state/table";
+import type { Write } from "#state/transaction";
 import { KeyWindow, keysAheadMax } from "../key-window.ts";
 import { cursorHorizons } from "./collected-cursors.ts";
-import type { Ahead, Identity, Verdict } from "./record.ts";
+import type { Ahead, Identity, Share, Verdict } from "./record.ts";
 import { factsOf, noteFacts } from "./tables.ts";
 
 export interface Receipt {
@@ -34,6 +35,24 @@ export interface Remembered {
   result: Receipt | BoardErrorTag;
   /** Whether the receipt has `values`, which lie apart. */
   hasValues?: boolean;
+  owner?: string | undefined;
+  share?: Share | undefined;
+}
+
+/** What one user's keys take. Its own are numbered from `first` up to `next`, with gaps. */
+export interface Account {
+  keys: number;
+  bytes: number;
+  first: number;
+  next: number;
+  /** The latest time of sending among those that its quota has pushed out. */
+  horizon: number;
+}
+
+/** A user's key that the board forgets. */
+export interface Expired {
+  key: string;
+  share: Share;
 }
 
 export interface KeyLimits {
@@ -62,6 +81,9 @@ const keys = table<string, string>("keys");
 const keysByAge = table<number, string>("keyQueue");
 /** By time of sending: the keys that have left `keysByAge` but cannot be forgotten yet. */
 const keysAhead = table<string, string>("keysAhead");
+/** These two are kept by user-keys.ts: the accounts by subject, and the keys by subject and number. */
+export const users = table<string, Account>("users");
+export const userKeys = table<string, string>("userKeys");
 const cursors = table<string, string>("cursors");
 /** Apart from the rest, because a message can name a row, and so must go when the board is dropped. */
 const rejections = table<string, BoardError>("rejections");
@@ -74,13 +96,15 @@ const forgetPerRecordMax = 256;
 const forgetWhenFull = 8;
 
 /** Words, with none for a missing digest or count. A rejection's tag stands where a receipt's `seq` would. */
-export function pack({ position, at, sentAt, digest, result, hasValues }: Remembered): string {
+export function pack({ position, at, sentAt, digest, result, hasValues, owner, share }: Remembered): string {
   const [seqOrTag, affected] = typeof result === "string" ? [result, ""] : [result.seq, result.affected];
-  return [position, at, sentAt, digest, seqOrTag, affected].join(" ") + (hasValues ? " v" : "");
+  const sender = share ? ` #${share}` : owner ? ` @${owner}` : "";
+  return [position, at, sentAt, digest, seqOrTag, affected].join(" ") + (hasValues ? " v" : "") + sender;
 }
 
 function unpack(text: string): Remembered {
-  const [position, at, sentAt, digest, seqOrTag, affected, hasValues] = text.split(" ");
+  const [position, at, sentAt, digest, seqOrTag, affected, ...marks] = text.split(" ");
+  const sender = marks.at(-1) ?? "";
   const seq = Number(seqOrTag);
   const receipt = affected ? { seq, affected: Number(affected) } : { seq };
   return {
@@ -89,8 +113,14 @@ function unpack(text: string): Remembered {
     sentAt: Number(sentAt),
     digest: digest || null,
     result: Number.isNaN(seq) ? (seqOrTag as BoardErrorTag) : receipt,
-    hasValues: hasValues !== undefined,
+    hasValues: marks[0] === "v",
+    owner: sender[0] === "@" ? sender.slice(1) : undefined,
+    share: shareIn(sender),
   };
+}
+
+function shareIn(word: string): Share | undefined {
+  return word.split("#")[1]?.split(",").map(Number) as Share | undefined;
 }
 
 interface Queued {
@@ -101,23 +131,30 @@ interface Queued {
   weight: number;
   /** The table that has the rest of its reply, if one has. */
   rest: Table<string, unknown> | undefined;
+  share: Share | undefined;
 }
 
 function enqueue(state: Draft, key: string, remembered: Remembered, packed: string): void {
-  const { position, at, sentAt, result, hasValues } = remembered;
-  const rest = typeof result === "string" ? 1 : hasValues ? 2 : 0;
+  const { position, at, sentAt, result, hasValues, share } = remembered;
+  const rest = `${typeof result === "string" ? 1 : hasValues ? 2 : 0}${share ? `#${share}` : ""}`;
   state.set(keysByAge, position, `${at} ${sentAt} ${weighRow(key, packed)} ${rest} ${key}`);
 }
 
 function queued(text: string): Queued {
   const words = text.split(" ", 4);
-  const [at, sentAt, weight, rest] = words.map(Number) as [number, number, number, number];
+  const [at, sentAt, weight, rest] = words.map((word) => Number.parseInt(word, 10)) as [
+    number,
+    number,
+    number,
+    number,
+  ];
   return {
     key: text.slice(words.join().length + 1),
     at,
     sentAt,
     weight,
     rest: [undefined, rejections, returned][rest],
+    share: shareIn(words[3] as string),
   };
 }
 
@@ -203,7 +240,8 @@ const shares = { keys: 1 / 2, cursors: 1 / 8, rejections: 1 / 8, returned: 1 / 1
 const sharedBytesMin = 512 * 1024;
 
 function bytesOf(state: State, part: keyof typeof shares): number {
-  if (part === "keys") return state.bytes(keys) + state.bytes(keysByAge);
+  if (part === "keys")
+    return [keys, keysByAge, userKeys, users].reduce((sum, each) => sum + state.bytes(each), 0);
   if (part === "cursors") return state.bytes(cursors) + state.bytes(cursorHorizons);
   return state.bytes(part === "rejections" ? rejections : returned);
 }
@@ -222,7 +260,12 @@ export function bytesPastShares(state: State, boardBytesMax: number): number {
 }
 
 /** Which keys should expire with a record that is written now. */
-export function dueExpiry(state: State, times: Times, limits: KeyLimits, addsKey: boolean): KeyExpiry {
+export function dueExpiry(
+  state: State,
+  times: Times,
+  limits: KeyLimits,
+  addsKey: boolean,
+): KeyExpiry & { ofUsers: Expired[] } {
   const { now, steady } = times;
   const { horizon } = factsOf(state);
   const latestSentAt = now + limits.sentAtAheadMsMax;
@@ -234,6 +277,7 @@ export function dueExpiry(state: State, times: Times, limits: KeyLimits, addsKey
   const keepAfter = Math.max(horizon, steady + limits.sentAtAheadMsMax);
   const hasRoom = state.size(keysAhead) < keysAheadMax;
   const expiry: KeyExpiry = { oldest: 0, ahead: {} };
+  const ofUsers: Expired[] = [];
   const isDue = ({ at, sentAt }: Queued): boolean => {
     // A key that is dated in the future must not hold up those behind it.
     const since = at > latestSentAt ? sentAt : at;
@@ -248,13 +292,16 @@ export function dueExpiry(state: State, times: Times, limits: KeyLimits, addsKey
     if (expiry.oldest === forgetPerRecordMax || !isDue(oldest)) break;
     expiry.oldest++;
     if (oldest.sentAt > keepAfter && hasRoom) expiry.ahead.keepAfter = keepAfter;
+    else if (oldest.share) ofUsers.push({ key: oldest.key, share: oldest.share });
   }
-  for (const [place] of state.entries(keysAhead)) {
+  for (const [place, key] of state.entries(keysAhead)) {
     const count = expiry.ahead.forget ?? 0;
     if (count === forgetPerRecordMax || unpad(place) > Math.max(horizon, steady - limits.keyMsMax)) break;
     expiry.ahead.forget = count + 1;
+    const share = state.size(users) > 0 ? recall(state, { key })?.share : undefined;
+    if (share) ofUsers.push({ key, share });
   }
-  return expiry;
+  return { ...expiry, ofUsers };
 }
 
 export function expireKeys(
@@ -272,6 +319,17 @@ export function expireKeys(
     state.delete(keys, key, weight);
     if (rest) state.delete(rest, replyKey({ key }));
   }
+}
+
+/** The writes that forget a key out of its turn. The caller answers for the horizon. */
+export function forgetting(key: string, { position, sentAt, result, hasValues }: Remembered): Write[] {
+  const rest = typeof result === "string" ? [rejections] : hasValues ? [returned] : [];
+  return [
+    [keys.name, key],
+    [keysByAge.name, position],
+    [keysAhead.name, pad(sentAt) + key],
+    ...rest.map(({ name }): Write => [name, replyKey({ key })]),
+  ];
 }
 
 function takeFirst<K extends Key>(state: Draft, queue: Table<K, string>): string {
@@ -300,7 +358,7 @@ export function remember(
     state.set(cursors, source, pack({ position, at, sentAt: 0, digest, result, hasValues }));
     return;
   }
-  const { key, sentAt, digest = null } = identity;
+  const { key, sentAt, digest = null, owner, share } = identity;
   const isRepeated = verdict.kind === "repeated";
   // A replay takes the record's word. `verify` and the node that decided it have read the key.
   const was = isRepeated && verdict.was ? unpack(verdict.was) : undefined;
@@ -312,7 +370,7 @@ export function remember(
   }
   const kept = known
     ? { ...known, position, at, sentAt: Math.max(known.sentAt, sentAt) }
-    : { position, at, sentAt, digest, result, hasValues };
+    : { position, at, sentAt, digest, result, hasValues, owner, share };
   const packed = pack(kept);
   state.set(keys, key, packed);
   enqueue(state, key, kept, packed);

@@ -1,6 +1,6 @@
 // What a mutation whose identity is new comes to. decide.ts makes that a record and a reply.
 import { type Failure, failure } from "#protocol/board/errors";
-import type { Mutation, Step } from "#protocol/board/mutations";
+import { idsIn, type Mutation, type Step } from "#protocol/board/mutations";
 import { Rejection } from "#protocol/board/rejection";
 import { foldName } from "#protocol/board/rows";
 import type { Task } from "#protocol/task";
@@ -32,16 +32,6 @@ export function stepsOf(mutation: Mutation): Step[] {
     default:
       return [];
   }
-}
-
-/** The rows that a step names, some perhaps twice. */
-export function* idsIn(step: Step): Iterable<string> {
-  if ("expect" in step) yield* Object.keys(step.expect ?? {});
-  if ("rows" in step) for (const { id } of step.rows) yield id;
-  if (step.kind === "insert" || step.kind === "update") yield* Object.keys(step.increment ?? {});
-  if (step.kind === "insert") yield* Object.keys(step.next ?? {});
-  if (step.kind === "delete") yield* step.ids;
-  if (step.kind === "check") yield* [...(step.exists ?? []), ...(step.absent ?? [])];
 }
 
 /** What judging a mutation reads, as far as the request tells. */

@@ -83,7 +83,7 @@ function removalOf({ procedure, verdict, effect }: BoardRecord): Removal | undef
       ? verdict.steps.every(({ kind }) => kind === "delete" || kind.startsWith("drop"))
       : procedure === "cursors.collect" ||
         procedure === "board.drop" ||
-        (verdict.kind === "rejected" && !!effect));
+        (procedure === "schema.change" && verdict.kind === "rejected" && !!effect?.clears));
   return onlyRemoves ? "delete" : undefined;
 }
 

@@ -62,9 +62,21 @@ export interface Ahead {
   dropSentAt?: number;
 }
 
-/** `digest` is absent where `mutate.resolve` closed the key. */
-export type Identity =
-  { key: string; sentAt: number; digest?: string } | { source: string; position: number; digest: string };
+/** Of a user's key: its number among its subject's, and the bytes that it takes of their quota. */
+export type Share = [number: number, bytes: number];
+
+export interface KeyIdentity {
+  /** A user's has its subject in front. See user-keys.ts. */
+  key: string;
+  sentAt: number;
+  /** Absent where `mutate.resolve` closed the key. */
+  digest?: string | undefined;
+  /** Of any other key that came with a token: its subject. */
+  owner?: string | undefined;
+  share?: Share | undefined;
+}
+
+export type Identity = KeyIdentity | { source: string; position: number; digest: string };
 
 /** What a board's log stores. A request's content is here as its digest and, if accepted, as its effect. */
 export interface BoardRecord {
@@ -83,8 +95,9 @@ export interface BoardRecord {
 }
 
 /** A record has the lowest version that can say it, so that older builds stop only where they must. */
-export function versionNeeded({ ahead, effect, procedure }: BoardRecord): BoardRecord["v"] {
-  return ahead || effect || procedure === "mend-clock" ? 2 : 1;
+export function versionNeeded({ ahead, effect, procedure, identity }: BoardRecord): BoardRecord["v"] {
+  const isOwned = identity && "key" in identity && identity.owner !== undefined;
+  return ahead || effect || isOwned || procedure === "mend-clock" ? 2 : 1;
 }
 
 /**
@@ -110,7 +123,7 @@ const texts: Layout = { items: "text" };
 const object = (fields: Record<string, Layout>): Layout => ({ fields, others: "text" });
 const flat = object({});
 const recordLayout = object({
-  identity: flat,
+  identity: object({ share: texts }),
   ahead: flat,
   verdict: object({
     steps: { items: object({ rows: texts, before: texts, ids: texts, columns: flat }) },
@@ -144,7 +157,7 @@ const recordFields = [
   "effect",
 ];
 const effectFields = ["clears", "drops", "writes"];
-const identityFields = ["key", "sentAt", "digest", "source", "position"];
+const identityFields = ["key", "sentAt", "digest", "owner", "share", "source", "position"];
 const aheadFields = ["keepAfter", "forget", "dropSentAt"];
 const verdictFields: FieldsByKind<Verdict["kind"]> = {
   rows: ["kind", "steps", "affected", "columns", "values"],

@@ -61,7 +61,7 @@ export function linksFrom({ catalog }: Workspace, child: EntityDraft): Link[] {
 
 /** `changes` are the child's. */
 export function checkParentsExist(space: Workspace, link: Link, changes: readonly RowChange[]): Task {
-  const { child, column, parent } = link;
+  const { column } = link;
   const parents = table<string, string>(link.parentTable);
   return forEachLoaded(changes, ({ id, old, row }) => {
     const target = row ? (field(row, column) as string | null) : null;
@@ -70,13 +70,16 @@ export function checkParentsExist(space: Workspace, link: Link, changes: readonl
     const found = space.tx.get(parents, target);
     // Reading it costs less than its size, since it is not parsed or kept.
     space.charge(lookupBytes + ((found?.length ?? 0) >> 6));
-    if (found !== undefined) return;
-    throw new Rejection(
-      "ReferenceViolation",
-      `column ${quote(column)} of ${describeRow(child, id)} refers to ${describeRow(parent, target.slice(0, 80))}, which does not exist`,
-      { entity: child, id, column, references: parent },
-    );
+    if (found === undefined) throw danglingReference(link, id, target);
   });
+}
+
+export function danglingReference({ child, column, parent }: Link, id: string, target: string): Rejection {
+  return new Rejection(
+    "ReferenceViolation",
+    `column ${quote(column)} of ${describeRow(child, id)} refers to ${describeRow(parent, target.slice(0, 80))}, which does not exist`,
+    { entity: child, id, column, references: parent },
+  );
 }
 
 /** `changes` are the parent's. */

@@ -1,6 +1,6 @@
 import { decimalOf } from "#protocol/board/decimal";
 import { ruleLimits } from "#protocol/board/limits";
-import type { Amounts, Step } from "#protocol/board/mutations";
+import { type Amounts, idsIn, type Step } from "#protocol/board/mutations";
 import { describeRow, quote, Rejection } from "#protocol/board/rejection";
 import type { Row } from "#protocol/board/rows";
 import { field, fits, sum } from "#protocol/board/values";
@@ -8,6 +8,7 @@ import type { Json } from "#protocol/json";
 import type { Task } from "#protocol/task";
 import type { EntityDraft } from "./catalog.ts";
 import { checkMatches, type Past } from "./checks.ts";
+import { UserWrites } from "./policy/user-writes.ts";
 import type { Judgement } from "./record.ts";
 import { setField } from "./row-rules.ts";
 import { type Old, type OpenStep, RowWriter } from "./row-writer.ts";
@@ -26,6 +27,7 @@ function copyOf({ id, ...columns }: Row): Row {
 export class RowSteps {
   readonly #space: Workspace;
   readonly #writer: RowWriter;
+  readonly #user: UserWrites | undefined;
   readonly #past: Past | undefined;
   /** With `returning`: by row id, its entity and what its increments and sequences came to. */
   readonly #returned: Map<string, { entity: string; values: Map<string, Json> }> | undefined;
@@ -33,7 +35,8 @@ export class RowSteps {
 
   constructor(space: Workspace, returning: boolean | undefined, past: Past | undefined) {
     this.#space = space;
-    this.#writer = new RowWriter(space);
+    this.#user = space.asker.user && new UserWrites(space);
+    this.#writer = new RowWriter(space, this.#user);
     this.#past = past;
     this.#returned = returning ? new Map() : undefined;
   }
@@ -49,11 +52,13 @@ export class RowSteps {
     for (const [index, step] of steps.entries()) {
       try {
         yield;
-        const written = yield* this.#step(step);
+        const entity = this.#entityOf(step);
+        if (this.#user) yield* this.#user.begin(entity, step, idsIn(step));
+        const written = yield* this.#step(entity, step);
         if (!written) continue;
         affected +=
           written.recorded.kind === "delete" ? written.recorded.ids.length : written.recorded.rows.length;
-        if (written.changes) yield* writer.close(written);
+        if (written.changes || written.byUser) yield* writer.close(written);
       } catch (error) {
         if (error instanceof Rejection && steps.length > 1)
           error.error.details = { ...error.error.details, step: index };
@@ -78,11 +83,19 @@ export class RowSteps {
     };
   }
 
-  #step(step: Step): Task<OpenStep | undefined> {
-    const { catalog } = this.#space;
+  #entityOf(step: Step): EntityDraft {
+    const space = this.#space;
     const creates =
       step.kind === "insert" && (step.rows.length > 0 || hasFields(step.increment) || hasFields(step.next));
-    const entity = creates ? catalog.findOrCreate(step.entity) : catalog.findOrEmpty(step.entity);
+    return creates && !this.#user ? space.catalog.findOrCreate(step.entity) : space.entity(step.entity);
+  }
+
+  /** For a row that the step names. One that its user may not read is as good as absent. */
+  #sees(id: string): boolean {
+    return this.#user?.sees(id) ?? true;
+  }
+
+  #step(entity: EntityDraft, step: Step): Task<OpenStep | undefined> {
     switch (step.kind) {
       case "insert":
         return this.#insert(entity, step);
@@ -106,20 +119,29 @@ export class RowSteps {
       const { id } = given;
       const [amounts, numbered] = [own(increment, id), own(next, id)];
       if (onConflict === "reject") this.#mustBeAbsent(entity, id);
-      const text = writer.read(entity, id);
+      const isSeen = this.#sees(id);
+      const text = isSeen ? writer.read(entity, id) : undefined;
       const old = text === undefined ? undefined : { text, row: yield* parseRow(text) };
       const kept = onConflict === "replace" ? undefined : old?.row;
       const isSkipped = kept && onConflict === "skip";
       const row = isSkipped ? kept : kept ? { ...kept, ...given } : this.#withDefaults(entity, copyOf(given));
+      const drawn: string[] = [];
       for (const [column, sequence] of Object.entries(numbered ?? {})) {
+        if (isSkipped || column === "_seq") continue;
         // A row that is there keeps its number, so that none is lost.
-        const number = kept && field(kept, column);
-        if (!isSkipped && column !== "_seq") setField(row, column, number ?? this.#draw(sequence));
+        const number = kept ? field(kept, column) : null;
+        if (number === null) {
+          this.#user?.checkDraw(entity, row, column, sequence, amounts);
+          drawn.push(column);
+        }
+        setField(row, column, number ?? this.#draw(sequence));
       }
       if (amounts && !isSkipped) add(entity, row, amounts);
-      if (amounts || numbered) this.#giveBack(entity, row, { ...amounts, ...numbered });
       if (isSkipped) yield;
-      else yield* writer.write(step, row, old);
+      else yield* writer.write(step, row, old, drawn);
+      // Only a user who could have made this row learns that its id is taken.
+      if (!isSeen && writer.exists(entity, id)) throw duplicate(entity, id);
+      if (amounts || numbered) this.#giveBack(entity, row, { ...amounts, ...numbered });
     }
     return step;
   }
@@ -162,8 +184,8 @@ export class RowSteps {
   *#delete(entity: EntityDraft, given: StepOf<"delete">): Task<OpenStep> {
     yield* this.#expect(entity, given);
     const step = this.#writer.open("delete", entity);
-    for (const id of given.ids) {
-      const text = this.#writer.read(entity, id);
+    for (const id of new Set(given.ids)) {
+      const text = this.#sees(id) && this.#writer.read(entity, id);
       if (text) yield* this.#writer.remove(step, id, text);
       else yield;
     }
@@ -227,14 +249,15 @@ export class RowSteps {
       returned.values.set(column, value);
       this.#returnedChars += column.length + String(value).length + 8;
     }
-    const max = ruleLimits.returnedCharsMax;
+    const limit = this.#user ? "userReturnedCharsMax" : "returnedCharsMax";
+    const max = ruleLimits[limit];
     if (this.#returnedChars <= max) return;
     const message = `the values to return are past the limit of ${max} characters`;
-    throw new Rejection("LimitExceeded", message, { limit: "returnedCharsMax", max });
+    throw new Rejection("LimitExceeded", message, { limit, max });
   }
 
   #mustExist(entity: EntityDraft, id: string): void {
-    if (this.#writer.exists(entity, id)) return;
+    if (this.#sees(id) && this.#writer.exists(entity, id)) return;
     throw new Rejection("RowNotFound", `${describeRow(entity.name, id)} does not exist`, {
       entity: entity.name,
       id,
@@ -242,23 +265,23 @@ export class RowSteps {
   }
 
   #mustBeAbsent(entity: EntityDraft, id: string): void {
-    if (!this.#writer.exists(entity, id)) return;
-    throw new Rejection("DuplicateId", `${describeRow(entity.name, id)} already exists`, {
-      entity: entity.name,
-      id,
-    });
+    if (this.#sees(id) && this.#writer.exists(entity, id)) throw duplicate(entity, id);
   }
 
   *#expect(entity: EntityDraft, { expect }: StepOf<"update" | "delete" | "check">): Task {
     for (const [id, expected] of Object.entries(expect ?? {})) {
       yield;
-      const actual = yield* this.#writer.seqOf(entity, id);
+      const actual = this.#sees(id) ? yield* this.#writer.seqOf(entity, id) : null;
       if (actual === expected) continue;
       const found = actual === null ? "does not exist" : `is at _seq ${actual}`;
       const message = `${describeRow(entity.name, id)} ${found}, but _seq ${expected} was expected`;
       throw new Rejection("StaleRow", message, { entity: entity.name, id, expected, actual });
     }
   }
+}
+
+function duplicate({ name: entity }: EntityDraft, id: string): Rejection {
+  return new Rejection("DuplicateId", `${describeRow(entity, id)} already exists`, { entity, id });
 }
 
 function hasFields(object: object | undefined): boolean {

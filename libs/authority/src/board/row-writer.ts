@@ -12,6 +12,7 @@ import type { Write } from "#state/transaction";
 import type { EntityDraft } from "./catalog.ts";
 import { idsReferringTo, type RowChange, reindex } from "./indexes.ts";
 import { isWatched, mirror, type Running, runningJob } from "./job.ts";
+import { discreetly, type UserWrites } from "./policy/user-writes.ts";
 import type { RecordedStep } from "./record.ts";
 import { checkNoneOrphaned, checkParentsExist, linksFrom, linksTo } from "./references.ts";
 import { checkRequired, checkSize } from "./row-rules.ts";
@@ -45,6 +46,8 @@ export interface OpenStep {
   entity: EntityDraft;
   recorded: RecordedStep;
   changes: RowChange[] | undefined;
+  /** Of a user's own step: who judges it, and the rows to store at its end. A cascade passes over policies. */
+  byUser?: { user: UserWrites; held: [id: string, text: string | undefined][] } | undefined;
 }
 
 /**
@@ -56,6 +59,7 @@ export class RowWriter {
   /** By how much the rows would grow. */
   growth = 0;
   readonly #space: Workspace;
+  readonly #user: UserWrites | undefined;
   readonly #job: Running | undefined;
   /** For entities with rules: each row as the mutation found it and as it leaves it. */
   readonly #net = new Map<EntityDraft, Map<string, RowChange>>();
@@ -65,7 +69,8 @@ export class RowWriter {
   /** The `_seq` of each stored row that has been read for it alone, by entity and id. That pays for changing it once. */
   #seqs: Map<string, number> | undefined;
 
-  constructor(space: Workspace) {
+  constructor(space: Workspace, user: UserWrites | undefined) {
+    this.#user = user;
     this.#space = space;
     this.#job = runningJob(space.base);
   }
@@ -108,7 +113,7 @@ export class RowWriter {
     throw new Rejection("LimitExceeded", message, { entity: name, limit: "matchedRowsMax", max });
   }
 
-  open(kind: RecordedStep["kind"], entity: EntityDraft): OpenStep {
+  open(kind: RecordedStep["kind"], entity: EntityDraft, isCascade = false): OpenStep {
     const { name, shape, rows } = entity;
     const recorded: RecordedStep =
       kind === "delete"
@@ -117,12 +122,15 @@ export class RowWriter {
     const hasRules = shape.indexes || shape.referrers || (this.#job && isWatched(this.#job, entity));
     this.steps.push(recorded);
     this.#rowTables.add(rows.name);
-    return { entity, recorded, changes: hasRules ? [] : undefined };
+    const byUser = this.#user && !isCascade ? { user: this.#user, held: [] } : undefined;
+    return { entity, recorded, changes: hasRules ? [] : undefined, byUser };
   }
 
-  /** Takes over `row`, and makes it the stored form. Answers the length of its text. */
-  *write({ entity, recorded, changes }: OpenStep, row: Row, old: Old | undefined): Task<number> {
+  /** Takes over `row`, and makes it the stored form. Answers the length of its text. `next` has set `drawn`. */
+  *write(step: OpenStep, row: Row, old: Old | undefined, drawn: readonly string[] = []): Task<number> {
+    const { entity, recorded, changes, byUser } = step;
     const { tx, seq, asker } = this.#space;
+    byUser?.user.checkColumns(entity, row);
     for (const name of Object.keys(row)) {
       if (name === "id" || name === "_seq") continue;
       const value = row[name] as Json;
@@ -131,9 +139,12 @@ export class RowWriter {
     }
     for (const { name, required } of entity.ruledColumns) if (required) checkRequired(entity.name, row, name);
     row._seq = seq;
+    if (byUser) yield* byUser.user.checkWrite(entity, row, old?.row, drawn);
     const text = rowText(row);
     checkSize(entity.name, row.id, text, asker.limits);
-    tx.set(entity.rows, row.id, renamed(text, entity.rows.toStored));
+    const stored = renamed(text, entity.rows.toStored);
+    if (byUser) byUser.held.push([row.id, stored]);
+    else tx.set(entity.rows, row.id, stored);
     this.#rowWrites++;
     this.growth += text.length - (old?.text.length ?? 0);
     asker.hold((copiesInChange + (changes ? parsedFactor : 0)) * textBytes(text));
@@ -144,8 +155,11 @@ export class RowWriter {
     return text.length;
   }
 
-  *remove({ entity, recorded, changes }: OpenStep, id: string, text: string): Task {
-    this.#space.tx.delete(entity.rows, id);
+  *remove({ entity, recorded, changes, byUser }: OpenStep, id: string, text: string): Task {
+    if (byUser) {
+      yield* byUser.user.checkRule(entity, "delete", yield* parseRow(text));
+      byUser.held.push([id, undefined]);
+    } else this.#space.tx.delete(entity.rows, id);
     this.#rowWrites++;
     this.growth -= text.length;
     if ("ids" in recorded) recorded.ids.push(id);
@@ -155,8 +169,13 @@ export class RowWriter {
   }
 
   /** Ends a step, and adds those that follow from its deletes. */
-  *close(first: OpenStep): Task {
-    if (!first.changes) return;
+  *close(step: OpenStep): Task {
+    const { entity, changes, byUser } = step;
+    if (byUser) yield* forEachLoaded(byUser.held, ([id, text]) => this.#space.tx.set(entity.rows, id, text));
+    if (changes) yield* byUser ? discreetly(this.#cascade(step)) : this.#cascade(step);
+  }
+
+  *#cascade(first: OpenStep): Task {
     yield* this.#index(first);
     const deletes = [first];
     for (const { entity, recorded } of deletes) {
@@ -173,7 +192,7 @@ export class RowWriter {
         });
         if (ids.length === 0) continue;
         yield* forEachLoaded(ids, (id) => this.exists(child, id));
-        const step = this.open(onDelete === "cascade" ? "delete" : "update", child);
+        const step = this.open(onDelete === "cascade" ? "delete" : "update", child, true);
         for (const id of ids) {
           const text = this.read(child, id) as string;
           const row = onDelete === "setNull" && (yield* parseRow(text));
@@ -191,14 +210,23 @@ export class RowWriter {
   *finish(): Task<Write[] | undefined> {
     const space = this.#space;
     const changed = [...this.#net].map(([entity, changes]) => ({ entity, changes: [...changes.values()] }));
+    const user = this.#user;
+    for (const { entity, changes } of user ? changed : [])
+      for (const link of linksFrom(space, entity))
+        yield* (user as UserWrites).checkParentsReadable(link, changes);
+    yield* user ? discreetly(this.#checkReferences(changed)) : this.#checkReferences(changed);
+    if (this.#job) yield* mirror(space, this.#job, changed);
+    return space.tx.writeCount > this.#rowWrites ? yield* space.tx.netWrites(this.#rowTables) : undefined;
+  }
+
+  *#checkReferences(changed: { entity: EntityDraft; changes: RowChange[] }[]): Task {
+    const space = this.#space;
     for (const { entity, changes } of changed) {
       for (const link of linksFrom(space, entity)) yield* checkParentsExist(space, link, changes);
       if (changes.every(({ row }) => row)) continue;
       for (const link of yield* linksTo(space, entity))
         if (link.onDelete === "restrict") yield* checkNoneOrphaned(space, link, changes);
     }
-    if (this.#job) yield* mirror(space, this.#job, changed);
-    return space.tx.writeCount > this.#rowWrites ? yield* space.tx.netWrites(this.#rowTables) : undefined;
   }
 
   *#index({ entity, changes = [] }: OpenStep): Task {

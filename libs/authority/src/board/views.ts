@@ -1,3 +1,4 @@
+import type { Policy } from "#protocol/board/policy";
 import type { Value } from "#protocol/board/procedures";
 import type { State } from "#state/state";
 import type { Snapshot } from "../machine.ts";
@@ -5,13 +6,18 @@ import { keyCount } from "./identities.ts";
 import { type Entity, entities, rowsIn, rowsPrefix, schemaFactsOf } from "./tables.ts";
 
 /** Without what only storage needs. */
-export function describeEntity(state: State, entity: Entity): Value<"schema.read">["entities"][number] {
+export function describeEntity(
+  state: State,
+  entity: Entity,
+  policy?: Policy,
+): Value<"schema.read">["entities"][number] {
   const { name, columns, strict, indexes } = entity;
   return {
     name,
     columns: columns.map(({ storedAs: _, ...column }) => column),
     ...(strict && { strict }),
     ...(indexes && { indexes: indexes.map(({ table: _, types: __, ...index }) => index) }),
+    ...(policy && { policy }),
     rowCount: state.size(rowsIn(entity)),
   };
 }

@@ -1,6 +1,7 @@
+import type { ExportLine } from "#protocol/board/export";
 import type { MutationProcedure } from "#protocol/board/mutations";
 import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
-import type { ExportLine, Row } from "#protocol/board/rows";
+import type { Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";

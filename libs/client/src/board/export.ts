@@ -1,4 +1,4 @@
-import { type ExportLine, exportLine } from "#protocol/board/rows";
+import { type ExportLine, exportLine } from "#protocol/board/export";
 import { causeOf } from "../http/transport.ts";
 import type { BoardApi, StreamOptions } from "./api.ts";
 import { parseJson, ReadError } from "./replies.ts";

@@ -52,6 +52,11 @@ export async function planBoardImport(board: Board, manifest: Manifest): Promise
       input: { steps: rulesOf(listed) },
     }),
   );
+  // Last, so that no user sees a board that is not whole.
+  for (const { entity, policy } of entities) {
+    const steps = [{ kind: "policy" as const, entity, ...policy }];
+    if (policy) after.push({ what: `Giving ${quoted(entity)} its policy`, input: { steps } });
+  }
   const last = after.at(-1);
   if (last && held.schemaVersion < schemaVersion) last.input.migration = { from: 0, to: schemaVersion };
   return { before, entities: parentsFirst(entities), after };

@@ -85,6 +85,16 @@ const step = z.discriminatedUnion("kind", [
 ]);
 export type Step = z.output<typeof step>;
 
+/** The rows that a step names, some perhaps twice. */
+export function* idsIn(step: Step): Iterable<string> {
+  if ("expect" in step) yield* Object.keys(step.expect ?? {});
+  if ("rows" in step) for (const { id } of step.rows) yield id;
+  if (step.kind === "insert" || step.kind === "update") yield* Object.keys(step.increment ?? {});
+  if (step.kind === "insert") yield* Object.keys(step.next ?? {});
+  if (step.kind === "delete") yield* step.ids;
+  if (step.kind === "check") yield* [...(step.exists ?? []), ...(step.absent ?? [])];
+}
+
 /** The procedures that make one change to a board. */
 export const mutationInputs = {
   "mutate.insert": z.strictObject({ ...insert, ...rowOptions }),

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
+import { entityShape } from "./export.ts";
 import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
-import { policy } from "./policy.ts";
-import { entityShape, json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
+import { json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
 
@@ -124,7 +124,7 @@ export const procedureValues = {
     watermark: position,
   }),
   "schema.read": z.object({
-    entities: z.array(z.object({ name, ...entityShape, policy: policy.optional() })),
+    entities: z.array(z.object({ name, ...entityShape })),
     /** The last migration, if there has been one. */
     version: position.optional(),
     /** The progress of a schema change that is going through rows. */

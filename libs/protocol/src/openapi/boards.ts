@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { boardErrors } from "../board/errors.ts";
+import { exportLine } from "../board/export.ts";
 import { boardError, boardList, change, procedureInputs, procedureValues } from "../board/procedures.ts";
-import { exportLine, position } from "../board/rows.ts";
-import { type Procedure, procedureVerbs, type Verb } from "../board/verbs.ts";
+import { position } from "../board/rows.ts";
+import { type Procedure, procedureVerbs, type Verb, verbsFor } from "../board/verbs.ts";
 import { header, logNamePattern } from "../headers.ts";
 import type { JsonObject } from "../json.ts";
 import {
@@ -86,7 +87,7 @@ function valueOrFailure(name: string): JsonObject {
 function operation(
   id: string,
   summary: string,
-  verb: Verb,
+  verbs: Verb[],
   parameters: JsonObject[],
   success: JsonObject,
 ): JsonObject {
@@ -102,7 +103,7 @@ function operation(
     tags: ["Boards"],
     summary,
     // The empty requirement stands for nodes that have auth off.
-    security: [{ token: [verb] }, {}],
+    security: [...verbs.map((verb) => ({ token: [verb] })), {}],
     parameters: [...parameters, ...tracing],
     responses: { 200: success, ...Object.fromEntries(refusals) },
   };
@@ -132,9 +133,15 @@ function streams(): Section["paths"] {
   );
   const sequences = parameter("query", "sequences", "Adds a line for each sequence.", { type: "boolean" });
   return {
-    "/watch": { get: operation("watch", "Follow the change feed", "read", watchParameters, events) },
+    "/watch": { get: operation("watch", "Follow the change feed", ["read"], watchParameters, events) },
     "/export": {
-      get: operation("export", "Stream the whole board at one watermark", "read", [board, sequences], lines),
+      get: operation(
+        "export",
+        "Stream the whole board at one watermark",
+        ["read"],
+        [board, sequences],
+        lines,
+      ),
     },
   };
 }
@@ -146,7 +153,7 @@ function listing(): JsonObject {
     parameter("query", "limit", "Boards in a page.", { type: "integer", minimum: 1, maximum: 1000 }),
   ];
   const page = reply("A page, in the order of the ids.", valueOrFailure("BoardList"));
-  return { get: operation("boards", "List the boards that the token may read", "read", parameters, page) };
+  return { get: operation("boards", "List the boards that the token may read", ["read"], parameters, page) };
 }
 
 export function boardSection(): Section {
@@ -174,7 +181,10 @@ export function boardSection(): Section {
     );
     const requestBody = { required: true, content: content(schemaRef(`${name}Input`)) };
     paths[`/rpc/${procedure}`] = {
-      post: { ...operation(procedure, summaries[procedure], verb, parameters, result), requestBody },
+      post: {
+        ...operation(procedure, summaries[procedure], verbsFor(procedure), parameters, result),
+        requestBody,
+      },
     };
   }
   return { paths: { ...paths, ...streams(), "/boards": listing() }, schemas };

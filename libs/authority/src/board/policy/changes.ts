@@ -1,19 +1,20 @@
 // What a schema change does to policies: it sets them, keeps their names current, and may not leave one broken.
 import { ruleLimits } from "#protocol/board/limits";
-import { actions, fillSequence, type Policy } from "#protocol/board/policy";
+import {
+  actions,
+  columnRenamed,
+  entityRenamed,
+  hasRule,
+  type Names,
+  type Policy,
+  withNames,
+} from "#protocol/board/policy";
 import { quote, Rejection } from "#protocol/board/rejection";
-import { rewrite, rowColumnOf, withOperands } from "#protocol/board/rewrite";
-import type { Where } from "#protocol/board/where";
 import { stringify } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import { policies } from "../tables.ts";
 import type { Workspace } from "../workspace.ts";
 import { declaredType, entitiesIn, fillRule } from "./rules.ts";
-
-interface Renaming {
-  entity(name: string): string;
-  column(entity: string, name: string): string;
-}
 
 /** Its methods throw a `Rejection`. */
 export class PolicyChanges {
@@ -25,7 +26,7 @@ export class PolicyChanges {
     this.#space = space;
   }
 
-  /** Answers whether that takes more room than before. */
+  /** Answers whether the entity had none and now has one. */
   *set(entity: string, given: Policy): Task<boolean> {
     const { tx } = this.#space;
     const text = yield* stringify(given);
@@ -34,9 +35,8 @@ export class PolicyChanges {
       const message = `the policy of ${quote(entity)} is past the limit of ${max} characters`;
       throw new Rejection("LimitExceeded", message, { entity, limit: "policyCharsMax", max });
     }
-    const hasRule = actions.some((action) => given[action]);
-    const isNew = hasRule && !tx.get(policies, entity);
-    this.#put(entity, hasRule ? JSON.parse(text) : undefined);
+    const isNew = hasRule(given) && !tx.get(policies, entity);
+    this.#put(entity, hasRule(given) ? JSON.parse(text) : undefined);
     return isNew;
   }
 
@@ -51,12 +51,11 @@ export class PolicyChanges {
   }
 
   renameColumn(entity: string, from: string, to: string): Task {
-    const column = (of: string, name: string): string => (of === entity && name === from ? to : name);
-    return this.#rename(entity, { entity: (name) => name, column });
+    return this.#rename(entity, columnRenamed(entity, from, to));
   }
 
   *renameEntity(from: string, to: string): Task {
-    yield* this.#rename(from, { entity: (name) => (name === from ? to : name), column: (_, name) => name });
+    yield* this.#rename(from, entityRenamed(from, to));
     const own = this.#space.tx.get(policies, from);
     this.#put(from, undefined);
     this.#put(to, own);
@@ -70,7 +69,10 @@ export class PolicyChanges {
       if (!policy || !entity) continue;
       try {
         for (const action of actions) yield void fillRule(catalog, entity, policy[action] ?? {}, {});
-        withColumns(policy, (column) => declaredType(entity, column) && column);
+        withNames(policy, name, {
+          entity: (same) => same,
+          column: (of, column) => declaredType(catalog.findOrEmpty(of), column) && column,
+        });
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
         const { _tag, message, details } = error.error;
@@ -80,15 +82,9 @@ export class PolicyChanges {
     }
   }
 
-  *#rename(entity: string, renaming: Renaming): Task {
-    for (const [owner, policy] of yield* this.#naming(entity)) {
-      const next = withColumns(policy, (column) => renaming.column(owner, column));
-      for (const action of actions) {
-        const rule = policy[action];
-        if (rule) next[action] = renamedRule(rule, renaming, owner, owner);
-      }
-      yield* this.set(owner, next);
-    }
+  *#rename(entity: string, names: Names): Task {
+    for (const [owner, policy] of yield* this.#naming(entity))
+      yield* this.set(owner, withNames(policy, owner, names));
   }
 
   #put(entity: string, policy: Policy | undefined): void {
@@ -113,27 +109,3 @@ export class PolicyChanges {
 
 /** A policy is in the record twice: as a step, and as a write. */
 const policyFactor = 2;
-
-/** A copy, with the columns of `writable` and `sequences` replaced. */
-function withColumns(policy: Policy, replace: (column: string) => string): Policy {
-  const { writable, sequences } = policy;
-  const drawn = Object.entries(sequences ?? {}).map(([column, pattern]) => [
-    replace(column),
-    fillSequence(pattern, (name) => `{${replace(name)}}`),
-  ]);
-  return { ...policy, writable: writable?.map(replace), sequences: sequences && Object.fromEntries(drawn) };
-}
-
-function renamedRule(rule: Where, renaming: Renaming, entity: string, outer: string): Where {
-  return rewrite(rule, {
-    comparison: (given) =>
-      withOperands({ ...given, column: renaming.column(entity, given.column) }, (operand) => {
-        const column = rowColumnOf(operand);
-        return column === undefined ? operand : { $row: renaming.column(outer, column) };
-      }),
-    exists: (inner) => ({
-      entity: renaming.entity(inner.entity),
-      where: renamedRule(inner.where, renaming, inner.entity, entity),
-    }),
-  });
-}

@@ -31,8 +31,7 @@ export function fillRule(
   outer?: EntityDraft,
 ): Where {
   const scope = { entity: entity.name, typeOf: (column: string) => declaredType(entity, column) };
-  const suits = (comparison: Comparison): boolean =>
-    orElse(false, () => !!bind(whereOf(comparison), scope));
+  const suits = (comparison: Comparison): boolean => orElse(false, () => !!bind(whereOf(comparison), scope));
   const fill = (comparison: Comparison, operand: Operand, isItem: boolean): Comparison["operand"] => {
     if (!isVariable(operand)) return operand;
     if ("$row" in operand) {

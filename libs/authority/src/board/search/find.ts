@@ -1,12 +1,10 @@
 import type { ParsedInput, Value } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import type { Task } from "#protocol/task";
-import { renamed } from "#state/fields";
-import { forEachLoaded } from "#state/stored-table";
 import type { Snapshot } from "../../machine.ts";
 import { parseRow, rowText } from "../tables.ts";
-import { type Asker, lookupBytes, Workspace } from "../workspace.ts";
-import { guardOf, RowSearch } from "./search.ts";
+import { type Asker, Workspace } from "../workspace.ts";
+import { RowSearch, readableRows } from "./search.ts";
 
 /** The value of `rows.find`, with its rows as text. */
 export type Page = Omit<Value<"rows.find">, "rows"> & { rows: string[] };
@@ -51,21 +49,5 @@ export function* getReadable(
   asker: Asker,
 ): Task<Page> {
   const space = new Workspace(state, position, asker);
-  const entity = space.entity(name);
-  const guard = guardOf(space, entity, "read");
-  const stored: string[] = [];
-  yield* forEachLoaded(new Set(ids), (id) => {
-    const text = state.get(entity.rows, id);
-    const bytes = Math.max(text?.length ?? 0, lookupBytes);
-    space.charge(bytes);
-    asker.hold(bytes);
-    if (text !== undefined) stored.push(text);
-  });
-  const rows: string[] = [];
-  for (const each of stored) {
-    const text = renamed(each, entity.rows.toShown);
-    if (guard.allowsAll || (yield* guard.allows(yield* parseRow(text)))) rows.push(text);
-    yield;
-  }
-  return { rows, watermark: position };
+  return { rows: [...(yield* readableRows(space, space.entity(name), ids)).values()], watermark: position };
 }

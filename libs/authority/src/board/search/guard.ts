@@ -113,7 +113,13 @@ export class Guard {
     const stateFor = search.stateFor.bind(search);
     const sources = plan({ entity, filter: { kind: "and", parts }, order: new Order(entity), stateFor });
     this.#space.charge(lookupBytes * sources.length);
-    return sources.map(({ ids, isWhole }) => ({ ids, isWhole, isBlind: true, isExact: false, isOrdered: false }));
+    return sources.map(({ ids, isWhole }) => ({
+      ids,
+      isWhole,
+      isBlind: true,
+      isExact: false,
+      isOrdered: false,
+    }));
   }
 
   /** Turns each `$exists` that it can into lists of values, as "a member of its project" into "one of my projects". */

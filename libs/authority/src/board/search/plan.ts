@@ -244,7 +244,8 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
   // One key stands for several ways to write a time or a decimal, which an `$exists` could tell apart.
   const isGiven = (column: string, part: Filter): boolean =>
     fixed.some((each) => each.column === column) &&
-    ("column" in part || !["timestamp", "decimal"].includes(index.types[index.columns.indexOf(column)] ?? ""));
+    ("column" in part ||
+      !["timestamp", "decimal"].includes(index.types[index.columns.indexOf(column)] ?? ""));
   const decided = conditions.rule.filter((part) => columnsOf(part).every((column) => isGiven(column, part)));
   const served = new Set<Filter>([...fixed, ...ranges, ...decided]);
   const isExact = conditions.all.every((part) => served.has(part));

@@ -205,7 +205,13 @@ export class RowSearch implements Search {
   }
 
   /** Adds a source's matches, until no later one of it can be among the first `limit`. */
-  *#take(source: Source, limit: number, needsNoParse: boolean, found: Map<string, Match>, through = this.#through): Task {
+  *#take(
+    source: Source,
+    limit: number,
+    needsNoParse: boolean,
+    found: Map<string, Match>,
+    through = this.#through,
+  ): Task {
     const space = this.#space;
     const { rows } = this.entity;
     const ids = source.ids()[Symbol.iterator]();
@@ -312,4 +318,29 @@ export function guardOf(space: Workspace, entity: EntityDraft, action: Action): 
   const guard = own.get(key) ?? newGuard(space, entity, ruleFor(space, entity, action));
   own.set(key, guard);
   return guard;
+}
+
+/** By id, the texts of those of these rows that exist and that the workspace's user may read. */
+export function* readableRows(
+  space: Workspace,
+  entity: EntityDraft,
+  ids: Iterable<string>,
+): Task<Map<string, string>> {
+  const { rows } = entity;
+  const found = new Map<string, string>();
+  yield* forEachLoaded(new Set(ids), (id) => {
+    const text = space.tx.get(rows, id);
+    const bytes = Math.max(text?.length ?? 0, lookupBytes);
+    space.charge(bytes);
+    space.asker.hold(bytes);
+    if (text !== undefined) found.set(id, text);
+  });
+  const guard = guardOf(space, entity, "read");
+  for (const [id, stored] of found) {
+    const text = renamed(stored, rows.toShown);
+    if (guard.allowsAll || (yield* guard.allows(yield* parseRow(text)))) found.set(id, text);
+    else found.delete(id);
+    yield;
+  }
+  return found;
 }

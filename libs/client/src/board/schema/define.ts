@@ -3,6 +3,7 @@ import { describeColumn, quote, Rejection } from "#protocol/board/rejection";
 import type { ColumnType } from "#protocol/board/rows";
 import { type SchemaStep, schemaStep } from "#protocol/board/schema-steps";
 import { describeType, fits } from "#protocol/board/values";
+import type { Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import { findJsonLoss } from "../../exact-json.ts";
 import { checkOptions } from "../../options.ts";
@@ -17,13 +18,30 @@ export type ColumnDefinition =
       references?: { entity: string; onDelete?: "restrict" | "cascade" | "setNull" };
     };
 
+/** What a user's token may do. A rule that is left out allows no row, and `{}` allows all. */
+export interface PolicyDefinition {
+  read?: Where;
+  insert?: Where;
+  /** It must hold of the row before and after. */
+  update?: Where;
+  delete?: Where;
+  /** The columns that a user may set. Without it: all but those of `sequences`. */
+  writable?: readonly string[];
+  /** By column, the sequence that `next` may draw from. In its name, `{project}` is that column of the row. */
+  sequences?: Record<string, string>;
+}
+
 export interface EntityDefinition {
   /** Every row also has `id`. */
   columns: Record<string, ColumnDefinition>;
   indexes?: Record<string, { columns: readonly string[]; unique?: boolean }>;
   /** Whether a column that is not declared is an error. True by default. */
   strict?: boolean;
+  /** Without one, users can do nothing with the entity. */
+  policy?: PolicyDefinition;
 }
+
+type PolicyStep = { kind: "policy"; entity?: string } & PolicyDefinition;
 
 export type Entities = Record<string, EntityDefinition>;
 
@@ -31,7 +49,7 @@ export interface SchemaDefinition<Declared extends Entities = Entities> {
   /** As they are after the last migration. The types come from these. */
   entities: Declared;
   /** By number, from 1. Never change one that a board has had. */
-  migrations: Record<number, readonly z.input<typeof schemaStep>[]>;
+  migrations: Record<number, readonly (z.input<typeof schemaStep> | PolicyStep)[]>;
 }
 
 /** It is plain data, so `lakefront migrate` can take one that another copy of this library made. */
@@ -65,6 +83,7 @@ export function defineSchema<const Declared extends Entities>(
       follow(where, shape, step);
       return step;
     });
+    within(`migration ${number}`, () => shape.checkPolicies());
   }
   const missing = shape.stepsToward(declared, "drop").map((step) => `    ${JSON.stringify(step)},\n`);
   if (missing.length === 0) return { version, entities, migrations };
@@ -91,14 +110,17 @@ function shapeOfDeclared(entities: Entities | undefined): Shape {
   const shape = new Shape();
   for (const [entity, definition] of Object.entries(entities as Entities)) {
     const where = `entity ${quote(entity)}`;
-    checkOptions(`defineSchema: ${where}`, definition, ["columns", "indexes", "strict"]);
-    const { columns, indexes = {}, strict = true } = definition;
+    checkOptions(`defineSchema: ${where}`, definition, ["columns", "indexes", "strict", "policy"]);
+    const { columns, indexes = {}, strict = true, policy } = definition;
     follow(where, shape, parsed(where, { kind: "declare", entity, columns, strict }));
     for (const [name, index] of Object.entries(indexes)) {
       const own = `index ${quote(name)} of ${quote(entity)}`;
       follow(own, shape, parsed(own, { ...index, kind: "createIndex", entity, name }));
     }
+    const own = `the policy of ${quote(entity)}`;
+    if (policy) follow(own, shape, parsed(own, { ...policy, kind: "policy", entity }));
   }
+  within("entities", () => shape.checkPolicies());
   for (const [entity, { columns }] of shape.entities) {
     for (const [name, { rules }] of columns) {
       const [column, parent] = [describeColumn(entity, name), rules.references?.entity];
@@ -119,8 +141,12 @@ function parsed(where: string, given: unknown): SchemaStep {
 }
 
 function follow(where: string, shape: Shape, step: SchemaStep): void {
+  within(where, () => shape.follow([step]));
+}
+
+function within(where: string, work: () => void): void {
   try {
-    shape.follow([step]);
+    work();
   } catch (error) {
     throw error instanceof Rejection ? mistake(`${where}: ${error.error.message}`) : error;
   }

@@ -46,7 +46,7 @@ export async function migrateBoard(
       const { version: from = 0 } = found;
       if (from > to) return { outcome: "accepted", value: { from, to: from } };
       const steps = stepsBetween(schema, from, to);
-      const shape = Shape.of(found).follow(steps);
+      const shape = Shape.of(found).follow(steps).checkPolicies();
       checkReached(shape, schema, to);
       if (dryRun) await checkRows(link, shape, signal);
       if (dryRun || from === to) return { outcome: "accepted", value: { from, to } };

@@ -1,4 +1,12 @@
 // A board's schema as the client can work it out: from a declaration, from `schema.read`, or by following steps.
+import {
+  columnRenamed,
+  entityRenamed,
+  hasRule,
+  type Names,
+  type Policy,
+  withNames,
+} from "#protocol/board/policy";
 import type { Value } from "#protocol/board/procedures";
 import { describeColumn, describeRow, quote, Rejection } from "#protocol/board/rejection";
 import type { ColumnType, Row } from "#protocol/board/rows";
@@ -28,6 +36,7 @@ export interface EntityShape {
   strict: boolean;
   columns: Map<string, ColumnShape>;
   indexes: Map<string, IndexShape>;
+  policy?: Policy | undefined;
   /** As it was before the steps, if it was there. */
   stored?: { name: string; rowCount: number };
 }
@@ -37,7 +46,7 @@ export class Shape {
 
   static of({ entities }: Value<"schema.read">): Shape {
     const shape = new Shape();
-    for (const { name, columns, strict = false, indexes = [], rowCount } of entities) {
+    for (const { name, columns, strict = false, indexes = [], policy, rowCount } of entities) {
       const own = indexes.filter(({ implicit }) => !implicit);
       shape.entities.set(name, {
         strict,
@@ -48,6 +57,7 @@ export class Shape {
           ]),
         ),
         indexes: new Map(own.map(({ name, columns, unique = false }) => [name, { columns, unique }])),
+        policy,
         stored: { name, rowCount },
       });
     }
@@ -57,6 +67,24 @@ export class Shape {
   /** Throws a `Rejection` for a step that does not fit. A node has further rules, such as its limits. */
   follow(steps: Iterable<SchemaStep>): this {
     for (const step of steps) this.#step(step);
+    return this;
+  }
+
+  /** Throws a `Rejection` if a policy names what does not exist. That may be so between the steps of one change. */
+  checkPolicies(): this {
+    for (const [owner, { policy = {} }] of this.entities) {
+      const unknown = (what: string): never => {
+        const message = `the policy of ${quote(owner)} names ${what}, which does not exist`;
+        throw new Rejection("UnknownColumn", message, { policy: owner });
+      };
+      withNames(policy, owner, {
+        entity: (name) => (this.entities.has(name) ? name : unknown(`the entity ${quote(name)}`)),
+        column: (entity, name) =>
+          name === "id" || name === "_seq" || this.entities.get(entity)?.columns.has(name)
+            ? name
+            : unknown(describeColumn(entity, name)),
+      });
+    }
     return this;
   }
 
@@ -88,6 +116,10 @@ export class Shape {
         if (held) steps.push({ kind: "dropIndex", entity, name });
         steps.push({ kind: "createIndex", entity, name, columns, unique: unique || undefined });
       }
+      const [held, policy] = [have?.policy ?? {}, want.policy ?? {}];
+      const plain = (given: Policy): Policy => withNames(given, entity, entityRenamed(entity, entity));
+      if ((want.policy || extras === "drop") && !isSame(plain(held), plain(policy)))
+        steps.push({ kind: "policy", entity, ...policy });
     }
     for (const entity of extraIn(this.entities, wanted.entities)) steps.push({ kind: "dropEntity", entity });
     return steps;
@@ -118,12 +150,18 @@ export class Shape {
         for (const [name, given] of Object.entries(step.columns))
           if (name !== "id") columns.set(name, declared(step.entity, name, columns.get(name), given));
         break;
+      case "policy": {
+        const { kind: _, entity: __, ...policy } = step;
+        entity.policy = hasRule(policy) ? policy : undefined;
+        break;
+      }
       case "retypeColumn":
         columns.set(step.column, retyped(step.entity, step.column, columnOf(step.column), step.to));
         break;
       case "renameColumn":
         columnOf(step.column);
         rename(columns, step.column, step.to);
+        this.#renameInPolicies(columnRenamed(step.entity, step.column, step.to));
         for (const index of indexes.values())
           index.columns = index.columns.map((name) => (name === step.column ? step.to : name));
         break;
@@ -150,11 +188,16 @@ export class Shape {
         this.entities.delete(step.entity);
         break;
       case "renameEntity":
+        this.#renameInPolicies(entityRenamed(step.entity, step.to));
         rename(this.entities, step.entity, step.to);
         for (const { rules } of [...this.entities.values()].flatMap((each) => [...each.columns.values()]))
           if (rules.references?.entity === step.entity) rules.references.entity = step.to;
         break;
     }
+  }
+
+  #renameInPolicies(names: Names): void {
+    for (const [name, entity] of this.entities) entity.policy &&= withNames(entity.policy, name, names);
   }
 }
 

@@ -37,7 +37,8 @@ export class ReadSet {
     // That there is a next page is part of the answer.
     if (through !== undefined)
       this.checks.push({ ...check, page: { orderBy, after: through }, count: { gte: 1 } });
-    if (!mentions(where, "$exists")) {
+    // A user, who is not told what was scanned, has a policy, and that may have an `$exists` too.
+    if (!mentions(where, "$exists") && found.scanned !== undefined) {
       this.checks.push({ ...page, unchangedSince: watermark });
       return found;
     }

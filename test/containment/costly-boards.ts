@@ -12,6 +12,7 @@ const fields = (length: number, value: (n: number) => unknown, prefix = "") =>
   Object.fromEntries(list(length, (n) => [prefix + n.toString(36), value(n)]));
 const smallObjects = (bytes: number) => list(bytes / 3, () => ({}));
 const ids = (length: number) => list(length, (n) => `r${n}`);
+const isMember = { $exists: { entity: "members", where: { project: { $row: "project" }, user: { $claim: "sub" } } } };
 
 /** One tenant, with a token for its board alone. */
 class Tenant {
@@ -43,6 +44,31 @@ class Tenant {
   async store(count: number, perRequest: number, columns: object): Promise<void> {
     const rows = ids(count).map((id) => ({ id, ...columns }));
     while (rows.length > 0) await this.write("mutate.insert", { rows: rows.splice(0, perRequest) });
+  }
+
+  /** Gives its rows, and a list of members, this policy. From then on it is a user, and a member of 1,000 projects. */
+  async becomeUser(policy: object, claims = {}): Promise<void> {
+    const members = ids(1000).map((id) => ({ id, project: id, user: "ann" }));
+    await this.write("mutate.insert", { entity: "members", rows: members });
+    await this.write("schema.change", {
+      steps: [
+        { kind: "createIndex", entity: "members", name: "byProject", columns: ["project", "user"] },
+        { kind: "policy", ...policy },
+      ],
+    });
+    this.token = await this.cluster.token({ ...claims, sub: "ann", boards: [this.board], verbs: ["user"] });
+  }
+
+  /** Issues of a project each, with an index on that. */
+  async storeIssues(count: number, projects: number): Promise<void> {
+    await this.write("schema.change", {
+      steps: [
+        { kind: "declare", columns: { project: "text", n: "integer", t: "text" } },
+        { kind: "createIndex", name: "byProject", columns: ["project", "n"] },
+      ],
+    });
+    const rows = ids(count).map((id, n) => ({ id, project: `r${n % projects}`, n }));
+    while (rows.length > 0) await this.write("mutate.insert", { rows: rows.splice(0, 5000) });
   }
 
   /** Opens a request and then neither sends nor reads. It ends with the flood. */
@@ -169,6 +195,32 @@ export const costlyBoardRequests: CostlyRequest[] = [
       { kind: "check", where: { n: 0 }, count: { eq: 0 } },
     ];
     return tenant.sender("mutate.batch", keyed({ steps }));
+  }),
+  costly("A user's page of 10,000 rows from 1,000 projects", async (tenant) => {
+    await tenant.storeIssues(15_000, 1000);
+    await tenant.becomeUser({ read: isMember });
+    return tenant.sender("rows.find", { orderBy: [{ n: "desc" }], limit: 10_000, count: true });
+  }),
+  costly("A user's rows.get of 10,000 rows, each under 25 $exists", async (tenant) => {
+    await tenant.storeIssues(10_000, 10_000);
+    await tenant.becomeUser({ read: { $or: list(25, () => isMember) } });
+    return tenant.sender("rows.get", { ids: ids(10_000) });
+  }),
+  costly("A user's $exists for each row, under a policy of 16 branches", async (tenant) => {
+    await tenant.storeIssues(10_000, 1000);
+    await tenant.becomeUser({ read: { $or: list(16, (n) => ({ ...isMember, n: { gte: n } })) } });
+    return tenant.sender("rows.find", { where: { $exists: { entity: "items", where: { n: { $row: "n" } } } } });
+  }),
+  costly("1,024 writes of a user whose claim of 1,000 values is used 100 times", async (tenant) => {
+    await tenant.storeIssues(1, 1);
+    const rule = { $or: list(100, () => ({ project: { in: { $claim: "projects" } } })) };
+    await tenant.becomeUser({ read: rule, update: rule }, { projects: ids(1000) });
+    return tenant.sender("mutate.many", many(1024, "mutate.update", { increment: { r0: { n: 1 } } }));
+  }),
+  costly("1,024 denied writes of a user past its quota of keys", async (tenant) => {
+    await tenant.storeIssues(1, 1);
+    await tenant.becomeUser({ insert: isMember });
+    return tenant.sender("mutate.many", many(1024, "mutate.insert", { rows: [{ id: "x".repeat(1024) }] }));
   }),
   costly("Retypes of 30,000 rows", async (tenant) => {
     await tenant.store(30_000, 10_000, { n: 0 });

@@ -84,6 +84,10 @@ test("the programs of the README print what it says", async () => {
   }
 });
 
+test("the program of docs/permissions.md passes its own assertions", async () => {
+  expect(await runProgram(`${blocksOf("docs/permissions.md", "js")[0]}console.log("done");`)).toBe("done\n");
+});
+
 test("the examples of docs/client.md run as one program", async () => {
   const [first, outbox, paging, transfer, bulk, streams] = blocksOf("docs/client.md", "ts");
   const [watching, querying] = streams.split("\n\n");

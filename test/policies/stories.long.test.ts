@@ -40,7 +40,7 @@ test("all that a user receives is what the model says that it may see", async ()
 });
 
 test("the same holds with signed tokens, by the router's trunks and on each node, with little in memory", async () => {
-  const nodeFlags = ["--checkpoint-bytes-min", "16384", "--block-cache-bytes", "65536"];
+  const nodeFlags = ["--checkpoint-bytes-min", "16384", "--block-cache-bytes-max", "65536"];
   const cluster = await startCluster({ journal: (await startRedis()).url, nodes: 2, auth: true, nodeFlags });
   const members = [cluster.router, cluster.router, ...cluster.nodes];
   let sent = 0;

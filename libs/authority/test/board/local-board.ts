@@ -47,9 +47,17 @@ export class LocalBoard {
   /** Each record as a journal would hold it. */
   readonly log: Buffer[] = [];
   readonly limits;
+  #caller = {};
 
   constructor(limits = {}) {
     this.limits = { ...roomyLimits, ...limits };
+  }
+
+  /** Later requests come with this subject's token, or with none. */
+  as(subject: string | undefined, verb: "user" | "write" = "user") {
+    const claims = { sub: subject };
+    this.#caller = subject ? { actor: subject, claims, user: verb === "user" ? { subject, claims } : undefined } : {};
+    return this;
   }
 
   /** A request, which can be sent any number of times. */
@@ -97,7 +105,7 @@ export class LocalBoard {
   find(input: object, snapshot = this) {
     try {
       const page = finish(
-        findRows(snapshot, procedureInputs["rows.find"].parse(input), { limits: this.limits, hold() {} }),
+        findRows(snapshot, procedureInputs["rows.find"].parse(input), { ...this.#context, hold() {} }),
       );
       return { ...page, rows: page.rows.map((text) => JSON.parse(text)) };
     } catch (thrown) {
@@ -190,7 +198,7 @@ export class LocalBoard {
     this.log.slice(after).map((bytes) => finish(boardMachine.decode(bytes)));
 
   get #context() {
-    return { now: this.now, steady: this.now, limits: this.limits };
+    return { now: this.now, steady: this.now, limits: this.limits, ...this.#caller };
   }
 
   #commit({ reply, record }) {

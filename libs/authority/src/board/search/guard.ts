@@ -67,10 +67,6 @@ export class Guard {
   }
 
   *plan(search: Search): Task<GuardedPlan> {
-    const all = conjuncts(this.#filter);
-    const whole = yield* this.#within(search, all);
-    if (whole) return { sources: whole, unserved: all };
-
     const branches: Filter[][] = [];
     for (const branch of branchesOf(this.#filter)) {
       const open = branch.filter((part) => columnsOf(part).length > 0);
@@ -79,6 +75,11 @@ export class Guard {
       if (open.length === 0) return { sources: plan(search), unserved: [] };
       branches.push(open);
     }
+    // A search by id, for one, needs no branches.
+    const all = conjuncts(this.#filter);
+    const whole = branches.length > 1 && (yield* this.#within(search, all));
+    if (whole) return { sources: whole, unserved: all };
+
     const sources: Source[] = [];
     let unserved: Filter[] | undefined;
     for (const branch of branches) {
@@ -96,7 +97,7 @@ export class Guard {
   /** The sources that the search may choose by its own conditions, if there are such. */
   *#within(search: Search, rule: Filter[]): Task<Source[] | undefined> {
     const sources = planWithin(search, rule);
-    this.#space.charge(lookupBytes * (sources?.length ?? 1));
+    yield this.#space.charge(lookupBytes * (rule.length + (sources?.length ?? 0)));
     if (!sources) return undefined;
     const allowed: Source[] = [];
     for (const source of sources) {
@@ -170,8 +171,8 @@ export class Guard {
   *#answer(part: Exists, row: Row): Task<boolean | undefined> {
     const { columns, answers } = this.#knownOf(part);
     const key = columns.map((column) => textOf(field(row, column))).join();
-    if (answers.has(key)) return answers.get(key);
     this.#space.charge(key.length);
+    if (answers.has(key)) return answers.get(key);
     let answer: boolean | undefined;
     try {
       answer = yield* this.#subqueries.exists(part, row);

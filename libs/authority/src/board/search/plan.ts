@@ -112,11 +112,15 @@ export function planWithin(search: Search, rule: Filter[]): Source[] | undefined
   return fit.length > 0 ? fit.reduce(better).sources() : undefined;
 }
 
+const knownColumns = new WeakMap<Filter, string[]>();
+
 /** The columns of the row that a condition reads. */
 export function columnsOf(filter: Filter): string[] {
-  return partsOf(filter).flatMap((part) =>
-    part.kind === "exists" ? outerColumnsOf(part.where ?? {}) : "column" in part ? part.column : [],
-  );
+  const own = (part: Filter): string | string[] =>
+    part.kind === "exists" ? outerColumnsOf(part.where ?? {}) : "column" in part ? part.column : [];
+  const columns = knownColumns.get(filter) ?? [...new Set(partsOf(filter).flatMap(own))];
+  knownColumns.set(filter, columns);
+  return columns;
 }
 
 function isNeverTrue(part: Filter): boolean {

@@ -187,8 +187,9 @@ export async function identifyReader(
   node: Boards,
   head: RequestHead,
   fromUrl?: UrlCredentials,
+  verbs: readonly Verb[] = ["read"],
 ): Promise<Caller | Failure> {
-  const caller = await identify(node, head, ["read"], fromUrl);
+  const caller = await identify(node, head, verbs, fromUrl);
   return isFailure(caller) || msLeft(caller) > 0 ? caller : tokenExpired;
 }
 

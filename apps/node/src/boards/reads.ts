@@ -16,7 +16,7 @@ import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
-import { loadEntities } from "./entities.ts";
+import { loadEntities, loadPolicies } from "./entities.ts";
 import { pastLimit } from "./input.ts";
 import { JsonList } from "./json-list.ts";
 import {
@@ -117,8 +117,23 @@ export function findPage(
 type Finder = (asker: Asker) => Task<Page>;
 
 function search(request: BoardRequest, find: Finder): Promise<Answer> {
-  const bytesBefore = request.charge.bytes;
-  return withLoads(request.replica.loader, () => request.inTurns(attemptFind(request, find, bytesBefore)));
+  const { node, charge, replica } = request;
+  const [bytesBefore, began] = [charge.bytes, node.runtime.now()];
+  return withLoads(replica.loader, () =>
+    request.inTurns(inTime(node, began, attemptFind(request, find, bytesBefore))),
+  );
+}
+
+/** A board's tasks end in order, so searches whose callers have long left would otherwise hold up all that follows. */
+function* inTime({ runtime, settings }: Boards, began: number, search: Task<Answer>): Task<Answer> {
+  const { queryMsMax: max } = settings;
+  while (runtime.now() - began <= max) {
+    const step = search.next();
+    if (step.done) return step.value;
+    yield;
+  }
+  const message = `the search did not end within ${max} ms, which include its wait for the board's other work`;
+  return answer(failure("QueryTimeout", message, { limit: "queryMsMax", max }));
 }
 
 function* attemptFind(
@@ -150,8 +165,10 @@ function* attemptFind(
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
   const list = new JsonList("entities", request.charge);
+  const policies = await loadPolicies(request.replica.loader, state);
   function* listAll(all: Iterable<Entity>): Task {
-    for (const entity of all) yield list.add(JSON.stringify(describeEntity(state, entity)));
+    for (const entity of all)
+      yield list.add(JSON.stringify(describeEntity(state, entity, policies.get(entity.name))));
   }
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
   const job = await withLoads(request.replica.loader, () => describeJob(state));

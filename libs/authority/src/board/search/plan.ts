@@ -112,11 +112,15 @@ export function planWithin(search: Search, rule: Filter[]): Source[] | undefined
   return fit.length > 0 ? fit.reduce(better).sources() : undefined;
 }
 
+const knownColumns = new WeakMap<Filter, string[]>();
+
 /** The columns of the row that a condition reads. */
 export function columnsOf(filter: Filter): string[] {
-  return partsOf(filter).flatMap((part) =>
-    part.kind === "exists" ? outerColumnsOf(part.where ?? {}) : "column" in part ? part.column : [],
-  );
+  const own = (part: Filter): string | string[] =>
+    part.kind === "exists" ? outerColumnsOf(part.where ?? {}) : "column" in part ? part.column : [];
+  const columns = knownColumns.get(filter) ?? [...new Set(partsOf(filter).flatMap(own))];
+  knownColumns.set(filter, columns);
+  return columns;
 }
 
 function isNeverTrue(part: Filter): boolean {
@@ -244,7 +248,8 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
   // One key stands for several ways to write a time or a decimal, which an `$exists` could tell apart.
   const isGiven = (column: string, part: Filter): boolean =>
     fixed.some((each) => each.column === column) &&
-    ("column" in part || !["timestamp", "decimal"].includes(index.types[index.columns.indexOf(column)] ?? ""));
+    ("column" in part ||
+      !["timestamp", "decimal"].includes(index.types[index.columns.indexOf(column)] ?? ""));
   const decided = conditions.rule.filter((part) => columnsOf(part).every((column) => isGiven(column, part)));
   const served = new Set<Filter>([...fixed, ...ranges, ...decided]);
   const isExact = conditions.all.every((part) => served.has(part));

@@ -22,6 +22,11 @@ import { type Host, SharedQuery, type Viewer } from "./shared-query.ts";
 
 /** The board's own requests wait behind no more refreshes than these. Whole runs cannot take the others' places. */
 const atOnceMax = { costly: 2, other: 16 };
+/**
+ * The board's writes wait while its queries are told of changes. Past both of these, all the queries are run again
+ * instead, which writes can come between.
+ */
+const tellingMax = { ms: 1000, steps: 1000 };
 /** What a record takes in memory, for each of its bytes in the journal. */
 const recordFactor = 4;
 
@@ -157,8 +162,8 @@ export class BoardQueries implements Host {
     const [backlog, snapshot] = [this.#backlog, this.#replica.cached];
     this.#backlog = undefined;
     try {
-      if (backlog && !backlog.records) yield* this.#replaceAll();
-      for (const { record } of backlog?.records?.flat() ?? []) yield* this.#tell(record);
+      const areTold = !backlog || (backlog.records && (yield* this.#tellInTime(backlog.records.flat())));
+      if (!areTold) yield* this.#replaceAll();
     } catch (error) {
       // Some query may not have been told.
       this.#fail(failureOf(refusalFor(error)));
@@ -168,6 +173,20 @@ export class BoardQueries implements Host {
     }
     this.position = snapshot.position;
     return snapshot;
+  }
+
+  /** Answers false if it gave up. */
+  *#tellInTime(records: Positioned<BoardRecord>[]): Task<boolean> {
+    const { runtime } = this.#node;
+    const deadline = runtime.now() + tellingMax.ms;
+    let steps = 0;
+    for (const { record } of records) {
+      for (const _ of this.#tell(record)) {
+        if (++steps > tellingMax.steps && runtime.now() > deadline) return false;
+        yield;
+      }
+    }
+    return true;
   }
 
   *#tell({ verdict }: BoardRecord): Task {

@@ -6,11 +6,11 @@ import type { Row } from "#protocol/board/rows";
 import { field } from "#protocol/board/values";
 import type { Subquery, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
-import { JsonText } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import { weigh } from "#state/table";
 import type { Snapshot } from "../../machine.ts";
 import { whereInForce } from "../policy/rules.ts";
+import { isLong } from "../search/long-values.ts";
 import { RowSearch } from "../search/search.ts";
 import { parseRow } from "../tables.ts";
 import { type Asker, Workspace } from "../workspace.ts";
@@ -45,8 +45,8 @@ export class Interest {
   readonly bytes: number;
   readonly #filter: Filter;
   readonly #columns: string[];
-  /** The columns that are searched as arrays. */
-  readonly #arrays: string[];
+  /** The columns of which a `contains` reads the whole value. */
+  readonly #searched: string[];
   readonly #isExact: boolean;
 
   /** Without `known`, any row may match. In a subquery's, each `$row` that could have any value is bound as null. */
@@ -61,7 +61,7 @@ export class Interest {
     this.keys = keysOf(filter, isSubquery);
     this.#filter = filter;
     this.#columns = columns;
-    this.#arrays = parts.flatMap((part) => (part.kind === "contains" ? part.column : []));
+    this.#searched = parts.flatMap((part) => (part.kind === "contains" ? part.column : []));
     this.#isExact = !!known && !isSubquery && parts.every(({ kind }) => kind !== "exists");
     this.bytes = overheadBytes.interest;
     for (const { key, shape } of this.keys) this.bytes += overheadBytes.key + weigh([key, shape]);
@@ -76,7 +76,7 @@ export class Interest {
   /** Undefined if the row alone cannot tell. */
   matches(row: Row | undefined): boolean | undefined {
     if (!row) return false;
-    if (this.#arrays.some((column) => field(row, column) instanceof JsonText)) return undefined;
+    if (this.#searched.some((column) => isLong(field(row, column)))) return undefined;
     const truth = evaluate(this.#filter, row);
     return this.#isExact ? truth === true : truth && undefined;
   }

@@ -7,11 +7,46 @@ const entries = {
   "sql-child": "libs/sql/src/child/main.ts",
   "journal-writer": "libs/journal/src/embedded/writer-main.ts",
   "storage-thread": "libs/storage/src/thread-main.ts",
-  client: "libs/client/src/index.ts",
   "client-node": "libs/client/src/node.ts",
   worker: "libs/worker/src/index.ts",
   testing: "apps/testing/src/index.ts",
 };
+
+/** Gives the schemas of boards a small stand-in for zod. Those of realms keep zod, so none may hold one of a board's. */
+export const smallZod = {
+  name: "small-zod",
+  setup({ onResolve }) {
+    onResolve({ filter: /^zod$/ }, ({ importer }) =>
+      /libs.(protocol|client).src.board\b/.test(importer)
+        ? { path: join(root, "libs/client/src/small-zod.ts") }
+        : undefined,
+    );
+  },
+};
+
+/**
+ * `lakefront/client` for browsers. The two further entries only put the code of boards and of realms in chunks of
+ * their own, which a page's bundler can then leave out, since package.json declares no side effects.
+ */
+function bundleBrowserClient(outdir, plugins) {
+  return build({
+    absWorkingDir: root,
+    entryPoints: {
+      client: "libs/client/src/index.ts",
+      "browser/boards": "libs/client/src/board/client.ts",
+      "browser/realms": "libs/client/src/transit/realm.ts",
+    },
+    chunkNames: "browser/[name]-[hash]",
+    outdir,
+    bundle: true,
+    splitting: true,
+    packages: "external",
+    format: "esm",
+    target: "es2022",
+    logLevel: "warning",
+    plugins: [...plugins, smallZod],
+  });
+}
 
 /** The console runs in a browser, so its packages are bundled with it. */
 function bundleConsole(outdir) {
@@ -34,6 +69,7 @@ function bundleConsole(outdir) {
  */
 export async function bundle(outdir, plugins = []) {
   await bundleConsole(join(outdir, "console"));
+  await bundleBrowserClient(outdir, plugins);
   await build({
     absWorkingDir: root,
     entryPoints: entries,

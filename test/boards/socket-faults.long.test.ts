@@ -41,7 +41,10 @@ async function startProxy(upgrades: "pass" | "refuse" | "ignore") {
     const far = dial(port, "127.0.0.1").on("error", () => socket.destroy());
     const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
     far.write(`GET ${url?.slice("/base".length)} HTTP/1.1\r\n${lines.join("")}\r\n`);
-    socket.on("close", () => far.destroy()).pipe(far).pipe(socket);
+    socket
+      .on("close", () => far.destroy())
+      .pipe(far)
+      .pipe(socket);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => {
@@ -138,9 +141,9 @@ test("a router that drains answers what it has, and leaves no write on a socket 
 test("ten thousand watches of one board share one socket and one trunk, and all hear of a write", async () => {
   const streams = () => cluster.router.metric("lakefront_router_admitted", { resource: "stream" });
   const byTrunk = async () =>
-    (await Promise.all(cluster.nodes.map((node) => node.metric("lakefront_node_trunk_requests_total")))).reduce(
-      (sum, count) => sum + count,
-    );
+    (
+      await Promise.all(cluster.nodes.map((node) => node.metric("lakefront_node_trunk_requests_total")))
+    ).reduce((sum, count) => sum + count);
   const before = await byTrunk();
   const socket = await RawSocket.open(cluster.router);
   const ids = Array.from({ length: 10_000 }, () => socket.request("crowd", "/watch?after=0"));

@@ -27,7 +27,9 @@ describe.each(["router", "node"])("a socket to a %s", (kind) => {
 
   test("carries a client's calls and watches for many boards, and a given transport carries them by HTTP", async () => {
     const { url, token } = server();
-    await connect({ url, token, runtime: { transport: undiciTransport() } }).board("any").get([]);
+    await connect({ url, token, runtime: { transport: undiciTransport() } })
+      .board("any")
+      .get([]);
     expect(await sockets()).toBe(0);
 
     const boards = Array.from({ length: 20 }, (_, n) => connect({ url, token }).board(named(`many${n}`)));
@@ -56,7 +58,11 @@ describe.each(["router", "node"])("a socket to a %s", (kind) => {
       ["no-board", "rows.get", { ids: [] }],
     ] as const) {
       const { line, outcome, body } = await socket.rpc(board, procedure, input);
-      expect(await server().rpc(board, procedure, input)).toMatchObject({ status: Number(line), outcome, body });
+      expect(await server().rpc(board, procedure, input)).toMatchObject({
+        status: Number(line),
+        outcome,
+        body,
+      });
       statuses.push(line);
     }
     expect(statuses).toEqual(["200", "200", "200", "400", "200", "400"]);
@@ -117,7 +123,9 @@ describe.each(["router", "node"])("a socket to a %s", (kind) => {
     const rows = Array.from({ length: 10 }, (_, n) => ({ id: `${n}`, text: "語".repeat(40_000) }));
     expect(await board.insert(rows)).toMatchObject({ outcome: "accepted" });
     for (const count of [1, 10])
-      expect((await board.get(rows.slice(0, count).map(({ id }) => id))).rows).toMatchObject(rows.slice(0, count));
+      expect((await board.get(rows.slice(0, count).map(({ id }) => id))).rows).toMatchObject(
+        rows.slice(0, count),
+      );
     const kinds = [];
     for await (const { kind } of board.export()) kinds.push(kind);
     expect(kinds).toHaveLength(13);
@@ -163,7 +171,10 @@ test("a router refuses a header that HTTP could not carry, and the socket goes o
     ["x-lakefront-a", "a\rb"],
     ["X-Lakefront-Board", "other"],
   ]) {
-    expect(await socket.rpc("any", "rows.get", { ids: [] }, header)).toMatchObject({ line: "400", outcome: "refused" });
+    expect(await socket.rpc("any", "rows.get", { ids: [] }, header)).toMatchObject({
+      line: "400",
+      outcome: "refused",
+    });
   }
   expect((await socket.rpc("any", "rows.get", { ids: [] })).line).toBe("200");
   socket.close();

@@ -6,7 +6,7 @@ import { testWith } from "#harness/tools";
 import { type Link, startToxiproxy } from "#harness/toxiproxy";
 import { until } from "#harness/until";
 import { FrameWriter, useHttp } from "#protocol/frames/format";
-import { FrameReader, trunkTarget, buffers } from "#server/frames/trunk";
+import { buffers, FrameReader, trunkTarget } from "#server/frames/trunk";
 
 const test = await testWith("toxiproxy-server");
 

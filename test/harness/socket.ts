@@ -34,7 +34,11 @@ export class RawSocket {
   }
 
   /** Rejects, with the status in its message, if the handshake is refused. */
-  static async open({ url, token }: { url: string; token?: string }, origin?: string, protocol = socketProtocol) {
+  static async open(
+    { url, token }: { url: string; token?: string },
+    origin?: string,
+    protocol = socketProtocol,
+  ) {
     const webSocket = new WebSocket(url.replace("http", "ws") + socketPath, protocol, { origin });
     const socket = new RawSocket(webSocket);
     await once(webSocket, "open");

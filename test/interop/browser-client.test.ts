@@ -69,6 +69,22 @@ test("from another origin, the client writes, is rejected, queries, watches and 
   });
 });
 
+test("fifty watches share the page's one socket with its writes, and resume when the router is killed", async () => {
+  await page.evaluate(() => {
+    window.feeds = Array.from({ length: 50 }, () => client.board("crowd").watch({ after: 0 }));
+  });
+  const writeAndHear = (id: string) =>
+    page.evaluate(async (id) => {
+      const next = feeds.map((feed) => feed.next());
+      await client.board("crowd").transaction((tx) => tx.insert([{ id }]));
+      return (await Promise.all(next)).map(({ value }) => value.payload.steps[0].rows[0].id);
+    }, id);
+  expect(await writeAndHear("a")).toEqual(Array(50).fill("a"));
+  await cluster.router.restart();
+  expect(await writeAndHear("語")).toEqual(Array(50).fill("語"));
+  expect(await cluster.router.metric("lakefront_router_sockets")).toBe(1);
+});
+
 test("a write whose reply the browser loses is sent again with the same bytes, and applied once", async () => {
   const bodies: string[] = [];
   await page.route("**/rpc/mutate.insert", async (route) => {
@@ -76,7 +92,14 @@ test("a write whose reply the browser loses is sent again with the same bytes, a
     expect((await route.fetch()).headers()["x-lakefront-outcome"]).toBe("settled");
     return route.abort("connectionreset");
   });
-  const written = await page.evaluate(() => client.board("lossy").insert([{ id: "a" }]));
+  const written = await page.evaluate(
+    (options) =>
+      lakefront
+        .connect({ ...options, runtime: { transport: lakefront.fetchTransport } })
+        .board("lossy")
+        .insert([{ id: "a" }]),
+    { url: cluster.url, token: cluster.router.token },
+  );
   expect(written).toMatchObject({ outcome: "accepted", value: { affected: 1 } });
   expect(bodies).toEqual([bodies[0], bodies[0]]);
   expect(await cluster.router.changes("lossy")).toHaveLength(1);

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { EventSource } from "eventsource";
 import { expect } from "vitest";
@@ -14,14 +14,14 @@ import { provide } from "../../infra/tools/provide.mjs";
 
 const test = await testWith("nginx");
 
-/** A bare `proxy_pass`. The other lines only keep nginx's files and its one process to this test. */
-async function startNginx(upstream: string) {
+/** A `proxy_pass`, with only `directives` beside it. The other lines only keep nginx's files and its one process to this test. */
+async function startNginx(upstream: string, directives = "") {
   const folder = scratchFolder();
   const port = await reservePort();
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
     (name) => `${name}_temp_path ${folder};`,
   );
-  const server = `server { listen 127.0.0.1:${port}; location / { proxy_pass ${upstream}; } }`;
+  const server = `server { listen 127.0.0.1:${port}; location / { proxy_pass ${upstream}; ${directives} } }`;
   writeFileSync(
     join(folder, "nginx.conf"),
     `daemon off; master_process off; pid nginx.pid; events {} http { access_log off; ${temporary.join(" ")} ${server} }`,
@@ -77,4 +77,19 @@ test("a standard EventSource rebuilds a board through nginx, with auth on, acros
   expect(mirror.faults).toEqual([]);
   expect(mirror.applied).toBeGreaterThan(100);
   expect(await board.changes(0)).toHaveProperty("resync");
+});
+
+test("the client uses HTTP through a bare nginx, and a socket through one that is set up as the manual says", async () => {
+  const cluster = await startCluster({ nodes: 1 });
+  const manual = readFileSync(new URL("../../docs/deployment.md", import.meta.url), "utf8");
+  const sockets = [];
+  for (const directives of ["", /```nginx\n([^`]+)```/.exec(manual)?.[1]]) {
+    const board = connect({ url: await startNginx(cluster.url, directives) }).board(`proxied${sockets.length}`);
+    const feed = board.watch({ after: 0 });
+    expect(await board.insert([{ id: "a" }])).toMatchObject({ outcome: "accepted" });
+    expect((await feed.next()).value).toMatchObject({ seq: 1 });
+    await feed.return(undefined);
+    sockets.push(await cluster.router.metric("lakefront_router_sockets"));
+  }
+  expect(sockets).toEqual([0, 1]);
 });

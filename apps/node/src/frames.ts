@@ -63,7 +63,11 @@ export class FramedRoutes {
       answer = route.failed(cause);
     }
     // Nothing is awaited between asking whether the trunk is busy and adding to it.
-    if (trunk && route.isRead && (answer.needsHttp || sizeOf(answer) > trunkLimits.replyBytesMax || trunk.busy))
+    if (
+      trunk &&
+      route.isRead &&
+      (answer.needsHttp || sizeOf(answer) > trunkLimits.replyBytesMax || trunk.busy)
+    )
       return response.sendToHttp();
     return this.#respond(head, route.name, answer, startedAt);
   }

@@ -74,7 +74,11 @@ export async function startRouter(
     services.draining = true;
     sockets.drain();
     for (const watch of services.watches) watch.end();
-    await connections.drain(() => once(server.close(), "close"), settings.drainMsMax, (socket) => sockets.isBusy(socket));
+    await connections.drain(
+      () => once(server.close(), "close"),
+      settings.drainMsMax,
+      (socket) => sockets.isBusy(socket),
+    );
     stopProbing();
     await upstreams.close();
   };

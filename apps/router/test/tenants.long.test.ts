@@ -3,8 +3,8 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { rawConnection, repliesIn } from "#harness/raw-connection";
 import { until } from "#harness/until";
-import { FrameWriter, useHttp, frameLimits } from "#protocol/frames/format";
-import { FrameReader, trunkLimits, trunkTarget, buffers } from "#server/frames/trunk";
+import { FrameWriter, frameLimits, useHttp } from "#protocol/frames/format";
+import { buffers, FrameReader, trunkLimits, trunkTarget } from "#server/frames/trunk";
 import { bytesPerTurn, Pacer } from "../src/clients/admission.ts";
 import { fakeCluster, marked, rankedNodes, routerFor } from "./fake-cluster.ts";
 

@@ -1,4 +1,3 @@
-import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
 import { fetchTransport } from "./http/fetch-transport.ts";
 import type { Transport } from "./http/transport.ts";
 
@@ -34,7 +33,7 @@ export const portableRuntime: Runtime = {
     },
   },
   random: Math.random,
-  uniqueId: () => bytesToHex(randomBytes(16)),
+  uniqueId: () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join(""),
 };
 
 /** Ends early, without an error, when `signal` aborts. */

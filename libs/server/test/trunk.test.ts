@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { type Frame, FrameWriter, frameLimits } from "#protocol/frames/format";
-import { FrameReader, buffers } from "#server/frames/trunk";
+import { buffers, FrameReader } from "#server/frames/trunk";
 
 const bytesOf = (frames: Frame[]) =>
   new Promise<Buffer>((resolve) => {

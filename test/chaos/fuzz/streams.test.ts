@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { createParser } from "eventsource-parser";
-import { BlockSplitter } from "#router/streams/events";
 import { type Frame, FrameWriter } from "#protocol/frames/format";
-import { FrameReader, buffers } from "#server/frames/trunk";
+import { BlockSplitter } from "#router/streams/events";
+import { buffers, FrameReader } from "#server/frames/trunk";
 import type { Random } from "../random.ts";
 import { chunked, damage, fuzz, several, soup } from "./fuzz.ts";
 

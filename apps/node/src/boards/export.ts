@@ -47,13 +47,7 @@ async function exportBoard(node: Boards, head: StreamHead): Promise<Answer | und
       // Until the first rows are in hand, a failure can still be told.
       const first = await batches.next();
       hasBegun = true;
-      await sendAll(
-        request,
-        new ReplyStream(request, "application/x-ndjson"),
-        snapshot,
-        first,
-        batches,
-      );
+      await sendAll(request, new ReplyStream(request, "application/x-ndjson"), snapshot, first, batches);
       return undefined;
     };
     const refusal = await atHead(node, request.board, begin, latest.reply);

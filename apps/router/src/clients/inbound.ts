@@ -8,7 +8,15 @@ import type { NodeReply, NodeRequest, Sender } from "../nodes/messages.ts";
 import { type Headers, logKey, type Placement } from "../policy/plan.ts";
 import { unverified } from "../policy/policy.ts";
 import type { Services } from "../services.ts";
-import { boundNames, connectionBytes, digestOf, framedStreamBytes, type Resource, type Slot, type Usage } from "./admission.ts";
+import {
+  boundNames,
+  connectionBytes,
+  digestOf,
+  framedStreamBytes,
+  type Resource,
+  type Slot,
+  type Usage,
+} from "./admission.ts";
 import { type Fault, renderFault } from "./faults.ts";
 
 /** What is known of a request from its head. */
@@ -272,7 +280,8 @@ export class Inbound implements Sender {
     await this.services.pacer.turnFor(this.tenant, chunk.length);
     if (this.#closed || response.writableEnded) return false;
     if (response.write(chunk)) return true;
-    if (!this.#closed) await drained(response, this.services.settings.readerStallMsMax, () => this.#dropStalled());
+    if (!this.#closed)
+      await drained(response, this.services.settings.readerStallMsMax, () => this.#dropStalled());
     return !this.#closed;
   }
 

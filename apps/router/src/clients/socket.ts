@@ -19,7 +19,11 @@ export function socketHandler(services: Services): FrameHandler {
   return (frame, response) => {
     const { authorization } = frame.headers;
     if (authorization !== known.authorization) {
-      known = { authorization, digest: digestOf(authorization), isValid: valuePattern.test(authorization ?? "") };
+      known = {
+        authorization,
+        digest: digestOf(authorization),
+        isValid: valuePattern.test(authorization ?? ""),
+      };
     }
     relayFrame(services, frame, response, known);
   };
@@ -51,9 +55,17 @@ function relayFrame(services: Services, frame: FrameRequest, response: FrameResp
     rawHeaders.push(name, value);
   }
   const method = stream?.method ?? "POST";
-  const request: ClientRequest = { method, url, headers, rawHeaders, socket: response, tokenDigest: token.digest };
+  const request: ClientRequest = {
+    method,
+    url,
+    headers,
+    rawHeaders,
+    socket: response,
+    tokenDigest: token.digest,
+  };
   const inbound = new Inbound(services, request, response, target);
-  if (!isValid) inbound.fail("malformed", "The path and headers must be printable ASCII, with names in lower case.");
+  if (!isValid)
+    inbound.fail("malformed", "The path and headers must be printable ASCII, with names in lower case.");
   else if (!admit(inbound) || !inbound.admitBytes(body.length)) return;
   else if (plan) relayCall(inbound, plan, body);
   else if (stream) relayStream(inbound, stream, body);

@@ -109,7 +109,11 @@ export class Pools {
   }
 
   async openStream(request: NodeRequest, signal: AbortSignal): Promise<StreamedReply> {
-    const { statusCode, headers, body } = await this.#pool("stream").request({ ...request, signal, reset: true });
+    const { statusCode, headers, body } = await this.#pool("stream").request({
+      ...request,
+      signal,
+      reset: true,
+    });
     // Its reader learns of an error by reading, and there may be none yet.
     return { status: statusCode, headers, body: body.on("error", () => {}) };
   }

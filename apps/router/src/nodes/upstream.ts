@@ -221,4 +221,3 @@ export function replyOf(status: number, headers: Headers, body: Buffer[], nodeId
   const servedBy = typeof id === "string" ? id : nodeId;
   return { status, label, final: final !== undefined, servedBy, headers, body };
 }
-

@@ -7,7 +7,9 @@ import { admitStream, mayMoveOn, NodeStream, writeCounted } from "./stream.ts";
 /** Serves a stream that the router cannot resume. It fails over until the first byte, and then only passes bytes on. */
 export async function passStream(inbound: Inbound, terms: StreamTerms, body: Buffer | null): Promise<void> {
   const { watches } = inbound.services;
-  const endless = { end: () => (inbound.response.headersSent ? inbound.response.destroy() : inbound.fail("unavailable")) };
+  const endless = {
+    end: () => (inbound.response.headersSent ? inbound.response.destroy() : inbound.fail("unavailable")),
+  };
   if (terms.withoutNode === "end") watches.add(endless);
   await passFromAnyNode(inbound, terms, body).finally(() => watches.delete(endless));
 }

@@ -36,7 +36,11 @@ export class NodeStream {
   async open(request: NodeRequest): Promise<Opening> {
     try {
       const upstream = this.#inbound.services.upstreams.to(this.#member);
-      const { status, headers, body } = await upstream.openStream(request, this.#inbound.isFramed, this.#abort.signal);
+      const { status, headers, body } = await upstream.openStream(
+        request,
+        this.#inbound.isFramed,
+        this.#abort.signal,
+      );
       this.#body = body;
       const reply = replyOf(status, headers, [], this.#member.id);
       if (reply.label === undefined) return { kind: "failed" };

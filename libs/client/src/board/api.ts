@@ -69,7 +69,12 @@ export class BoardApi {
   }
 
   /** Opens a stream, by POST if it has a `body`, which is JSON. */
-  async open(board: string, path: string, options: StreamOptions, body?: string): Promise<BoardAttempt<BoardStream>> {
+  async open(
+    board: string,
+    path: string,
+    options: StreamOptions,
+    body?: string,
+  ): Promise<BoardAttempt<BoardStream>> {
     const authorization = await this.#credentials.current();
     if (!authorization.ok) return this.#withoutToken(authorization);
     const get: ApiRequest = { method: "GET", path, headers: { [header.board]: board } };

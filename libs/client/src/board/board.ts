@@ -17,8 +17,8 @@ import {
 } from "./query.ts";
 import type { SavedWrite } from "./saved-write.ts";
 import type { BatchStep } from "./steps.ts";
-import { type TransactionOptions, type TransactionOutcome, transact } from "./transaction/run.ts";
-import { Transaction } from "./transaction/transaction.ts";
+import type { TransactionOptions, TransactionOutcome } from "./transaction/run.ts";
+import type { Transaction } from "./transaction/transaction.ts";
 import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
 
 export type SchemaChange = Input<"schema.change">["steps"][number];
@@ -56,11 +56,13 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
    * Runs `work`, and applies its writes as one if all that it read still holds. Otherwise it runs `work` again, so that
    * must have no other effect.
    */
-  transaction<Result>(
+  async transaction<Result>(
     work: (tx: Transaction<Item>) => Result | Promise<Result>,
     options: TransactionOptions<Result> = {},
   ): Promise<TransactionOutcome<Result>> {
-    return transact(this.link, (attempt) => work(new Transaction(attempt)), options);
+    // Loaded at first use, since most pages have none.
+    const { transact } = await import("./transaction/run.ts");
+    return transact(this.link, work, options);
   }
 
   /** It waits for as long as a change that must go through many rows makes progress. */

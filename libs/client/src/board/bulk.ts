@@ -5,9 +5,10 @@ import type { Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import { checkOptions } from "../options.ts";
 import type { AbortOptions } from "./api.ts";
+import { digestOf } from "./digest.ts";
 import type { BoardLink } from "./link.ts";
 import { errorOf, ReadError } from "./replies.ts";
-import { digestOf, restore, type SavedWrite, serialise } from "./saved-write.ts";
+import { restore, type SavedWrite, serialise } from "./saved-write.ts";
 import { type ConditionalStep, idLists } from "./steps.ts";
 
 /** Where a bulk change stands: just before `write` is sent. It is plain JSON, so it can be stored. */

@@ -9,28 +9,14 @@ import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
 import { browserSockets } from "../socket/browser.ts";
 import { socketTransport } from "../socket/transport.ts";
-import {
-  type AcrossOptions,
-  type BoardResult,
-  type MigrateEachOptions,
-  type MigrationTally,
-  migrateEach,
-  type QueryEachOptions,
-  queryEach,
-} from "./across-boards.ts";
+import type { AcrossOptions, BoardResult, MigrateEachOptions, MigrationTally, QueryEachOptions } from "./across-boards.ts";
 import { type AbortOptions, BoardApi } from "./api.ts";
 import { Board } from "./board.ts";
 import type { TokenSource } from "./credentials.ts";
 import { BoardLink } from "./link.ts";
 import type { QueryResult } from "./query.ts";
 import { isSchema, type Schema } from "./schema/define.ts";
-import {
-  type MigrateOptions,
-  type MigrationOutcome,
-  migrateBoard,
-  migrateOptions,
-  targetOf,
-} from "./schema/migrate.ts";
+import type { MigrateOptions, MigrationOutcome } from "./schema/migrate.ts";
 import type { TypedBoard } from "./schema/typed-board.ts";
 import { Writer } from "./writer.ts";
 
@@ -68,13 +54,15 @@ export class Client {
     checkOptions("board", options, ["schema"]);
     const schema = checked(options.schema);
     const link = this.#link(id, schema.version);
-    const migrate = (given: MigrateOptions = {}): Promise<MigrationOutcome> =>
-      migrateBoard(this.#link(id), schema, given);
+    const migrate = async (given: MigrateOptions = {}): Promise<MigrationOutcome> =>
+      (await migrations()).migrateBoard(this.#link(id), schema, given);
     return Object.assign(new Board(link), { migrate });
   }
 
   /** Migrates many boards. It keeps nothing but their versions, so to resume it, call it again. */
   async migrateEach(schema: Schema, options: MigrateEachOptions = {}): Promise<MigrationTally> {
+    const { migrateBoard, migrateOptions, targetOf } = await migrations();
+    const { migrateEach } = await import("./across-boards.ts");
     checkOptions("migrateEach", options, [...migrateOptions, "prefix", "concurrency", "onBoard"]);
     const own = { to: targetOf(checked(schema), options), dryRun: options.dryRun, signal: options.signal };
     return migrateEach(this.#openBoards(options), (id) => migrateBoard(this.#link(id), schema, own), options);
@@ -89,7 +77,10 @@ export class Client {
     const { params, tables, signal } = options;
     const query = (id: string): Promise<QueryResult<Result>> =>
       this.board(id).query(sql, { params, tables, signal });
-    return queryEach(this.#openBoards(options), query, options);
+    const boards = this.#openBoards(options);
+    return (async function* () {
+      yield* (await import("./across-boards.ts")).queryEach(boards, query, options);
+    })();
   }
 
   /** Every board whose id starts with `prefix`, in the order of the ids. */
@@ -125,6 +116,11 @@ export class Client {
   async *#openBoards({ prefix, signal }: AcrossOptions & AbortOptions): AsyncGenerator<string> {
     for await (const { board, dropped } of this.boards(prefix, { signal })) if (!dropped) yield board;
   }
+}
+
+/** Loaded at first use, since a page seldom migrates. */
+function migrations(): Promise<typeof import("./schema/migrate.ts")> {
+  return import("./schema/migrate.ts");
 }
 
 function checked(schema: Schema): Schema {

@@ -5,7 +5,7 @@ import type { Subquery } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import { checkOptions } from "../options.ts";
 import type { AbortOptions } from "./api.ts";
-import { type BulkOptions, type BulkOutcome, changeAll } from "./bulk.ts";
+import type { BulkOptions, BulkOutcome } from "./bulk.ts";
 import type { BoardLink } from "./link.ts";
 import {
   type ColumnOf,
@@ -153,3 +153,7 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
     }
   }
 }
+
+/** Loaded at first use, since few pages change rows in bulk. */
+const changeAll: typeof import("./bulk.ts").changeAll = async (...given) =>
+  (await import("./bulk.ts")).changeAll(...given);

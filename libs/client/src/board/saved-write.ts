@@ -1,15 +1,11 @@
-import { sha256 } from "@noble/hashes/sha2.js";
-import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { z } from "zod";
 import { type Envelope, failure, ok } from "#protocol/board/errors";
 import {
   type Mutation,
   type MutationProcedure,
-  mutationContent,
   mutationInputs,
 } from "#protocol/board/mutations";
 import { position } from "#protocol/board/rows";
-import { finish } from "#protocol/task";
 import { findInputLoss } from "./input-loss.ts";
 import { parseJson } from "./replies.ts";
 
@@ -69,10 +65,6 @@ export function restore(write: unknown, board: string): Envelope<Mutation> {
     return failure("InvalidInput", "The body of the saved write is damaged.");
   }
   return ok({ procedure, input } as Mutation);
-}
-
-export function digestOf(mutation: Mutation): string {
-  return bytesToHex(sha256(utf8ToBytes(finish(mutationContent(mutation)))));
 }
 
 function firstProblem({ issues: [issue] }: z.ZodError): string {

@@ -10,7 +10,7 @@ import { badTimeMessage, checkOptions, hasBadTime } from "../options.ts";
 import { retry } from "../retry.ts";
 import { type BoardApi, rpc } from "./api.ts";
 import { type BoardAttempt, inDoubt, settled, unsettled } from "./replies.ts";
-import { checkCursor, digestOf, restore, type SavedWrite, serialise } from "./saved-write.ts";
+import { checkCursor, restore, type SavedWrite, serialise } from "./saved-write.ts";
 
 export type WriteOutcome<P extends MutationProcedure = MutationProcedure> =
   | { outcome: "accepted"; value: Value<P> } // Durable, and applied once.
@@ -112,7 +112,12 @@ export class Writer {
       const message = "A write with a cursor and no key cannot be resolved. Send it again.";
       return { outcome: "uncertain", error: { _tag: "InvalidInput", message }, write };
     }
-    const digest = digestOf(mutation.value);
+    const loaded = await import("./digest.ts").catch(() => undefined);
+    if (!loaded) {
+      const message = "The page could not load the code that resolves a write.";
+      return { outcome: "uncertain", error: { _tag: "NodeUnavailable", message }, write };
+    }
+    const digest = loaded.digestOf(mutation.value);
     return this.#conclude({ ...write }, (stamped) => this.#ask(stamped, digest), true);
   }
 

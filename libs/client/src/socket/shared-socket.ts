@@ -106,7 +106,8 @@ export class SharedSocket {
   #release(): void {
     clearTimeout(this.#patience);
     this.#patience = undefined;
-    for (const waiter of this.#waiters.splice(0)) waiter(this.#connection?.isReady() ? this.#connection : undefined);
+    for (const waiter of this.#waiters.splice(0))
+      waiter(this.#connection?.isReady() ? this.#connection : undefined);
   }
 
   #planReopening(): void {
@@ -116,6 +117,8 @@ export class SharedSocket {
       if (this.#strays.size > 0 && !this.#connection) this.#open();
       this.#planReopening();
     };
-    this.#reopening = inBackground(setTimeout(reopen, Math.max(this.#reopenAt - performance.now(), reopenMsMin)));
+    this.#reopening = inBackground(
+      setTimeout(reopen, Math.max(this.#reopenAt - performance.now(), reopenMsMin)),
+    );
   }
 }

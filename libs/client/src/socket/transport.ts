@@ -46,7 +46,8 @@ function framedOf(path: string, request: HttpRequest, platform: SocketPlatform):
     headBytes += name.length + value.length + "\n\n".length;
     if (name !== "authorization") head.push(name, value);
   }
-  if (headBytes > frameLimits.socketHeadBytesMax || text.length > frameLimits.requestBytesMax) return undefined;
+  if (headBytes > frameLimits.socketHeadBytesMax || text.length > frameLimits.requestBytesMax)
+    return undefined;
   const body = text ? platform.encode(text) : noBytes;
   return body.length > frameLimits.requestBytesMax
     ? undefined
@@ -89,7 +90,12 @@ class Call implements Exchange, Receiver<Uint8Array> {
   reply(frame: Frame): void {
     const [status] = frame.head;
     if (status === useHttp) this.#useHttp();
-    else this.#settle({ kind: "reply", ...headOf(Number(status), frame), text: this.#platform.decode(frame.body) });
+    else
+      this.#settle({
+        kind: "reply",
+        ...headOf(Number(status), frame),
+        text: this.#platform.decode(frame.body),
+      });
   }
 
   async begin(status: number, frame: Frame, chunks: AsyncIterable<Uint8Array>): Promise<void> {
@@ -133,7 +139,9 @@ function openStream(
         begin: (status, frame, chunks) => resolve({ ...headOf(status, frame), chunks }),
         reply(frame) {
           const [status] = frame.head;
-          resolve(status === useHttp ? useHttp : { ...headOf(Number(status), frame), chunks: only(frame.body) });
+          resolve(
+            status === useHttp ? useHttp : { ...headOf(Number(status), frame), chunks: only(frame.body) },
+          );
         },
         lost: (cause) => reject(new Error(cause)),
       });

@@ -7,8 +7,12 @@ interface ErrorEntry {
   meaning: string;
 }
 
+// The marks let a page leave out the table, which it does not read.
+/* @__NO_SIDE_EFFECTS__ */
 const refused = (status: number, meaning: string): ErrorEntry => ({ status, label: "refused", meaning });
+/* @__NO_SIDE_EFFECTS__ */
 const settled = (meaning: string): ErrorEntry => ({ status: 200, label: "settled", meaning });
+/* @__NO_SIDE_EFFECTS__ */
 const uncertain = (meaning: string): ErrorEntry => ({ status: 200, label: "uncertain", meaning });
 
 /** Every error of the board surface. A status other than 200 means that this copy had no effect. */

@@ -54,3 +54,6 @@ export const lengthMax = { id: 1024, name: 256, key: 256 } as const;
 export const collectedCursorsMax = 256;
 
 export const defaultEntity = "items";
+
+/** Of a column's or an entity's name. */
+export const namePattern = /^\P{Cc}*$/u;

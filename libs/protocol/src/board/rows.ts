@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../json.ts";
-import { lengthMax } from "./limits.ts";
+import { lengthMax, namePattern } from "./limits.ts";
 
 export { foldName } from "./fold.ts";
 
@@ -22,7 +22,7 @@ export const name = z
   .string()
   .min(1, abort)
   .max(lengthMax.name, abort)
-  .regex(/^\P{Cc}*$/u, { ...abort, error: "a name cannot hold control characters" });
+  .regex(namePattern, { ...abort, error: "a name cannot hold control characters" });
 
 /** Nearly every name is like this, and the schema costs far more than the pattern. */
 const plainName = /^[ -~]{1,64}$/;

@@ -43,7 +43,12 @@ export class Caller<Bytes extends Uint8Array> {
   }
 
   /** Answers the request's id. `authorization` is sent only if it is not that of the request before. */
-  send(head: string[], authorization: string | undefined, body: Uint8Array, receiver: Receiver<Bytes>): number {
+  send(
+    head: string[],
+    authorization: string | undefined,
+    body: Uint8Array,
+    receiver: Receiver<Bytes>,
+  ): number {
     if (authorization !== this.#authorization) {
       this.#authorization = authorization;
       this.#say(0, authorization === undefined ? ["token"] : ["token", "authorization", authorization]);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { name as entityName } from "../board/rows.ts";
+import { lengthMax, namePattern } from "../board/limits.ts";
 import { transitLimits } from "./limits.ts";
 import {
   counter,
@@ -39,7 +39,8 @@ export const rowChangeKinds = ["insert", "update", "delete"] as const;
 /** Gives each row of an entity its own process, which gets these kinds of change, narrowed to that row. */
 const rowTerms = z
   .strictObject({
-    entity: entityName,
+    // A board's own schema for it is not zod's in a browser.
+    entity: z.string().min(1).max(lengthMax.name).regex(namePattern, "a name cannot hold control characters"),
     kinds: list(z.enum(rowChangeKinds))
       .min(1)
       .max(rowChangeKinds.length)

@@ -166,7 +166,6 @@ export class ClientSocket {
     this.#unreadBytes += moreBytes;
     this.#owner.holds(this, moreBytes, progressed);
   }
-
 }
 
 /** Of a client's payload in one WebSocket frame, which has a length of one of three sizes, and a mask. */

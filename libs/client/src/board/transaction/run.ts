@@ -11,6 +11,7 @@ import { errorOf, ReadError } from "../replies.ts";
 import type { SavedWrite } from "../saved-write.ts";
 import type { WriteOutcome } from "../writer.ts";
 import { Attempt } from "./attempt.ts";
+import { Transaction } from "./transaction.ts";
 
 export interface TransactionOptions<Result = unknown> extends AbortOptions {
   /** How often the function may run. */
@@ -31,9 +32,9 @@ export type TransactionOutcome<Result> = { attempts: number } & (
 /** With the default backoff, the pauses between this many add up to about 20 s. */
 const defaultAttemptsMax = 20;
 
-export async function transact<Result>(
+export async function transact<Result, Item extends { id: string }>(
   link: BoardLink,
-  work: (attempt: Attempt) => Result | Promise<Result>,
+  work: (tx: Transaction<Item>) => Result | Promise<Result>,
   options: TransactionOptions<Result>,
 ): Promise<TransactionOutcome<Result>> {
   checkOptions("transaction", options, ["attemptsMax", "meta", "returning", "save", "signal"]);
@@ -45,7 +46,7 @@ export async function transact<Result>(
   for (let attempts = 1; ; attempts++) {
     signal?.throwIfAborted();
     const attempt = new Attempt(link, signal);
-    const [ran] = await Promise.allSettled([(async () => work(attempt))()]);
+    const [ran] = await Promise.allSettled([(async () => work(new Transaction(attempt)))()]);
     attempt.hasEnded = true;
     signal?.throwIfAborted();
     const commits = ran.status === "fulfilled" && attempt.steps.length > 0 && !attempt.failure;

@@ -41,12 +41,13 @@ export function stream(type: string, body: string | Buffer, then: "end" | "break
   };
 }
 
-/** A server that gives `answers` in turn, and the last one from then on. It answers /health itself. */
+/** A server that gives `answers` in turn, and the last one from then on. It answers /health itself, and has no socket. */
 export async function fakeCluster(answers: Answer[], options: Partial<ClientOptions> = {}) {
   const seen: Seen[] = [];
   const health = { asked: 0 };
   const server = createServer(async (request, response) => {
     const call = { path: request.url as string, headers: request.headers, body: await text(request) };
+    if (call.path === "/socket") return error(404, "refused", "UnknownProcedure")(response, call);
     if (call.path === "/health") {
       health.asked++;
       return reply(200, "settled", { ok: true })(response, call);
@@ -58,7 +59,7 @@ export async function fakeCluster(answers: Answer[], options: Partial<ClientOpti
   onTestFinished(close);
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const client = connect({ url, ...options, retry: { backoffMsMin: 1, backoffMsMax: 4, ...options.retry } });
-  return { url, client, board: client.board("acme"), seen, health, close };
+  return { url, server, client, board: client.board("acme"), seen, health, close };
 }
 
 /** A clock that moves only when it is told to. */

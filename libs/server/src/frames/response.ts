@@ -61,7 +61,8 @@ export class FrameResponse extends EventEmitter implements Outgoing {
     if (this.closed || this.writableEnded) return false;
     this.flushHeaders();
     this.#add(chunk);
-    if (this.writableLength >= highWaterBytes) this.writableNeedDrain = true;
+    // A writer foresees this from `writableLength` and its chunk's length alone.
+    if (this.writableLength - chunkOverheadBytes >= highWaterBytes) this.writableNeedDrain = true;
     return !this.writableNeedDrain;
   }
 

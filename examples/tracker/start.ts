@@ -68,6 +68,7 @@ const { outputFiles } = await build({
   define: { LAKEFRONT_URL: JSON.stringify(url) },
   tsconfigRaw: { compilerOptions: { jsx: "react-jsx" } },
   bundle: true,
+  splitting: true,
   minify: true,
   format: "esm",
   outdir: "/",

@@ -44,7 +44,12 @@ export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
-export { defineSchema, type Schema, type SchemaDefinition } from "./board/schema/define.ts";
+export {
+  defineSchema,
+  type PolicyDefinition,
+  type Schema,
+  type SchemaDefinition,
+} from "./board/schema/define.ts";
 export type { MigrateOptions, MigrationOutcome } from "./board/schema/migrate.ts";
 export type {
   TypedBoard,

@@ -1,6 +1,7 @@
+import type { ExportLine } from "#protocol/board/export";
 import type { MutationProcedure } from "#protocol/board/mutations";
 import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
-import type { ExportLine, Row } from "#protocol/board/rows";
+import type { Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";
@@ -19,8 +20,8 @@ import {
 } from "./query.ts";
 import type { SavedWrite } from "./saved-write.ts";
 import type { AnyStep, WithAnyRows } from "./steps.ts";
-import { type TransactionOptions, type TransactionOutcome, transact } from "./transaction/run.ts";
-import { Transaction } from "./transaction/transaction.ts";
+import type { TransactionOptions, TransactionOutcome } from "./transaction/run.ts";
+import type { Transaction } from "./transaction/transaction.ts";
 import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
 
 export type SchemaChange = Input<"schema.change">["steps"][number];
@@ -47,11 +48,13 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
    * Runs `work`, and applies its writes as one if all that it read still holds. Otherwise it runs `work` again, so that
    * must have no other effect.
    */
-  transaction<Result>(
+  async transaction<Result>(
     work: (tx: Transaction<Item>) => Result | Promise<Result>,
     options: TransactionOptions<Result> = {},
   ): Promise<TransactionOutcome<Result>> {
-    return transact(this.link, (attempt) => work(new Transaction(attempt)), options);
+    // Loaded at first use, since most pages have none.
+    const { transact } = await import("./transaction/run.ts");
+    return transact(this.link, work, options);
   }
 
   /** Writes that outlast reloads and outages, and live results that show them at once. It starts on what is stored. */

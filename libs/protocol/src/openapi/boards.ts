@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { boardErrors } from "../board/errors.ts";
+import { exportLine } from "../board/export.ts";
 import { liveDiff, liveResult } from "../board/live.ts";
 import { boardError, boardList, change, procedureInputs, procedureValues } from "../board/procedures.ts";
-import { exportLine, position } from "../board/rows.ts";
-import { type Procedure, procedureVerbs, type Verb } from "../board/verbs.ts";
+import { position } from "../board/rows.ts";
+import { type Procedure, procedureVerbs, type Verb, verbsFor } from "../board/verbs.ts";
 import { header, logNamePattern } from "../headers.ts";
 import type { JsonObject } from "../json.ts";
 import {
@@ -87,7 +88,7 @@ function valueOrFailure(name: string): JsonObject {
 function operation(
   id: string,
   summary: string,
-  verb: Verb,
+  verbs: Verb[],
   parameters: JsonObject[],
   success: JsonObject,
 ): JsonObject {
@@ -103,7 +104,7 @@ function operation(
     tags: ["Boards"],
     summary,
     // The empty requirement stands for nodes that have auth off.
-    security: [{ token: [verb] }, {}],
+    security: [...verbs.map((verb) => ({ token: [verb] })), {}],
     parameters: [...parameters, ...tracing],
     responses: { 200: success, ...Object.fromEntries(refusals) },
   };
@@ -140,13 +141,19 @@ function streams(): Section["paths"] {
   return {
     "/live": {
       post: {
-        ...operation("live", "Follow the result of a `rows.find`", "read", [board, have], results),
+        ...operation("live", "Follow the result of a `rows.find`", ["read", "user"], [board, have], results),
         requestBody: { required: true, content: content(schemaRef("RowsFindInput")) },
       },
     },
-    "/watch": { get: operation("watch", "Follow the change feed", "read", watchParameters, events) },
+    "/watch": { get: operation("watch", "Follow the change feed", ["read"], watchParameters, events) },
     "/export": {
-      get: operation("export", "Stream the whole board at one watermark", "read", [board, sequences], lines),
+      get: operation(
+        "export",
+        "Stream the whole board at one watermark",
+        ["read"],
+        [board, sequences],
+        lines,
+      ),
     },
   };
 }
@@ -158,7 +165,7 @@ function listing(): JsonObject {
     parameter("query", "limit", "Boards in a page.", { type: "integer", minimum: 1, maximum: 1000 }),
   ];
   const page = reply("A page, in the order of the ids.", valueOrFailure("BoardList"));
-  return { get: operation("boards", "List the boards that the token may read", "read", parameters, page) };
+  return { get: operation("boards", "List the boards that the token may read", ["read"], parameters, page) };
 }
 
 export function boardSection(): Section {
@@ -187,7 +194,10 @@ export function boardSection(): Section {
     );
     const requestBody = { required: true, content: content(schemaRef(`${name}Input`)) };
     paths[`/rpc/${procedure}`] = {
-      post: { ...operation(procedure, summaries[procedure], verb, parameters, result), requestBody },
+      post: {
+        ...operation(procedure, summaries[procedure], verbsFor(procedure), parameters, result),
+        requestBody,
+      },
     };
   }
   return { paths: { ...paths, ...streams(), "/boards": listing() }, schemas };

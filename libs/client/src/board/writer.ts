@@ -121,9 +121,14 @@ export class Writer {
     return this.#conclude({ ...write }, (stamped) => this.#ask(stamped, digest), true);
   }
 
+  /** For a write whose key no other content can have used. It needs no digest, and so no code that is still to load. */
+  resolveOwn<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
+    return this.#conclude({ ...write }, (stamped) => this.#ask(stamped), true);
+  }
+
   async #ask(
     { board, idempotencyKey, sentAt }: StampedWrite,
-    digest: string,
+    digest?: string,
   ): Promise<BoardAttempt<Receipt>> {
     const body = JSON.stringify({ idempotencyKey, sentAt, digest });
     const call = idempotentRpc(board, "mutate.resolve", body, sentAt);

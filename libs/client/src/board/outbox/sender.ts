@@ -87,7 +87,7 @@ export class Sender {
 
   async #send({ key, write, after = 0, givenUp }: Entry): Promise<BoardError | undefined> {
     const { link, queue, signal } = this.#options;
-    const result = await link.writer[givenUp ? "resolve" : "send"](link.board, write);
+    const result = await (givenUp ? link.writer.resolveOwn(write) : link.writer.send(link.board, write));
     if (result.outcome === "uncertain" && result.error._tag !== "HistoryReclaimed") {
       const { error } = result;
       if (!givenUp && lastingRefusals.includes(error._tag))

@@ -110,7 +110,7 @@ test("the program of docs/live.md prints what it says", async () => {
 test("the examples of docs/offline.md run as one program", async () => {
   const [first, failures] = blocksOf("docs/offline.md", "ts");
   const printed = await runProgram(`
-    const token = undefined, tell = (text) => (console.log(text), outbox.close());
+    const token = undefined, showNotice = ({ text }) => (console.log(text), outbox.close());
     const render = (rows) => rows[0].likes === 1 && rows[0]._seq > 0 && shown(), { promise, shown } = later();
     function later() { let shown; return { promise: new Promise((resolve) => (shown = resolve)), shown }; }
     ${first.replaceAll("indexedDbStorage", "memoryStorage").replace(/^for await.*/m, "(async () => { $& })();")}

@@ -5,7 +5,7 @@ import { backoffMs } from "../../retry.ts";
 import { pause } from "../../runtime.ts";
 import type { BoardLink } from "../link.ts";
 import { ReadError } from "../replies.ts";
-import { type Entry, end, giveUp, type OutboxOutcome, type RoundTrip, stamp } from "./contents.ts";
+import { type Contents, type Entry, end, giveUp, type OutboxOutcome, type RoundTrip, stamp } from "./contents.ts";
 import { problemOf, type Queue } from "./queue.ts";
 
 /** A tab leaves another's write alone for this long, and up to as long again, in case that tab is still open. */
@@ -61,7 +61,7 @@ export class Sender {
     this.#taken = first.key;
     if (first.write.sentAt !== undefined) return this.#send(first);
     const trip = await this.#roundTrip();
-    await queue.update((contents) => stamp(contents, trip));
+    await queue.update((contents) => this.#stamp(contents, trip));
     return undefined;
   }
 
@@ -85,8 +85,13 @@ export class Sender {
     return time === undefined ? undefined : { time, watermark };
   }
 
+  /** A write that is stamped and then left lying could outlast the board's memory. */
+  #stamp(contents: Contents, trip: RoundTrip): void {
+    if (!this.#options.signal.aborted) stamp(contents, trip);
+  }
+
   async #send({ key, write, after = 0, givenUp }: Entry): Promise<BoardError | undefined> {
-    const { link, queue, signal } = this.#options;
+    const { link, queue } = this.#options;
     const result = await (givenUp ? link.writer.resolveOwn(write) : link.writer.send(link.board, write));
     if (result.outcome === "uncertain" && result.error._tag !== "HistoryReclaimed") {
       const { error } = result;
@@ -102,8 +107,7 @@ export class Sender {
     const trip = this.#justShown(result.outcome === "accepted" ? result.value.seq : after);
     this.#taken = await queue.update((contents) => {
       if (!end(contents, key, outcome)) return key;
-      // A write that is stamped and then left lying could outlast the board's memory.
-      if (trip && !signal.aborted) stamp(contents, trip);
+      if (trip) this.#stamp(contents, trip);
       return contents.pending[0]?.key ?? key;
     });
     return undefined;

@@ -34,7 +34,12 @@ async function boardWith(product: Product, queryCount: number): Promise<Timed> {
   ]);
   await repeat(rowsPerProject, 1, (rank) =>
     writer.insert(
-      Array.from({ length: projectCount }, (_, n) => ({ id: `${n}.${rank}`, project: `p${n}`, rank, title: "" })),
+      Array.from({ length: projectCount }, (_, n) => ({
+        id: `${n}.${rank}`,
+        project: `p${n}`,
+        rank,
+        title: "",
+      })),
     ),
   );
 
@@ -75,7 +80,12 @@ async function boardWith(product: Product, queryCount: number): Promise<Timed> {
     expectEqual("an update", (await writer.update([{ id: `${project}.0`, title }])).outcome, "accepted");
     timings.push({ writeMs: performance.now() - sentAt, deliveryMs: await delivery });
   }
-  return { call, parts: product.parts, timings, close: () => Promise.all(queries.map((query) => query.return())) };
+  return {
+    call,
+    parts: product.parts,
+    timings,
+    close: () => Promise.all(queries.map((query) => query.return())),
+  };
 }
 
 /** What a write that concerns ten live queries costs among many others, and how soon all ten have it. */
@@ -92,8 +102,17 @@ export async function live(effort: Effort): Promise<Figure[]> {
   const delay = (name: string, share: number): Omit<Figure, "target"> => ({
     work: `From a write to the last of its ten deliveries, ${name}, among 10,000 live queries`,
     unit: "ms",
-    value: quantile(counted.map(({ deliveryMs }) => deliveryMs), share),
-    beside: { name: "its receipt", value: quantile(counted.map(({ writeMs }) => writeMs), share) },
+    value: quantile(
+      counted.map(({ deliveryMs }) => deliveryMs),
+      share,
+    ),
+    beside: {
+      name: "its receipt",
+      value: quantile(
+        counted.map(({ writeMs }) => writeMs),
+        share,
+      ),
+    },
   });
   return [
     figure({

@@ -13,7 +13,9 @@ const fields = (length: number, value: (n: number) => unknown, prefix = "") =>
   Object.fromEntries(list(length, (n) => [prefix + n.toString(36), value(n)]));
 const smallObjects = (bytes: number) => list(bytes / 3, () => ({}));
 const ids = (length: number) => list(length, (n) => `r${n}`);
-const isMember = { $exists: { entity: "members", where: { project: { $row: "project" }, user: { $claim: "sub" } } } };
+const isMember = {
+  $exists: { entity: "members", where: { project: { $row: "project" }, user: { $claim: "sub" } } },
+};
 
 /** One tenant, with a token for its board alone. */
 class Tenant {
@@ -83,7 +85,10 @@ class Tenant {
     const headers = [`${header.board}: ${this.board}`, `authorization: Bearer ${this.token}`];
     if (!input) return this.stall([`GET ${path} HTTP/1.1`, ...headers]);
     const body = JSON.stringify(input);
-    return this.stall([`POST ${path} HTTP/1.1`, ...headers, `content-length: ${Buffer.byteLength(body)}`], body);
+    return this.stall(
+      [`POST ${path} HTTP/1.1`, ...headers, `content-length: ${Buffer.byteLength(body)}`],
+      body,
+    );
   }
 
   /** Opens live queries, which are read until the flood ends. */
@@ -224,7 +229,9 @@ export const costlyBoardRequests: CostlyRequest[] = [
   costly("A user's $exists for each row, under a policy of 16 branches", async (tenant) => {
     await tenant.storeIssues(10_000, 1000);
     await tenant.becomeUser({ read: { $or: list(16, (n) => ({ ...isMember, n: { gte: n } })) } });
-    return tenant.sender("rows.find", { where: { $exists: { entity: "items", where: { n: { $row: "n" } } } } });
+    return tenant.sender("rows.find", {
+      where: { $exists: { entity: "items", where: { n: { $row: "n" } } } },
+    });
   }),
   costly("1,024 writes of a user whose claim of 1,000 values is used 100 times", async (tenant) => {
     await tenant.storeIssues(1, 1);
@@ -298,7 +305,9 @@ export const costlyBoardRequests: CostlyRequest[] = [
   }),
   costly("Writes of 1,000 rows past 500 live queries that no index key serves", async (tenant) => {
     await tenant.store(1, 1, { t: "a" });
-    await tenant.follow(list(500, (n) => ({ where: { $or: list(20, (m) => ({ t: { contains: `${n}.${m}` } })) } })));
+    await tenant.follow(
+      list(500, (n) => ({ where: { $or: list(20, (m) => ({ t: { contains: `${n}.${m}` } })) } })),
+    );
     return tenant.sender("mutate.insert", replacing(ids(1000).map((id) => ({ id, t: "a ".repeat(500) }))));
   }),
   costly("Writes of 100 KB to 1,000 readers of one live query", async (tenant) => {

@@ -29,7 +29,8 @@ async function stall(board: string, input: object) {
 
 test("a reader that stops holds one event however much is written, and then skips to the present", async () => {
   const board = boardOf("stalled");
-  const write = (n: number) => board.insert([{ id: "a", text: `${n}.`.padEnd(500_000) }], { onConflict: "replace" });
+  const write = (n: number) =>
+    board.insert([{ id: "a", text: `${n}.`.padEnd(500_000) }], { onConflict: "replace" });
   await write(0);
   const sockets = await Promise.all([1, 2, 3, 4].map(() => stall("stalled", {})));
   const healthy = board.live();
@@ -55,31 +56,34 @@ const names = (length: number, prefix: string) => Array.from({ length }, (_, n) 
 test.each([
   ["many rows", (n) => ({ limit: 2000 + n, orderBy: [{ text: "desc" }] })],
   ["many index keys", (n) => ({ where: { text: { in: names(250, `${n}.`) }, id: { ne: "" } } })],
-])("live queries of %s are counted, held to their board's share, and leave it room to write", async (what, inputOf) => {
-  const name = what.replaceAll(" ", "_");
-  const board = boardOf(name);
-  await board.insert(names(2000, "r").map((id) => ({ id, text: `${id} 語`.padEnd(100, "x") })));
-  const before = await liveMebibytes(node);
-  const opened = [];
-  let refusal;
-  while (!refusal && opened.length < 1000) {
-    let interrupted;
-    const live = board.live({ ...inputOf(opened.length), onInterrupted: (error) => interrupted(error) });
-    refusal = await new Promise((resolve) => {
-      interrupted = resolve;
-      live.next().then(() => resolve(undefined), resolve);
-    });
-    if (refusal) await live.return();
-    else opened.push(live);
-  }
-  expect(refusal).toMatchObject({ _tag: "Overloaded", details: { limit: "boardRequestBytesMax" } });
-  const counted = (await inFlight()) / MiB;
-  expect(counted).toBeGreaterThan(16);
-  expect((await liveMebibytes(node)) - before).toBeLessThan(counted + 4);
+])(
+  "live queries of %s are counted, held to their board's share, and leave it room to write",
+  async (what, inputOf) => {
+    const name = what.replaceAll(" ", "_");
+    const board = boardOf(name);
+    await board.insert(names(2000, "r").map((id) => ({ id, text: `${id} 語`.padEnd(100, "x") })));
+    const before = await liveMebibytes(node);
+    const opened = [];
+    let refusal;
+    while (!refusal && opened.length < 1000) {
+      let interrupted;
+      const live = board.live({ ...inputOf(opened.length), onInterrupted: (error) => interrupted(error) });
+      refusal = await new Promise((resolve) => {
+        interrupted = resolve;
+        live.next().then(() => resolve(undefined), resolve);
+      });
+      if (refusal) await live.return();
+      else opened.push(live);
+    }
+    expect(refusal).toMatchObject({ _tag: "Overloaded", details: { limit: "boardRequestBytesMax" } });
+    const counted = (await inFlight()) / MiB;
+    expect(counted).toBeGreaterThan(16);
+    expect((await liveMebibytes(node)) - before).toBeLessThan(counted + 4);
 
-  expect((await board.insert([{ id: "more" }])).outcome).toBe("accepted");
-  const beside = boardOf("beside").live();
-  expect((await beside.next()).value.rows).toEqual([]);
-  await Promise.all([beside, ...opened].map((live) => live.return()));
-  await nothingHeld();
-});
+    expect((await board.insert([{ id: "more" }])).outcome).toBe("accepted");
+    const beside = boardOf("beside").live();
+    expect((await beside.next()).value.rows).toEqual([]);
+    await Promise.all([beside, ...opened].map((live) => live.return()));
+    await nothingHeld();
+  },
+);

@@ -12,7 +12,8 @@ beforeAll(async () => {
   [node] = cluster.nodes;
 });
 
-const boardOf = (name: string, token = cluster.router.token) => connect({ url: cluster.url, token }).board(name);
+const boardOf = (name: string, token = cluster.router.token) =>
+  connect({ url: cluster.url, token }).board(name);
 const userOf = async (name: string, sub: string, claims = {}) =>
   boardOf(name, await cluster.token({ sub, verbs: ["user"], ...claims }));
 const refreshes = (kind: string) => node.metric("lakefront_node_live_refreshes_total", { kind });
@@ -95,7 +96,9 @@ test("it fails as rows.find does, at first or later", async () => {
   expect(await failure(board.live({ where: { n: "text" } }))).toBe("TypeMismatch");
   expect(await failure(board.live({ limit: -1 }))).toBe("InvalidInput");
   expect(await failure(board.live({ where: { n: Number.NaN } }))).toBe("InvalidInput");
-  expect(await failure(boardOf("failing", await cluster.token({ verbs: ["write"] })).live())).toBe("Forbidden");
+  expect(await failure(boardOf("failing", await cluster.token({ verbs: ["write"] })).live())).toBe(
+    "Forbidden",
+  );
   expect(() => board.live({ limt: 1 })).toThrow("limt");
 
   const [retyped, dropped] = [following(board, { where: { n: 1 } }), following(board, { select: [] })];
@@ -120,7 +123,9 @@ test("it goes on with a new token when its own expires, and while the token func
   expect(await ids()).toEqual(["a"]);
 });
 
-const member = { $exists: { entity: "members", where: { project: { $row: "project" }, user: { $claim: "sub" } } } };
+const member = {
+  $exists: { entity: "members", where: { project: { $row: "project" }, user: { $claim: "sub" } } },
+};
 
 async function tracker(name: string) {
   const board = boardOf(name);
@@ -163,7 +168,9 @@ test("queries that are equal once claims are filled in are one, until a policy p
   const ann = following(await userOf("shared", "ann", { team: "red", n: 1 }), {
     where: { n: { $claim: "n" }, project: "p" },
   });
-  const bob = following(await userOf("shared", "bob", { team: "red" }), { where: { project: "p", n: { eq: 1 } } });
+  const bob = following(await userOf("shared", "bob", { team: "red" }), {
+    where: { project: "p", n: { eq: 1 } },
+  });
   const cy = following(await userOf("shared", "cy", { team: "blue" }), { where: { project: "p", n: 1 } });
   await Promise.all([ann.next(), bob.next(), cy.next()]);
   expect(await distinct()).toBe(2);

@@ -169,7 +169,11 @@ export class Trial {
         ...entities.map((entity) => ({ kind: "policy", entity, read: this.#rule(entity) })),
       ]),
     );
-    const fill = (entity) => ({ kind: "insert", entity, rows: this.#model.rows(entity === "items" ? 40 : 12) });
+    const fill = (entity) => ({
+      kind: "insert",
+      entity,
+      rows: this.#model.rows(entity === "items" ? 40 : 12),
+    });
     await this.#write(this.#owner.batch(entities.map(fill)));
   }
 
@@ -230,9 +234,19 @@ export class Trial {
       { kind: "insert", entity, rows: distinct.map(one), onConflict: "merge" },
       { kind: "deleteWhere", entity, where: { id: { in: ids } } },
       { kind: "updateWhere", entity, where: { id: { in: ids } }, set: { [column]: rows[0][column] ?? null } },
-      { kind: "updateWhere", entity, where: { label: random.pick(this.#labels) }, set: { text: rows[0].text ?? null } },
+      {
+        kind: "updateWhere",
+        entity,
+        where: { label: random.pick(this.#labels) },
+        set: { text: rows[0].text ?? null },
+      },
       // A large row's arrays are kept as text.
-      { kind: "insert", entity, onConflict: "merge", rows: [{ id: ids[0], json: ["x".repeat(17_000), rows[0].boolean ?? "a"] }] },
+      {
+        kind: "insert",
+        entity,
+        onConflict: "merge",
+        rows: [{ id: ids[0], json: ["x".repeat(17_000), rows[0].boolean ?? "a"] }],
+      },
     ]);
   }
 

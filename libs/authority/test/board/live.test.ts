@@ -49,7 +49,14 @@ test.each([
   ["a range", (n) => ({ integer: { gte: 10 * n, lt: 10 * n + 10 } }), 60],
 ])("of 5,000 queries by %s, a row is tried against few", (_, whereOf, triedMax) => {
   const { find } = indexOf(upTo(5000).map(whereOf));
-  const found = find({ id: "a", boolean: true, text: "t4321", label: "4321/x", json: [4321], integer: 43_215 });
+  const found = find({
+    id: "a",
+    boolean: true,
+    text: "t4321",
+    label: "4321/x",
+    json: [4321],
+    integer: 43_215,
+  });
   expect(found).toContain(4321);
   expect(found.length).toBeLessThanOrEqual(triedMax);
 });

@@ -46,7 +46,8 @@ export function live(link: BoardLink, input: Input<"rows.find">, options: LiveOp
     wake?.();
   };
   const stop = (): void => end({});
-  const mustAsk = (): boolean => !ending && hasHeard && wanted > Math.max(asked, known?.result.watermark ?? 0);
+  const mustAsk = (): boolean =>
+    !ending && hasHeard && wanted > Math.max(asked, known?.result.watermark ?? 0);
 
   /** A node tells a query nothing of writes that do not concern it. A new stream begins at the board's head. */
   const look = (): void => {

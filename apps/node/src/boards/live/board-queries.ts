@@ -59,7 +59,11 @@ export class BoardQueries implements Host {
   #reached: number;
   #reloading: Promise<void> | undefined;
 
-  constructor(node: Boards, replica: Replica<BoardRecord>, readonly refreshes: Host["refreshes"]) {
+  constructor(
+    node: Boards,
+    replica: Replica<BoardRecord>,
+    readonly refreshes: Host["refreshes"],
+  ) {
     this.#node = node;
     this.#replica = replica;
     this.#reached = replica.cached.position;
@@ -88,7 +92,8 @@ export class BoardQueries implements Host {
     function* find(snapshot: Snapshot): Task {
       const { state, position } = snapshot;
       if (position < self.#reached && !self.failure) return;
-      joined = self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
+      joined =
+        self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
       if (joined) return;
       // What it takes of the catalog is the board's own, and is let go of within this task.
       const key = yield* keyOf(snapshot, input, { ...viewer, limits: self.limits, hold() {} });

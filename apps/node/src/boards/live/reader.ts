@@ -44,17 +44,15 @@ export class Reader {
     this.#event = undefined;
     while (!this.#isClosed) {
       const query = this.#query;
+      if (query && !query.ending && !query.isCurrent) await query.refresh();
+      if (this.#isClosed) break;
       if (!query || query.ending === "replaced") {
         const failure = await this.#join();
         if (failure) return failure;
-        continue;
-      }
-      if (!query.ending && !query.isCurrent) await query.refresh();
-      if (query.ending === "replaced" || this.#isClosed) continue;
-      if (query.ending) return query.ending;
-      if (query.digest === undefined || query.watermark < this.#joinedAt) continue;
-      if (query.digest !== this.#seen?.digest) return this.#eventFrom(query);
-      if (query.isCurrent) await this.#alarm.rung();
+      } else if (query.ending) return query.ending;
+      else if (query.digest !== this.#seen?.digest && query.watermark >= this.#joinedAt)
+        return this.#eventFrom(query);
+      else if (query.isCurrent) await this.#alarm.rung();
     }
     return undefined;
   }
@@ -77,7 +75,9 @@ export class Reader {
   async #eventFrom(query: SharedQuery): Promise<Event | Failure> {
     const before = this.#seen;
     try {
-      this.#event = await query.eventFrom(before ?? (this.#have === undefined ? undefined : { digest: this.#have }));
+      this.#event = await query.eventFrom(
+        before ?? (this.#have === undefined ? undefined : { digest: this.#have }),
+      );
     } catch (error) {
       return failureOf(refusalFor(error));
     }

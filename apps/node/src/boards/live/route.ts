@@ -96,7 +96,11 @@ async function serve(
       reader.close();
     };
     await keepOpen(request, stream, fail, async () => {
-      for (let event: Event | Failure | undefined = first; event && stream.open; event = await reader.next()) {
+      for (
+        let event: Event | Failure | undefined = first;
+        event && stream.open;
+        event = await reader.next()
+      ) {
         if (isFailure(event)) return fail(event);
         await stream.write(event.bytes);
       }

@@ -81,7 +81,9 @@ function branchesOf(filter: Filter, unknownMayHold: boolean): Branch[] {
       const { column, type, from, until } = filter;
       let chars = 0;
       while (chars < Math.min(from.length, charsMax) && from[chars] === until[chars]) chars++;
-      return chars > 1 ? [[{ part: { column, by: "value", type, chars }, text: from.slice(0, chars) }]] : anyRow;
+      return chars > 1
+        ? [[{ part: { column, by: "value", type, chars }, text: from.slice(0, chars) }]]
+        : anyRow;
     }
     case "contains":
       if (filter.type !== "json") return anyRow;
@@ -127,7 +129,8 @@ export function keysIn(row: Row, shape: Shape): string[] | undefined {
     } else if (part.by === "isNull") {
       keys = value === null ? keys.map((key) => key + nullKey) : [];
     } else {
-      const start = part.type === "text" && value !== null ? (value as string).slice(0, part.chars + 2) : value;
+      const start =
+        part.type === "text" && value !== null ? (value as string).slice(0, part.chars + 2) : value;
       const text = sortKey(part.type, start).slice(0, part.chars);
       keys = keys.map((key) => key + text);
     }

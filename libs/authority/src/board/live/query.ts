@@ -134,7 +134,8 @@ export class LiveQuery {
       const chars = window?.reduce((sum, { text }) => sum + text.length, 0) ?? 0;
       if (!window || chars > asker.limits.changeBytesMax) return undefined;
       const known = this.#mustCount ? undefined : this.result?.count;
-      const count = known === undefined ? yield* this.#count(window, snapshot, asker) : known + this.#countDelta;
+      const count =
+        known === undefined ? yield* this.#count(window, snapshot, asker) : known + this.#countDelta;
       return { window, count };
     } catch (error) {
       if (error instanceof Rejection) return undefined;

@@ -55,7 +55,8 @@ export class Result {
       outline.startsWith((rows[at] as Entry).digest, was * digestChars);
     let [start, end, oldEnd] = [0, rows.length, outline.length / digestChars];
     while (start < Math.min(end, oldEnd) && stands(start, start)) start++;
-    while (start < Math.min(end, oldEnd) && stands(end - 1, oldEnd - 1)) [end, oldEnd] = [end - 1, oldEnd - 1];
+    while (start < Math.min(end, oldEnd) && stands(end - 1, oldEnd - 1))
+      [end, oldEnd] = [end - 1, oldEnd - 1];
 
     const oldPlaces = new Map<string, number>();
     for (let was = start; was < oldEnd; was++)
@@ -66,7 +67,8 @@ export class Result {
       const was = at < end ? oldPlaces.get((rows[at] as Entry).digest) : oldEnd;
       // Rows that stay keep their order, unless a column that they do not show has changed its type.
       if (was === undefined || was < oldFrom) continue;
-      if (at > from || was > oldFrom) edits.push({ at: from, remove: was - oldFrom, rows: rows.slice(from, at) });
+      if (at > from || was > oldFrom)
+        edits.push({ at: from, remove: was - oldFrom, rows: rows.slice(from, at) });
       [from, oldFrom] = [at + 1, was + 1];
     }
     return edits;

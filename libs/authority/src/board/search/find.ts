@@ -43,7 +43,8 @@ export function* findRows(
 /** Gives a row's text with only these columns, `id` and `_seq`. */
 export function selecting(columns: string[]): (row: Row) => string {
   const wanted = new Set(["id", ...columns, "_seq"]);
-  return (row) => rowText(Object.fromEntries(Object.entries(row).filter(([name]) => wanted.has(name))) as Row);
+  return (row) =>
+    rowText(Object.fromEntries(Object.entries(row).filter(([name]) => wanted.has(name))) as Row);
 }
 
 /** `rows.get` for a user: the texts of the rows that exist and may be read. Throws a `Rejection`. */

@@ -34,6 +34,8 @@ export async function inProcess(plugins: Plugin[] = []): Promise<Stage & { close
   return {
     close: () => cluster.close(),
     token: (claims) => (claims ? cluster.token(claims.sub, claims) : "service"),
+    stream: async (request, signal) =>
+      (await runtime.transport.stream({ ...request, method: "POST", origin }, signal)).chunks,
     async send(request) {
       const method = request.body === undefined ? "GET" : "POST";
       const reply = await runtime.transport.send({ ...request, method, origin }).delivery;

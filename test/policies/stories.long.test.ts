@@ -32,6 +32,7 @@ test("all that a user receives is what the model says that it may see", async ()
     "UnknownColumn",
     "a key used again",
     "a later copy",
+    "a live change",
     "a part of the rows",
     "accepted",
     "an own key resolved",
@@ -46,6 +47,8 @@ test("the same holds with signed tokens, by the router's trunks and on each node
   let sent = 0;
   const stage: Stage = {
     token: (claims) => cluster.token(claims && { ...claims, verbs: ["user"] }),
+    stream: async ({ path, ...request }, signal) =>
+      (await fetch(members[sent++ % members.length].url + path, { ...request, method: "POST", signal })).body,
     async send({ path, ...request }) {
       const method = request.body === undefined ? "GET" : "POST";
       const reply = await fetch(members[sent++ % members.length].url + path, { ...request, method });
@@ -86,6 +89,11 @@ const leaks: Record<string, Edit> = {
     file: `${board}/policy/user-writes.ts`,
     find: "moved.length === 0",
     put: "true",
+  },
+  "users share a live query": {
+    file: `${board}/live/key.ts`,
+    find: "own.sort(), rules,",
+    put: "own.sort(),",
   },
   "users share their keys": {
     file: `${board}/user-keys.ts`,

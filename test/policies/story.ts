@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { Random } from "../chaos/random.ts";
 import { Generator, subjects } from "./generator.ts";
 import { type Caller, entityNames, Fault, Model } from "./model.ts";
+import { Viewer } from "./viewer.ts";
 
 export interface Request {
   path: string;
@@ -14,6 +15,7 @@ export interface Stage {
   /** A user's token, or with no claims the service's. */
   token(claims?: { sub: string }): string | Promise<string>;
   send(request: Request): Promise<{ status: number; text: string }>;
+  stream(request: Request, signal: AbortSignal): Promise<AsyncIterable<Uint8Array>>;
 }
 
 interface Actor extends Caller {
@@ -55,6 +57,7 @@ export class Story {
   /** The last change. */
   #seq = 0;
   #keys = 0;
+  readonly #viewers: Viewer[] = [];
   /** By subject and key. `write` is absent for a key that was closed. */
   readonly #outcomes = new Map<string, { write?: Write; outcome: object }>();
 
@@ -68,6 +71,14 @@ export class Story {
   }
 
   async run(turns: number) {
+    try {
+      await this.#tell(turns);
+    } finally {
+      for (const { stop } of this.#viewers) stop.abort();
+    }
+  }
+
+  async #tell(turns: number) {
     const { steps, onDelete, hasUniqueCode } = this.#make.schema();
     this.#model = new Model(onDelete, hasUniqueCode);
     this.#service = { name: "service", user: false, claims: {}, token: await this.stage.token() };
@@ -76,7 +87,10 @@ export class Story {
     await this.#fill();
     for (let turn = 0; turn < turns; turn++) {
       try {
+        if (turn % 10 === 0) await this.#view(await this.#user());
         await this.#turn(await this.#user());
+        for (const viewer of this.#viewers) await viewer.catchUp();
+        if (this.#viewers.some(({ changes }) => changes > 0)) this.#count("a live change");
       } catch (error) {
         error.message = `seed ${this.seed}, turn ${turn}: ${error.message}\npolicies: ${JSON.stringify(this.#model.policies)}`;
         throw error;
@@ -110,13 +124,39 @@ export class Story {
     return this.#fill(0.2);
   }
 
+  #headers({ token }: Actor) {
+    return { "content-type": "application/json", "x-lakefront-board": this.#board, authorization: `Bearer ${token}` };
+  }
+
+  /** Each search is opened for two users, whose queries a node must not take for one. */
+  async #view(user: Actor) {
+    const search = wire(this.#make.search());
+    for (const actor of [user, await this.#user()]) {
+      const body = JSON.stringify(search);
+      const stop = new AbortController();
+      const chunks = await this.stage.stream({ path: "/live", headers: this.#headers(actor), body }, stop.signal);
+      const pageNow = () => {
+        const matches = this.#model.find(actor, search);
+        const count = search.count ? matches.length : undefined;
+        return { rows: matches.slice(0, search.limit), count, hasMore: matches.length > search.limit };
+      };
+      const viewer = new Viewer(`${JSON.stringify(actor.claims)} /live ${body}`, pageNow, stop, chunks);
+      viewer.note(this.#seq);
+      if (this.#viewers.push(viewer) > 6) this.#viewers.shift().stop.abort();
+      await viewer.catchUp();
+    }
+  }
+
+  #changed(seq: number) {
+    this.#seq = seq;
+    for (const viewer of this.#viewers) viewer.note(seq);
+  }
+
   async #call(actor: Actor, procedure: string, input: object, sentAt = Date.now()) {
     const body = JSON.stringify(input);
     const headers = {
-      "content-type": "application/json",
-      "x-lakefront-board": this.#board,
+      ...this.#headers(actor),
       "x-lakefront-sent-at": String(sentAt),
-      authorization: `Bearer ${actor.token}`,
       ...("idempotencyKey" in input && { "x-lakefront-idempotent": "1" }),
     };
     const { status, text } = await this.stage.send({ path: `/rpc/${procedure}`, headers, body });
@@ -144,13 +184,13 @@ export class Story {
       idempotencyKey: `schema ${this.#seq}`,
     });
     assert.ok(value, about);
-    this.#seq = value.seq;
+    this.#changed(value.seq);
   }
 
   async #setPolicy(entity: string) {
     const policy = wire(this.#make.policy(entity));
-    await this.#changeSchema([{ kind: "policy", entity, ...policy }]);
     this.#model.policies[entity] = policy;
+    await this.#changeSchema([{ kind: "policy", entity, ...policy }]);
   }
 
   async #fill(share = 1) {
@@ -255,7 +295,7 @@ export class Story {
         `expected ${JSON.stringify(value)}: ${about}`,
       );
       this.#model.commit(value.seq);
-      this.#seq = value.seq;
+      this.#changed(value.seq);
       if (actor.user && affected > 0) this.#count("accepted");
     } catch (fault) {
       if (!(fault instanceof Fault)) throw fault;
@@ -303,14 +343,13 @@ export class Story {
       const isUnknown = error?._tag === "UnknownProcedure" || /Unrecognized key: "at"/.test(error?.message);
       assert.ok(error?._tag === "Forbidden" || isUnknown, about);
     }
-    const headers = { "x-lakefront-board": this.#board, authorization: `Bearer ${user.token}` };
+    const headers = this.#headers(user);
     for (const path of ["/watch?after=0", "/export", "/boards"])
       assert.equal((await this.stage.send({ path, headers })).status, 403, path);
     // The Transit surface goes by signatures, and a token is nothing there.
-    const json = { ...headers, "content-type": "application/json" };
     const body = JSON.stringify({ realm: this.#board });
     for (const path of ["/v1/query", "/v1/command", "/v1/blocks"]) {
-      const { status, text } = await this.stage.send({ path, headers: json, body });
+      const { status, text } = await this.stage.send({ path, headers, body });
       assert.ok(
         status >= 400 && status < 500 && status !== 404 && !text.includes("#"),
         `${path} got ${status} ${text}`,

@@ -46,7 +46,9 @@ export function fillRule(
   };
   return rewrite(rule, {
     comparison(given) {
-      bind(whereOf(given), scope);
+      // A variable binds as null, which suits any operator.
+      const isUnfit = !takes(scope.typeOf(given.column), given.operator);
+      bind(whereOf(isUnfit ? { ...given, operand: "" } : given), scope);
       return withOperands(given, (operand, isItem) => fill(given, operand, isItem));
     },
     exists({ entity: name, where }) {
@@ -94,6 +96,11 @@ export function entitiesIn(where: Where): string[] {
     },
   });
   return names;
+}
+
+function takes(type: ColumnType, operator: Comparison["operator"]): boolean {
+  if (operator === "contains") return type === "text" || type === "json";
+  return operator === "startsWith" ? type === "text" : type !== "json" || operator === "isNull";
 }
 
 function isScalar(value: Json): boolean {

@@ -1,6 +1,6 @@
 // What a user may see and do, by docs/permissions.md. It shares no code with the product, and has no index or plan.
 
-export type Row = { id: string; [column: string]: any };
+export type Row = ReturnType<typeof JSON.parse>;
 type Tables = Record<string, Map<string, Row>>;
 
 /** Without `user`, it may do anything. */
@@ -56,7 +56,7 @@ const unborn = Number.POSITIVE_INFINITY;
 
 export class Model {
   tables: Tables = Object.fromEntries(entityNames.map((name) => [name, new Map()]));
-  policies: Record<string, any> = {};
+  policies = {};
   sequences: Record<string, number> = {};
 
   constructor(
@@ -76,7 +76,7 @@ export class Model {
           const rows = this.visible(given.entity, seesAll ? { ...caller, user: false } : caller);
           return rows.some((each) => this.truth(given.where, given.entity, each, caller, seesAll, row));
         }
-        const [[operator, operand]] = Object.entries<any>(given);
+        const [[operator, operand]] = Object.entries<Row>(given);
         const value = row[key] ?? null;
         if (operator === "isNull") return (value === null) === operand;
         let other = operand?.$row ? (outer[operand.$row] ?? null) : operand;
@@ -114,7 +114,7 @@ export class Model {
   }
 
   /** Throws a `Fault`, and then leaves all as it was. Otherwise `commit` must follow. */
-  mutate(caller: Caller, steps: any[]) {
+  mutate(caller: Caller, steps) {
     const [tables, sequences] = [this.tables, this.sequences];
     [this.tables, this.sequences] = structuredClone([tables, sequences]);
     const readable: Row[] = [];
@@ -146,7 +146,7 @@ export class Model {
       for (const row of rows.values()) if (row._seq === unborn) row._seq = seq;
   }
 
-  #step(caller: Caller, step: any, values: object): number {
+  #step(caller: Caller, step, values: object): number {
     const { kind, entity } = step;
     const policy = this.policies[entity] ?? {};
     const action = kind === "check" ? "read" : kind.replace("Where", "");
@@ -248,7 +248,7 @@ export class Model {
   }
 }
 
-function compare(operator: string, value: any, other: any): Truth {
+function compare(operator: string, value, other): Truth {
   if (value === null || other === null) return null;
   if (operator === "contains") return value.includes(other);
   if (operator === "startsWith") return value.startsWith(other);

@@ -125,7 +125,11 @@ export class Story {
   }
 
   #headers({ token }: Actor) {
-    return { "content-type": "application/json", "x-lakefront-board": this.#board, authorization: `Bearer ${token}` };
+    return {
+      "content-type": "application/json",
+      "x-lakefront-board": this.#board,
+      authorization: `Bearer ${token}`,
+    };
   }
 
   /** Each search is opened for two users, whose queries a node must not take for one. */
@@ -134,7 +138,10 @@ export class Story {
     for (const actor of [user, await this.#user()]) {
       const body = JSON.stringify(search);
       const stop = new AbortController();
-      const chunks = await this.stage.stream({ path: "/live", headers: this.#headers(actor), body }, stop.signal);
+      const chunks = await this.stage.stream(
+        { path: "/live", headers: this.#headers(actor), body },
+        stop.signal,
+      );
       const pageNow = () => {
         const matches = this.#model.find(actor, search);
         const count = search.count ? matches.length : undefined;
@@ -284,7 +291,7 @@ export class Story {
       return;
     }
     this.#outcomes.set(name, { write, outcome });
-    const input: any = write.input;
+    const input = wire(write.input);
     const steps = input.steps ?? [{ kind: write.procedure.slice("mutate.".length), ...input }];
     try {
       const { affected, values } = this.#model.mutate(actor, steps);

@@ -3,7 +3,8 @@ import { openRealm, type Realm, type RealmOptions } from "./transit/realm.ts";
 
 export type { Change } from "#protocol/board/changes";
 export type { BoardError, BoardErrorTag } from "#protocol/board/errors";
-export type { Column, ColumnType, ExportLine, Row } from "#protocol/board/rows";
+export type { ExportLine } from "#protocol/board/export";
+export type { Column, ColumnType, Row } from "#protocol/board/rows";
 export type { Json, JsonObject } from "#protocol/json";
 export { action, allActions, allResourceActions, resourceAction } from "#protocol/transit/authorization";
 export type { Command, CommandInput, OperationInput, RecordedOutcome } from "#protocol/transit/commands";

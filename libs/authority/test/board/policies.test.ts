@@ -33,7 +33,8 @@ function tracker(rules: object = { read: inMyProject }, limits = {}) {
 }
 
 /** What a user's search reads. */
-function costOf(board: LocalBoard, { entity = "items", limit = 50, ...query }, claims: any = { sub: "ann" }) {
+function costOf(board: LocalBoard, { entity = "items", limit = 50, ...query }) {
+  const claims = { sub: "ann" };
   const user = { subject: claims.sub, claims };
   const space = new Workspace(board.state, board.position, { limits: board.limits, claims, user, hold() {} });
   const search = new RowSearch(space, space.entity(entity), query);
@@ -95,7 +96,7 @@ test("what a user's search reads does not depend on what hidden rows hold beyond
     const issues = list(40, (n) => ({ id: `i${10 + n}`, project: make.id("projects"), owner: random.pick(["ann", "bob"]), rank: random.whole(0, 3), number: random.whole(0, 3) }));
     const twins = [0, 1].map(() => {
       const board = new LocalBoard();
-      board.migrate(...steps.filter((step: any) => !step.unique), policy("issues", { read }));
+      board.migrate(...steps.filter((step) => !("unique" in step)), policy("issues", { read }));
       board.insert(list(5, (n) => ({ id: `p#${10 + n}` })), { entity: "projects" });
       board.insert(members, { entity: "members" });
       board.insert(issues, { entity: "issues" });

@@ -150,7 +150,7 @@ export class Draft {
       page.count ??= found.count;
       Object.assign(page, {
         index: found.index,
-        scanned: page.scanned + found.scanned,
+        scanned: found.scanned === undefined ? undefined : (page.scanned ?? 0) + found.scanned,
         watermark: found.watermark,
       });
       if (rows.length > limit) break;

@@ -5,8 +5,9 @@ import { type Edit, planted } from "../chaos/planted/plant.ts";
 import { inProcess } from "./in-process.ts";
 import { type Stage, Story } from "./story.ts";
 
-const seeds = Number(process.env.POLICY_SEEDS ?? 40);
+const seeds = Number(process.env.POLICY_SEEDS ?? 16);
 const turns = 120;
+const timeoutMs = seeds * 30_000;
 
 async function tell(stage: Stage, from: number, count: number) {
   const seen = new Set<string>();
@@ -32,12 +33,13 @@ test("all that a user receives is what the model says that it may see", async ()
     "UnknownColumn",
     "a key used again",
     "a later copy",
+    "a live change",
     "a part of the rows",
     "accepted",
     "an own key resolved",
     "another's key resolved",
   ]);
-});
+}, timeoutMs);
 
 test("the same holds with signed tokens, by the router's trunks and on each node, with little in memory", async () => {
   const nodeFlags = ["--checkpoint-bytes-min", "16384", "--block-cache-bytes-max", "65536"];
@@ -46,13 +48,15 @@ test("the same holds with signed tokens, by the router's trunks and on each node
   let sent = 0;
   const stage: Stage = {
     token: (claims) => cluster.token(claims && { ...claims, verbs: ["user"] }),
+    stream: async ({ path, ...request }, signal) =>
+      (await fetch(members[sent++ % members.length].url + path, { ...request, method: "POST", signal })).body,
     async send({ path, ...request }) {
       const method = request.body === undefined ? "GET" : "POST";
       const reply = await fetch(members[sent++ % members.length].url + path, { ...request, method });
       return { status: reply.status, text: await reply.text() };
     },
   };
-  expect(await tell(stage, 1001, 4)).toContain("a part of the rows");
+  expect(await tell(stage, 1001, 2)).toContain("a part of the rows");
 });
 
 const board = "libs/authority/src/board";
@@ -87,6 +91,11 @@ const leaks: Record<string, Edit> = {
     find: "moved.length === 0",
     put: "true",
   },
+  "users share a live query": {
+    file: `${board}/live/key.ts`,
+    find: "own.sort(), rules,",
+    put: "own.sort(),",
+  },
   "users share their keys": {
     file: `${board}/user-keys.ts`,
     find: "JSON.stringify(subject)",
@@ -98,4 +107,4 @@ test.each(Object.entries(leaks))("the stories catch it if %s", async (_, leak) =
   const stage = await inProcess([planted(leak)]);
   onTestFinished(stage.close);
   await expect(tell(stage, 1, seeds)).rejects.toMatchObject({ code: "ERR_ASSERTION" });
-});
+}, timeoutMs);

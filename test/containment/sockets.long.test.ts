@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterEach, beforeAll, describe, expect, test } from "vitest";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { liveMebibytes, weighable } from "#harness/memory";
 import { RawSocket } from "#harness/socket";
@@ -32,14 +32,15 @@ describe.each(["router", "node"])("on a %s", (kind) => {
       ? server().metric("lakefront_router_admitted", { resource: "bytes" })
       : server().metric("lakefront_node_in_flight_bytes");
 
+  const opened: RawSocket[] = [];
+  afterEach(async () => {
+    for (const socket of opened.splice(0)) socket.close();
+    await until("all is given back", async () => (await heldBytes()) === 0);
+  });
+
   async function openMany(count: number, token?: string) {
-    const sockets: RawSocket[] = [];
-    onTestFinished(async () => {
-      for (const socket of sockets) socket.close();
-      await until("all is given back", async () => (await heldBytes()) === 0);
-    });
-    while (sockets.length < count) sockets.push(await RawSocket.open({ url: server().url, token }));
-    return sockets;
+    for (let n = 0; n < count; n++) opened.push(await RawSocket.open({ url: server().url, token }));
+    return opened.slice(-count);
   }
 
   /** With no retry: a refusal or a lost socket fails the test. */

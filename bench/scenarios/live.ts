@@ -52,7 +52,7 @@ async function boardWith(product: Product, queryCount: number): Promise<Timed> {
       orderBy: [{ rank: "asc" }],
       limit: rowsPerProject - (n % concerned),
       onInterrupted(error) {
-        throw error;
+        if (error._tag === "Overloaded") throw error;
       },
     }),
   );

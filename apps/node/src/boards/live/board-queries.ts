@@ -89,9 +89,9 @@ export class BoardQueries implements Host {
   async join(input: FindInput, viewer: Viewer, wake: () => void): Promise<SharedQuery | Failure> {
     let joined: SharedQuery | Failure | undefined;
     const self = this;
-    function* find(snapshot: Snapshot): Task {
+    function* find(snapshot: Snapshot, reached: number): Task {
       const { state, position } = snapshot;
-      if (position < self.#reached && !self.failure) return;
+      if (position < reached && !self.failure) return;
       joined =
         self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
       if (joined) return;
@@ -103,7 +103,8 @@ export class BoardQueries implements Host {
       joined.readers.add(wake);
     }
     for (;;) {
-      const failure = await this.atLatest(false, find);
+      const reached = this.#reached;
+      const failure = await this.atLatest(false, (snapshot) => find(snapshot, reached));
       const found = joined ?? failure;
       if (found) return found;
       this.#reloading ??= this.#reload();

@@ -3,6 +3,7 @@ import type { FindInput } from "#authority/board/live/query";
 import { refusalFor } from "#authority/replica/result";
 import { type Failure, failure } from "#protocol/board/errors";
 import { errorEvent, eventStream } from "#protocol/board/watch-errors";
+import { weigh } from "#state/table";
 import type { Answer } from "../../answer.ts";
 import type { StreamHead, StreamRoute } from "../../routes.ts";
 import { type Fail, keepOpen } from "../event-stream.ts";
@@ -27,7 +28,7 @@ const parameters = z.object({ have: z.string().max(64).optional() });
 
 const abandoned = failure("NodeUnavailable", "the stream was closed before its first result");
 
-/** About what a stream's own objects take, its token's claims among them. */
+/** About what a stream's own objects take. */
 const streamBytes = 6 * 1024;
 
 /** `POST /live`. */
@@ -56,7 +57,7 @@ async function open(node: Boards, all: LiveQueries, head: StreamHead): Promise<F
   // Held for long, so not in the share of the board's requests.
   const charge = queries.openCharge("live");
   try {
-    charge.add(streamBytes + head.body.length);
+    charge.add(streamBytes + head.body.length + weigh(caller.claims));
     const parsed = await request.inTurns(
       parseInput("rows.find", head.body, node.settings, (bytes) => charge.add(bytes)),
     );

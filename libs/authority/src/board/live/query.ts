@@ -158,6 +158,7 @@ export class LiveQuery {
       chars += text?.length ?? 0;
     });
     if (chars > asker.limits.changeBytesMax) return undefined;
+    asker.hold(chars);
 
     for (const stored of texts) {
       yield;

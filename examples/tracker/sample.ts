@@ -13,6 +13,11 @@ const projects = [
   { id: "web", name: "Website" },
 ];
 
+const access = ["app/ann", "app/bob", "app/gus", "ops/ann", "ops/bob", "web/ann", "web/bob"].map((id) => {
+  const [project, person] = id.split("/") as [string, string];
+  return { id, project, person };
+});
+
 const issues = [
   { project: "app", title: "Choose a name and an icon", status: "done", assignee: "bob", votes: 1 },
   { project: "app", title: "Sign in with a passkey", status: "done", assignee: "ann", votes: 3 },
@@ -34,7 +39,7 @@ const issues = [
 export const sample: StepOf<typeof schema>[] = [
   { kind: "insert", entity: "people", rows: people },
   { kind: "insert", entity: "projects", rows: projects },
-  { kind: "insert", entity: "guests", rows: [{ id: "app/gus", project: "app", person: "gus" }] },
+  { kind: "insert", entity: "access", rows: access },
   {
     kind: "insert",
     entity: "issues",

@@ -1,11 +1,15 @@
 import { defineSchema, type RowOf } from "lakefront/client";
 
 const me = { $claim: "sub" };
-const isMember = { $exists: { entity: "people", where: { id: me, role: "member" } } };
-const isGuestOf = (column: string) => ({
-  $exists: { entity: "guests", where: { person: me, project: { $row: column } } },
+const hasRole = (id: typeof me | { $row: string }, role: string) => ({
+  $exists: { entity: "people", where: { id, role } },
 });
-const inMyProjects = { $or: [isMember, isGuestOf("project")] };
+const hasAccessTo = (column: string) => ({
+  $exists: { entity: "access", where: { person: me, project: { $row: column } } },
+});
+const inMyProjects = hasAccessTo("project");
+const asMember = { $and: [inMyProjects, hasRole(me, "member")] };
+const forAGuest = { $and: [asMember, hasRole({ $row: "person" }, "guest")] };
 
 const project = {
   type: "text",
@@ -22,11 +26,12 @@ const entities = {
   },
   projects: {
     columns: { name: { type: "text", required: true } },
-    policy: { read: { $or: [isMember, isGuestOf("id")] } },
+    policy: { read: hasAccessTo("id") },
   },
-  guests: {
+  // Who is in which project. Members add and remove guests.
+  access: {
     columns: { project, person: { ...project, references: { entity: "people", onDelete: "cascade" } } },
-    policy: { read: { $or: [isMember, { person: me }] }, insert: isMember, delete: isMember },
+    policy: { read: inMyProjects, insert: forAGuest, delete: forAGuest },
   },
   issues: {
     columns: {
@@ -43,7 +48,7 @@ const entities = {
       read: inMyProjects,
       insert: inMyProjects,
       update: inMyProjects,
-      delete: isMember,
+      delete: asMember,
       writable: ["project", "title", "status", "votes", "assignee"],
       sequences: { number: "issues/{project}" },
     },

@@ -215,15 +215,15 @@ test("a guest's open query loses a project's rows, one with an edit in the outbo
   const gus = await openTab(await browser.newContext(), "guest", "gus");
   await gus.evaluate(() => void show("all", {}));
   await waitIn(gus, () => shown.all?.length === 6);
-  await admin.entity("guests").insert([{ id: "web/gus", project: "web", person: "gus" }]);
+  await admin.entity("access").insert([{ id: "web/gus", project: "web", person: "gus" }]);
   await waitIn(gus, () => shown.all.length === 7);
-  await admin.entity("guests").delete(["app/gus"]);
+  await admin.entity("access").delete(["app/gus"]);
   await waitIn(gus, () => shown.all.length === 1 && shown.all[0].project === "web");
 
   await link.cut();
   await gus.evaluate(() => issues.update([{ id: shown.all[0].id, title: "mine" }]));
   await waitIn(gus, () => shown.all[0].title === "mine");
-  await admin.entity("guests").delete(["web/gus"]);
+  await admin.entity("access").delete(["web/gus"]);
   await link.heal();
   await waitIn(gus, () => shown.all.length === 0 && outbox.status.failed[0]?.error._tag === "RowNotFound");
 });

@@ -17,8 +17,8 @@ export function Avatar({ person }: { person: Person | undefined }) {
 }
 
 export function Guests({ project }: { project: string }) {
-  const { rows, status } = useLive("guests", { where: { project } });
-  const guests = useWrite("guests");
+  const { rows, status } = useLive("access", { where: { project } });
+  const access = useWrite("access");
   const people = usePeople().filter(({ role }) => role === "guest");
   if (status !== "ready") return null;
 
@@ -26,7 +26,7 @@ export function Guests({ project }: { project: string }) {
     const id = `${project}/${person}`;
     const isShared = rows.some((row) => row.id === id);
     const toggle = () =>
-      isShared ? guests.delete([id]) : guests.insert([{ id, project, person }], { onConflict: "skip" });
+      isShared ? access.delete([id]) : access.insert([{ id, project, person }], { onConflict: "skip" });
     return (
       <label key={id} className="share">
         Share with {name}

@@ -123,7 +123,9 @@ test("50 live queries in each of eight tabs keep working, through writes from ev
   const tabs: Page[] = [];
   while (tabs.length < 8) tabs.push(await openTab(context, "tabs", "ann"));
   for (const tab of tabs)
-    await tab.evaluate((rows) => { for (const { title } of rows) show(title, { where: { title } }); }, rows);
+    await tab.evaluate((rows) => {
+      for (const { title } of rows) show(title, { where: { title } });
+    }, rows);
   const allHave = async (votes: number) => {
     for (const tab of tabs) {
       const count = (votes) =>

@@ -13,7 +13,10 @@ test("the example of docs/react.md renders on a server as loading, and sends not
   const [example] = examplesOf("docs/react.md", "tsx", "http://127.0.0.1:1");
   const { code } = await transform(example.replace(/^import .*$/gm, ""), { loader: "tsx" });
   const requests: unknown[] = [];
-  const transport = { send: (request) => requests.push(request), stream: (request) => requests.push(request) };
+  const transport = {
+    send: (request) => requests.push(request),
+    stream: (request) => requests.push(request),
+  };
   let html: string;
   const scope = {
     ...hooks,

@@ -9,7 +9,13 @@ import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
 import { browserSockets } from "../socket/browser.ts";
 import { socketTransport } from "../socket/transport.ts";
-import type { AcrossOptions, BoardResult, MigrateEachOptions, MigrationTally, QueryEachOptions } from "./across-boards.ts";
+import type {
+  AcrossOptions,
+  BoardResult,
+  MigrateEachOptions,
+  MigrationTally,
+  QueryEachOptions,
+} from "./across-boards.ts";
 import { type AbortOptions, BoardApi } from "./api.ts";
 import { Board } from "./board.ts";
 import type { TokenSource } from "./credentials.ts";

@@ -32,7 +32,8 @@ const storeName = "outboxes";
 /** Keeps outboxes in the browser, shared by the tabs of one origin. Give each cluster a database of its own. */
 export function indexedDbStorage(databaseName = "lakefront"): OutboxStorage {
   let connection: Promise<Database> | undefined;
-  const channelOf = (name: string): InstanceType<typeof BroadcastChannel> => new BroadcastChannel(`${databaseName}/${name}`);
+  const channelOf = (name: string): InstanceType<typeof BroadcastChannel> =>
+    new BroadcastChannel(`${databaseName}/${name}`);
 
   /** Resolves to whether it changed the text. */
   async function transact(

@@ -5,7 +5,15 @@ import { backoffMs } from "../../retry.ts";
 import { pause } from "../../runtime.ts";
 import type { BoardLink } from "../link.ts";
 import { ReadError } from "../replies.ts";
-import { type Contents, type Entry, end, giveUp, type OutboxOutcome, type RoundTrip, stamp } from "./contents.ts";
+import {
+  type Contents,
+  type Entry,
+  end,
+  giveUp,
+  type OutboxOutcome,
+  type RoundTrip,
+  stamp,
+} from "./contents.ts";
 import { problemOf, type Queue } from "./queue.ts";
 
 /** A tab leaves another's write alone for this long, and up to as long again, in case that tab is still open. */

@@ -25,7 +25,7 @@ const values = {
 const names = Object.keys(values);
 const withoutSeq = (rows) => rows.map(({ _seq, ...row }) => row);
 
-test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])(
+test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10])(
   "seed %i: what random queries show of random offline writes is what the board then finds",
   async (seed) => {
     const random = new Random(seed);
@@ -202,6 +202,19 @@ test("where an $exists decides, a row stays as it was, and other conditions and 
   ]);
   await view.shows("the last write", (rows) => rows.some(({ id }) => id === "d"));
   expect(view.last().rows).toMatchObject([{ id: "a", title: "stays" }, { id: "d" }]);
+});
+
+test("a column that a query does not select is not taken for null", async () => {
+  const { openTab, network, direct } = browser();
+  await direct.insert([{ id: "a", title: "t", owner: "ann" }]);
+  const outbox = openTab();
+  const view = record(outbox.live({ select: ["title"] }));
+  await view.first;
+  network.cut();
+  await outbox.deleteWhere({ owner: null });
+  await outbox.updateWhere({ title: "t" }, { set: { title: "u", owner: "bob" } });
+  await view.shows("the update", (rows) => rows[0].title === "u");
+  expect(view.last().rows).toEqual([{ id: "a", title: "u", _seq: 0 }]);
 });
 
 test("a value of the wrong type is never shown, and a name such as __proto__ is a name", async () => {

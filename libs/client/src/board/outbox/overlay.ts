@@ -14,7 +14,9 @@ type Result = LiveResult<StoredRow>;
 const unreachedMax = 64;
 
 interface View {
+  /** As the node has it, with a wider `select` than the caller's. */
   input: Search["input"];
+  select: string[] | undefined;
   source: Live<StoredRow>;
   /** The node's latest result. */
   base?: Result;
@@ -61,7 +63,7 @@ export class Overlay {
     const widened = Array.isArray(select)
       ? { ...input, select: [...new Set([...select, ...needed])] }
       : input;
-    const view: View = { input, source: live(this.#options.link, widened, options) };
+    const view: View = { input: widened, select, source: live(this.#options.link, widened, options) };
     const results = this.#results(view);
     const finish = results.return.bind(results);
     return Object.assign(results, {
@@ -132,8 +134,8 @@ export class Overlay {
   /** Returns `shown` if there is nothing new to show. */
   #show(view: View, base: Result, shown: Result | undefined): Result {
     const { link, claims } = this.#options;
-    const { input, source, wanted } = view;
-    const { entity, select } = input;
+    const { input, select, source, wanted } = view;
+    const { entity } = input;
     const edits = [...this.#accepted, ...this.#pending].filter((edit) => writesTo(edit, entity));
     const others = [...this.#views].flatMap((other) =>
       other !== view && other.input.entity === entity && !other.input.select ? (other.base ?? []) : [],

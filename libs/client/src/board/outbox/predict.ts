@@ -1,6 +1,6 @@
 // What a live result will be once an outbox's writes are applied. The node still judges them. No I/O.
 import { decimalOf } from "#protocol/board/decimal";
-import { bind, evaluate, type Filter, type Scope } from "#protocol/board/filter";
+import { bind, evaluate, type Filter, partsOf, type Scope } from "#protocol/board/filter";
 import { defaultEntity } from "#protocol/board/limits";
 import type { Amounts, Step } from "#protocol/board/mutations";
 import { Order } from "#protocol/board/order";
@@ -37,6 +37,8 @@ interface Known {
   watermark: number;
   /** As the edits so far leave it. */
   row: Row | undefined;
+  /** Whether it has only the columns of the search's `select`. */
+  isPartial?: boolean;
 }
 
 /** A written row is compared and ordered as if it had a `_seq` above any that a board reaches. */
@@ -75,8 +77,13 @@ class Prediction {
       claims: search.claims,
       typeOf: (name) => this.#typeOf(name),
     };
-    for (const { rows, watermark } of [...others.toSorted((a, b) => a.watermark - b.watermark), base])
+    for (const { rows, watermark } of others.toSorted((a, b) => a.watermark - b.watermark))
       for (const row of rows) this.#known.set(row.id, { stored: row, watermark, row });
+    for (const given of base.rows) {
+      const whole = search.input.select ? this.#known.get(given.id)?.stored : given;
+      const row = whole?._seq === given._seq ? whole : given;
+      this.#known.set(row.id, { stored: row, watermark: base.watermark, row, isPartial: row !== whole });
+    }
   }
 
   apply(edit: Edit, _seq: number): void {
@@ -193,7 +200,12 @@ class Prediction {
 
   #matches(where: NonNullable<Search["input"]["where"]>): Row[] {
     const filter = bind(where, this.#scope);
-    return [...this.#known.values()].flatMap(({ row }) => (row && evaluate(filter, row) ? [row] : []));
+    const selected = ["id", "_seq", ...(this.#search.input.select ?? [])];
+    // A column that was not selected would pass for null.
+    const needsWhole = partsOf(filter).some((part) => "column" in part && !selected.includes(part.column));
+    return [...this.#known.values()].flatMap(({ row, isPartial }) =>
+      row && !(isPartial && needsWhole) && evaluate(filter, row) ? [row] : [],
+    );
   }
 
   #defaults(): JsonObject {

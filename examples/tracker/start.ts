@@ -73,6 +73,7 @@ const { outputFiles } = await build({
   format: "esm",
   outdir: "/",
   write: false,
+  logLevel: "error",
 });
 const files = new Map(outputFiles.map(({ path, contents }) => [basename(path), contents]));
 const types: Record<string, string> = { ".html": "text/html", ".js": "text/javascript", ".css": "text/css" };

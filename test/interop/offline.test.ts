@@ -45,6 +45,7 @@ beforeAll(async () => {
     stdin: { contents: imports, resolveDir },
     bundle: true,
     globalName: "lib",
+    logLevel: "error",
     write: false,
   });
   script = built.outputFiles[0].text;

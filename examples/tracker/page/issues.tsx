@@ -48,13 +48,16 @@ function NewIssue({ project }: { project: string }) {
     <form className="new" action={add}>
       <input
         name="title"
+        className="field"
         aria-label="New issue"
         placeholder="What needs doing?"
         autoComplete="off"
         required
         pattern=".*\S.*"
       />
-      <button type="submit">Add</button>
+      <button type="submit" className="add">
+        Add
+      </button>
     </form>
   );
 }
@@ -91,6 +94,7 @@ const IssueRow = memo(({ issue, mayDelete }: { issue: Stored<Issue>; mayDelete: 
       </span>
       <input
         aria-label="Title"
+        className="title"
         value={draft ?? title}
         onChange={({ target }) => setDraft(target.value)}
         onKeyDown={({ key, currentTarget }) => key === "Enter" && currentTarget.blur()}

@@ -40,7 +40,8 @@ export type {
   OutboxStatus,
   PendingWrite,
 } from "./board/outbox/outbox.ts";
-export { memoryStorage, type OutboxStorage } from "./board/outbox/storage.ts";
+export type { TextStore } from "./board/outbox/queue.ts";
+export { defineStorage, memoryStorage, type OutboxStorage } from "./board/outbox/storage.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";

@@ -33,7 +33,10 @@ export const portableRuntime: Runtime = {
     },
   },
   random: Math.random,
-  uniqueId: () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join(""),
+  uniqueId: () =>
+    Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join(
+      "",
+    ),
 };
 
 /** Ends early, without an error, when `signal` aborts. */

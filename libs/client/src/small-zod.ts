@@ -67,11 +67,15 @@ class Schema {
   }
 
   min(min: number): Schema {
-    return this.superRefine((value) => sizeOf(value, min) >= min || fail(`Too small: ${bound(value, ">=", min)}`));
+    return this.superRefine(
+      (value) => sizeOf(value, min) >= min || fail(`Too small: ${bound(value, ">=", min)}`),
+    );
   }
 
   max(max: number): Schema {
-    return this.superRefine((value) => sizeOf(value, max) <= max || fail(`Too big: ${bound(value, "<=", max)}`));
+    return this.superRefine(
+      (value) => sizeOf(value, max) <= max || fail(`Too big: ${bound(value, "<=", max)}`),
+    );
   }
 
   nonnegative(): Schema {
@@ -92,7 +96,10 @@ class Schema {
   }
 
   pick(keys: Fields): Schema {
-    return objectOf(Object.entries(this.shape).filter(([key]) => keys[key]), this.unknownKeys);
+    return objectOf(
+      Object.entries(this.shape).filter(([key]) => keys[key]),
+      this.unknownKeys,
+    );
   }
 
   partial(): Schema {
@@ -163,14 +170,21 @@ function objectOf(fields: (readonly [string, Schema])[], unknownKeys: Schema["un
 
 function oneOf(options: readonly unknown[]): Schema {
   const message = `Invalid option: expected one of ${options.map((option) => JSON.stringify(option)).join("|")}`;
-  return Object.assign(anything.refine((value) => options.includes(value), message), { options });
+  return Object.assign(
+    anything.refine((value) => options.includes(value), message),
+    { options },
+  );
 }
 
 /** The date must exist, and JavaScript would take 30 February for a day of March. */
 function dated(rest: RegExp): Schema {
   return anyString.refine((text: string) => {
     const day = text.slice(0, "2000-01-01".length);
-    return /^\d{4}-/.test(day) && new Date(day).toJSON()?.startsWith(`${day}T`) && rest.test(text.slice(day.length));
+    return (
+      /^\d{4}-/.test(day) &&
+      new Date(day).toJSON()?.startsWith(`${day}T`) &&
+      rest.test(text.slice(day.length))
+    );
   });
 }
 
@@ -187,14 +201,18 @@ export const z = {
   strictObject: (shape: Shape): Schema => objectOf(Object.entries(shape), "refuse"),
   looseObject: (shape: Shape): Schema => objectOf(Object.entries(shape), "keep"),
   array: (item: Schema): Schema =>
-    new Schema((value) => Array.from(anyArray.read(value) as unknown[], (each, at) => readAt(at, item, each))),
+    new Schema((value) =>
+      Array.from(anyArray.read(value) as unknown[], (each, at) => readAt(at, item, each)),
+    ),
   record: (_keys: Schema, item: Schema): Schema =>
     new Schema((value) => {
       const entries = Object.entries(anyObject.read(value) as Fields);
       return Object.fromEntries(entries.map(([key, each]) => [key, readAt(key, item, each)]));
     }),
   union: (options: Schema[]): Schema =>
-    new Schema((value) => (options.find((option) => z.validate(option, value)) ?? fail("Invalid input")).read(value)),
+    new Schema((value) =>
+      (options.find((option) => z.validate(option, value)) ?? fail("Invalid input")).read(value),
+    ),
   discriminatedUnion(key: string, options: Schema[]): Schema {
     const tags = oneOf(options.map(({ shape }) => shape[key]?.options[0]));
     return new Schema((value) => {
@@ -213,7 +231,9 @@ export const z = {
   core: {
     toDotPath: (path: Path): string =>
       path
-        .map((key) => (typeof key === "string" && /^[\w$]*$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`))
+        .map((key) =>
+          typeof key === "string" && /^[\w$]*$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`,
+        )
         .join("")
         .replace(/^\./, ""),
   },

@@ -13,7 +13,7 @@ test("the public names are exactly these, since a released one cannot be taken b
       "RealmError",
       "generateKey",
     ],
-    ...["indexedDbStorage", "memoryStorage"],
+    ...["indexedDbStorage", "memoryStorage", "defineStorage"],
     ...["action", "allActions", "resourceAction", "allResourceActions"],
     ...["encodeValue", "decodeValue", "ValueError", "everyItem"],
   ];

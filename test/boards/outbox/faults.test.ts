@@ -1,7 +1,7 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { parseContents } from "#client/board/outbox/contents";
-import type { OutboxStorage } from "#client/node";
+import { defineStorage, type TextStore } from "#client/node";
 import { until } from "#harness/until";
 import { Random } from "../../chaos/random.ts";
 import { browser, isWrite, lost, Network, record } from "./tabs.ts";
@@ -26,7 +26,7 @@ test.each([1, 2, 3, 4, 5, 6])(
 
     function startTab() {
       let isDead = false;
-      const shared: OutboxStorage = {
+      const shared: TextStore = {
         async read(name) {
           const text = await storage.read(name);
           await dawdle();
@@ -63,7 +63,7 @@ test.each([1, 2, 3, 4, 5, 6])(
         await dawdle();
         return fault() ? lost : delivery;
       };
-      const outbox = openTab({ storage: shared, network });
+      const outbox = openTab({ storage: defineStorage(shared), network });
       const view = record(outbox.live());
       const die = () => {
         isDead = true;

@@ -9,7 +9,7 @@ import { type AbortOptions, rpc } from "./api.ts";
 import { Entity, type KeyOptions, type ReturningOptions, type WriteOptions } from "./entity.ts";
 import { type ExportOptions, exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
-import { Outbox, type OutboxOptions } from "./outbox/outbox.ts";
+import type { Outbox, OutboxOptions } from "./outbox/outbox.ts";
 import type { OutboxStorage } from "./outbox/storage.ts";
 import {
   type LiveQueryOptions,
@@ -59,7 +59,9 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
 
   /** Writes that outlast reloads and outages, and live results that show them at once. It starts on what is stored. */
   outbox(storage: OutboxStorage, options: OutboxOptions = {}): Outbox<Item> {
-    return new Outbox(this.link, storage, options);
+    if (typeof storage?.openOutbox !== "function")
+      throw new TypeError("outbox: expected the result of indexedDbStorage, memoryStorage or defineStorage");
+    return storage.openOutbox(this.link, options) as unknown as Outbox<Item>;
   }
 
   /** It waits for as long as a change that must go through many rows makes progress. */

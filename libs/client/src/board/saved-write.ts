@@ -1,10 +1,6 @@
 import { z } from "zod";
 import { type Envelope, failure, ok } from "#protocol/board/errors";
-import {
-  type Mutation,
-  type MutationProcedure,
-  mutationInputs,
-} from "#protocol/board/mutations";
+import { type Mutation, type MutationProcedure, mutationInputs } from "#protocol/board/mutations";
 import { position } from "#protocol/board/rows";
 import { findInputLoss } from "./input-loss.ts";
 import { parseJson } from "./replies.ts";

@@ -1,4 +1,4 @@
-import type { OutboxStorage } from "./storage.ts";
+import { defineStorage, type OutboxStorage } from "./storage.ts";
 
 // The project compiles without the DOM's types, so these are the parts of IndexedDB that are used here.
 interface Request<Result> {
@@ -52,7 +52,7 @@ export function indexedDbStorage(databaseName = "lakefront"): OutboxStorage {
     }
   }
 
-  return {
+  return defineStorage({
     async read(name) {
       let found: string | undefined;
       await transact(name, "readonly", (text) => (found = text));
@@ -69,7 +69,7 @@ export function indexedDbStorage(databaseName = "lakefront"): OutboxStorage {
       channel.onmessage = () => onChange();
       return () => channel.close();
     },
-  };
+  });
 }
 
 function connect(databaseName: string, onClosed: () => void): Promise<Database> {

@@ -9,9 +9,8 @@ import type { AnyStep, BatchStep } from "../steps.ts";
 import { add, dismiss, type Entry, giveUp, type OutboxOutcome, type RowProcedure } from "./contents.ts";
 import { OutboxEntity, type Queued, type QueueOptions } from "./entity.ts";
 import { Overlay } from "./overlay.ts";
-import { problemOf, Queue } from "./queue.ts";
+import { problemOf, Queue, type TextStore } from "./queue.ts";
 import { Sender } from "./sender.ts";
-import type { OutboxStorage } from "./storage.ts";
 
 export interface OutboxOptions {
   /** The `sub` of the user's tokens. Without it, the outbox cannot open until the client has a token. */
@@ -53,7 +52,7 @@ export class Outbox<Item extends { id: string } = Row> extends OutboxEntity<Item
   #subject: string | undefined;
   #isSyncDue = false;
 
-  constructor(link: BoardLink, storage: OutboxStorage, options: OutboxOptions) {
+  constructor(link: BoardLink, storage: TextStore, options: OutboxOptions) {
     super(
       {
         write: (procedure, input) => this.#write(procedure, input),
@@ -62,8 +61,6 @@ export class Outbox<Item extends { id: string } = Row> extends OutboxEntity<Item
       defaultEntity,
     );
     checkOptions("outbox", options, ["subject"]);
-    if (typeof storage?.update !== "function")
-      throw new TypeError("outbox: expected a storage, such as indexedDbStorage()");
     const { credentials } = link.api;
     if (options.subject !== undefined) credentials.holdTo(options.subject);
     this.#subject = options.subject;

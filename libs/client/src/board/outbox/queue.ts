@@ -2,7 +2,18 @@ import type { BoardError } from "#protocol/board/errors";
 import { causeOf } from "../../http/transport.ts";
 import { errorOf, ReadError } from "../replies.ts";
 import { type Contents, parseContents } from "./contents.ts";
-import type { OutboxStorage } from "./storage.ts";
+
+/** Keeps one text for each name, where every tab of an application can reach it. */
+export interface TextStore {
+  read(name: string): Promise<string | undefined>;
+  /**
+   * Replaces the text with what `change` makes of it, with no other update in between. It resolves only once that is
+   * durable, and rejects only if nothing was stored. It may call `change` more than once.
+   */
+  update(name: string, change: (text: string | undefined) => string): Promise<void>;
+  /** Calls `onChange` after updates, until the function that it returns is called. */
+  watch(name: string, onChange: () => void): () => void;
+}
 
 interface Waiting {
   change: ((contents: Contents) => unknown) | undefined;
@@ -18,7 +29,7 @@ interface Waiting {
 export class Queue {
   /** As last read or written. Nothing may alter it. */
   contents = parseContents(undefined);
-  readonly #storage: OutboxStorage;
+  readonly #storage: TextStore;
   readonly #nameOf: () => Promise<string>;
   readonly #signal: AbortSignal;
   readonly #listeners = new Set<() => void>();
@@ -27,7 +38,7 @@ export class Queue {
   #waiting: Waiting[] = [];
   #isBusy = false;
 
-  constructor(storage: OutboxStorage, nameOf: () => Promise<string>, signal: AbortSignal) {
+  constructor(storage: TextStore, nameOf: () => Promise<string>, signal: AbortSignal) {
     this.#storage = storage;
     this.#nameOf = nameOf;
     this.#signal = signal;

@@ -74,6 +74,7 @@ export async function startNode(
     settings,
     limits,
     clock,
+    timers: systemTimers,
     store,
     replicas,
     runtime: replicaRuntime(host),

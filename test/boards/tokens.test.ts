@@ -9,7 +9,7 @@ import { openWatch } from "#harness/event-stream";
 import { reservePort } from "#harness/ports";
 import { runLakefront, scratchFolder } from "#harness/program";
 import { until } from "#harness/until";
-import { procedureVerbs, verbs } from "#protocol/board/verbs";
+import { type Procedure, procedureVerbs, verbs, verbsFor } from "#protocol/board/verbs";
 
 const inSeconds = (seconds: number) => Math.floor(Date.now() / 1000) + seconds;
 const everything = () => ({ sub: "test", boards: "*", verbs, exp: inSeconds(600) });
@@ -83,15 +83,15 @@ describe("with a shared secret", () => {
 
   test("each procedure is 403 Forbidden without its verb, and on any other board", async () => {
     const stranger = await cluster.token({ boards: ["a", "Confidential", "confidentia"] });
-    for (const [procedure, verb] of Object.entries(procedureVerbs)) {
-      const otherVerbs = await cluster.token({ verbs: verbs.filter((each) => each !== verb) });
+    for (const procedure of Object.keys(procedureVerbs) as Procedure[]) {
+      const otherVerbs = await cluster.token({ verbs: verbs.filter((each) => !verbsFor(procedure).includes(each)) });
       for (const token of [otherVerbs, stranger]) {
         expect(await cluster.router.rpc("confidential", procedure, {}, { token })).toMatchObject(
           refusal(403, "Forbidden"),
         );
       }
     }
-    for (const token of [stranger, await cluster.token({ verbs: ["write", "admin"] })]) {
+    for (const token of [stranger, await cluster.token({ verbs: ["write", "admin", "user"] })]) {
       for (const path of ["watch", "export"]) {
         const headers = { ...bearer(token), "x-lakefront-board": "confidential" };
         expect((await fetch(`${cluster.url}/${path}`, { headers })).status).toBe(403);

@@ -154,6 +154,7 @@ test("every board call and its value are as documented, with no field left out",
     "changes.read": { after: 0 },
     "rows.get": { ids: ["a"] },
     "schema.read": {},
+    "columns.read": {},
     "node.stats": {},
   });
   expect((await call("/export")).items.map(({ kind }) => kind).join()).toBe("begin,entity,row,row,row,end");

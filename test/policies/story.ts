@@ -110,6 +110,7 @@ export class Story {
     const [random, make] = [this.#random, this.#make];
     const roll = random.next();
     if (roll < 0.3) return this.#find(user, wire(make.search()));
+    if (roll < 0.32) return this.#columns(user);
     if (roll < 0.38) return this.#get(user);
     if (roll < 0.72) return this.#send(user, [this.#write(user)]);
     if (roll < 0.8)
@@ -241,6 +242,15 @@ export class Story {
       this.#tellsOnly(JSON.stringify(rest.rows), atob(next), about);
       cursor = next;
     }
+  }
+
+  async #columns(user: Actor) {
+    const { value, text, about } = await this.#call(user, "columns.read", {});
+    const hasPolicy = (entity: string) =>
+      ["read", "insert", "update", "delete"].some((action) => this.#model.policies[entity][action]);
+    assert.deepEqual(value.entities.map(({ name }) => name), entityNames.filter(hasPolicy).sort(), about);
+    for (const entity of entityNames) assert.equal(text.includes(`"${entity}"`), hasPolicy(entity), about);
+    assert.doesNotMatch(text, /#|rowCount/, about);
   }
 
   async #get(user: Actor) {

@@ -74,6 +74,7 @@ test("a user's transaction runs again if a membership has swapped the rows that 
       seen.push((await tx.find({})).rows[0].id);
       await board.entity("members").update([{ id: "ann", team: "blue" }]);
       tx.insert([{ id: "note", title: seen.at(-1) }]);
+      expect((await tx.get(["note"])).rows).toHaveLength(1);
     });
   expect([outcome.outcome, seen]).toEqual(["accepted", ["red", "blue"]]);
 });

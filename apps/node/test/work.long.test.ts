@@ -80,7 +80,7 @@ function board(now = systemRuntime.now, queryMsMax = limits.queryMsMax) {
         boardMachine,
       ),
   );
-  return async (procedure, input) => {
+  return async (procedure, input, user = undefined) => {
     meter = new Meter();
     const { bytesSinceCheckpoint: bytesBefore } = await store.journal.read(writer.log, 0, 0);
     const body = Buffer.from(typeof input === "string" ? input : JSON.stringify(input));
@@ -94,7 +94,7 @@ function board(now = systemRuntime.now, queryMsMax = limits.queryMsMax) {
       limits: { current: limits },
       clock,
     };
-    const admitted = new BoardRequest(node, { board: "b" }, { headers: {}, reply: {} }, charge);
+    const admitted = new BoardRequest(node, { board: "b", user }, { headers: {}, reply: {} }, charge);
     const write = () => procedures[procedure](admitted, parsed, procedure);
     const replyText = "error" in parsed ? JSON.stringify(parsed) : String(bytesOf(await write()));
     const reply = JSON.parse(replyText);
@@ -334,4 +334,24 @@ test.each(["x", "é", "語"])("the size of rows with a %s in them is estimated t
     return state;
   });
   expect(Math.abs(bytes / made.bytes() - 1)).toBeLessThan(0.25);
+});
+
+test("a user's request is charged for the hidden rows that its policy reads, and reads them in steps", async () => {
+  const send = await withLargeRows();
+  const read = { $exists: { entity: "items", where: { id: { $row: "id" }, j: { contains: { $claim: "sub" } } } } };
+  await send("schema.change", { steps: [{ kind: "policy", read, delete: {} }] });
+  const user = { subject: "ann", claims: { sub: "ann" } };
+  const deletes = { procedure: "mutate.delete", input: { ids: large } };
+  const mutations = list(1024, (n) => ({ ...deletes, input: { ...deletes.input, idempotencyKey: `${n}` } }));
+  for (const [procedure, input] of [
+    ["rows.get", { ids: large }],
+    ["rows.find", { count: true }],
+    ["mutate.batch", { steps: list(1000, () => ({ kind: "check", absent: ["large0"] })) }],
+    ["mutate.many", { mutations }],
+  ]) {
+    const { reply, meter, bodyBytes } = await send(procedure, input, user);
+    expect(reply.error ?? reply.value.outcomes[0].error).toMatchObject({ details: { limit: "changeBytesMax" } });
+    expect(meter.total, procedure).toBeLessThan(4 * (limits.changeBytesMax + bodyBytes));
+    expect(meter.longestStep, procedure).toBeLessThan(4 * pieceBytes);
+  }
 });

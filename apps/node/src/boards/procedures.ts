@@ -8,7 +8,7 @@ import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
-import { atHead, findPage, getRows, readSchema, readStats, runQuery } from "./reads.ts";
+import { atHead, findPage, getRows, readColumns, readSchema, readStats, runQuery } from "./reads.ts";
 import {
   admit,
   answer,
@@ -51,6 +51,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "rows.get": read(getRows),
   "rows.find": read(findPage),
   "schema.read": read(readSchema),
+  "columns.read": read(readColumns),
   "mutate.insert": write(mutate),
   "mutate.update": write(mutate),
   "mutate.delete": write(mutate),

@@ -2,7 +2,7 @@ import { describeJob } from "#authority/board/job";
 import { boardDeleted } from "#authority/board/judge";
 import { findRows, getReadable, type Page } from "#authority/board/search/find";
 import { type Entity, factsOf, type RowTable, rowsOf, schemaFactsOf } from "#authority/board/tables";
-import { countersOf, describeEntity } from "#authority/board/views";
+import { countersOf, describeColumns, describeEntity } from "#authority/board/views";
 import type { Asker } from "#authority/board/workspace";
 import type { Snapshot } from "#authority/machine";
 import { type Refusal, refusalFor } from "#authority/replica/result";
@@ -173,6 +173,19 @@ export async function readSchema(request: BoardRequest, { state, position }: Sna
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
   const job = await withLoads(request.replica.loader, () => describeJob(state));
   return list.answer({ version: schemaFactsOf(state).version || undefined, job, watermark: position });
+}
+
+export async function readColumns(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
+  const { charge, replica, user } = request;
+  const list = new JsonList("entities", charge);
+  const policies = user && (await loadPolicies(replica.loader, state));
+  const isShown = (entity: string): boolean => policies?.has(entity) ?? true;
+  function* listAll(all: Iterable<Entity>): Task {
+    for (const entity of all)
+      if (isShown(entity.name)) yield list.add(JSON.stringify(describeColumns(entity, isShown)));
+  }
+  await request.inTurns(listAll((await loadEntities(replica.loader, state)).values()));
+  return list.answer({ watermark: position });
 }
 
 export async function runQuery(

@@ -22,6 +22,19 @@ export function describeEntity(
   };
 }
 
+/** Without what a column has held, or a reference to an entity that is not shown: a user may see neither. */
+export function describeColumns(
+  { name, columns }: Entity,
+  isShown: (entity: string) => boolean,
+): Value<"columns.read">["entities"][number] {
+  return {
+    name,
+    columns: columns.map(({ storedAs: _, fractional: __, scale: ___, references, ...column }) =>
+      references && isShown(references.entity) ? { ...column, references } : column,
+    ),
+  };
+}
+
 /** It loads nothing. */
 export function countersOf({ state, position }: Snapshot): Record<string, number> {
   const { jobTables } = schemaFactsOf(state);

@@ -154,6 +154,12 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     return this.link.api.read(this.boardId, "schema.read", {}, options.signal);
   }
 
+  /** The part of the schema that a user's token may read too. */
+  async columns(options: AbortOptions = {}): Promise<Value<"columns.read">> {
+    checkOptions("columns", options, ["signal"]);
+    return this.link.api.read(this.boardId, "columns.read", {}, options.signal);
+  }
+
   async stats(options: AbortOptions = {}): Promise<Value<"node.stats">> {
     checkOptions("stats", options, ["signal"]);
     return this.link.api.read(this.boardId, "node.stats", {}, options.signal);

@@ -41,6 +41,7 @@ export const procedureInputs = {
   "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), schemaVersion }),
   "rows.find": findInput,
   "schema.read": z.strictObject({}),
+  "columns.read": z.strictObject({}),
   "node.stats": z.strictObject({}),
 } satisfies Record<Procedure, z.ZodType>;
 
@@ -129,6 +130,11 @@ export const procedureValues = {
     version: position.optional(),
     /** The progress of a schema change that is going through rows. */
     job: z.object({ rowsDone: position, rowCount: position }).optional(),
+    watermark: position,
+  }),
+  /** What a client needs to work out its own writes. A user gets only the entities that have a policy. */
+  "columns.read": z.object({
+    entities: z.array(z.object({ name, columns: entityShape.columns })),
     watermark: position,
   }),
   "node.stats": z.object({ nodeId: z.string(), node: counters, board: counters }),

@@ -9,6 +9,7 @@ export const procedureVerbs = {
   "rows.get": "read",
   "rows.find": "read",
   "schema.read": "read",
+  "columns.read": "read",
   "mutate.insert": "write",
   "mutate.update": "write",
   "mutate.delete": "write",
@@ -27,6 +28,7 @@ export type Procedure = keyof typeof procedureVerbs;
 export const userProcedures: readonly Procedure[] = [
   "rows.get",
   "rows.find",
+  "columns.read",
   "mutate.insert",
   "mutate.update",
   "mutate.delete",

@@ -27,6 +27,7 @@ const summaries: Record<Procedure, string> = {
   "node.stats": "Read the node's counters and this board's",
   "rows.get": "Read rows by id",
   "rows.find": "Read a page of the rows that match a condition",
+  "columns.read": "Read the columns of the entities that the token may use",
   "schema.read": "Read the entities, their rules and their row counts",
   "mutate.insert": "Insert rows",
   "mutate.update": "Set or increment fields of rows",

@@ -63,7 +63,7 @@ export class Attempt {
     const { api, board } = this.#link;
     const found = this.#lastDraftRead.then(async () => {
       if (this.failure) throw new ReadError(this.failure);
-      this.#draft ??= new Draft(this.reads, await api.read(board, "schema.read", {}, this.#signal));
+      this.#draft ??= new Draft(this.reads, await api.read(board, "columns.read", {}, this.#signal));
       await this.#catchUp(this.#draft, stepCount);
       return read(this.#draft).catch((error: unknown) => {
         throw error instanceof Rejection ? new ReadError(error.error) : error;

@@ -88,7 +88,7 @@ export class Draft {
   readonly #entities: Map<string, DraftEntity>;
   #watermark: number;
 
-  constructor(reads: ReadSet, { entities, watermark }: Value<"schema.read">) {
+  constructor(reads: ReadSet, { entities, watermark }: Value<"columns.read">) {
     this.#reads = reads;
     this.#entities = new Map(entities.map(({ name, columns }) => [name, new DraftEntity(name, columns)]));
     this.#watermark = watermark;

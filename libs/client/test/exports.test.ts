@@ -31,6 +31,7 @@ test("the public names are exactly these, since a released one cannot be taken b
     new Set([
       ...["constructor", "name", "principal", "policy", "process", "resource", "snapshot", "session", "time"],
       ...["command", "operate", "settle", "recover", "outcome", "query", "inspect", "authorization"],
+      ...["workflow", "runs", "schedule"],
     ]),
   );
 });

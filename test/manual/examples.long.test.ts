@@ -84,6 +84,10 @@ test("the programs of the README print what it says", async () => {
   }
 });
 
+test("the program of docs/permissions.md passes its own assertions", async () => {
+  expect(await runProgram(`${blocksOf("docs/permissions.md", "js")[0]}console.log("done");`)).toBe("done\n");
+});
+
 test("the examples of docs/client.md run as one program", async () => {
   const [first, outbox, paging, transfer, bulk, streams] = blocksOf("docs/client.md", "ts");
   const [watching, querying] = streams.split("\n\n");
@@ -97,6 +101,22 @@ test("the examples of docs/client.md run as one program", async () => {
     const render = (rows) => (console.log(rows[0].votes), process.exit());
     ${querying}`);
   expect(printed.trim().split("\n")).toEqual(["accepted", "[ 'Ship it' ]", "70", "2", "update", "1"]);
+});
+
+test("the program of docs/live.md prints what it says", async () => {
+  expect(await runProgram(blocksOf("docs/live.md", "ts")[0])).toBe("a\nb,a\n");
+});
+
+test("the examples of docs/offline.md run as one program", async () => {
+  const [first, failures] = blocksOf("docs/offline.md", "ts");
+  const printed = await runProgram(`
+    const token = undefined, showNotice = ({ text }) => (console.log(text), outbox.close());
+    const render = (rows) => rows[0].likes === 1 && rows[0]._seq > 0 && shown(), { promise, shown } = later();
+    function later() { let shown; return { promise: new Promise((resolve) => (shown = resolve)), shown }; }
+    ${first.replaceAll("indexedDbStorage", "memoryStorage").replace(/^for await.*/m, "(async () => { $& })();")}
+    await promise;
+    ${failures}`);
+  expect(printed.trim().split("\n")).toEqual(["accepted", expect.stringMatching(/^Undone: .*"gone"/)]);
 });
 
 test("the schema of docs/schemas.md serves its program and its commands", async () => {

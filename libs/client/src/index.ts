@@ -3,7 +3,8 @@ import { openRealm, type Realm, type RealmOptions } from "./transit/realm.ts";
 
 export type { Change } from "#protocol/board/changes";
 export type { BoardError, BoardErrorTag } from "#protocol/board/errors";
-export type { Column, ColumnType, ExportLine, Row } from "#protocol/board/rows";
+export type { ExportLine } from "#protocol/board/export";
+export type { Column, ColumnType, Row } from "#protocol/board/rows";
 export type { Json, JsonObject } from "#protocol/json";
 export { action, allActions, allResourceActions, resourceAction } from "#protocol/transit/authorization";
 export type { Command, CommandInput, OperationInput, RecordedOutcome } from "#protocol/transit/commands";
@@ -28,13 +29,37 @@ export type {
   WriteOptions,
 } from "./board/entity.ts";
 export type { FeedEvent, WatchOptions } from "./board/feed.ts";
+export type { Live, LiveOptions, LiveResult } from "./board/live.ts";
+export type { OutboxOutcome } from "./board/outbox/contents.ts";
+export type { OutboxEntity, Queued, QueueOptions } from "./board/outbox/entity.ts";
+export { indexedDbStorage } from "./board/outbox/indexed-db.ts";
+export type {
+  FailedWrite,
+  Outbox,
+  OutboxOptions,
+  OutboxStatus,
+  PendingWrite,
+} from "./board/outbox/outbox.ts";
+export type { TextStore } from "./board/outbox/queue.ts";
+export { defineStorage, memoryStorage, type OutboxStorage } from "./board/outbox/storage.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
-export { defineSchema, type Schema, type SchemaDefinition } from "./board/schema/define.ts";
+export {
+  defineSchema,
+  type PolicyDefinition,
+  type Schema,
+  type SchemaDefinition,
+} from "./board/schema/define.ts";
 export type { MigrateOptions, MigrationOutcome } from "./board/schema/migrate.ts";
-export type { TypedBoard, TypedEntity, TypedTransaction } from "./board/schema/typed-board.ts";
+export type {
+  TypedBoard,
+  TypedEntity,
+  TypedOutbox,
+  TypedOutboxEntity,
+  TypedTransaction,
+} from "./board/schema/typed-board.ts";
 export type { ChangeOf, NewRowOf, PatchOf, RowOf, StepOf, WhereOf } from "./board/schema/typed-rows.ts";
 export type { BatchStep } from "./board/steps.ts";
 export type { TransactionOptions, TransactionOutcome } from "./board/transaction/run.ts";

@@ -1,17 +1,16 @@
-import type { FastifyInstance, FastifyReply } from "fastify";
 import { factsOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { refusalFor } from "#authority/replica/result";
-import type { ExportLine } from "#protocol/board/rows";
+import type { ExportLine } from "#protocol/board/export";
 import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
 import { scanTable, scanTableAs } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { loggable } from "../context.ts";
-import { headOf, respond } from "../routes.ts";
-import { loadEntities } from "./entities.ts";
+import type { StreamHead, StreamRoute } from "../routes.ts";
+import { loadEntities, loadPolicies } from "./entities.ts";
 import { atHead } from "./reads.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import {
@@ -26,15 +25,11 @@ import {
 } from "./request.ts";
 
 /** `GET /export`: a whole board at one watermark, as JSON Lines. */
-export function serveExport(server: FastifyInstance, node: Boards): void {
-  server.get("/export", async (_request, reply) => {
-    const refusal = await exportBoard(node, reply);
-    return refusal ? respond(node, reply, "export", refusal) : reply;
-  });
+export function exportRoute(node: Boards): StreamRoute {
+  return { path: "/export", serve: (head) => exportBoard(node, head) };
 }
 
-async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | undefined> {
-  const head = headOf(reply);
+async function exportBoard(node: Boards, head: StreamHead): Promise<Answer | undefined> {
   const caller = await identifyReader(node, head);
   const request = isFailure(caller) ? caller : admit(node, caller, head, node.streams);
   if (isFailure(request)) return answer(request);
@@ -47,18 +42,12 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
     const begin = async (snapshot: Snapshot): Promise<undefined> => {
       // A later snapshot, in place of one whose objects have been collected, is of no use once rows have been sent.
       if (hasBegun) return undefined;
-      const withSequences = (reply.request.query as { sequences?: unknown }).sequences === "true";
+      const withSequences = (head.query as { sequences?: unknown }).sequences === "true";
       const batches = batchesOf(request.board, request.replica.loader, snapshot, withSequences);
       // Until the first rows are in hand, a failure can still be told.
       const first = await batches.next();
       hasBegun = true;
-      await sendAll(
-        request,
-        new ReplyStream(request, reply, "application/x-ndjson"),
-        snapshot,
-        first,
-        batches,
-      );
+      await sendAll(request, new ReplyStream(request, "application/x-ndjson"), snapshot, first, batches);
       return undefined;
     };
     const refusal = await atHead(node, request.board, begin, latest.reply);
@@ -138,9 +127,10 @@ async function* batchesOf(
   };
   for await (const batch of withSequences ? scanTable(loader, state, sequences) : [])
     yield withLines(batch.map(([name, last]) => line({ kind: "sequence", name, last })).join(""));
+  const policies = await loadPolicies(loader, state);
   let total = 0;
   for (const entity of (await loadEntities(loader, state)).values()) {
-    const { name, ...shape } = describeEntity(state, entity);
+    const { name, ...shape } = describeEntity(state, entity, policies.get(entity.name));
     const rows = rowsIn(entity);
     lines += line({ kind: "entity", entity: name, ...shape });
     total += shape.rowCount;

@@ -4,12 +4,12 @@ import type { Snapshot } from "#authority/machine";
 import { Refused, refusalFor } from "#authority/replica/result";
 import { type Failure, failure } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
-import { type Procedure, procedureVerbs } from "#protocol/board/verbs";
+import { type Procedure, procedureVerbs, verbsFor } from "#protocol/board/verbs";
 import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
-import { atHead, findPage, getRows, readSchema, readStats, runQuery } from "./reads.ts";
+import { atHead, findPage, getRows, readColumns, readSchema, readStats, runQuery } from "./reads.ts";
 import {
   admit,
   answer,
@@ -20,6 +20,7 @@ import {
   type Boards,
   isFailure,
 } from "./request.ts";
+import { forbiddenToUsers } from "./users.ts";
 import {
   beginWrite,
   changeSchema,
@@ -39,7 +40,7 @@ type Handler<P extends Procedure> = (
 
 /**
  * Every board procedure. To add one, give it a verb in `#protocol/board/verbs`, its schemas in
- * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and by trunk.
+ * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and in frames.
  */
 export const procedures: { [P in Procedure]: Handler<P> } = {
   "query.execute": (request, ...rest) => {
@@ -51,6 +52,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "rows.get": read(getRows),
   "rows.find": read(findPage),
   "schema.read": read(readSchema),
+  "columns.read": read(readColumns),
   "mutate.insert": write(mutate),
   "mutate.update": write(mutate),
   "mutate.delete": write(mutate),
@@ -99,7 +101,7 @@ function write<P extends Procedure>(
 /** `POST /rpc/<procedure>`. */
 export function procedureRoute<P extends Procedure>(node: Boards, procedure: P): Route<BoardRequest> {
   const handle: Handler<P> = procedures[procedure];
-  const verbs = [procedureVerbs[procedure]];
+  const verbs = verbsFor(procedure);
   const isRead = procedureVerbs[procedure] === "read";
   const max = node.settings.mutationBytesMax;
   return {
@@ -116,7 +118,9 @@ export function procedureRoute<P extends Procedure>(node: Boards, procedure: P):
     async run(request, body): Promise<Answer> {
       const parsing = parseInput(procedure, body, node.settings, (bytes) => request.charge.add(bytes));
       const parsed = await request.inTurns(parsing);
-      return isFailure(parsed) ? answer(parsed) : handle(request, parsed, procedure);
+      if (isFailure(parsed)) return answer(parsed);
+      const forbidden = request.user && forbiddenToUsers(parsed.input, isRead);
+      return forbidden ? answer(forbidden) : handle(request, parsed, procedure);
     },
     notRun: answer(failure("NodeUnavailable", "the connection closed before the request could run")),
     tooLarge: answer(

@@ -23,14 +23,23 @@ export interface StreamOptions {
   silenceMsMax?: number;
 }
 
+interface OpenOptions extends StreamOptions {
+  /** Whether a token function that fails, as it does offline, is a failure that may pass. */
+  awaitsToken?: boolean;
+}
+
 export interface BoardStream extends OpenStream {
   /** Says what an error inside the stream means for the next attempt. */
   ended(error: BoardError): Unsettled<BoardError>;
 }
 
 export function rpc(board: string, procedure: Procedure, body: string): ApiRequest {
+  return post(board, `/rpc/${procedure}`, body);
+}
+
+function post(board: string, path: string, body: string): ApiRequest {
   const headers = { "content-type": "application/json", [header.board]: board };
-  return { method: "POST", path: `/rpc/${procedure}`, headers, body };
+  return { method: "POST", path, headers, body };
 }
 
 /** Single authorised attempts on the board surface, and reads, which are always safe to repeat. */
@@ -38,14 +47,15 @@ export class BoardApi {
   readonly runtime: Runtime;
   readonly policy: RetryPolicy;
   readonly endpoint: Endpoint;
-  readonly #credentials: Credentials;
+  readonly credentials: Credentials;
   #askingTime: Promise<BoardAttempt<number>> | undefined;
 
-  constructor(endpoint: Endpoint, token: TokenSource | undefined, policy: RetryPolicy) {
+  constructor(endpoint: Endpoint, token: TokenSource | Credentials | undefined, policy: RetryPolicy) {
     this.runtime = endpoint.runtime;
     this.policy = policy;
     this.endpoint = endpoint;
-    this.#credentials = new Credentials(token, this.runtime.clock, policy.attemptMsMax);
+    this.credentials =
+      token instanceof Credentials ? token : new Credentials(token, this.runtime.clock, policy.attemptMsMax);
   }
 
   async attempt<Value>(
@@ -53,7 +63,7 @@ export class BoardApi {
     values: z.ZodType<Value>,
     { itemised = false, signal }: AbortOptions & { itemised?: boolean } = {},
   ): Promise<BoardAttempt<Value>> {
-    const authorization = await this.#credentials.current();
+    const authorization = await this.credentials.current();
     if (!authorization.ok) return this.#withoutToken(authorization);
     const delivery = await this.endpoint.send(
       authorised(call, authorization),
@@ -64,10 +74,20 @@ export class BoardApi {
     return "retry" in result ? this.#renewing(result, authorization) : result;
   }
 
-  async open(board: string, path: string, options: StreamOptions): Promise<BoardAttempt<BoardStream>> {
-    const authorization = await this.#credentials.current();
-    if (!authorization.ok) return this.#withoutToken(authorization);
-    const call = authorised({ method: "GET", path, headers: { [header.board]: board } }, authorization);
+  /** Opens a stream, by POST if it has a `body`, which is JSON. */
+  async open(
+    board: string,
+    path: string,
+    options: OpenOptions,
+    body?: string,
+  ): Promise<BoardAttempt<BoardStream>> {
+    const authorization = await this.credentials.current();
+    if (!authorization.ok) {
+      const failed = this.#withoutToken(authorization);
+      return options.awaitsToken && this.credentials.renewable ? { ...failed, retry: "yes" } : failed;
+    }
+    const get: ApiRequest = { method: "GET", path, headers: { [header.board]: board } };
+    const call = authorised(body === undefined ? get : post(board, path, body), authorization);
     const { silenceMsMax, signal } = options;
     const opened = await this.endpoint.open(call, silenceMsMax ?? defaultSilenceMsMax, signal);
     if (opened.kind === "stream") {
@@ -126,8 +146,8 @@ export class BoardApi {
   }
 
   #renewing(failed: Unsettled<BoardError>, used: Authorization): Unsettled<BoardError> {
-    if (failed.error._tag !== "Unauthenticated" || !this.#credentials.renewable) return failed;
-    this.#credentials.discard(used);
+    if (failed.error._tag !== "Unauthenticated" || !this.credentials.renewable) return failed;
+    this.credentials.discard(used);
     return { ...failed, retry: "once" };
   }
 }

@@ -1,6 +1,7 @@
+import type { ExportLine } from "#protocol/board/export";
 import type { MutationProcedure } from "#protocol/board/mutations";
 import { type Input, procedureValues, type Value } from "#protocol/board/procedures";
-import type { ExportLine, Row } from "#protocol/board/rows";
+import type { Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";
@@ -8,6 +9,8 @@ import { type AbortOptions, rpc } from "./api.ts";
 import { Entity, type KeyOptions, type ReturningOptions, type WriteOptions } from "./entity.ts";
 import { type ExportOptions, exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
+import type { Outbox, OutboxOptions } from "./outbox/outbox.ts";
+import type { OutboxStorage } from "./outbox/storage.ts";
 import {
   type LiveQueryOptions,
   liveQuery,
@@ -16,9 +19,9 @@ import {
   queryInput,
 } from "./query.ts";
 import type { SavedWrite } from "./saved-write.ts";
-import type { BatchStep, GivenSchemaStep } from "./steps.ts";
-import { type TransactionOptions, type TransactionOutcome, transact } from "./transaction/run.ts";
-import { Transaction } from "./transaction/transaction.ts";
+import type { AnyStep, GivenSchemaStep, WithAnyRows } from "./steps.ts";
+import type { TransactionOptions, TransactionOutcome } from "./transaction/run.ts";
+import type { Transaction } from "./transaction/transaction.ts";
 import type { Prepared, WriteInput, WriteOutcome } from "./writer.ts";
 
 export type SchemaChange = Input<"schema.change">["steps"][number];
@@ -27,17 +30,6 @@ export interface SchemaChangeOptions extends WriteOptions {
   /** The board must be at version `from`, and is at `to` afterwards. */
   migration?: { from: number; to: number };
 }
-
-/** Takes rows that are typed by an interface, as `OrAnyRow` does. */
-type WithAnyRows<Given> = { [Field in keyof Given]: Loosened<Field, Given[Field]> };
-type Loosened<Field, Value> = Field extends "rows"
-  ? readonly (Row | { id: string })[]
-  : Field extends "set"
-    ? object
-    : [Field, Value] extends ["steps", BatchStep[]]
-      ? readonly AnyStep[]
-      : Value;
-type AnyStep = WithAnyRows<BatchStep>;
 
 const queryOptions = ["params", "tables", "signal"] as const;
 const streamOptions = ["signal", "silenceMsMax"] as const;
@@ -56,11 +48,20 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
    * Runs `work`, and applies its writes as one if all that it read still holds. Otherwise it runs `work` again, so that
    * must have no other effect.
    */
-  transaction<Result>(
+  async transaction<Result>(
     work: (tx: Transaction<Item>) => Result | Promise<Result>,
     options: TransactionOptions<Result> = {},
   ): Promise<TransactionOutcome<Result>> {
-    return transact(this.link, (attempt) => work(new Transaction(attempt)), options);
+    // Loaded at first use, since most pages have none.
+    const { transact } = await import("./transaction/run.ts");
+    return transact(this.link, work, options);
+  }
+
+  /** Writes that outlast reloads and outages, and live results that show them at once. It starts on what is stored. */
+  outbox(storage: OutboxStorage, options: OutboxOptions = {}): Outbox<Item> {
+    if (typeof storage?.openOutbox !== "function")
+      throw new TypeError("outbox: expected the result of indexedDbStorage, memoryStorage or defineStorage");
+    return storage.openOutbox(this.link, options) as unknown as Outbox<Item>;
   }
 
   /** It waits for as long as a change that must go through many rows makes progress. */
@@ -149,6 +150,12 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   async schema(options: AbortOptions = {}): Promise<Value<"schema.read">> {
     checkOptions("schema", options, ["signal"]);
     return this.link.api.read(this.boardId, "schema.read", {}, options.signal);
+  }
+
+  /** The part of the schema that a user's token may read too. */
+  async columns(options: AbortOptions = {}): Promise<Value<"columns.read">> {
+    checkOptions("columns", options, ["signal"]);
+    return this.link.api.read(this.boardId, "columns.read", {}, options.signal);
   }
 
   async stats(options: AbortOptions = {}): Promise<Value<"node.stats">> {

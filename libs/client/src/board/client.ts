@@ -7,14 +7,14 @@ import { type ApiRequest, Endpoint } from "../http/endpoint.ts";
 import { checkOptions, withDefaults } from "../options.ts";
 import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
-import {
-  type AcrossOptions,
-  type BoardResult,
-  type MigrateEachOptions,
-  type MigrationTally,
-  migrateEach,
-  type QueryEachOptions,
-  queryEach,
+import { browserSockets } from "../socket/browser.ts";
+import { socketTransport } from "../socket/transport.ts";
+import type {
+  AcrossOptions,
+  BoardResult,
+  MigrateEachOptions,
+  MigrationTally,
+  QueryEachOptions,
 } from "./across-boards.ts";
 import { type AbortOptions, BoardApi } from "./api.ts";
 import { Board } from "./board.ts";
@@ -22,13 +22,7 @@ import type { TokenSource } from "./credentials.ts";
 import { BoardLink } from "./link.ts";
 import type { QueryResult } from "./query.ts";
 import { isSchema, type Schema } from "./schema/define.ts";
-import {
-  type MigrateOptions,
-  type MigrationOutcome,
-  migrateBoard,
-  migrateOptions,
-  targetOf,
-} from "./schema/migrate.ts";
+import type { MigrateOptions, MigrationOutcome } from "./schema/migrate.ts";
 import type { TypedBoard } from "./schema/typed-board.ts";
 import { Writer } from "./writer.ts";
 
@@ -39,6 +33,7 @@ export interface ClientOptions {
   retry?: Partial<RetryPolicy>;
   /** Whether concurrent writes to a board may share a request. True by default. */
   join?: boolean;
+  /** With a `transport`, the client opens no WebSocket. */
   runtime?: Partial<Runtime>;
 }
 
@@ -47,10 +42,12 @@ export class Client {
   readonly #api: BoardApi;
   readonly #writer: Writer;
 
-  constructor(options: ClientOptions, platform: Runtime = portableRuntime) {
+  constructor(options: ClientOptions, platform: Runtime = portableRuntime, sockets = browserSockets()) {
     checkOptions("connect", options, ["url", "token", "retry", "join", "runtime"]);
     const { url, token, retry, join = true, runtime } = options;
-    this.#api = new BoardApi(new Endpoint(url, withDefaults(platform, runtime)), token, retryPolicyOf(retry));
+    const overSocket = sockets && { transport: socketTransport(url, platform.transport, sockets) };
+    const endpoint = new Endpoint(url, withDefaults({ ...platform, ...overSocket }, runtime));
+    this.#api = new BoardApi(endpoint, token, retryPolicyOf(retry));
     this.#writer = new Writer(this.#api, join);
   }
 
@@ -62,14 +59,16 @@ export class Client {
     if (typeof options !== "object") return new Board(this.#link(id));
     checkOptions("board", options, ["schema"]);
     const schema = checked(options.schema);
-    const link = this.#link(id, schema.version);
-    const migrate = (given: MigrateOptions = {}): Promise<MigrationOutcome> =>
-      migrateBoard(this.#link(id), schema, given);
+    const link = this.#link(id, schema);
+    const migrate = async (given: MigrateOptions = {}): Promise<MigrationOutcome> =>
+      (await migrations()).migrateBoard(this.#link(id), schema, given);
     return Object.assign(new Board(link), { migrate });
   }
 
   /** Migrates many boards. It keeps nothing but their versions, so to resume it, call it again. */
   async migrateEach(schema: Schema, options: MigrateEachOptions = {}): Promise<MigrationTally> {
+    const { migrateBoard, migrateOptions, targetOf } = await migrations();
+    const { migrateEach } = await import("./across-boards.ts");
     checkOptions("migrateEach", options, [...migrateOptions, "prefix", "concurrency", "onBoard"]);
     const own = { to: targetOf(checked(schema), options), dryRun: options.dryRun, signal: options.signal };
     return migrateEach(this.#openBoards(options), (id) => migrateBoard(this.#link(id), schema, own), options);
@@ -84,7 +83,10 @@ export class Client {
     const { params, tables, signal } = options;
     const query = (id: string): Promise<QueryResult<Result>> =>
       this.board(id).query(sql, { params, tables, signal });
-    return queryEach(this.#openBoards(options), query, options);
+    const boards = this.#openBoards(options);
+    return (async function* () {
+      yield* (await import("./across-boards.ts")).queryEach(boards, query, options);
+    })();
   }
 
   /** Every board whose id starts with `prefix`, in the order of the ids. */
@@ -109,9 +111,8 @@ export class Client {
     return this.#api.retryRead(() => this.#api.time(), options.signal);
   }
 
-  #link(id: string, schemaVersion?: number): BoardLink {
-    if (typeof id === "string" && isLogName(id))
-      return new BoardLink(this.#api, this.#writer, id, schemaVersion);
+  #link(id: string, schema?: Schema): BoardLink {
+    if (typeof id === "string" && isLogName(id)) return new BoardLink(this.#api, this.#writer, id, schema);
     throw new TypeError(
       `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
     );
@@ -120,6 +121,11 @@ export class Client {
   async *#openBoards({ prefix, signal }: AcrossOptions & AbortOptions): AsyncGenerator<string> {
     for await (const { board, dropped } of this.boards(prefix, { signal })) if (!dropped) yield board;
   }
+}
+
+/** Loaded at first use, since a page seldom migrates. */
+function migrations(): Promise<typeof import("./schema/migrate.ts")> {
+  return import("./schema/migrate.ts");
 }
 
 function checked(schema: Schema): Schema {

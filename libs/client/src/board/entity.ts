@@ -5,8 +5,9 @@ import type { Subquery } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import { checkOptions } from "../options.ts";
 import type { AbortOptions } from "./api.ts";
-import { type BulkOptions, type BulkOutcome, changeAll } from "./bulk.ts";
+import type { BulkOptions, BulkOutcome } from "./bulk.ts";
 import type { BoardLink } from "./link.ts";
+import { type Live, type LiveOptions, live } from "./live.ts";
 import {
   type ColumnOf,
   type Completing,
@@ -141,6 +142,17 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
     return (await this.link.read("rows.find", input, signal)) as unknown as Page<Selection<Item, Selected>>;
   }
 
+  /** The same page now, and again whenever it changes. */
+  live<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
+    options: FindOptions<Item, Selected, Exists> & LiveOptions = {},
+  ): Live<Selection<Item, Selected>> {
+    checkOptions("live", options, [...findFields, "signal", "silenceMsMax", "onInterrupted"]);
+    const { signal, silenceMsMax, onInterrupted, ...given } = options;
+    const input = { entity: this.#entity, ...given } as Input<"rows.find">;
+    const results = live(this.link, input, { signal, silenceMsMax, onInterrupted } as LiveOptions);
+    return results as unknown as Live<Selection<Item, Selected>>;
+  }
+
   /** Every page, each at a watermark of its own. Only the first has `count`. */
   async *findPages<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
     options: FindOptions<Item, Selected, Exists> = {},
@@ -153,3 +165,7 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
     }
   }
 }
+
+/** Loaded at first use, since few pages change rows in bulk. */
+const changeAll: typeof import("./bulk.ts").changeAll = async (...given) =>
+  (await import("./bulk.ts")).changeAll(...given);

@@ -1,5 +1,6 @@
 import { ruleLimits } from "#protocol/board/limits";
 import type { Input } from "#protocol/board/procedures";
+import type { Row } from "#protocol/board/rows";
 import { checkOptions } from "../options.ts";
 
 /** A step of `mutate.batch`, as on the wire. */
@@ -11,6 +12,17 @@ type WireSchemaStep = Input<"schema.change">["steps"][number];
 export type GivenSchemaStep =
   | Exclude<WireSchemaStep, { kind: "createIndex" }>
   | (Omit<Extract<WireSchemaStep, { kind: "createIndex" }>, "columns"> & { columns: readonly string[] });
+
+/** Takes rows that are typed by an interface, as `OrAnyRow` does. */
+export type WithAnyRows<Given> = { [Field in keyof Given]: Loosened<Field, Given[Field]> };
+type Loosened<Field, Value> = Field extends "rows"
+  ? readonly (Row | { id: string })[]
+  : Field extends "set"
+    ? object
+    : [Field, Value] extends ["steps", BatchStep[]]
+      ? readonly AnyStep[]
+      : Value;
+export type AnyStep = WithAnyRows<BatchStep>;
 
 export interface ConditionalStep {
   kind: "updateWhere" | "deleteWhere";

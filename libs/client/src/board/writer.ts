@@ -10,7 +10,7 @@ import { badTimeMessage, checkOptions, hasBadTime } from "../options.ts";
 import { retry } from "../retry.ts";
 import { type BoardApi, rpc } from "./api.ts";
 import { type BoardAttempt, inDoubt, settled, unsettled } from "./replies.ts";
-import { checkCursor, digestOf, restore, type SavedWrite, serialise } from "./saved-write.ts";
+import { checkCursor, restore, type SavedWrite, serialise } from "./saved-write.ts";
 
 export type WriteOutcome<P extends MutationProcedure = MutationProcedure> =
   | { outcome: "accepted"; value: Value<P> } // Durable, and applied once.
@@ -82,7 +82,7 @@ export class Writer {
     procedure: P,
     input: WriteInput<P>,
   ): Promise<WriteOutcome<P>> {
-    const made = this.#make(board, procedure, input);
+    const made = this.compose(board, procedure, input);
     if (made.outcome === "rejected") return made;
     if (hasBadTime(input)) return { outcome: "uncertain", error: badTime, write: made.write };
     // An identity that the caller chose may have been sent before, by an earlier run of the program.
@@ -94,7 +94,7 @@ export class Writer {
     procedure: P,
     input: WriteInput<P>,
   ): Promise<Prepared<P>> {
-    const made = this.#make(board, procedure, input);
+    const made = this.compose(board, procedure, input);
     if (made.outcome === "prepared") made.write.sentAt ??= await this.#api.retryRead(() => this.#api.time());
     return made;
   }
@@ -112,13 +112,23 @@ export class Writer {
       const message = "A write with a cursor and no key cannot be resolved. Send it again.";
       return { outcome: "uncertain", error: { _tag: "InvalidInput", message }, write };
     }
-    const digest = digestOf(mutation.value);
+    const loaded = await import("./digest.ts").catch(() => undefined);
+    if (!loaded) {
+      const message = "The page could not load the code that resolves a write.";
+      return { outcome: "uncertain", error: { _tag: "NodeUnavailable", message }, write };
+    }
+    const digest = loaded.digestOf(mutation.value);
     return this.#conclude({ ...write }, (stamped) => this.#ask(stamped, digest), true);
+  }
+
+  /** For a write whose key no other content can have used. It needs no digest, and so no code that is still to load. */
+  resolveOwn<P extends MutationProcedure>(write: SavedWrite<P>): Promise<WriteOutcome<P>> {
+    return this.#conclude({ ...write }, (stamped) => this.#ask(stamped), true);
   }
 
   async #ask(
     { board, idempotencyKey, sentAt }: StampedWrite,
-    digest: string,
+    digest?: string,
   ): Promise<BoardAttempt<Receipt>> {
     const body = JSON.stringify({ idempotencyKey, sentAt, digest });
     const call = idempotentRpc(board, "mutate.resolve", body, sentAt);
@@ -128,7 +138,8 @@ export class Writer {
     return result.outcome === "rejected" ? unsettled("uncertain", result.error) : result;
   }
 
-  #make<P extends MutationProcedure>(board: string, procedure: P, given: WriteInput<P>): Prepared<P> {
+  /** Fixes a write's key and bytes, but not its time. */
+  compose<P extends MutationProcedure>(board: string, procedure: P, given: WriteInput<P>): Prepared<P> {
     const { sentAt, ...input } = given;
     checkOptions<Record<string, unknown>>(procedure, given, [
       ...Object.keys(mutationInputs[procedure].shape),

@@ -1,4 +1,4 @@
-import { connect, defineSchema } from "#client/node";
+import { connect, defineSchema, memoryStorage } from "#client/node";
 
 const indexing = [{ kind: "createIndex", entity: "users", name: "email", columns: ["email"] }] as const;
 
@@ -30,6 +30,14 @@ export const client = connect({ url: "http://127.0.0.1:1" });
 export const board = client.board("acme", { schema });
 export const issues = board.entity("issues");
 board.changeSchema(indexing);
+
+export const outbox = board.outbox(memoryStorage());
+
+declare module "../../../react/src/index.ts" {
+  interface Register {
+    schema: typeof schema;
+  }
+}
 
 export interface Details {
   labels: string[];

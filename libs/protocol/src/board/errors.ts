@@ -7,8 +7,12 @@ interface ErrorEntry {
   meaning: string;
 }
 
+// The marks let a page leave out the table, which it does not read.
+/* @__NO_SIDE_EFFECTS__ */
 const refused = (status: number, meaning: string): ErrorEntry => ({ status, label: "refused", meaning });
+/* @__NO_SIDE_EFFECTS__ */
 const settled = (meaning: string): ErrorEntry => ({ status: 200, label: "settled", meaning });
+/* @__NO_SIDE_EFFECTS__ */
 const uncertain = (meaning: string): ErrorEntry => ({ status: 200, label: "uncertain", meaning });
 
 /** Every error of the board surface. A status other than 200 means that this copy had no effect. */
@@ -38,6 +42,7 @@ export const boardErrors = {
     "A strict entity has no such column, a schema step names one that does not exist, or a migration has removed the entity.",
   ),
   CheckFailed: settled("A check's condition does not hold, or a migration has already been applied."),
+  PolicyDenied: settled("The entity's policy does not let this user make this write."),
   IndexNeeded: settled("No index serves the condition, and it would read too many rows without one."),
   SchemaBehind: settled("The request needs a migration that this board has not had."),
   LimitExceeded: settled("The request would take a row, an entity, a search or the board past a limit."),

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
+import { entityShape } from "./export.ts";
 import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
-import { entityShape, json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
+import { json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
 
@@ -40,6 +41,7 @@ export const procedureInputs = {
   "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), schemaVersion }),
   "rows.find": findInput,
   "schema.read": z.strictObject({}),
+  "columns.read": z.strictObject({}),
   "node.stats": z.strictObject({}),
 } satisfies Record<Procedure, z.ZodType>;
 
@@ -118,8 +120,8 @@ export const procedureValues = {
     count: position.optional(),
     /** The index that was used, if any. An `$or` may use several, with commas between them. */
     index: z.string().optional(),
-    /** How many rows were read. */
-    scanned: position,
+    /** How many rows were read. A user is told neither this nor the index. */
+    scanned: position.optional(),
     watermark: position,
   }),
   "schema.read": z.object({
@@ -128,6 +130,11 @@ export const procedureValues = {
     version: position.optional(),
     /** The progress of a schema change that is going through rows. */
     job: z.object({ rowsDone: position, rowCount: position }).optional(),
+    watermark: position,
+  }),
+  /** What a client needs to work out its own writes. A user gets only the entities that have a policy. */
+  "columns.read": z.object({
+    entities: z.array(z.object({ name, columns: entityShape.columns })),
     watermark: position,
   }),
   "node.stats": z.object({ nodeId: z.string(), node: counters, board: counters }),

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../json.ts";
-import { lengthMax } from "./limits.ts";
+import { lengthMax, namePattern } from "./limits.ts";
 
 export { foldName } from "./fold.ts";
 
@@ -22,7 +22,7 @@ export const name = z
   .string()
   .min(1, abort)
   .max(lengthMax.name, abort)
-  .regex(/^\P{Cc}*$/u, { ...abort, error: "a name cannot hold control characters" });
+  .regex(namePattern, { ...abort, error: "a name cannot hold control characters" });
 
 /** Nearly every name is like this, and the schema costs far more than the pattern. */
 const plainName = /^[ -~]{1,64}$/;
@@ -106,28 +106,3 @@ export const index = z.object({
   implicit: z.literal(true).optional(),
 });
 export type Index = z.infer<typeof index>;
-
-/** What `schema.read` and an export say of an entity, besides its name. */
-export const entityShape = {
-  columns: z.array(column),
-  strict: z.literal(true).optional(),
-  indexes: z.array(index).optional(),
-  rowCount: position,
-};
-
-/** A line of `GET /export`. A row is of the entity named last, and an export without its `end` was cut off. */
-export const exportLine = z.discriminatedUnion("kind", [
-  z.object({
-    kind: z.literal("begin"),
-    version: z.literal(1),
-    board: z.string(),
-    watermark: position,
-    schemaVersion,
-  }),
-  /** Only with `?sequences=true`, since a client of the first release stops at a kind that it does not know. */
-  z.object({ kind: z.literal("sequence"), name, last: position }),
-  z.object({ kind: z.literal("entity"), entity: name, ...entityShape }),
-  z.object({ kind: z.literal("row"), row: storedRow }),
-  z.object({ kind: z.literal("end"), rowCount: position }),
-]);
-export type ExportLine = z.output<typeof exportLine>;

@@ -1,5 +1,6 @@
 import type { Task } from "#protocol/task";
 import type { Draft, State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import type { Table } from "#state/table";
 
 /** The deterministic half of a board or a realm. It reads no clock and does no I/O. */
@@ -40,6 +41,7 @@ export interface Machine<Rec> {
     dueAt?: number | undefined;
     blocked?: number | undefined;
     stops?: number | undefined;
+    historyMs?: number | undefined;
   };
 
   /** Brings the tables of a checkpoint of format 1 to their present layout. */
@@ -47,6 +49,28 @@ export interface Machine<Rec> {
 
   /** Whether the record only removes data, some or all, so that a journal or a log that is full may still take it. */
   removal?(record: Rec): Removal | undefined;
+
+  /** How many positions before the record stay unused. */
+  skips?(record: Rec): number;
+
+  /** Absent if its past is never read. */
+  readonly past?: PastRules<Rec>;
+}
+
+/** What the archive needs to know of a machine. */
+export interface PastRules<Rec> {
+  /** The log's own retention, and where the job began that may be storing objects. It must not miss. */
+  termsOf(state: State): { historyMs?: number | undefined; job?: number | undefined };
+  /** The part of `apply` that readers can see. It must work on a state that has only the tables which `isVisible`. */
+  apply(state: Draft, record: Rec, position: number): Task;
+  isVisible(table: string): boolean;
+  /** It must be the record's field `at`, and stand among the first of its text. */
+  timeOf(record: Rec): number;
+  /** The rows that the record replaces. */
+  needsOf(state: State, record: Rec): Iterable<Need | undefined>;
+  /** The subjects under which the record is indexed. An entry is decoded for that only if it `mayHaveEvents`. */
+  eventsOf(record: Rec): Iterable<string>;
+  mayHaveEvents(payload: Buffer): boolean;
 }
 
 export interface IncarnationStart {

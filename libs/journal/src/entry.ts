@@ -13,7 +13,7 @@ export interface Head {
 
 export const emptyHead: Head = { incarnation: 1, position: 0, hash: "0".repeat(64) };
 
-/** One append: one or more records at consecutive positions, stored and trimmed together. */
+/** One append: one or more records at rising positions, stored and trimmed together. Only a fork skips any. */
 export interface Entry {
   /** Unique to this append. Two nodes can build the same records, so only this says whose an entry is. */
   id: string;
@@ -69,14 +69,15 @@ export function sealEntry(
   return finish(sealing(after, id, records, start));
 }
 
-/** The same, for records that may be large. */
+/** The same, for records that may be large. `through` is the position of the last. */
 export function* sealing(
   after: Head,
   id: string,
   records: readonly string[],
   start = { incarnation: after.incarnation, position: after.position + 1 },
+  through = start.position + records.length - 1,
 ): Task<Entry> {
-  const head = { incarnation: start.incarnation, position: start.position + records.length - 1, hash: "" };
+  const head = { incarnation: start.incarnation, position: through, hash: "" };
   const text = flatten(records.join("\n"));
   yield;
   const payload = Buffer.from(text);
@@ -105,4 +106,10 @@ export function partsOf({ payload }: Entry): { note?: string; records: Buffer } 
 
 export function recordsOf(entry: Entry): string[] {
   return partsOf(entry).records.toString().split("\n");
+}
+
+export function recordCount(payload: Buffer): number {
+  let count = 1;
+  for (let at = payload.indexOf("\n"); at >= 0; at = payload.indexOf("\n", at + 1)) count++;
+  return count;
 }

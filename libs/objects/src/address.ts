@@ -41,3 +41,8 @@ export function pathOf({ kind, name }: Owner): string {
   );
   return `${kind}/${spelled}`;
 }
+
+/** The name of the log that has a folder of this name. */
+export function nameOfFolder(spelled: string): string {
+  return spelled.replace(/-([a-z])/g, (_, letter: string) => letter.toUpperCase());
+}

@@ -6,7 +6,7 @@ import { type Deadline, defaultTimeLimits, withDeadline } from "./deadline.ts";
 import {
   type ByteRange,
   type ObjectFault,
-  type ObjectStore,
+  type ObjectPlace,
   ObjectsUnavailable,
   type Owner,
   type PutOptions,
@@ -44,7 +44,7 @@ export async function createFolder(root: string): Promise<void> {
 }
 
 /** An object is the file `KIND/OWNER/NAME` below the root. Any number of processes can share one. */
-export class FolderObjects implements ObjectStore {
+export class FolderObjects implements ObjectPlace {
   constructor(private readonly root: string) {}
 
   put(owner: Owner, name: string, bytes: Buffer, options?: PutOptions): Promise<void> {
@@ -103,6 +103,13 @@ export class FolderObjects implements ObjectStore {
     if (doomed.length > 0) await this.run("delete from", owner, sync);
   }
 
+  folders(path: string): Promise<string[]> {
+    return this.run("list", path, async (folder) => {
+      const found = (await this.unlessAbsent(readdir(folder, { withFileTypes: true }))) ?? [];
+      return found.filter((each) => each.isDirectory()).map(({ name }) => name);
+    });
+  }
+
   private async requireRoom(bytes: number): Promise<void> {
     const { bavail, bsize } = await statfs(this.root);
     if (bavail * bsize - bytes >= reserveBytes) return;
@@ -127,10 +134,10 @@ export class FolderObjects implements ObjectStore {
 
   private run<Result>(
     verb: string,
-    owner: Owner,
+    owner: Owner | string,
     work: (folder: string, deadline: Deadline) => Promise<Result>,
   ): Promise<Result> {
-    const folder = join(this.root, pathOf(owner));
+    const folder = join(this.root, typeof owner === "string" ? owner : pathOf(owner));
     const what = `cannot ${verb} ${folder}`;
     return withDeadline(defaultTimeLimits, what, (deadline) =>
       work(folder, deadline).catch((cause: Error) => {

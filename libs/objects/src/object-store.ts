@@ -47,3 +47,9 @@ export interface ObjectStore {
   /** A name that has no object is no error. */
   delete(owner: Owner, names: readonly string[]): Promise<void>;
 }
+
+/** A bucket or a folder, in which `recover` can find the logs without their journal. */
+export interface ObjectPlace extends ObjectStore {
+  /** The names of the folders directly below a path, which is empty for the place itself. */
+  folders(path: string): Promise<string[]>;
+}

@@ -2,10 +2,10 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { OperatorError } from "#operator/messages";
 import { newPrefixIn, parseObjectsAddress } from "./address.ts";
 import { createFolder, FolderObjects } from "./folder.ts";
-import { type ObjectStore, ObjectsUnavailable, type Owner } from "./object-store.ts";
+import { type ObjectPlace, type ObjectStore, ObjectsUnavailable, type Owner } from "./object-store.ts";
 
 /** Opening changes nothing, and needs no closing: an idle connection keeps no process alive. */
-export function openObjects(url: string): ObjectStore {
+export function openObjects(url: string): ObjectPlace {
   const address = parseObjectsAddress(url);
   if (address.kind === "file") return new FolderObjects(address.folder);
   // The SDK takes some 20 MiB, which no other installation should pay.
@@ -14,6 +14,7 @@ export function openObjects(url: string): ObjectStore {
     put: async (owner, name, bytes) => (await loaded).put(owner, name, bytes),
     get: async (...args) => (await loaded).get(...args),
     list: async (owner) => (await loaded).list(owner),
+    folders: async (path) => (await loaded).folders(path),
     delete: async (...args) => (await loaded).delete(...args),
   };
 }

@@ -14,7 +14,7 @@ import { type Deadline, defaultTimeLimits, type TimeLimits, withDeadline } from 
 import {
   type ByteRange,
   type ObjectFault,
-  type ObjectStore,
+  type ObjectPlace,
   ObjectsUnavailable,
   type Owner,
 } from "./object-store.ts";
@@ -134,7 +134,7 @@ async function bytesOf(body: Readable, length: number): Promise<Buffer> {
 }
 
 /** An object has the key `PREFIX/KIND/OWNER/NAME`. Keys, the region and any endpoint come from the `AWS_*` variables. */
-export class S3Objects implements ObjectStore {
+export class S3Objects implements ObjectPlace {
   private readonly client = newClient();
   private getTemplate: Request | undefined;
 
@@ -176,21 +176,33 @@ export class S3Objects implements ObjectStore {
   }
 
   async list(owner: Owner): Promise<string[]> {
-    const Prefix = this.keyOf(owner, "");
+    // Consoles leave keys that stand for folders.
+    return (await this.namesBelow(this.keyOf(owner, ""))).filter((name) => /^\d/.test(name));
+  }
+
+  async folders(path: string): Promise<string[]> {
+    const prefix = [this.place.prefix, path].map((part) => part && `${part}/`).join("");
+    return (await this.namesBelow(prefix, "/"))
+      .filter((name) => name.endsWith("/"))
+      .map((name) => name.slice(0, -1));
+  }
+
+  private async namesBelow(Prefix: string, Delimiter?: string): Promise<string[]> {
     const names: string[] = [];
     let ContinuationToken: string | undefined;
     do {
-      const input = { Bucket: this.place.bucket, Prefix, ContinuationToken };
+      const input = { Bucket: this.place.bucket, Prefix, Delimiter, ContinuationToken };
       const page = await this.run("list", Prefix, async ({ signal }) => {
         const reply = await this.client.send(new ListObjectsV2Command(input), { abortSignal: signal });
         if (reply.IsTruncated === false || reply.NextContinuationToken) return reply;
         throw new Error("the reply is not a listing");
       });
       for (const { Key = "" } of page.Contents ?? []) names.push(Key.slice(Prefix.length));
+      for (const { Prefix: folder = "" } of page.CommonPrefixes ?? [])
+        names.push(folder.slice(Prefix.length));
       ContinuationToken = page.IsTruncated ? page.NextContinuationToken : undefined;
     } while (ContinuationToken);
-    // Consoles leave keys that stand for folders.
-    return names.filter((name) => /^\d/.test(name));
+    return names;
   }
 
   async delete(owner: Owner, names: readonly string[]): Promise<void> {

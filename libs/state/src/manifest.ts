@@ -5,7 +5,7 @@ import { padded } from "./fields.ts";
 import type { Gap } from "./gaps.ts";
 import { groupBy } from "./group-by.ts";
 import type { Segment } from "./segment.ts";
-import { changeOverheadBytes, State } from "./state.ts";
+import { changeOverheadBytes, type Draft, State } from "./state.ts";
 import { StoredRun, StoredTable } from "./stored-table.ts";
 import { type Key, weigh, weighRow } from "./table.ts";
 
@@ -16,6 +16,8 @@ export interface Manifest {
   tables: ListedTable[];
   /** The newest first. */
   runs: Run[];
+  /** Set once all runs have been merged for an erasure, to the position at which that began. */
+  purgedAt?: number | undefined;
 }
 
 export interface ListedTable {
@@ -42,6 +44,10 @@ export function segmentsByTable({ segments }: Run): Map<string, Segment[]> {
   return groupBy(segments, ({ table }) => table);
 }
 
+export function emptyState(cache: BlockCache): State {
+  return new State(new Map(), { position: 0, listingBytes: 0, rowBytes: 0, cache });
+}
+
 /** A segment's description, in the manifest and in its run. */
 const listedSegmentBytes = 640;
 const changesPerStep = 1024;
@@ -51,20 +57,16 @@ const changesPerStep = 1024;
  * position that the state has passed. With no state, it is the manifest's own.
  */
 export function* rebase(manifest: Manifest, cache: BlockCache, state = new State()): Task<State> {
-  const { position } = manifest;
+  const { position, purgedAt } = manifest;
   const runs = manifest.runs.map(segmentsByTable);
-  const base = { position, listingBytes: 0, rowBytes: 0 };
+  const base = { position, listingBytes: 0, rowBytes: 0, purgedAt, cache };
   for (const { segments } of manifest.runs) {
     for (const { first, last } of segments)
       base.listingBytes += listedSegmentBytes + weigh(first) + weigh(last);
   }
   const tables = new Map<string, Contents>();
   for (const listed of manifest.tables) {
-    const contents = contentsOf(listed, position);
-    const own = runs.flatMap((run) =>
-      run.has(listed.name) ? new StoredRun(run.get(listed.name) ?? []) : [],
-    );
-    if (own.length > 0) contents.stored = new StoredTable(own, cache);
+    const contents = contentsOf(listed, position, runs, cache);
     base.rowBytes += contents.memoryBytes;
     tables.set(listed.name, contents);
     yield;
@@ -74,12 +76,34 @@ export function* rebase(manifest: Manifest, cache: BlockCache, state = new State
     if (later.clearedAt > position) tables.set(name, later);
     else if (later.writtenAt > position) tables.set(name, yield* withLater(contents, later, position));
     else contents.gaps = later.gaps.length > 0 ? later.gaps : contents.gaps;
+    // A gap is bounded by deleted keys, which must not come back into a manifest.
+    if (purgedAt !== state.base.purgedAt) contents.gaps = [];
   }
   return new State(tables, base);
 }
 
-function contentsOf(listed: ListedTable, at: number): Contents {
+/**
+ * Puts a manifest's tables in the place of those of their names, without reading a row. Its objects must be the log's
+ * own, and its position below the draft's. The next flush lists its segments.
+ */
+export function* adopt(state: Draft, manifest: Manifest): Task {
+  const runs = manifest.runs.map(segmentsByTable);
+  for (const listed of manifest.tables)
+    yield state.replace(listed.name, contentsOf(listed, state.at, runs, state.base.cache));
+}
+
+function contentsOf(
+  listed: ListedTable,
+  at: number,
+  runs: Map<string, Segment[]>[],
+  cache: BlockCache | undefined,
+): Contents {
   const contents = new Contents();
+  const own = runs.flatMap((run) => (run.has(listed.name) ? new StoredRun(run.get(listed.name) ?? []) : []));
+  if (own.length > 0) {
+    if (!cache) throw new Error("a state that has no cache was given segments");
+    contents.stored = new StoredTable(own, cache);
+  }
   for (const [key, value] of listed.rows ?? [])
     contents.put(key, { value, at, weight: weighRow(key, value) + changeOverheadBytes });
   contents.count = listed.count;
@@ -119,19 +143,30 @@ export interface FlushPlan {
   tables: ListedTable[];
   /** The tables whose older segments still count. */
   kept: Set<string>;
+  /** The segments of tables that were adopted since the manifest, as runs. The oldest is first. */
+  adopted: Segment[][];
   /** For each table that needs new segments, their rows and tombstones in order. */
   changed: Map<string, Iterable<[Key, unknown]>>;
 }
 
-export function planFlush(state: State, { always, tableBytesMax }: Residence): FlushPlan {
-  const plan: FlushPlan = { tables: [], kept: new Set(), changed: new Map() };
+/** With `isCopied`, it is the plan for another log, which adopts those tables alone. */
+export function planFlush(
+  state: State,
+  { always, tableBytesMax }: Residence,
+  isCopied?: (table: string) => boolean,
+): FlushPlan {
+  const plan: FlushPlan = { tables: [], kept: new Set(), adopted: [], changed: new Map() };
   let residentBytes = 0;
   for (const [name, contents] of state.tables) {
     const { count, bytes, writtenAt, stored, dropped, gaps } = contents;
-    if (count === 0) continue;
+    if (count === 0 || isCopied?.(name) === false) continue;
     const listed: ListedTable = { name, count, bytes, writtenAt, dropped: dropped && [...dropped] };
     plan.tables.push(listed);
-    if (stored) plan.kept.add(name);
+    if (stored && !isCopied && contents.clearedAt <= state.base.position) plan.kept.add(name);
+    else {
+      for (const [depth, { segments }] of (stored?.runs ?? []).toReversed().entries())
+        plan.adopted[depth] = (plan.adopted[depth] ?? []).concat(segments.map(({ segment }) => segment));
+    }
     const fits = bytes <= tableBytesMax && residentBytes + bytes <= residentTablesMax * tableBytesMax;
     if (!stored && (fits || always.includes(name))) {
       listed.rows = [...rowsToStore(contents)];
@@ -152,7 +187,7 @@ function* rowsToStore({ changes, stored, dropped }: Contents): Iterable<[Key, un
 }
 
 /** Without empty runs, and without the dropped fields that no segment holds any more. */
-export function tidied({ position, tables, runs }: Manifest): Manifest {
+export function tidied({ position, tables, runs, purgedAt }: Manifest): Manifest {
   const oldest = new Map<string, number>();
   for (const { segments } of runs) {
     for (const { table, asOf } of segments) oldest.set(table, Math.min(oldest.get(table) ?? asOf, asOf));
@@ -161,5 +196,10 @@ export function tidied({ position, tables, runs }: Manifest): Manifest {
     const asOf = oldest.get(table.name) ?? position;
     return table.dropped ? { ...table, dropped: table.dropped.filter(([, at]) => at > asOf) } : table;
   };
-  return { position, tables: tables.map(tidy), runs: runs.filter(({ segments }) => segments.length > 0) };
+  const filled = runs.filter(({ segments }) => segments.length > 0);
+  return { position, tables: tables.map(tidy), runs: filled, ...(purgedAt !== undefined && { purgedAt }) };
+}
+
+export function withoutGaps(tables: ListedTable[]): ListedTable[] {
+  return tables.map(({ gaps: _, ...table }) => table);
 }

@@ -1,3 +1,4 @@
+import type { BlockCache } from "./block-cache.ts";
 import { Contents } from "./contents.ts";
 import { descending } from "./descending.ts";
 import type { Need } from "./stored-table.ts";
@@ -15,6 +16,9 @@ export interface Base {
   /** What it takes in memory, without the rows that it holds itself. */
   listingBytes: number;
   rowBytes: number;
+  purgedAt?: number | undefined;
+  /** Absent from a state that never gets segments. */
+  cache?: BlockCache;
 }
 
 const noBase: Base = { position: 0, listingBytes: 0, rowBytes: 0 };
@@ -183,6 +187,16 @@ export class Draft extends State {
     const emptied = new Contents(this.#identity);
     emptied.clearedAt = emptied.writtenAt = this.at;
     this.tables.set(name, emptied);
+  }
+
+  /** For this folder alone: puts other contents in a table's place. */
+  replace(name: string, given: Contents): void {
+    this.clear({ name });
+    const contents = given.copyFor(this.#identity);
+    contents.clearedAt = contents.writtenAt = this.at;
+    this.tables.set(name, contents);
+    this.totalBytes += bytesOf(contents);
+    this.rowMemoryBytes += contents.memoryBytes;
   }
 
   /** For a table whose values are the JSON text of objects. It takes the same time however many rows there are. */

@@ -10,6 +10,8 @@ export interface Retention {
   bytes: number;
   /** An entry that begins at or before this position holds deleted data, and must go. */
   eraseThrough: number;
+  /** Whether the next entry must begin a page, as it must after a restore point. */
+  beginsPage?: boolean;
 }
 
 /** A watcher that is behind decodes a page at a time. A usual flush makes one. */
@@ -25,6 +27,15 @@ export async function readPage(storage: LogStorage, page: HistoryPage): Promise<
     at += entry.payload;
     return { ...entry, payload: bytes.subarray(at - entry.payload, at) };
   });
+}
+
+/** `entries` are at least one, and the first extends the position `after`. */
+export async function writePage(upload: Upload, after: number, entries: Entry[]): Promise<HistoryPage> {
+  const listed = JSON.stringify(entries.map((entry) => ({ ...entry, payload: entry.payload.length })));
+  const payloads = entries.map(({ payload }) => payload);
+  const packed = await upload.putPacked("history", Buffer.concat([Buffer.from(`${listed}\n`), ...payloads]));
+  const bytes = payloads.reduce((sum, { length }) => sum + length, 0);
+  return { ...packed, after, through: (entries.at(-1) as Entry).head.position, bytes };
 }
 
 /** Adds entries, which must be given in order and unbroken, to the pages that a root has. */
@@ -56,7 +67,8 @@ export class Archiver {
 
   async add(entry: Entry): Promise<void> {
     const last = this.#pages.at(-1);
-    if (this.#entries.length === 0 && last && last.bytes < smallPageBytes) await this.#reopen(last);
+    const mayReopen = this.#entries.length === 0 && !this.retention.beginsPage;
+    if (mayReopen && last && last.bytes < smallPageBytes) await this.#reopen(last);
     this.#take(entry);
     this.after = entry.head.position;
     if (this.#bytes >= pageBytesMin) await this.#endPage();
@@ -90,12 +102,8 @@ export class Archiver {
 
   async #endPage(): Promise<void> {
     const entries = this.#entries.splice(0);
-    const listed = JSON.stringify(entries.map((entry) => ({ ...entry, payload: entry.payload.length })));
-    const bytes = Buffer.concat([Buffer.from(`${listed}\n`), ...entries.map(({ payload }) => payload)]);
-    const through = (entries.at(-1) as Entry).head.position;
     const after = this.#pages.at(-1)?.through ?? (entries[0] as Entry).first - 1;
-    const packed = await this.upload.putPacked("history", bytes);
-    this.#pages.push({ ...packed, after, through, bytes: this.#bytes });
+    this.#pages.push(await writePage(this.upload, after, entries));
     this.#bytes = 0;
   }
 }

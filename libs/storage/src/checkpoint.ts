@@ -1,7 +1,7 @@
 // A checkpoint of format 2. The journal holds a small pointer, which names one object: the root.
 import type { Head } from "#journal/entry";
 import type { Checkpoint } from "#journal/journal";
-import { emptyManifest, type Manifest } from "#state/manifest";
+import { emptyManifest, type Manifest, type Run } from "#state/manifest";
 import { type LogStorage, ObjectDamaged, type Packed, readPacked, shortId } from "./log-objects.ts";
 
 /** The entries of positions above `after`, through `through`, whose payloads have so many `bytes`. */
@@ -11,7 +11,55 @@ export interface HistoryPage extends Packed {
   bytes: number;
 }
 
-/** Names every object that a log needs. */
+/** A state that is kept, so that any position up to the next such point can be reached by a short replay. */
+export interface RestorePoint {
+  position: number;
+  /** No record up to `position` is later than this. */
+  at: number;
+  /** Of a root that has its manifest. The empty state has none. */
+  root?: RootAddress | undefined;
+  /** All that it names is of a lower epoch. */
+  epoch: number;
+  purgedAt?: number | undefined;
+  /** Objects that it or an earlier point needs, and that the manifest lost while this was the latest. */
+  holds: string[];
+}
+
+/** Some restore points, and the pages from the first of them to the next point after the last. */
+export interface Stretch {
+  points: RestorePoint[];
+  history: HistoryPage[];
+}
+
+/** A stretch in an object of its own, so that a root stays small however long the archive is. */
+export interface ArchivePart extends Packed, Pick<RestorePoint, "position" | "at" | "purgedAt"> {
+  after: number;
+  through: number;
+  /** The time of the point after its first. */
+  secondAt: number;
+}
+
+/** What a board keeps beside its recent pages, so that its past can be read. */
+export interface Archive {
+  /** The oldest first, as are the points. */
+  parts: ArchivePart[];
+  /** With the root's pages, they are the latest stretch. */
+  points: RestorePoint[];
+  /** See events.ts. The newest first. */
+  events: (Run & { through: number })[];
+  /** No record up to the manifest's position is later than this. */
+  at: number;
+}
+
+/** What a job that works on objects has stored. Each flush keeps it for as long as that job runs. */
+export interface JobObjects {
+  began: number;
+  /** By the place of a segment in its source, where its copy lies. */
+  copies: Record<string, [object: string, offset: number]>;
+  objects: string[];
+}
+
+/** Names every object that a log needs, some of them through the parts of its archive. */
 export interface Root {
   /** Of the machine whose tables these are. */
   definition: string;
@@ -20,6 +68,10 @@ export interface Root {
   history: HistoryPage[];
   /** Tells apart two flushes of one position, which a failover allows. Merges keep it. */
   flushId?: string;
+  archive?: Archive | undefined;
+  /** Rises whenever anything but a flush changes the pages or the archive. */
+  historyRevision?: number | undefined;
+  job?: JobObjects | undefined;
 }
 
 /** What can be learnt of a log at its checkpoint without loading it. */
@@ -32,9 +84,11 @@ export interface Summary {
   stops?: number | undefined;
   /** Blobs that are still to be taken from the journal. */
   blobsLeft?: number | undefined;
+  /** How long its history is kept, if it has a setting of its own. */
+  historyMs?: number | undefined;
 }
 
-type RootAddress = [object: string, length: number, size: number, crc: number];
+export type RootAddress = [object: string, length: number, size: number, crc: number];
 
 /** Checkpoints of format 1 have the versions 1 and 2. */
 export const pointerVersion = 3;
@@ -46,6 +100,8 @@ export interface Pointer extends Summary {
   epoch: number;
   /** No commit may add an object of a lower epoch. */
   floor: number;
+  /** The time from which the oldest of the archive ages, if it holds anything. */
+  agesFrom?: number | undefined;
   /** Objects below the floor that this root does not name have been garbage since `at`. See collector.ts. */
   mark?: { at: number; position: number; root: RootAddress; uploads?: number };
 }
@@ -90,9 +146,24 @@ export async function readRoot(storage: LogStorage, address: RootAddress, positi
   return root;
 }
 
-/** The root's own object is not among them. */
-export function objectsOf({ manifest, history }: Pick<Root, "manifest" | "history">): Set<string> {
-  return new Set(
-    [...manifest.runs.flatMap(({ segments }) => segments), ...history].map(({ object }) => object),
-  );
+export function objectsIn(runs: readonly Run[]): Set<string> {
+  return new Set(runs.flatMap(({ segments }) => segments.map(({ object }) => object)));
+}
+
+export function objectsOfStretch({ points, history }: Stretch): string[] {
+  return [
+    ...history.map(({ object }) => object),
+    ...points.flatMap(({ root, holds }) => (root ? [root[0], ...holds] : holds)),
+  ];
+}
+
+/** Without the root's own object, and without those that only the parts of its archive name. */
+export function objectsOf(root: Pick<Root, "manifest" | "history" | "archive" | "job">): Set<string> {
+  const { parts = [], points = [], events = [] } = root.archive ?? {};
+  return new Set([
+    ...objectsIn([...root.manifest.runs, ...events]),
+    ...objectsOfStretch({ points, history: root.history }),
+    ...parts.map(({ object }) => object),
+    ...(root.job?.objects ?? []),
+  ]);
 }

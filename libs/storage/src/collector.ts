@@ -2,11 +2,13 @@
 // no older upload can be committed any more, and notes its own root. Whatever is below that floor and not in that
 // root can never be needed again. It is swept after a wait, which is for readers of older roots, and for a Redis
 // failover that would undo the mark.
-import type { LogId } from "#journal/journal";
+import type { Checkpoint, LogId } from "#journal/journal";
 import type { LeaseId } from "#journal/leases";
-import { objectsOf, type Pointer, pointerOf, readRoot } from "./checkpoint.ts";
+import { type Pointer, pointerOf, readRoot } from "./checkpoint.ts";
 import type { Committer } from "./committer.ts";
 import { epochOf, type LogStorage, ObjectGone } from "./log-objects.ts";
+import { isMarker, writeMarker } from "./markers.ts";
+import { allObjectsOf } from "./restore-points.ts";
 
 /** Leases on objects are kept apart from a realm's own. No log has such a name. */
 function readersOf({ kind, name }: LogId): LogId {
@@ -26,13 +28,18 @@ export async function collect(committer: Committer, waitMs: number): Promise<voi
   const now = await storage.store.time();
   if (!isSweepDue(known, now, waitMs)) return;
   // Only a mark that the journal still has after the wait is safe from a failover.
-  const pointer = pointerOf((await storage.store.journal.read(storage.log, 0, 0)).checkpoint);
+  const { checkpoint } = await storage.store.journal.read(storage.log, 0, 0);
+  const pointer = pointerOf(checkpoint);
   const mark = pointer?.mark;
   if (!mark || !isSweepDue(pointer, now, waitMs)) return;
   const oldestRead = await storage.store.leases.oldestPosition(readersOf(storage.log));
   if (oldestRead !== undefined && oldestRead <= mark.position) return;
 
-  const left = await sweep(committer, pointer, await storage.store.objects.list(storage.log));
+  const left = await sweep(
+    committer,
+    checkpoint as Checkpoint,
+    await storage.store.objects.list(storage.log),
+  );
   await committer.repoint(async (next, head) => {
     if (next.mark?.at !== mark.at) return undefined;
     if (left === undefined || next.root[0] !== mark.root[0]) return committer.marked(next, head);
@@ -53,37 +60,39 @@ export async function collectNow(committer: Committer): Promise<boolean> {
   const names = await store.objects.list(log);
   // After a failover, there may be objects of epochs that the journal has yet to reach.
   const above = names.reduce((epoch, name) => Math.max(epoch, epochOf(name) + 1 || 0), 0);
-  let marked: Pointer | undefined;
-  const isMarked = await committer.repoint(async (next, head) => {
+  const marked = await committer.repoint((next, head) => {
     const epoch = Math.max(next.epoch, above);
-    marked = await committer.marked({ ...next, epoch, floor: epoch }, head);
-    return marked;
+    return committer.marked({ ...next, epoch, floor: epoch }, head);
   });
-  if (isMarked) await sweep(committer, marked as Pointer, names);
-  return isMarked;
+  if (marked) await sweep(committer, marked, names);
+  return marked !== undefined;
 }
 
 /** Answers how many objects are left that the marked root does not name, if it could tell. */
 async function sweep(
   { storage, knowledge }: Committer,
-  pointer: Pointer,
+  checkpoint: Checkpoint,
   names: string[],
 ): Promise<number | undefined> {
+  const pointer = pointerOf(checkpoint) as Pointer;
+  // Older markers name what is about to go.
+  await writeMarker(storage, checkpoint);
   const { root: address, position } = pointer.mark as NonNullable<Pointer["mark"]>;
   const { latest } = knowledge;
   const isLatest = latest.pointer?.root[0] === address[0];
-  const root = isLatest
-    ? latest.root
-    : await readRoot(storage, address, position).catch((error) => {
-        // Another node has swept a later mark.
-        if (error instanceof ObjectGone) return undefined;
-        throw error;
-      });
-  if (!root) return undefined;
-  const live = objectsOf(root).add(address[0]);
-  const unnamed = names.filter((name) => !live.has(name) && !Number.isNaN(epochOf(name)));
+  const live = await (isLatest ? Promise.resolve(latest.root) : readRoot(storage, address, position))
+    .then((root) => allObjectsOf(storage, root))
+    .catch((error) => {
+      // Another node has swept a later mark.
+      if (error instanceof ObjectGone) return undefined;
+      throw error;
+    });
+  if (!live) return undefined;
+  live.add(address[0]);
+  const unnamed = names.filter((name) => !live.has(name) && !isMarker(name) && !Number.isNaN(epochOf(name)));
   const garbage = unnamed.filter((name) => epochOf(name) < pointer.floor);
-  if (garbage.length > 0) await storage.store.objects.delete(storage.log, garbage);
+  const doomed = garbage.concat(names.filter((name) => isMarker(name) && epochOf(name) < pointer.epoch));
+  if (doomed.length > 0) await storage.store.objects.delete(storage.log, doomed);
   return unnamed.length - garbage.length;
 }
 

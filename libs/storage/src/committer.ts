@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import type { Head } from "#journal/entry";
+import type { Checkpoint } from "#journal/journal";
 import {
   addressOf,
   checkpointFor,
@@ -11,6 +12,7 @@ import {
   type Summary,
 } from "./checkpoint.ts";
 import { type LogStorage, Upload } from "./log-objects.ts";
+import { agesFrom, holdingLost } from "./restore-points.ts";
 
 /** What a process knows of a log's checkpoint. */
 export interface Knowledge {
@@ -61,20 +63,22 @@ export class Committer {
   }
 
   /** Makes `upload`'s objects part of the log. Answers false if it is too late for that, or `revise` says so. */
-  async commit(upload: Upload, revise: (root: Root) => Revision | undefined): Promise<boolean> {
+  async commit(upload: Upload, revise: (root: Root, base: Stored) => Revision | undefined): Promise<boolean> {
     await upload.stored();
     return this.#attempts(async (base) => {
       const { checkpoint, pointer } = base;
-      const revision = upload.epoch >= (pointer?.floor ?? 0) ? revise(base.root) : undefined;
+      const revision = upload.epoch >= (pointer?.floor ?? 0) ? revise(base.root, base) : undefined;
       const head = revision?.advance?.head ?? checkpoint?.head;
       if (!revision || !head) return "given up";
-      const { root, advance } = revision;
+      const { advance } = revision;
+      const root = holdingLost(base.root, revision.root);
       const summary: Summary | undefined = advance?.summary ?? pointer;
       const address = addressOf(await upload.putPacked("root", Buffer.from(JSON.stringify(root))));
       await upload.stored();
       const epoch = Math.max(epochAt(base), upload.epoch) + 1;
       const { floor = 0, mark } = pointer ?? {};
       let next: Pointer = { ...summary, version: pointerVersion, root: address, epoch, floor, mark };
+      next.agesFrom = agesFrom(root);
       if (!mark) next = await this.marked(next, head, upload);
       const takeBack = upload.entrust();
       if (await this.#swap(base, head, next, root, advance?.takenBlobs)) return "done";
@@ -83,15 +87,20 @@ export class Committer {
     });
   }
 
-  /** A commit that keeps the root, and so stores no object. */
-  repoint(revise: (pointer: Pointer, head: Head) => Promise<Pointer | undefined>): Promise<boolean> {
-    return this.#attempts(async (base) => {
+  /** A commit that keeps the root, and so stores no object. Answers the new checkpoint, if there is one. */
+  async repoint(
+    revise: (pointer: Pointer, head: Head) => Promise<Pointer | undefined>,
+  ): Promise<Checkpoint | undefined> {
+    let committed: Checkpoint | undefined;
+    await this.#attempts(async (base) => {
       const { checkpoint, pointer, root } = base;
       const next =
         checkpoint && pointer && (await revise({ ...pointer, epoch: pointer.epoch + 1 }, checkpoint.head));
       if (!next) return "given up";
-      return (await this.#swap(base, checkpoint.head, next, root)) ? "done" : "lost";
+      committed = await this.#swap(base, checkpoint.head, next, root);
+      return committed ? "done" : "lost";
     });
+    return committed;
   }
 
   /** Begins a collection. The floor rises as far as it can without shutting out this node's other work. */
@@ -120,11 +129,11 @@ export class Committer {
     pointer: Pointer,
     root: Root,
     takenBlobs?: readonly string[],
-  ): Promise<boolean> {
+  ): Promise<Checkpoint | undefined> {
     const { store, log } = this.storage;
     const checkpoint = checkpointFor(this.storage, head, pointer);
     const isTaken = await store.journal.commitCheckpoint(log, checkpoint, base.checkpoint?.id, takenBlobs);
     if (isTaken) this.knowledge.committed({ checkpoint, pointer, root });
-    return isTaken;
+    return isTaken ? checkpoint : undefined;
   }
 }

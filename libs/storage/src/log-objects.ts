@@ -106,9 +106,13 @@ export class Upload {
   ) {}
 
   /** Stores an object and reads it back. Answers its name. */
-  async put(kind: string, bytes: Buffer): Promise<string> {
+  put(kind: string, bytes: Buffer): Promise<string> {
+    return this.putAs(objectName(this.storage, this.epoch, kind), bytes);
+  }
+
+  /** For the copy of an object that must keep its name. */
+  async putAs(name: string, bytes: Buffer): Promise<string> {
     if (this.#failure) throw this.#failure.cause;
-    const name = objectName(this.storage, this.epoch, kind);
     this.#names.push(name);
     this.#sendingBytes += bytes.length;
     const sending = this.#send(name, bytes)

@@ -1,10 +1,15 @@
+import { LRUCache } from "lru-cache";
 import pLimit, { type LimitFunction } from "p-limit";
 import { BlockCache } from "#state/block-cache";
 import { blockBytes } from "#state/segment-writer";
+import type { State } from "#state/state";
 import { StorageThread } from "./thread.ts";
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
+
+const pastShareOfCache = 1 / 4;
+const pastStateMs = 30_000;
 
 export interface ResourceSettings {
   blockCacheBytesMax?: number | undefined;
@@ -33,6 +38,12 @@ export class Resources {
   readonly mergeSteps: LimitFunction = pLimit(2);
   /** Loads of blocks with very large rows. */
   readonly largeLoads: LimitFunction = pLimit(4);
+  /** Replays of the past, each of which holds a page and a tail's changes. One log has one at a time. */
+  readonly replays: LimitFunction = pLimit(4);
+  /** Steps of restores, which hold some objects each. */
+  readonly copySteps: LimitFunction = pLimit(2);
+  /** Past states that were read in the last seconds, as for the pages of one search. */
+  readonly pastStates: LRUCache<string, { state: State; position: number }>;
 
   constructor({
     blockCacheBytesMax = 64 * MiB,
@@ -42,6 +53,11 @@ export class Resources {
     this.cache = new BlockCache(blockCacheBytesMax);
     this.thread = new StorageThread(storageProgram);
     this.heldBytesMax = heldBytesMax;
+    this.pastStates = new LRUCache({
+      maxSize: Math.ceil(blockCacheBytesMax * pastShareOfCache),
+      sizeCalculation: ({ state }) => Math.ceil(state.memoryBytes) + KiB,
+      ttl: pastStateMs,
+    });
     this.blockBytes = Math.min(blockBytes, blockCacheBytesMax / 8);
     this.residentTableBytesMax = Math.min(16 * KiB, blockCacheBytesMax / KiB);
   }

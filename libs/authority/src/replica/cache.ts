@@ -49,6 +49,11 @@ export class ReplicaCache {
     return slot.replica as Replica<Rec>;
   }
 
+  /** Only if it is cached. That does not count as a use. */
+  peek(log: LogId): Replica<unknown> | undefined {
+    return this.#slots.get(queueOf(log))?.replica;
+  }
+
   *replicas(): Iterable<Replica<unknown>> {
     for (const { replica } of this.#slots.values()) yield replica;
   }

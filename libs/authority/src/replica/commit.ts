@@ -23,6 +23,7 @@ export async function commit(
   expected: Head,
   entry: Entry,
   options: AppendOptions,
+  records = entry.head.position - expected.position,
 ): Promise<Committed> {
   let deadline = runtime.now() + settings.appendMsMax;
   let inDoubt = false;
@@ -35,7 +36,6 @@ export async function commit(
   for (let doubtPauseMs = 1; ; doubtPauseMs = Math.min(doubtPauseMs * 2, doubtPauseMsMax)) {
     const sentAt = runtime.now();
     const outcome = await store.journal.append(log, expected, entry, options);
-    const records = entry.head.position - expected.position;
     observe(log, { kind: "append", outcome: outcome.kind, records, ms: runtime.now() - sentAt });
 
     let failure: Refusal | undefined;

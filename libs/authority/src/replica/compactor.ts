@@ -2,6 +2,7 @@ import { collect, collectNow } from "#storage/collector";
 import { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
 import type { Machine } from "../machine.ts";
+import { tidyArchive } from "./archiving.ts";
 import { collectAfterMs, type Environment } from "./environment.ts";
 import { Flusher } from "./flusher.ts";
 import type { Follower } from "./follower.ts";
@@ -26,11 +27,11 @@ type Occasion = "due" | "rest";
 /** Decides when one log is flushed, trimmed, merged and collected, and runs those in order, beside its requests. */
 export class Compactor<Rec> {
   readonly merger: Merger;
+  readonly committer: Committer;
   readonly #environment: Environment;
   readonly #loader: Loader;
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
-  readonly #committer: Committer;
   readonly #flusher: Flusher<Rec>;
   /** Resolves once the follower's snapshot has been moved onto the latest manifest, or could not be. */
   readonly #rebased: () => Promise<unknown>;
@@ -51,12 +52,12 @@ export class Compactor<Rec> {
     this.#machine = machine;
     this.#follower = follower;
     this.#rebased = rebased;
-    this.#committer = new Committer(loader.storage, follower.checkpoints);
-    this.#flusher = new Flusher(environment, loader, machine, follower, this.#committer, {
+    this.committer = new Committer(loader.storage, follower.checkpoints);
+    this.#flusher = new Flusher(environment, loader, machine, follower, this.committer, {
       rebased,
       readHead,
     });
-    this.merger = new Merger(this.#committer, (event) => environment.observe(loader.storage.log, event));
+    this.merger = new Merger(this.committer, (event) => environment.observe(loader.storage.log, event));
   }
 
   get busy(): boolean {
@@ -110,6 +111,16 @@ export class Compactor<Rec> {
   /** Flushes although that is not due, unless a flush is under way. */
   flush(): Promise<void> {
     return this.#start("due");
+  }
+
+  /** Resolves once a checkpoint covers `position`, which the follower must have reached. Throws why if none does. */
+  async flushThrough(position: number): Promise<void> {
+    const isCovered = (): boolean => this.#follower.checkpoints.latest.root.manifest.position >= position;
+    for (let count = 0; count < attemptsMax && !isCovered(); count++) {
+      await this.#start("due");
+      if (this.#failure && !isCovered()) throw this.#failure.cause;
+    }
+    if (!isCovered()) throw new Refused("conflict", "its checkpoint kept changing");
   }
 
   /** Takes all the entries out of the journal, and collects what is due. Answers whether it did. */
@@ -174,6 +185,14 @@ export class Compactor<Rec> {
     return this.#running;
   }
 
+  /** Its failure is not the flush's, which would stop the log's writes. */
+  #tidyArchive(): Promise<void> {
+    const { settings, observe } = this.#environment;
+    return tidyArchive(this.committer, this.#loader, settings).catch((cause) =>
+      observe(this.#loader.storage.log, { kind: "compactionFailed", cause }),
+    );
+  }
+
   async #compact(occasion: Occasion): Promise<void> {
     const { store, log, resources } = this.#loader.storage;
     const { checkpoints } = this.#follower;
@@ -192,7 +211,7 @@ export class Compactor<Rec> {
       const flushed = await inTurn(() => this.#flusher.flush(isFull));
       if (!flushed) return;
       const { position, eraseThrough, trimThrough } = flushed;
-      if (eraseThrough > 0 && !(await this.merger.erase(eraseThrough, () => collectNow(this.#committer))))
+      if (eraseThrough > 0 && !(await this.merger.erase(eraseThrough, () => collectNow(this.committer))))
         return;
       await store.journal.trim(
         log,
@@ -202,10 +221,11 @@ export class Compactor<Rec> {
       this.#follower.noteExtent(await store.journal.read(log, 0, 0));
       await this.#rebased();
     }
+    await this.#tidyArchive();
     const makesRoom = isFull && !store.installation.objects;
     this.merger.consider(makesRoom ? "full" : occasion === "rest" ? "rest" : "usual");
-    if (!makesRoom) return collect(this.#committer, collectAfterMs(this.#environment));
+    if (!makesRoom) return collect(this.committer, collectAfterMs(this.#environment));
     await this.merger.settled();
-    await collectNow(this.#committer);
+    await collectNow(this.committer);
   }
 }

@@ -2,8 +2,10 @@ import type { Entry } from "#journal/entry";
 import type { LogId } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { type SettingsOf, setting, timerRange } from "#operator/settings";
+import type { State } from "#state/state";
 import type { LogStorage } from "#storage/log-objects";
 import type { ResourceSettings, Resources } from "#storage/resources";
+import type { Machine } from "../machine.ts";
 import type { RefusalReason, StopReason } from "./result.ts";
 import { queueOf, type Runtime } from "./runtime.ts";
 
@@ -25,16 +27,26 @@ export const replicaSettings = {
     "How long a replaced object is kept. 300000 in a bucket or a folder, which must outlast a failover of Redis, and otherwise 10000.",
     { min: 0 },
   ),
+  historyMs: setting.whole(
+    7 * 24 * 3_600_000,
+    "How long a board's past is kept in a bucket or a folder, unless the board has set its own time. 0 keeps no archive.",
+    { min: 0 },
+  ),
+  archiveLagMs: setting.whole(
+    60_000,
+    "How far the objects may trail the journal, and so what `recover` can lose.",
+    { ...timerRange, min: 100 },
+  ),
   retainRecords: setting.whole(
     100_000,
-    "Records of a log that are retained, for watchers that fall behind.",
+    "Records of a log that has no archive that are retained, for watchers that fall behind.",
     {
       min: 0,
     },
   ),
   retainBytes: setting.whole(
     64 * MiB,
-    "Bytes of a log that are retained. The lower of the two bounds holds.",
+    "Bytes of such a log that are retained. The lower of the two bounds holds.",
     {
       min: 0,
     },
@@ -92,6 +104,15 @@ export function storageOf({ store, resources, runtime }: Environment, log: LogId
 /** In the journal's own store, a failover takes objects back along with their checkpoint, so only readers need time. */
 export function collectAfterMs({ store, settings }: Pick<Environment, "store" | "settings">): number {
   return settings.collectAfterMs ?? (store.installation.objects ? 300_000 : 10_000);
+}
+
+/** For how long a log's past is archived, or 0. In the journal's own store it would take the journal's memory. */
+export function historyMsOf(
+  { store, settings }: Pick<Environment, "store" | "settings">,
+  { past }: Machine<unknown>,
+  state: State,
+): number {
+  return past && store.installation.objects ? (past.termsOf(state).historyMs ?? settings.historyMs) : 0;
 }
 
 /** How much of a log is fetched and applied at a time, unless one entry is larger. */

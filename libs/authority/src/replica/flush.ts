@@ -1,12 +1,12 @@
 import type { Entry, Head } from "#journal/entry";
 import { type Task, taskOf } from "#protocol/task";
-import { type ListedTable, type Manifest, planFlush, tidied } from "#state/manifest";
+import { type ListedTable, type Manifest, planFlush, tidied, withoutGaps } from "#state/manifest";
 import type { State } from "#state/state";
 import { Archiver, type Retention } from "#storage/archive";
 import type { HistoryPage, Root, Summary } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
-import type { Upload } from "#storage/log-objects";
+import { shortId, type Upload } from "#storage/log-objects";
 import { writeChanges } from "#storage/run-writer";
 import { blobsLeft } from "../blob-tables.ts";
 import type { Machine, Snapshot } from "../machine.ts";
@@ -46,7 +46,8 @@ export async function storeChanges(
   const residence = { always: machine.resident, tableBytesMax: resources.residentTableBytesMax };
   const plan = await run(taskOf(() => planFlush(state, residence)));
   const written = await writeChanges(upload, plan, position);
-  const manifestOn = ({ runs, tables }: Manifest): Manifest | undefined => {
+  const adopted = plan.adopted.toReversed().map((segments) => ({ id: shortId(upload.storage), segments }));
+  const manifestOn = ({ runs, tables, purgedAt }: Manifest): Manifest | undefined => {
     const listed = new Map(tables.map((table) => [table.name, table]));
     if ([...plan.kept].some((name) => listed.get(name)?.rows)) return undefined;
     const withDropped = (table: ListedTable): ListedTable => {
@@ -57,7 +58,13 @@ export async function storeChanges(
       id,
       segments: segments.filter(({ table }) => plan.kept.has(table)),
     }));
-    return tidied({ position, tables: plan.tables.map(withDropped), runs: [written, ...older] });
+    const own = purgedAt === state.base.purgedAt ? plan.tables : withoutGaps(plan.tables);
+    return tidied({
+      position,
+      tables: own.map(withDropped),
+      runs: [written, ...older, ...adopted],
+      purgedAt,
+    });
   };
   return { summary, takenBlobs: taken, manifestOn };
 }
@@ -78,6 +85,7 @@ export async function storeHistory(
   root: Root,
   { head, trimmedThrough }: { head: Head; trimmedThrough: number },
   retention: Retention,
+  noteEntries?: (entries: Entry[]) => Task,
 ): Promise<HistoryPage[] | undefined> {
   const { store, log, run } = upload.storage;
   const range = { from: Math.max(root.manifest.position, trimmedThrough), through: head.position };
@@ -87,6 +95,7 @@ export async function storeHistory(
     if (entries.length === 0) return undefined;
     const wanted = entries.filter(({ first }) => first <= head.position);
     await run(checkEntries(previous, wanted));
+    if (noteEntries) await run(noteEntries(wanted));
     previous = wanted.at(-1)?.head ?? previous;
     for (const entry of wanted) await archiver.add(entry);
     if (archiver.after < head.position && previous !== entries.at(-1)?.head) return undefined;

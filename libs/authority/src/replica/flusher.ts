@@ -3,7 +3,8 @@ import type { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
 import { ObjectGone, shortId } from "#storage/log-objects";
 import type { Machine } from "../machine.ts";
-import type { Environment } from "./environment.ts";
+import { ArchiveAddition } from "./archiving.ts";
+import { type Environment, historyMsOf } from "./environment.ts";
 import { storeChanges, storeHistory } from "./flush.ts";
 import type { Follower } from "./follower.ts";
 import { type ReadResult, Refused } from "./result.ts";
@@ -74,26 +75,54 @@ export class Flusher<Rec> {
     this.#follower.notePassed(head);
     const givesWay = isFull && !store.installation.objects;
     const roomBytes = this.#follower.bytesSinceCheckpoint > fullHistoryBytesMax ? 0 : fullHistoryBytesMax;
-    const retention = {
-      records: settings.retainRecords,
-      bytes: givesWay ? Math.min(settings.retainBytes, roomBytes) : settings.retainBytes,
-      eraseThrough: erased,
-    };
+    const historyMs = historyMsOf(this.#environment, this.#machine, snapshot.state);
+    const addition =
+      historyMs > 0
+        ? new ArchiveAddition(
+            this.#machine,
+            checkpoints.latest,
+            settings,
+            historyMs,
+            erased > from || eraseThrough > 0,
+          )
+        : undefined;
+    const bytes = givesWay ? Math.min(settings.retainBytes, roomBytes) : settings.retainBytes;
+    const retention = addition
+      ? { records: Infinity, bytes: Infinity, eraseThrough: erased, beginsPage: addition.makesPoint }
+      : { records: settings.retainRecords, bytes, eraseThrough: erased };
+    const began = this.#machine.past?.termsOf(snapshot.state).job;
+    const newJob = began === undefined ? undefined : { began, copies: {}, objects: [] };
     return this.#committer
       .uploading(isFull || eraseThrough > 0, async (upload) => {
-        const history = await storeHistory(upload, base, { head, trimmedThrough }, retention);
+        const history = await storeHistory(
+          upload,
+          base,
+          { head, trimmedThrough },
+          retention,
+          addition?.note.bind(addition),
+        );
+        const archiveOn = history && (await addition?.store(upload, position));
         const flushed = history && (await storeChanges(upload, this.#loader, this.#machine, snapshot));
         const isCommitted =
           flushed &&
-          (await this.#committer.commit(upload, (root) => {
+          (await this.#committer.commit(upload, (root, stored) => {
             const isSameBase =
               checkpoints.latest.checkpoint?.head.hash === checkpoint?.head.hash &&
               root.manifest.position === from &&
-              root.flushId === base.flushId;
+              root.flushId === base.flushId &&
+              root.historyRevision === base.historyRevision;
+            const job = root.job?.began === began ? root.job : newJob;
             const manifest = isSameBase ? flushed.manifestOn(root.manifest) : undefined;
             return (
               manifest && {
-                root: { ...root, manifest, history, flushId: shortId(upload.storage) },
+                root: {
+                  ...root,
+                  manifest,
+                  history,
+                  archive: archiveOn?.(stored),
+                  job,
+                  flushId: shortId(upload.storage),
+                },
                 advance: { head, summary: flushed.summary, takenBlobs: flushed.takenBlobs },
               }
             );

@@ -1,8 +1,8 @@
 import { type Entry, emptyHead, type Head, isIntact, sameHead } from "#journal/entry";
 import { type Checkpoint, JournalUnavailable, type LogId, type LogRead } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
-import { type Manifest, rebase } from "#state/manifest";
-import { State } from "#state/state";
+import { emptyState, type Manifest, rebase } from "#state/manifest";
+import type { State } from "#state/state";
 import { nothingStored, type Stored } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
@@ -41,7 +41,7 @@ const lastAppendsMax = 8;
 /** This node's copy of one log's durable state. Calls that change it must not overlap. */
 export class Follower<Rec> {
   head: Head = emptyHead;
-  snapshot: Snapshot = { state: new State(), position: 0 };
+  snapshot: Snapshot;
   /** Whether it has ever reached the journal's head. */
   loaded = false;
   trimmedThrough = 0;
@@ -72,6 +72,7 @@ export class Follower<Rec> {
     this.#log = loader.storage.log;
     this.#machine = machine;
     this.#observer = observer;
+    this.snapshot = { state: emptyState(environment.resources.cache), position: 0 };
     this.checkpoints = new Checkpoints(loader.storage, machine.definition, () =>
       observer.checkpointChanged(),
     );
@@ -246,7 +247,7 @@ export class Follower<Rec> {
   async #loadFormat1(checkpoint: Checkpoint): Promise<void> {
     const { store, log, run } = this.#loader.storage;
     const machine = this.#machine;
-    const state = new State().fork();
+    const state = emptyState(this.#environment.resources.cache).fork();
     const take = (chunk: Buffer): Promise<void> => {
       this.#observer.loading(this.snapshot.state.memoryBytes + state.memoryBytes);
       return run(taskOf(() => applyChunk(state, checkpoint, chunk)));
@@ -287,7 +288,7 @@ export class Follower<Rec> {
     this.#lastAppends = [];
     this.checkpoints.latest = nothingStored(this.#machine.definition);
     this.#manifest = this.checkpoints.latest.root.manifest;
-    this.#advance(emptyHead, new State());
+    this.#advance(emptyHead, emptyState(this.#environment.resources.cache));
   }
 
   /** Answers whether the log had yet to move above the positions issued before its store was restored. */

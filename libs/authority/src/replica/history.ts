@@ -4,6 +4,7 @@ import type { Task } from "#protocol/task";
 import { readPage } from "#storage/archive";
 import { pointerOf, type Root, readRoot } from "#storage/checkpoint";
 import { type LogStorage, ObjectDamaged } from "#storage/log-objects";
+import { pageAfter } from "#storage/restore-points";
 import type { Machine } from "../machine.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import { type Environment, pageBytes, queueForPage } from "./environment.ts";
@@ -48,8 +49,8 @@ export async function readHistory<Rec>(
 }
 
 /** The rest of the archived page that has the entry after `after`. None if that is not archived. */
-export async function archivedAfter(storage: LogStorage, { history }: Root, after: number): Promise<Entry[]> {
-  const page = history.find((each) => each.after <= after && after < each.through);
+export async function archivedAfter(storage: LogStorage, root: Root, after: number): Promise<Entry[]> {
+  const page = await pageAfter(storage, root, after);
   return page ? (await readPage(storage, page)).filter(({ head }) => head.position > after) : [];
 }
 

@@ -1,4 +1,4 @@
-import type { Manifest, Run } from "#state/manifest";
+import { type Manifest, type Run, withoutGaps } from "#state/manifest";
 import { runsToMerge, sizeOf, withMerged } from "#state/merge-policy";
 import type { Committer } from "#storage/committer";
 import { ObjectDamaged, ObjectGone } from "#storage/log-objects";
@@ -12,6 +12,11 @@ const reserveBytesMax = 64 * 1024 * 1024;
 
 function runWith(object: string, runs: Run[]): Run | undefined {
   return runs.find(({ segments }) => segments.some((segment) => segment.object === object));
+}
+
+/** For a manifest whose runs have all been merged. */
+export function purged(manifest: Manifest, purgedAt: number): Manifest {
+  return { ...manifest, tables: withoutGaps(manifest.tables), purgedAt };
 }
 
 /** Merges one log's runs. Newer ones are merged while a long merge of older ones goes on. */
@@ -96,7 +101,14 @@ export class Merger {
     }
   }
 
-  async #merge(inputs: Run[], mayUseReserve: boolean): Promise<boolean> {
+  /** Merges all runs, which leaves no value that has been replaced or deleted. Answers false if it must be tried again. */
+  async purge(purgedAt: number): Promise<boolean> {
+    this.#era++;
+    await this.settled();
+    return this.#merge(this.#manifest.runs, true, purgedAt);
+  }
+
+  async #merge(inputs: Run[], mayUseReserve: boolean, purgedAt?: number): Promise<boolean> {
     const [manifest, era] = [this.#manifest, this.#era];
     for (const { id } of inputs) this.#busyRuns.add(id);
     try {
@@ -104,8 +116,12 @@ export class Merger {
         const output = await mergeRuns(upload, manifest, inputs, () => era === this.#era);
         if (!output) return false;
         const isCommitted = await this.#committer.commit(upload, (root) => {
-          const merged = withMerged(root.manifest, inputs, output);
-          return merged && { root: { ...root, manifest: merged } };
+          const merged = inputs.length > 0 ? withMerged(root.manifest, inputs, output) : root.manifest;
+          return (
+            merged && {
+              root: { ...root, manifest: purgedAt === undefined ? merged : purged(merged, purgedAt) },
+            }
+          );
         });
         if (isCommitted) this.#observe({ kind: "merge", runs: inputs.length, bytes: upload.bytes });
         return isCommitted;

@@ -145,7 +145,8 @@ export class PendingAppend<Rec> implements Overlay<Rec> {
     if (backlog >= tailShares[removal ?? "none"]) throw new TailTooLong();
     const before = state.bytes();
     const text = yield* this.#machine.encode(record);
-    state.at = ++this.position;
+    this.position += 1 + (this.#machine.skips?.(record) ?? 0);
+    state.at = this.position;
     yield* this.#machine.apply(state, record, this.position);
     const growth = state.bytes() - before;
     const excuse = removal ?? (growth <= bookkeepingBytesMax ? "delete" : undefined);

@@ -1,11 +1,13 @@
+import pLimit from "p-limit";
 import type { Task } from "#protocol/task";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
 import { ObjectGone } from "#storage/log-objects";
 import type { Machine, Snapshot } from "../machine.ts";
-import type { Environment } from "./environment.ts";
+import { type Environment, historyMsOf } from "./environment.ts";
 import type { Follower } from "./follower.ts";
 import { readHistory } from "./history.ts";
+import { type Moment, PastReader, type Weigh } from "./past.ts";
 import type { Positioned } from "./replay.ts";
 import { type ReadResult, type Refusal, refusalFor } from "./result.ts";
 
@@ -24,6 +26,7 @@ export class Reads<Rec> {
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
   readonly #rounds: Rounds;
+  readonly #pastInTurn = pLimit(1);
   #lastHistory: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -101,6 +104,64 @@ export class Reads<Rec> {
     const result = this.#lastHistory.then(read).catch(refusalFor);
     this.#lastHistory = result.then(() => {});
     return result;
+  }
+
+  /** For how long the log's past is archived, or 0. */
+  historyMs({ state }: Snapshot): number {
+    return historyMsOf(this.#environment, this.#machine, state);
+  }
+
+  /** Lends a reader of the past up to `head`, which came from `read`. So that no log takes many, `use` waits its turn. */
+  past<Reply>(
+    head: Snapshot,
+    weigh: Weigh,
+    use: (reader: PastReader<Rec>) => Promise<Reply>,
+  ): Promise<Reply> {
+    const { resources, runtime } = this.#environment;
+    const { checkpoints } = this.#follower;
+    const read = (): Promise<Reply> =>
+      use(new PastReader(this.#loader, runtime, this.#machine, checkpoints, head.position, weigh));
+    return this.#pastInTurn(() => resources.replays(read));
+  }
+
+  /** The state at a moment up to `head`. Throws `NotKept`. */
+  async stateAt(head: Snapshot, moment: Moment, weigh: Weigh): Promise<Snapshot> {
+    const { pastStates } = this.#environment.resources;
+    const {
+      checkpoints,
+      head: { incarnation },
+    } = this.#follower;
+    // With the root in it, since a state that lies on an earlier one may have lost its objects.
+    const key = JSON.stringify([
+      this.#loader.storage.log,
+      incarnation,
+      checkpoints.latest.pointer?.root,
+      moment,
+    ]);
+    const replay = async (reader: PastReader<Rec>): Promise<Snapshot> => {
+      const { state, position } = pastStates.get(key) ?? (await reader.stateAt(moment));
+      // A time that no record has passed yet may still get others.
+      if (position < head.position) pastStates.set(key, { state, position });
+      return { state, position };
+    };
+    const snapshot = pastStates.get(key) ?? (await this.past(head, weigh, replay));
+    weigh(snapshot.state.memoryBytes);
+    return snapshot;
+  }
+
+  /** Runs work on the archive, and again if it finds an object gone that the latest root no longer names. */
+  async outlivingArchive<Reply>(work: () => Promise<Reply>): Promise<Reply> {
+    const { checkpoints } = this.#follower;
+    for (;;) {
+      const { root } = checkpoints.latest;
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof ObjectGone)) throw error;
+        await checkpoints.refresh();
+        if (checkpoints.latest.root === root) throw error;
+      }
+    }
   }
 
   /** Answers the refusal for `error`, unless it says that `snapshot`'s manifest has been replaced and collected. */

@@ -46,13 +46,12 @@ export function* parseRecords<Rec>(machine: Machine<Rec>, entry: Entry): Task<Po
   const { first } = entry;
   const payload = partsOf(entry).records;
   const records: Positioned<Rec>[] = [];
-  for (let start = 0; start <= payload.length; ) {
+  for (let start = 0, position = first; start <= payload.length; position++) {
     const found = payload.indexOf(newline, start);
     const end = found < 0 ? payload.length : found;
-    records.push({
-      position: first + records.length,
-      record: yield* machine.decode(payload.subarray(start, end)),
-    });
+    const record = yield* machine.decode(payload.subarray(start, end));
+    position += machine.skips?.(record) ?? 0;
+    records.push({ position, record });
     start = end + 1;
     yield;
   }

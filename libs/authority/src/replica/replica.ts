@@ -9,6 +9,7 @@ import { commit } from "./commit.ts";
 import { Compactor } from "./compactor.ts";
 import { type Environment, storageOf } from "./environment.ts";
 import { type Advance, Follower } from "./follower.ts";
+import { JobStorage } from "./job-storage.ts";
 import { type Decided, PendingAppend, type Queue, TailTooLong } from "./pending-append.ts";
 import { Reads } from "./reads.ts";
 import {
@@ -53,6 +54,7 @@ export class Replica<Rec> {
   /** For reads that may miss: see `withLoads` and `scanTable`. */
   readonly loader: Loader;
   readonly reads: Reads<Rec>;
+  readonly jobStorage: JobStorage<Rec>;
   readonly #environment: Environment;
   readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
@@ -109,6 +111,7 @@ export class Replica<Rec> {
       () => this.#rebased(),
       () => this.#readAtAnyLoad(),
     );
+    this.jobStorage = new JobStorage(environment, this.loader, machine, this.#follower, this.#compactor);
   }
 
   /** The latest durable state known here. It may be stale: only what `read` answers may be disclosed. */
@@ -199,6 +202,16 @@ export class Replica<Rec> {
   async flushIfQuiet(): Promise<void> {
     if ((await this.#tail.hasGoneQuiet()) && (await this.reads.latest()).kind === "settled")
       await this.#compactor.flush();
+  }
+
+  /** Whether this node has appended since the log's checkpoint. */
+  get hasOwnTail(): boolean {
+    return this.#follower.ownBytesSinceCheckpoint > 0;
+  }
+
+  /** Flushes the log unless its checkpoint covers `position`. Throws if that fails. */
+  async flushThrough(position: number): Promise<void> {
+    if ((await this.reads.latest()).kind === "settled") await this.#compactor.flushThrough(position);
   }
 
   /** Flushes the log, leaves only its head in the journal, and collects what is due. Answers whether no entry is left. */
@@ -308,12 +321,17 @@ export class Replica<Rec> {
         continue;
       }
 
-      const toSeal = sealing(head, runtime.uniqueId(), pending.takeTexts());
+      const toSeal = sealing(head, runtime.uniqueId(), pending.takeTexts(), undefined, pending.position);
       const entry = await this.loader.storage.run(toSeal);
       const options = this.#appendOptions(pending, racesLost >= racesLostBeforeClaim);
-      const outcome = await commit(this.#environment, this.log, head, entry, options).catch(
-        (): Uncertain => ({ kind: "uncertain", message: "the node failed while appending the write" }),
-      );
+      const outcome = await commit(
+        this.#environment,
+        this.log,
+        head,
+        entry,
+        options,
+        pending.records.length,
+      ).catch((): Uncertain => ({ kind: "uncertain", message: "the node failed while appending the write" }));
       switch (outcome.kind) {
         case "accepted":
           settle(pending);

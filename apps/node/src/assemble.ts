@@ -10,6 +10,7 @@ import type { Store } from "#journal/store";
 import { ObjectsUnavailable } from "#objects/object-store";
 import { Resources } from "#storage/resources";
 import { InFlight } from "./admission.ts";
+import { archiveInTime } from "./archive-lag.ts";
 import type { BoardTokens } from "./auth/claims.ts";
 import { NodeClock, type Timers } from "./clock.ts";
 import { Conditions, causeOfRefusal } from "./conditions.ts";
@@ -106,6 +107,7 @@ export async function assembleNode(
     await limits.start(timers, drain.signal);
     restIdleLogs(node, timers);
     flushQuietLogs(node, timers);
+    metrics.exposeArchive(archiveInTime(node, timers), settings.archiveLagMs);
     return { url, node, close };
   } catch (error) {
     drain.abort();

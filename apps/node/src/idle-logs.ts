@@ -9,6 +9,7 @@ import { logsOf } from "#journal/every-log";
 import type { ListedLog, LogId, LogKind } from "#journal/journal";
 import { pointerOf } from "#storage/checkpoint";
 import { isSweepDue } from "#storage/collector";
+import { isExpiryDue } from "#storage/restore-points";
 import { runJob } from "./boards/jobs.ts";
 import { repeat, type Timers } from "./clock.ts";
 import type { NodeContext } from "./context.ts";
@@ -17,6 +18,10 @@ import type { NodeContext } from "./context.ts";
 const logsAtOnce = 4;
 const tailsPauseMs = 500;
 
+export function kindsServed({ surface }: NodeContext["settings"]): LogKind[] {
+  return surface === "both" ? ["board", "realm"] : [surface === "boards" ? "board" : "realm"];
+}
+
 /**
  * Looks through the journal for logs that have come to rest, takes their tails out of it, and collects their replaced
  * objects. Every node does, so that it does not matter which wrote a log, or whether that one still runs. Whoever comes
@@ -24,9 +29,7 @@ const tailsPauseMs = 500;
  */
 export function restIdleLogs(node: NodeContext, timers: Timers): void {
   const { store, settings, replicas, clock, draining } = node;
-  const { surface, idleMs } = settings;
-  const kinds: LogKind[] =
-    surface === "both" ? ["board", "realm"] : [surface === "boards" ? "board" : "realm"];
+  const { idleMs } = settings;
   const waitMs = collectAfterMs(node);
   const inTurn = pLimit(logsAtOnce);
   /** For each log that has something left to do: its position, and since when it has been seen there. */
@@ -36,15 +39,15 @@ export function restIdleLogs(node: NodeContext, timers: Timers): void {
     const before = seen;
     const now = new Map<string, { position: number; since: number }>();
     const resting: Promise<unknown>[] = [];
-    for (const kind of kinds) {
+    for (const kind of kindsServed(settings)) {
       for await (const listed of logsOf(store.journal, kind)) {
         if (draining.aborted) return;
-        if (!hasWorkLeft(listed)) continue;
+        if (!hasWorkLeft(listed) && !hasExpired(listed)) continue;
         const { name, position } = listed;
         const earlier = before.get(`${kind} ${name}`);
         const since = earlier?.position === position ? earlier.since : timers.elapsed();
         now.set(`${kind} ${name}`, { position, since });
-        if (timers.elapsed() - since < idleMs || !isDue(listed)) continue;
+        if (timers.elapsed() - since < idleMs || !(isDue(listed) || hasExpired(listed))) continue;
         resting.push(inTurn(() => rest({ kind, name })));
       }
     }
@@ -71,6 +74,11 @@ export function restIdleLogs(node: NodeContext, timers: Timers): void {
     return (
       trimmedThrough < position || !pointer || !!pointer.blobsLeft || isSweepDue(pointer, clock.now(), waitMs)
     );
+  }
+
+  function hasExpired({ checkpoint }: ListedLog): boolean {
+    const pointer = pointerOf(checkpoint);
+    return !!pointer && isExpiryDue(pointer, clock.now(), settings.historyMs);
   }
 
   // The health check already tells of a journal that is down.

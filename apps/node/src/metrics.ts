@@ -137,6 +137,15 @@ export class Metrics {
     this.#total("board_overloads_total", "Board requests that found no room.", overloads, "limit");
   }
 
+  exposeArchive(lagMs: () => number, lagMsMax: number): void {
+    this.#gauge(
+      "archive_lag_seconds",
+      "Every write older than this is in the objects.",
+      () => lagMs() / 1000,
+    );
+    this.#gauge("archive_lag_limit_seconds", "What that should stay below.", () => lagMsMax / 1000);
+  }
+
   exposeSql(sql: SqlEngine): void {
     const events = (): Record<string, number> => {
       const stats = sql.stats();

@@ -14,8 +14,8 @@ export type {
   MigrationTally,
   QueryEachOptions,
 } from "./board/across-boards.ts";
-export type { AbortOptions, StreamOptions } from "./board/api.ts";
-export type { Board, SchemaChange, SchemaChangeOptions } from "./board/board.ts";
+export type { AbortOptions, PastOptions, StreamOptions } from "./board/api.ts";
+export type { Board, RestoreOptions, SchemaChange, SchemaChangeOptions } from "./board/board.ts";
 export type { BulkOptions, BulkOutcome, BulkProgress } from "./board/bulk.ts";
 export type { TokenSource } from "./board/credentials.ts";
 export type {
@@ -24,6 +24,7 @@ export type {
   InsertOptions,
   KeyOptions,
   ReturningOptions,
+  RowVersion,
   UpdateOptions,
   WriteOptions,
 } from "./board/entity.ts";

@@ -1,9 +1,10 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
-import { factsOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tables";
+import { z } from "zod";
+import { factsOf, pastFloorOf, rowsIn, schemaFactsOf, sequences } from "#authority/board/tables";
 import { describeEntity } from "#authority/board/views";
 import type { Snapshot } from "#authority/machine";
 import { refusalFor } from "#authority/replica/result";
-import type { ExportLine } from "#protocol/board/rows";
+import { type ExportLine, moment } from "#protocol/board/rows";
 import { renamed } from "#state/fields";
 import { ReadLease } from "#storage/collector";
 import type { Loader } from "#storage/loader";
@@ -12,6 +13,8 @@ import type { Answer } from "../answer.ts";
 import { loggable } from "../context.ts";
 import { headOf, respond } from "../routes.ts";
 import { loadEntities } from "./entities.ts";
+import { check, wholeNumberText } from "./input.ts";
+import { readAt } from "./past.ts";
 import { atHead } from "./reads.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import {
@@ -25,6 +28,8 @@ import {
   msLeft,
 } from "./request.ts";
 
+const parameters = z.object({ at: z.union([wholeNumberText, moment]).optional() });
+
 /** `GET /export`: a whole board at one watermark, as JSON Lines. */
 export function serveExport(server: FastifyInstance, node: Boards): void {
   server.get("/export", async (_request, reply) => {
@@ -36,7 +41,10 @@ export function serveExport(server: FastifyInstance, node: Boards): void {
 async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | undefined> {
   const head = headOf(reply);
   const caller = await identifyReader(node, head);
-  const request = isFailure(caller) ? caller : admit(node, caller, head, node.streams);
+  if (isFailure(caller)) return answer(caller);
+  const url = check(parameters, reply.request.query, "the URL");
+  if (url.status === "error") return answer(url);
+  const request = admit(node, caller, head, node.streams);
   if (isFailure(request)) return answer(request);
   // While it is cached, the board shares with the export all the rows that have not changed since.
   const unpin = request.replica.listen(() => {});
@@ -61,7 +69,9 @@ async function exportBoard(node: Boards, reply: FastifyReply): Promise<Answer | 
       );
       return undefined;
     };
-    const refusal = await atHead(node, request.board, begin, latest.reply);
+    const { at } = url.value;
+    const read = at === undefined ? begin : (now: Snapshot) => readAt(request, now, at, begin);
+    const refusal = await atHead(node, request.board, read, latest.reply);
     return hasBegun ? undefined : refusal;
   } finally {
     unpin();
@@ -115,6 +125,7 @@ async function obstacleTo(request: BoardRequest, snapshot: Snapshot): Promise<st
   const { state } = head.reply;
   // By position, since the board may have been reopened meanwhile.
   if (factsOf(state).lastDrop.position > snapshot.position) return "the board was dropped";
+  if (pastFloorOf(state) > snapshot.position) return "the board's past was erased";
   // The changes that only the export still keeps in memory.
   return request.charge.tryRaiseTo(state === snapshot.state ? 0 : snapshot.state.memoryBytes)
     ? undefined

@@ -33,7 +33,7 @@ const eventEnd = Buffer.from("\n\n");
 
 function* encodeSpan(records: Positioned<BoardRecord>[], charge: Charge): Task<Span> {
   const after = (records[0] as Positioned<BoardRecord>).position - 1;
-  const through = after + records.length;
+  const through = (records.at(-1) as Positioned<BoardRecord>).position;
   const parts: Buffer[] = [];
   const ends: Span["ends"] = [];
   let offset = 0;

@@ -8,6 +8,7 @@ import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
+import { readAt } from "./past.ts";
 import { atHead, findPage, getRows, readSchema, readStats, runQuery } from "./reads.ts";
 import {
   admit,
@@ -19,14 +20,17 @@ import {
   type Boards,
   isFailure,
 } from "./request.ts";
+import { readRowHistory } from "./row-history.ts";
 import {
   beginWrite,
   changeSchema,
   collectCursors,
   dropBoard,
+  eraseHistory,
   mutate,
   mutateMany,
   resolve,
+  restoreBoard,
   type WriteRequest,
 } from "./writes.ts";
 
@@ -49,6 +53,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "node.stats": read(readStats),
   "rows.get": read(getRows),
   "rows.find": read(findPage),
+  "rows.history": read(readRowHistory),
   "schema.read": read(readSchema),
   "mutate.insert": write(mutate),
   "mutate.update": write(mutate),
@@ -60,6 +65,9 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "schema.change": write(changeSchema),
   "board.drop": write(dropBoard),
   "board.reopen": write(mutate),
+  "board.restore": write(restoreBoard),
+  "history.erase": write(eraseHistory),
+  "history.retain": write(mutate),
 };
 
 function read<P extends Procedure>(
@@ -69,13 +77,19 @@ function read<P extends Procedure>(
     input: ParsedInput<NoInfer<P>>,
   ) => Answer | Promise<Answer>,
 ): Handler<P> {
-  return (request, { input, rounded }) =>
-    rounded
-      ? answer(rounded)
-      : atHead(request.node, request.board, (snapshot) => {
-          const behind = "schemaVersion" in input && schemaBehind(snapshot.state, input.schemaVersion);
-          return behind ? answer(behind) : handle(request, snapshot, input);
-        });
+  return (request, { input, rounded }) => {
+    if (rounded) return answer(rounded);
+    const serve = (snapshot: Snapshot): Answer | Promise<Answer> => {
+      const behind = "schemaVersion" in input && schemaBehind(snapshot.state, input.schemaVersion);
+      return behind ? answer(behind) : handle(request, snapshot, input);
+    };
+    const at = "at" in input ? input.at : undefined;
+    return atHead(
+      request.node,
+      request.board,
+      at === undefined ? serve : (head) => readAt(request, head, at, serve),
+    );
+  };
 }
 
 function write<P extends Procedure>(

@@ -176,12 +176,16 @@ export async function runQuery(
   return noRoom ? answerRefusal(noRoom) : answer(result);
 }
 
-export function readStats({ node, board }: BoardRequest, snapshot: Snapshot): Answer {
+export function readStats({ node, board, replica }: BoardRequest, snapshot: Snapshot): Answer {
   return answer(
     ok({
       nodeId: node.settings.id,
       node: { uptimeMs: Math.round(performance.now()), ...node.metrics.totals },
-      board: { ...countersOf(snapshot), streams: node.streams.heldBy(board) },
+      board: {
+        ...countersOf(snapshot),
+        streams: node.streams.heldBy(board),
+        historyMs: replica.reads.historyMs(snapshot),
+      },
     }),
   );
 }

@@ -11,6 +11,7 @@ import { closedSpanAt, type Mended, type Mending, mendHorizon } from "../key-win
 import type { Overlay, Snapshot } from "../machine.ts";
 import type { Past } from "./checks.ts";
 import { cursorHorizons, horizonOver, widened } from "./collected-cursors.ts";
+import { continueHistoryJob, type Report } from "./history-jobs.ts";
 import {
   boardKeys,
   dueExpiry,
@@ -59,6 +60,9 @@ type KeyIdentity = Extract<Identity, { key: string }>;
  * way must also shut out those sent meanwhile, so it counts as sent at most this long before it is applied.
  */
 const dropLagMsMax = 1000;
+
+/** A board has one job at a time. */
+const jobProcedures = ["schema.change", "board.restore", "history.erase"];
 
 /** 128 bits tell contents apart, and a board keeps a million of them. */
 function shorten(digest: string): string {
@@ -121,7 +125,7 @@ export function* decideMutation(
 
   const { mutation, sentAt } = request;
   const { procedure, input } = mutation;
-  if (procedure === "schema.change" && hasJob(state)) return { reply: anotherJob(state) };
+  if (jobProcedures.includes(procedure) && hasJob(state)) return { reply: anotherJob(state) };
 
   const { actor, claims, limits } = context;
   const space = new Workspace(state, position + 1, { limits, claims, hold });
@@ -141,14 +145,17 @@ export function* decideJobStep(
   running: Running,
   context: Context,
   hold: (bytes: number) => void,
+  report?: Report,
 ): Task<BoardRecord | undefined> {
   const { limits, now } = context;
-  const { identity: own, actor, change } = running.job;
+  const { identity: own, actor, change, task } = running.job;
   const space = new Workspace(state, position + 1, { limits, hold });
-  const judgement = yield* continueJob(space, running, () => checkRoom(state, limits));
+  const judgement = yield* task
+    ? continueHistoryJob(space, running, task, report)
+    : continueJob(space, running, () => checkRoom(state, limits));
   // Copies that came meanwhile were not recorded, and this answer must outlive them too.
   const identity = own && "key" in own ? { ...own, sentAt: Math.max(own.sentAt, now) } : own;
-  const asked = { procedure: "schema.change" as const, identity, meta: change.meta };
+  const asked = { procedure: task?.procedure ?? ("schema.change" as const), identity, meta: change.meta };
   return conclude(space, asked, judgement, { ...context, actor }).record;
 }
 
@@ -187,12 +194,16 @@ function conclude(
 
 function anotherJob(state: State): Failure {
   const details = { limit: "jobsMax", job: describeJob(state) ?? {} };
-  return failure("Overloaded", "another schema change is going through this board's rows", details);
+  return failure(
+    "Overloaded",
+    "another schema change, restore or erasure is going through this board's rows",
+    details,
+  );
 }
 
 function jobUnderWay(state: State, identity: Identity | undefined): Failure {
   const message =
-    "the schema change is going through the board's rows; send it again, or resolve it, for its outcome";
+    "the change is going through the board's rows; send it again, or resolve it, for its outcome";
   const named = identity && "key" in identity ? { idempotencyKey: identity.key } : undefined;
   return failure("OutcomeUncertain", message, { job: describeJob(state) ?? {}, ...named });
 }

@@ -11,8 +11,9 @@ import type { Returned } from "#protocol/board/procedures";
 import type { Task } from "#protocol/task";
 import { pad, unpad } from "#state/padding";
 import type { Draft, Reader, State } from "#state/state";
-import type { Need } from "#state/stored-table";
+import { forEachLoaded, type Need } from "#state/stored-table";
 import { type Key, type Table, table, weighRow } from "#state/table";
+import type { Write } from "#state/transaction";
 import { KeyWindow, keysAheadMax } from "../key-window.ts";
 import { cursorHorizons } from "./collected-cursors.ts";
 import type { Ahead, Identity, Verdict } from "./record.ts";
@@ -338,6 +339,36 @@ function forgetReplyText(state: Draft, name: Name): void {
 }
 
 export function forgetReplyTexts(state: Draft): void {
-  state.clear(rejections);
+  forgetRejectionTexts(state);
   state.clear(returned);
+}
+
+/** Each keeps its tag. */
+export function forgetRejectionTexts(state: Draft): void {
+  state.clear(rejections);
+}
+
+const returnedPerStep = { receipts: 2048, chars: 1024 * 1024 };
+
+/** The deletes of some of the values that receipts up to a `seq` have returned. `last` is where to go on, if need be. */
+export function* forgettingReturned(
+  state: State,
+  through: number,
+  after: string | undefined,
+): Task<{ writes: Write[]; last: string | undefined }> {
+  const names: string[] = [];
+  let [chars, isFull] = [0, false];
+  for (const [name, text] of state.entries(returned, after && `${after}\0`)) {
+    chars += text.length;
+    isFull = names.push(name) === returnedPerStep.receipts || chars >= returnedPerStep.chars;
+    if (isFull) break;
+    yield;
+  }
+  const writes: Write[] = [];
+  yield* forEachLoaded(names, (name) => {
+    const own = name.slice(name.indexOf(":") + 1);
+    const { result } = recall(state, name === replyKey({ key: own }) ? { key: own } : { source: own }) ?? {};
+    if (typeof result !== "object" || result.seq <= through) writes.push([returned.name, name]);
+  });
+  return { writes, last: isFull ? names.at(-1) : undefined };
 }

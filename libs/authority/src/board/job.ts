@@ -5,7 +5,7 @@ import { type BoardError, failure } from "#protocol/board/errors";
 import { ruleLimits } from "#protocol/board/limits";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { Rejection } from "#protocol/board/rejection";
-import type { Column } from "#protocol/board/rows";
+import type { At, Column } from "#protocol/board/rows";
 import { field, widened } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
 import { stringify } from "#protocol/json-text";
@@ -32,13 +32,22 @@ export interface Job {
   /** The position from which the names of its tables are made. */
   began: number;
   passes: Pass[];
+  /** Of a job that works on the board's objects, and has no steps or passes. See history-jobs.ts. */
+  task?: HistoryTask;
 }
+
+export type HistoryTask =
+  | { procedure: "board.restore"; at?: At | undefined; from?: string | undefined }
+  | { procedure: "history.erase"; through: number };
 
 export interface Progress {
   /** The pass under way, and the last id that it has taken. */
   pass: number;
   after?: string | undefined;
   rowsDone: number;
+  /** For a job with a task: how many rows that has, and the position from which its work on objects can begin. */
+  rowCount?: number;
+  readyAt?: number;
   /** The position of its last step. */
   steppedAt: number;
   /** For columns of copies, by entity and name: the value that needs the widest type. */
@@ -53,7 +62,7 @@ export interface Running {
 }
 
 /** Two rows, since the second changes at each step. */
-const jobs = table<"job", Job>("job");
+export const jobs = table<"job", Job>("job");
 const progresses = table<"progress", Progress>("job");
 
 /** The board's writes wait for one step at a time. */
@@ -76,7 +85,8 @@ export function runningJob(state: Reader): Running | undefined {
 export function describeJob(state: State): { rowsDone: number; rowCount: number } | undefined {
   const { job, progress } = runningJob(state) ?? {};
   if (!job || !progress) return undefined;
-  const rowCount = job.passes.reduce((sum, { from }) => sum + state.size(rowsOf(state, from)), 0);
+  const rowCount =
+    progress.rowCount ?? job.passes.reduce((sum, { from }) => sum + state.size(rowsOf(state, from)), 0);
   return { rowsDone: Math.min(progress.rowsDone, rowCount), rowCount };
 }
 
@@ -97,10 +107,17 @@ export function* beginChange(
   const writes = yield* stepper.tx.netWrites();
   if (progress.pass === job.passes.length) return yield* publish(plan, job, progress, writes);
 
+  return proceeding(progress, [...writes, ...begun(space.base, yield* storable(job))]);
+}
+
+/** As plain JSON. Throws a `Rejection`. */
+export function* storable(job: Job): Task<Job> {
   const text = yield* stringify(job);
   const max = ruleLimits.jobCharsMax;
-  if (text.length <= max) return proceeding(progress, [...writes, ...begun(space.base, JSON.parse(text))]);
-  const message = `a schema change that goes through many rows is past the limit of ${max} characters; split it`;
+  if (text.length <= max) return JSON.parse(text);
+  const message = job.task
+    ? `the request is past the limit of ${max} characters; shorten its meta`
+    : `a schema change that goes through many rows is past the limit of ${max} characters; split it`;
   throw new Rejection("LimitExceeded", message, { limit: "jobCharsMax", max });
 }
 
@@ -131,7 +148,7 @@ export function* continueJob(
   }
 }
 
-function firstProgress(steppedAt: number): Progress {
+export function firstProgress(steppedAt: number): Progress {
   return { pass: 0, rowsDone: 0, steppedAt, widest: [] };
 }
 
@@ -187,17 +204,21 @@ function* widestIn(
   return widest;
 }
 
-function begun(state: State, job: Job): Write[] {
+export function begun(state: State, job: Job): Write[] {
   const jobTables = job.passes.flatMap(({ copy, indexes }) =>
     [copy ?? [], ...indexes].flat().map(({ table }) => table),
   );
   return [
     [jobs.name, "job", job],
-    [schemaFacts.name, "board", { ...schemaFactsOf(state), jobTables }],
+    [
+      schemaFacts.name,
+      "board",
+      { ...schemaFactsOf(state), jobTables, ...(job.task && { storageJob: job.began }) },
+    ],
   ];
 }
 
-function proceeding(progress: Progress, writes: Write[]): Judgement {
+export function proceeding(progress: Progress, writes: Write[]): Judgement {
   return {
     verdict: { kind: "job" },
     effect: { writes: [...writes, [progresses.name, "progress", progress]] },
@@ -221,8 +242,8 @@ function* publish(
   };
 }
 
-function abandoning(state: Reader): Effect & { clears: string[]; writes: Write[] } {
-  const { jobTables = [], ...facts } = schemaFactsOf(state);
+export function abandoning(state: Reader): Effect & { clears: string[]; writes: Write[] } {
+  const { jobTables = [], storageJob: _, ...facts } = schemaFactsOf(state);
   return { clears: [...jobTables, jobs.name], writes: [[schemaFacts.name, "board", facts]] };
 }
 
@@ -237,7 +258,7 @@ export function forgetJob(state: Draft): void {
 /** For a drop, after which the job has only to be rejected. */
 export function doomJob(state: Draft, running: Running): void {
   const { identity, began } = running.job;
-  const { error } = failure("BoardDeleted", "the board was dropped while this schema change was under way");
+  const { error } = failure("BoardDeleted", "the board was dropped while this change was under way");
   state.set(schemaFacts, "board", { ...schemaFactsOf(state), jobTables: [] });
   state.set(jobs, "job", { identity, change: { steps: [] }, began, passes: [] });
   state.set(progresses, "progress", { ...firstProgress(began), failure: error });

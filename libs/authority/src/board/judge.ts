@@ -7,6 +7,7 @@ import type { Task } from "#protocol/task";
 import type { State } from "#state/state";
 import { ifLoaded, type Need } from "#state/stored-table";
 import type { Past } from "./checks.ts";
+import { beginHistoryJob } from "./history-jobs.ts";
 import { bytesPastShares, isShareFull, type KeyLimits } from "./identities.ts";
 import { beginChange } from "./job.ts";
 import type { Identity, Judgement } from "./record.ts";
@@ -84,6 +85,11 @@ export function* judge(space: Workspace, mutation: Mutation, given: Circumstance
       const change = { steps: input.steps, migration, meta: input.meta };
       return yield* beginChange(space, { identity, actor, change }, () => checkRoom(state, limits));
     }
+    if (procedure === "board.restore")
+      return yield* beginHistoryJob(space, { procedure, at: input.at, from: input.from }, given, input.meta);
+    if (procedure === "history.erase")
+      return yield* beginHistoryJob(space, { procedure, through: input.through }, given, input.meta);
+    if (procedure === "history.retain") return { verdict: { kind: "retained", ms: input.ms }, effect: {} };
     const returning = "returning" in input && input.returning;
     if (returning) checkRoomToReturn(state, limits);
     const rowSteps = new RowSteps(space, returning, past);

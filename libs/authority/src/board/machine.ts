@@ -1,21 +1,25 @@
 import type { SchemaStep } from "#protocol/board/mutations";
 import { type ColumnType, foldName } from "#protocol/board/rows";
 import { JsonText, stringify } from "#protocol/json-text";
-import type { Task } from "#protocol/task";
+import { finish, type Task } from "#protocol/task";
 import { renamed } from "#state/fields";
-import type { Draft } from "#state/state";
+import { adopt } from "#state/manifest";
+import type { Draft, State } from "#state/state";
+import { ifLoaded, type Need } from "#state/stored-table";
 import { table } from "#state/table";
 import { applyWrites, type Write } from "#state/transaction";
 import type { IncarnationStart, Machine, Removal } from "../machine.ts";
+import { eventsOf, mayHaveEvents } from "./events.ts";
 import {
   boardKeys,
   convertKeys,
   expireKeys,
   forgetCursors,
+  forgetRejectionTexts,
   forgetReplyTexts,
   remember,
 } from "./identities.ts";
-import { doomJob, forgetJob, runningJob } from "./job.ts";
+import { doomJob, forgetJob, jobs, runningJob } from "./job.ts";
 import { type BoardRecord, decodeRecord, type Effect, type RecordedStep } from "./record.ts";
 import {
   type Entity,
@@ -24,13 +28,12 @@ import {
   factsOf,
   findEntity,
   idOf,
-  indexPrefix,
+  isContent,
   noteFacts,
   positionOf,
   rowsOf,
-  rowsPrefix,
   schemaFacts,
-  sequences,
+  schemaFactsOf,
   WrittenRow,
 } from "./tables.ts";
 
@@ -41,12 +44,12 @@ export const boardMachine: Machine<BoardRecord> = {
   decode: decodeRecord,
 
   *apply(state: Draft, record: BoardRecord, position: number): Task {
-    const { verdict, effect, identity, forget = 0, ahead = {}, at } = record;
+    const { verdict, identity, forget = 0, ahead = {}, at } = record;
     if (ahead.dropSentAt !== undefined) {
       noteFacts(state, { lastDrop: { ...factsOf(state).lastDrop, sentAt: ahead.dropSentAt } });
     }
     yield* applyVerdict(state, record, position);
-    if (effect) yield* applyEffect(state, effect);
+    if (record.effect) yield* applyEffect(state, record.effect);
     if (identity) remember(state, identity, verdict, position, at);
     expireKeys(state, { oldest: forget, ahead });
   },
@@ -68,16 +71,45 @@ export const boardMachine: Machine<BoardRecord> = {
   },
 
   eraseThrough: (state) => factsOf(state).lastDrop.position,
-  summarize: (state) => ({ dropped: factsOf(state).dropped || undefined }),
+  summarize: (state) => ({
+    dropped: factsOf(state).dropped || undefined,
+    historyMs: factsOf(state).historyMs,
+  }),
   convert: convertKeys,
   removal: removalOf,
+  skips: ({ verdict }) => (verdict.kind === "restored" ? (verdict.skips ?? 0) : 0),
+  past: {
+    termsOf: (state) => ({ historyMs: factsOf(state).historyMs, job: schemaFactsOf(state).storageJob }),
+    *apply(state: Draft, record: BoardRecord, position: number): Task {
+      yield* applyVerdict(state, record, position);
+      if (record.effect) yield* applyEffect(state, record.effect);
+    },
+    isVisible: (name) => isContent(name) || [facts.name, schemaFacts.name, jobs.name].includes(name),
+    timeOf: ({ at }) => at,
+    needsOf: rowsReplacedBy,
+    eventsOf,
+    mayHaveEvents,
+  },
 };
+
+function* rowsReplacedBy(state: State, { verdict, effect }: BoardRecord): Iterable<Need | undefined> {
+  for (const step of verdict.kind === "rows" ? verdict.steps : []) {
+    const rows = ifLoaded(() => rowsOf(state, step.entity));
+    if (!rows) continue;
+    if (step.kind === "delete") for (const id of step.ids) yield state.needForRow(rows, id);
+    else
+      for (const row of step.rows)
+        yield state.needForRow(rows, row instanceof JsonText ? finish(idOf(row.text)) : row.id);
+  }
+  for (const [name, key] of effect?.writes ?? []) yield state.needForRow(table(name), key);
+}
 
 /** The rejection or the repeat of a delete counts too, since its caller can get no answer without that record. */
 function removalOf({ procedure, verdict, effect }: BoardRecord): Removal | undefined {
   if (verdict.kind === "dropped") return "drop";
   const onlyRemoves =
     procedure === "mutate.delete" ||
+    procedure.startsWith("history.") ||
     ("steps" in verdict
       ? verdict.steps.every(({ kind }) => kind === "delete" || kind.startsWith("drop"))
       : procedure === "cursors.collect" ||
@@ -113,10 +145,29 @@ function* applyVerdict(state: Draft, { verdict, effect }: BoardRecord, position:
       noteFacts(state, { horizon: verdict.horizon, closed: verdict.closed });
       break;
     case "job":
+      if (verdict.erases !== undefined) hideErased(state, verdict.erases);
+      break;
+    case "restored":
+      noteFacts(state, { feedFloor: position, restoredAt: position });
+      break;
+    case "retained":
+      noteFacts(state, { historyMs: verdict.ms ?? undefined });
+      break;
+    case "erased":
     case "rejected":
     case "repeated":
       break;
   }
+}
+
+/** From here on no route shows what the job goes on to remove. */
+function hideErased(state: Draft, through: number): void {
+  const { feedFloor, erasedThrough = 0 } = factsOf(state);
+  noteFacts(state, {
+    feedFloor: Math.max(feedFloor, through),
+    erasedThrough: Math.max(erasedThrough, through),
+  });
+  forgetRejectionTexts(state);
 }
 
 function* applyRows(state: Draft, step: RecordedStep): Task {
@@ -132,8 +183,9 @@ function* applyRows(state: Draft, step: RecordedStep): Task {
   }
 }
 
-function* applyEffect(state: Draft, { clears = [], drops = [], writes = [] }: Effect): Task {
+function* applyEffect(state: Draft, { clears = [], adopts, drops = [], writes = [] }: Effect): Task {
   for (const name of clears) state.clear(table(name));
+  if (adopts !== undefined) yield* adopt(state, JSON.parse(adopts));
   for (const [name, field] of drops) yield state.dropField(table(name), field);
   const parsed: Write[] = [];
   for (const write of writes) {
@@ -147,9 +199,8 @@ function* applyEffect(state: Draft, { clears = [], drops = [], writes = [] }: Ef
 /** Leaves only what tells a retry from a new write. */
 function* empty(state: Draft): Task {
   const job = runningJob(state);
-  for (const name of state.tableNames())
-    if (name.startsWith(rowsPrefix) || name.startsWith(indexPrefix)) yield state.clear(table(name));
-  for (const each of [entities, sequences, schemaFacts]) state.clear(each);
+  for (const name of state.tableNames()) if (isContent(name)) yield state.clear(table(name));
+  state.clear(schemaFacts);
   forgetReplyTexts(state);
   if (job) doomJob(state, job);
 }

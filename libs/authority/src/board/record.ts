@@ -24,8 +24,12 @@ export type Verdict =
   | { kind: "rows"; steps: RecordedStep[]; affected: number; columns?: Entity[]; values?: string }
   /** The steps are for the feed. Only in format 1, whose records have no effect, are they what is applied. */
   | { kind: "schema"; steps: SchemaStep[] }
-  /** A step of a schema change that is not its last. */
-  | { kind: "job" }
+  /** A step of a job that is not its last. The first of an erasure says through which position it erases. */
+  | { kind: "job"; erases?: number }
+  /** `to` is a position of this board, or of `from`. The record takes one above it, and `skips` those between. */
+  | { kind: "restored"; to: number; from?: string | undefined; skips?: number | undefined }
+  | { kind: "erased"; through: number }
+  | { kind: "retained"; ms: number | null }
   | { kind: "dropped"; sentAt: number }
   | { kind: "reopened" }
   | { kind: "rejected"; error: BoardError }
@@ -42,6 +46,8 @@ export type Verdict =
 /** What a record does to the state besides rows and identities, in this order. So replay needs no rules. */
 export interface Effect {
   clears?: string[] | undefined;
+  /** A manifest as JSON text, whose tables become the board's. */
+  adopts?: string;
   drops?: [table: string, field: string][];
   /** Index entries, sequences, the catalog, and all that a job keeps. */
   writes?: Write[];
@@ -143,13 +149,16 @@ const recordFields = [
   "verdict",
   "effect",
 ];
-const effectFields = ["clears", "drops", "writes"];
+const effectFields = ["clears", "adopts", "drops", "writes"];
 const identityFields = ["key", "sentAt", "digest", "source", "position"];
 const aheadFields = ["keepAfter", "forget", "dropSentAt"];
 const verdictFields: FieldsByKind<Verdict["kind"]> = {
   rows: ["kind", "steps", "affected", "columns", "values"],
   schema: ["kind", "steps"],
-  job: ["kind"],
+  job: ["kind", "erases"],
+  restored: ["kind", "to", "from", "skips"],
+  erased: ["kind", "through"],
+  retained: ["kind", "ms"],
   dropped: ["kind", "sentAt"],
   reopened: ["kind"],
   rejected: ["kind", "error"],

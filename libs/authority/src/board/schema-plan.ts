@@ -75,7 +75,7 @@ export class SchemaPlan {
     position: number,
     version: number | undefined,
     widest: [string, string, Json][],
-  ): Task<Required<Effect>> {
+  ): Task<Required<Omit<Effect, "adopts">>> {
     const { tx, catalog, base } = this.#space;
     const drops: Effect["drops"] & {} = [];
     for (const [name, column, value] of widest) {

@@ -18,7 +18,7 @@ export interface BoardFacts extends Forgotten {
   dropped: boolean;
   /** The position of the last drop, and the time before which no write may have been sent. */
   lastDrop: { position: number; sentAt: number };
-  /** The feed cannot be followed from below this: a drop or a new incarnation lies there. */
+  /** The feed cannot be followed from below this: a drop, a restore, an erasure or a new incarnation lies there. */
   feedFloor: number;
   /** Where the latest incarnation began, or 0. Writes acknowledged below it may be lost. */
   incarnatedAt: number;
@@ -26,6 +26,12 @@ export interface BoardFacts extends Forgotten {
   origin?: number;
   /** Set if the board was discarded. A write that was sent by this time may have used a cursor that is now unknown. */
   cursorsLostThrough?: number;
+  /** No value that was deleted or overwritten by this position may be shown. */
+  erasedThrough?: number;
+  /** The position of the last `board.restore`. */
+  restoredAt?: number;
+  /** How long its past is kept, in place of the installation's setting. */
+  historyMs?: number | undefined;
 }
 
 const newBoard: BoardFacts = {
@@ -46,6 +52,12 @@ export function positionOf(state: State, watermark: number): number {
   return watermark === 0 ? (factsOf(state).origin ?? 0) : watermark;
 }
 
+/** The earliest position at which the board may be read. */
+export function pastFloorOf(state: Reader): number {
+  const { lastDrop, erasedThrough = 0 } = factsOf(state);
+  return Math.max(lastDrop.position, erasedThrough);
+}
+
 export function noteFacts(state: Draft, changed: Partial<BoardFacts>): void {
   state.set(facts, "board", { ...factsOf(state), ...changed });
 }
@@ -58,6 +70,8 @@ export interface SchemaFacts {
   hasStoredNames: boolean;
   /** Set while a schema change goes through rows: the tables that it is filling. */
   jobTables?: string[] | undefined;
+  /** Set with `jobTables` if the job is a restore or an erasure: where it began. */
+  storageJob?: number | undefined;
 }
 
 const noSchema: SchemaFacts = { version: 0, indexCount: 0, hasStoredNames: false };
@@ -105,6 +119,16 @@ export function findEntity(state: Reader, name: string): Entity | undefined {
 
 export const rowsPrefix = "rows:";
 export const indexPrefix = "index:";
+
+/** Whether a table holds rows or their schema, which a drop empties and a restore replaces. */
+export function isContent(name: string): boolean {
+  return (
+    name.startsWith(rowsPrefix) ||
+    name.startsWith(indexPrefix) ||
+    name === entities.name ||
+    name === sequences.name
+  );
+}
 
 /** By id. A row is kept as JSON text, which is compact and which reads, exports and SQL all pass on unparsed. */
 export interface RowTable extends Table<string, string> {

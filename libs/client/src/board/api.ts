@@ -17,6 +17,11 @@ export interface AbortOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface PastOptions {
+  /** Reads the board as it was at a `seq`, or at an ISO 8601 time. */
+  at?: number | string | undefined;
+}
+
 export interface StreamOptions {
   signal?: AbortSignal;
   /** A stream that sends nothing for this long counts as broken. */

@@ -4,7 +4,7 @@ import type { ExportLine, Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { checkOptions } from "../options.ts";
-import { type AbortOptions, rpc } from "./api.ts";
+import { type AbortOptions, type PastOptions, rpc } from "./api.ts";
 import { Entity, type KeyOptions, type ReturningOptions, type WriteOptions } from "./entity.ts";
 import { type ExportOptions, exportBoard } from "./export.ts";
 import { type FeedEvent, type WatchOptions, watch } from "./feed.ts";
@@ -26,6 +26,10 @@ export type SchemaChange = Input<"schema.change">["steps"][number];
 export interface SchemaChangeOptions extends WriteOptions {
   /** The board must be at version `from`, and is at `to` afterwards. */
   migration?: { from: number; to: number };
+}
+
+export interface RestoreOptions extends PastOptions, Omit<WriteOptions, "cursor"> {
+  from?: string | undefined;
 }
 
 /** Takes rows that are typed by an interface, as `OrAnyRow` does. */
@@ -79,6 +83,27 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     return this.write("board.reopen", options);
   }
 
+  /** Sets the rows and the schema to what they were `at` some moment, here or in the board `from`. */
+  restore(options: RestoreOptions): Promise<WriteOutcome<"board.restore">> {
+    return this.link.write("board.restore", options);
+  }
+
+  /** Removes every value that was deleted or overwritten up to the `seq` that is given, for good. */
+  eraseHistory(
+    through: number,
+    options?: Omit<WriteOptions, "cursor">,
+  ): Promise<WriteOutcome<"history.erase">> {
+    return this.link.write("history.erase", { through, ...options });
+  }
+
+  /** Sets how long the board's past is kept. Null goes back to the installation's setting. */
+  retainHistory(
+    ms: number | null,
+    options?: Omit<WriteOptions, "cursor">,
+  ): Promise<WriteOutcome<"history.retain">> {
+    return this.link.write("history.retain", { ms, ...options });
+  }
+
   /** Any mutation, by its name and input on the wire. */
   write<P extends MutationProcedure>(
     procedure: P,
@@ -113,7 +138,7 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   }
 
   async query<Result = JsonObject>(sql: string, options: QueryOptions = {}): Promise<QueryResult<Result>> {
-    checkOptions("query", options, queryOptions);
+    checkOptions("query", options, [...queryOptions, "at"]);
     const result = this.link.read("query.execute", queryInput(sql, options), options.signal);
     return result as Promise<QueryResult<Result>>;
   }
@@ -142,13 +167,13 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   }
 
   export(options: ExportOptions = {}): AsyncGenerator<ExportLine> {
-    checkOptions("export", options, [...streamOptions, "sequences"]);
+    checkOptions("export", options, [...streamOptions, "sequences", "at"]);
     return exportBoard(this.link.api, this.boardId, options);
   }
 
-  async schema(options: AbortOptions = {}): Promise<Value<"schema.read">> {
-    checkOptions("schema", options, ["signal"]);
-    return this.link.api.read(this.boardId, "schema.read", {}, options.signal);
+  async schema(options: AbortOptions & PastOptions = {}): Promise<Value<"schema.read">> {
+    checkOptions("schema", options, ["at", "signal"]);
+    return this.link.api.read(this.boardId, "schema.read", { at: options.at }, options.signal);
   }
 
   async stats(options: AbortOptions = {}): Promise<Value<"node.stats">> {

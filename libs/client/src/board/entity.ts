@@ -1,10 +1,10 @@
 import type { Cursor } from "#protocol/board/mutations";
-import type { Input } from "#protocol/board/procedures";
+import type { Input, Value } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import type { Subquery } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import { checkOptions } from "../options.ts";
-import type { AbortOptions } from "./api.ts";
+import type { AbortOptions, PastOptions } from "./api.ts";
 import { type BulkOptions, type BulkOutcome, changeAll } from "./bulk.ts";
 import type { BoardLink } from "./link.ts";
 import {
@@ -53,6 +53,11 @@ export interface DeleteOptions extends WriteOptions {
 }
 
 export interface UpdateOptions<Item> extends DeleteOptions, ReturningOptions, Increments<Item> {}
+
+/** `row` is as it was written, under the schema of that time, or null where it was deleted. */
+export type RowVersion<Item> = Omit<Value<"rows.history">["versions"][number], "row"> & {
+  row: Stored<Item> | null;
+};
 
 /** One table of a board. Without a schema, `Item` is the caller's word for its rows, and is not checked against them. */
 export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
@@ -121,11 +126,11 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
   }
 
   /** The rows that exist, in the order asked. */
-  async get(ids: readonly string[], options: AbortOptions = {}): Promise<Rows<Stored<Item>>> {
-    checkOptions("get", options, ["signal"]);
+  async get(ids: readonly string[], options: AbortOptions & PastOptions = {}): Promise<Rows<Stored<Item>>> {
+    checkOptions("get", options, ["at", "signal"]);
     const found = await this.link.read(
       "rows.get",
-      { entity: this.#entity, ids: ids as string[] },
+      { entity: this.#entity, ids: ids as string[], at: options.at },
       options.signal,
     );
     return found as unknown as Rows<Stored<Item>>;
@@ -135,13 +140,29 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
   async find<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
     options: FindOptions<Item, Selected, Exists> = {},
   ): Promise<Page<Selection<Item, Selected>>> {
-    checkOptions("find", options, [...findFields, "signal"]);
+    checkOptions("find", options, [...findFields, "at", "signal"]);
     const { signal, ...given } = options;
     const input = { entity: this.#entity, ...given } as Input<"rows.find">;
     return (await this.link.read("rows.find", input, signal)) as unknown as Page<Selection<Item, Selected>>;
   }
 
-  /** Every page, each at a watermark of its own. Only the first has `count`. */
+  /** Every version of a row that is still kept, the newest first. It reads `limit` of them at a time. */
+  async *history(
+    id: string,
+    options: AbortOptions & { limit?: number } = {},
+  ): AsyncGenerator<RowVersion<Item>> {
+    checkOptions("history", options, ["limit", "signal"]);
+    const { api, board } = this.link;
+    let cursor: string | undefined;
+    do {
+      const input = { entity: this.#entity, id, limit: options.limit, cursor };
+      const page = await api.read(board, "rows.history", input, options.signal);
+      yield* page.versions as RowVersion<Item>[];
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+  }
+
+  /** Every page, each at a watermark of its own unless `at` is given. Only the first has `count`. */
   async *findPages<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
     options: FindOptions<Item, Selected, Exists> = {},
   ): AsyncGenerator<Page<Selection<Item, Selected>>> {

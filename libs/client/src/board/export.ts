@@ -1,9 +1,9 @@
 import { type ExportLine, exportLine } from "#protocol/board/rows";
 import { causeOf } from "../http/transport.ts";
-import type { BoardApi, StreamOptions } from "./api.ts";
+import type { BoardApi, PastOptions, StreamOptions } from "./api.ts";
 import { parseJson, ReadError } from "./replies.ts";
 
-export interface ExportOptions extends StreamOptions {
+export interface ExportOptions extends StreamOptions, PastOptions {
   /** Whether to have a line for each sequence too, before the entities. */
   sequences?: boolean;
 }
@@ -14,7 +14,11 @@ export async function* exportBoard(
   board: string,
   options: ExportOptions,
 ): AsyncGenerator<ExportLine> {
-  const path = options.sequences ? "/export?sequences=true" : "/export";
+  const query = [
+    ...(options.sequences ? ["sequences=true"] : []),
+    ...(options.at === undefined ? [] : [`at=${encodeURIComponent(options.at)}`]),
+  ];
+  const path = query.length > 0 ? `/export?${query.join("&")}` : "/export";
   const stream = await api.retryRead(() => api.open(board, path, options), options.signal);
   let rowCount = 0;
   let unfinished = "";

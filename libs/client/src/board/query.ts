@@ -1,11 +1,11 @@
 import type { Input, Value } from "#protocol/board/procedures";
 import { foldName } from "#protocol/board/rows";
 import type { Json, JsonObject } from "#protocol/json";
-import type { AbortOptions } from "./api.ts";
+import type { AbortOptions, PastOptions } from "./api.ts";
 import { type FeedEvent, ignoringAbort, type WatchOptions, watch } from "./feed.ts";
 import type { BoardLink } from "./link.ts";
 
-export interface QueryOptions extends AbortOptions {
+export interface QueryOptions extends AbortOptions, PastOptions {
   /** An array for `?` and `$1`, or an object for `$name`. */
   params?: Json[] | JsonObject;
   /** Entities for tokens, where `{{token}}` is not to name the entity `token`. */
@@ -13,16 +13,16 @@ export interface QueryOptions extends AbortOptions {
 }
 
 export type QueryResult<Result> = Omit<Value<"query.execute">, "rows"> & { rows: Result[] };
-export type LiveQueryOptions = QueryOptions & Omit<WatchOptions, "after">;
+export type LiveQueryOptions = Omit<QueryOptions, "at"> & Omit<WatchOptions, "after">;
 
 /** Braces in a string or a comment are listed too. That is harmless, as the node leaves them as text. */
-export function queryInput(sql: string, { params, tables = {} }: QueryOptions): Input<"query.execute"> {
+export function queryInput(sql: string, { params, tables = {}, at }: QueryOptions): Input<"query.execute"> {
   const entities = new Map(Object.entries(tables));
   for (const [written] of sql.matchAll(/(?<=\{\{)[^{}\p{Cc}]{1,256}(?=\}\})/gu)) {
     const token = entities.has(written) ? written : written.trim();
     if (token !== "" && !entities.has(token)) entities.set(token, token);
   }
-  return { sql, params, tables: Array.from(entities, ([token, entity]) => ({ token, entity })) };
+  return { sql, params, at, tables: Array.from(entities, ([token, entity]) => ({ token, entity })) };
 }
 
 /**

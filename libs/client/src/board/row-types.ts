@@ -2,7 +2,7 @@
 import type { Row } from "#protocol/board/rows";
 import type { Direction } from "#protocol/board/sort-keys";
 import type { Where as AnyWhere, Subquery, Variable } from "#protocol/board/where";
-import type { AbortOptions } from "./api.ts";
+import type { AbortOptions, PastOptions } from "./api.ts";
 
 export type Stored<Item> = Item & { _seq: number };
 /** An id and the fields to set. Null clears a field. */
@@ -67,7 +67,8 @@ export type FindOptions<Item, Selected = ColumnOf<Item>, Exists = Subquery> = Fi
   Selected,
   Exists
 > &
-  AbortOptions;
+  AbortOptions &
+  PastOptions;
 
 export const findFields = ["where", "orderBy", "limit", "cursor", "select", "count"] as const;
 

@@ -21,6 +21,7 @@ export interface ExportOptions {
   entity: string;
   all: boolean;
   format: ExportFormat | "auto";
+  at?: number | string | undefined;
 }
 
 export interface ExportedFile {
@@ -55,7 +56,7 @@ export async function exportFiles(
     board,
     format,
     drafts,
-    only,
+    { only, at: options.at },
     onProgress,
   );
   if (files.size === 0) {
@@ -111,12 +112,12 @@ async function download(
   board: Board,
   format: ExportFormat,
   drafts: string | undefined,
-  only: string | undefined,
+  { only, at }: { only: string | undefined; at: ExportOptions["at"] },
   onProgress: (rowCount: number) => void,
 ): Promise<Download> {
   const result: Download = { watermark: 0, schemaVersion: 0, sequences: [], entities: [], files: new Map() };
   let current: EntityFile | undefined;
-  for await (const line of board.export({ sequences: only === undefined })) {
+  for await (const line of board.export({ sequences: only === undefined, at })) {
     if (line.kind === "row") {
       await current?.add(line.row);
       if (drafts && current && current.rowCount % 1000 === 0) onProgress(current.rowCount);

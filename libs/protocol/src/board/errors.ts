@@ -45,6 +45,7 @@ export const boardErrors = {
   KeyClosed: settled("`mutate.resolve` closed the key before this write arrived."),
   BoardDeleted: settled("The board is dropped, or the write was sent before it was dropped."),
   InvalidWatermark: settled("The watermark was never handed out."),
+  HistoryUnavailable: settled("The board's past is no longer kept that far back, or was erased."),
   InvalidQuery: settled(
     "The SQL is not one valid read-only statement, or it failed, or a page's cursor does not fit.",
   ),

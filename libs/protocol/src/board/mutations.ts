@@ -4,7 +4,18 @@ import { stringify } from "../json-text.ts";
 import type { Task } from "../task.ts";
 import { decimalPattern } from "./decimal.ts";
 import { collectedCursorsMax, defaultEntity, lengthMax } from "./limits.ts";
-import { isName, json, jsonObject, mapOf, name, position, row, rowId, schemaVersion } from "./rows.ts";
+import {
+  isName,
+  json,
+  jsonObject,
+  mapOf,
+  moment,
+  name,
+  position,
+  row,
+  rowId,
+  schemaVersion,
+} from "./rows.ts";
 import { migration, schemaStep } from "./schema-steps.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
 
@@ -32,6 +43,8 @@ const common = {
   cursor: cursor.optional(),
   meta: json.optional(),
 };
+
+const administrative = { idempotencyKey: common.idempotencyKey, meta: common.meta };
 
 const rowOptions = {
   ...common,
@@ -98,6 +111,15 @@ export const mutationInputs = {
   }),
   "board.drop": z.strictObject({ idempotencyKey }),
   "board.reopen": z.strictObject({ idempotencyKey }),
+  "board.restore": z.strictObject({
+    /** With `from`, it may be left out for that board's present. */
+    at: moment.optional(),
+    from: z.string().regex(logNamePattern).optional(),
+    ...administrative,
+  }),
+  "history.erase": z.strictObject({ through: position, ...administrative }),
+  /** Null goes back to the installation's setting. */
+  "history.retain": z.strictObject({ ms: position.nullable(), ...administrative }),
 };
 
 export type MutationProcedure = keyof typeof mutationInputs;

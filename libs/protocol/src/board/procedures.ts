@@ -3,9 +3,22 @@ import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
 import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
-import { entityShape, json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
+import {
+  entityShape,
+  json,
+  jsonObject,
+  moment,
+  name,
+  position,
+  rowId,
+  schemaVersion,
+  storedRow,
+} from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
+
+/** Reads the board as it was then. */
+const at = moment.optional();
 
 const queryInput = z.strictObject({
   sql: z.string().min(1),
@@ -14,6 +27,7 @@ const queryInput = z.strictObject({
     .default([]),
   /** An array for `?` and `$1`, or an object for `$name`. */
   params: z.union([z.array(json), jsonObject]).optional(),
+  at,
   schemaVersion,
 });
 
@@ -27,6 +41,7 @@ const findInput = z.strictObject({
   /** The columns to return, besides `id` and `_seq`. */
   select: z.array(name).max(boardLimits.columnsMax).optional(),
   count: z.boolean().optional(),
+  at,
   schemaVersion,
 });
 
@@ -37,9 +52,15 @@ export const procedureInputs = {
   "cursors.collect": collectInput,
   "query.execute": queryInput,
   "changes.read": z.strictObject({ after: position, limit: z.int().min(1).max(10_000).default(1000) }),
-  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), schemaVersion }),
+  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), at, schemaVersion }),
   "rows.find": findInput,
-  "schema.read": z.strictObject({}),
+  "rows.history": z.strictObject({
+    entity: name.default(defaultEntity),
+    id: rowId,
+    limit: z.int().min(1).max(1000).default(100),
+    cursor: pageCursor.optional(),
+  }),
+  "schema.read": z.strictObject({ at }),
   "node.stats": z.strictObject({}),
 } satisfies Record<Procedure, z.ZodType>;
 
@@ -84,6 +105,9 @@ export const procedureValues = {
   "schema.change": changed,
   "board.drop": changed,
   "board.reopen": changed,
+  "board.restore": changed,
+  "history.erase": changed,
+  "history.retain": changed,
   "mutate.many": z.object({
     outcomes: z.array(z.discriminatedUnion("outcome", [accepted, rejected, uncertain])),
   }),
@@ -120,6 +144,21 @@ export const procedureValues = {
     index: z.string().optional(),
     /** How many rows were read. */
     scanned: position,
+    watermark: position,
+  }),
+  "rows.history": z.object({
+    /** The newest first. `row` is null where the row was deleted. */
+    versions: z.array(
+      z.object({
+        seq: position,
+        at: z.string(),
+        actor: z.string().optional(),
+        meta: json.optional(),
+        row: storedRow.nullable(),
+      }),
+    ),
+    /** Pass it for older versions. Absent once no other is kept. */
+    cursor: z.string().optional(),
     watermark: position,
   }),
   "schema.read": z.object({

@@ -8,6 +8,7 @@ export const procedureVerbs = {
   "node.stats": "read",
   "rows.get": "read",
   "rows.find": "read",
+  "rows.history": "read",
   "schema.read": "read",
   "mutate.insert": "write",
   "mutate.update": "write",
@@ -19,6 +20,9 @@ export const procedureVerbs = {
   "schema.change": "admin",
   "board.drop": "admin",
   "board.reopen": "admin",
+  "board.restore": "admin",
+  "history.erase": "admin",
+  "history.retain": "admin",
 } as const satisfies Record<string, Verb>;
 
 export type Procedure = keyof typeof procedureVerbs;

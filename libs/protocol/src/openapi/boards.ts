@@ -25,6 +25,7 @@ const summaries: Record<Procedure, string> = {
   "node.stats": "Read the node's counters and this board's",
   "rows.get": "Read rows by id",
   "rows.find": "Read a page of the rows that match a condition",
+  "rows.history": "Read a row's versions, with who wrote each and when",
   "schema.read": "Read the entities, their rules and their row counts",
   "mutate.insert": "Insert rows",
   "mutate.update": "Set or increment fields of rows",
@@ -36,6 +37,9 @@ const summaries: Record<Procedure, string> = {
   "schema.change": "Declare, rename, retype or drop columns, entities and indexes",
   "board.drop": "Drop the board",
   "board.reopen": "Reopen a dropped board",
+  "board.restore": "Set the rows and schema to this or another board's past",
+  "history.erase": "Erase every value that was deleted or overwritten up to a seq",
+  "history.retain": "Set how long the board's past is kept",
 };
 
 const boardId = { type: "string", pattern: logNamePattern.source };
@@ -131,10 +135,17 @@ function streams(): Section["paths"] {
     },
   );
   const sequences = parameter("query", "sequences", "Adds a line for each sequence.", { type: "boolean" });
+  const at = parameter("query", "at", "A seq or an ISO 8601 time. By default, the board's head.", text);
   return {
     "/watch": { get: operation("watch", "Follow the change feed", "read", watchParameters, events) },
     "/export": {
-      get: operation("export", "Stream the whole board at one watermark", "read", [board, sequences], lines),
+      get: operation(
+        "export",
+        "Stream the whole board at one watermark",
+        "read",
+        [board, sequences, at],
+        lines,
+      ),
     },
   };
 }

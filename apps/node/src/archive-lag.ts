@@ -1,0 +1,89 @@
+import pLimit from "p-limit";
+import { machines } from "#authority/machines";
+import { queueOf } from "#authority/replica/runtime";
+import { logsOf } from "#journal/every-log";
+import type { ListedLog, LogId } from "#journal/journal";
+import { pointerOf } from "#storage/checkpoint";
+import { writeMarker } from "#storage/markers";
+import { repeat, type Timers } from "./clock.ts";
+import type { NodeContext } from "./context.ts";
+import { kindsServed } from "./idle-logs.ts";
+
+const scansPerLag = 4;
+/** How many scans after it has seen a write a node flushes it. Others leave it to the writer, which has the log cached. */
+const scansWaited = { writer: 1, other: 2 };
+const logsAtOnce = 16;
+
+interface Tracked {
+  /** The position of the latest checkpoint that this node knows to have a marker. */
+  archived: number;
+  /** A later position, a time before which it had not been written, and how many scans have seen it since. */
+  behind?: { position: number; since: number; scans: number } | undefined;
+}
+
+/**
+ * Keeps the objects within `archiveLagMs` of the journal, so that `recover` loses no more than that. It goes by the
+ * journal's listing, so it does not matter which node wrote a log, or whether that one still runs. Answers what gives
+ * the lag: every write that is older is in the objects.
+ */
+export function archiveInTime(node: NodeContext, timers: Timers): () => number {
+  const { store, settings, replicas, draining } = node;
+  const inTurn = pLimit(logsAtOnce);
+  let tracked = new Map<string, Tracked>();
+  /** When the last scan began that saw all the logs. */
+  let listedAt = timers.elapsed();
+
+  async function scan(): Promise<void> {
+    const [began, since] = [timers.elapsed(), listedAt];
+    const next = new Map<string, Tracked>();
+    const due: (() => Promise<void>)[] = [];
+    for (const kind of store.installation.objects ? kindsServed(settings) : []) {
+      for await (const listed of logsOf(store.journal, kind)) {
+        if (isAtRest(listed)) continue;
+        const log = { kind, name: listed.name };
+        const own = tracked.get(queueOf(log)) ?? { archived: 0 };
+        next.set(queueOf(log), own);
+        if (own.archived >= listed.position) continue;
+        own.behind ??= { position: listed.position, since, scans: 0 };
+        due.push(() => archive(log, listed, own, since));
+      }
+    }
+    [tracked, listedAt] = [next, began];
+    await Promise.allSettled(due.map((work) => inTurn(work)));
+  }
+
+  async function archive(log: LogId, listed: ListedLog, own: Tracked, since: number): Promise<void> {
+    const behind = own.behind as NonNullable<Tracked["behind"]>;
+    const scans = behind.scans++;
+    const flushed = flushedThrough(listed);
+    if (draining.aborted) return;
+    if (flushed < behind.position) {
+      if (scans < (replicas.peek(log)?.hasOwnTail ? scansWaited.writer : scansWaited.other)) return;
+      await replicas.get(log, machines[log.kind]).flushThrough(listed.position);
+    }
+    // Unlike a listing, a read is as durable as an append.
+    const page = await store.journal.read(log, 0, 0);
+    await writeMarker({ store, log }, page.checkpoint);
+    own.archived = flushedThrough(page);
+    if (own.archived < behind.position) return;
+    own.behind = own.archived < listed.position ? { position: listed.position, since, scans: 1 } : undefined;
+  }
+
+  // The health check already tells of a journal that is down.
+  const stop = repeat(timers, settings.archiveLagMs / scansPerLag, () => scan().catch(() => {}));
+  draining.addEventListener("abort", stop);
+  return () => {
+    let oldest = listedAt;
+    for (const { behind } of tracked.values()) oldest = Math.min(oldest, behind?.since ?? oldest);
+    return store.installation.objects ? timers.elapsed() - oldest : 0;
+  };
+}
+
+function flushedThrough({ checkpoint }: Pick<ListedLog, "checkpoint">): number {
+  return checkpoint && pointerOf(checkpoint) ? checkpoint.head.position : 0;
+}
+
+/** A checkpoint loses its mark only by a sweep, which writes its marker first. */
+function isAtRest(listed: ListedLog): boolean {
+  return flushedThrough(listed) === listed.position && !pointerOf(listed.checkpoint)?.mark;
+}

@@ -1,7 +1,8 @@
 import type { z } from "zod";
 import type { LogId } from "#journal/journal";
 import { OperatorError, quoted } from "#operator/messages";
-import { name as entityName } from "#protocol/board/rows";
+import { setting } from "#operator/settings";
+import { type At, name as entityName, moment } from "#protocol/board/rows";
 import { isLogName } from "#protocol/headers";
 import type { Json } from "#protocol/json";
 
@@ -49,4 +50,10 @@ export function secondsOf(flag: string, duration: string): number {
     throw new OperatorError(`${flag} must be like 90s, 15m, 1h or 30d, not ${JSON.stringify(duration)}`);
   }
   return Number(count) * seconds;
+}
+
+export const atFlag = setting.optionalText("Take the board as it was at this seq, or at this ISO 8601 time.");
+
+export function parseAt(word: string | undefined): At | undefined {
+  return word === undefined ? undefined : checked("--at", moment, /^\d+$/.test(word) ? Number(word) : word);
 }

@@ -64,6 +64,7 @@ export const catalog: Record<string, CatalogEntry> = {
   ...commandsOf(() => import("./commands/archive.ts"), {
     backup: "Copy a journal to a file, while it serves",
     restore: "Fill an empty journal from a backup, or bring one board back",
+    recover: "Fill an empty journal from the objects of one that is lost",
     move: "Seal a journal and move all of it to another",
     verify: "Replay a journal and look for damage",
   }),
@@ -77,6 +78,12 @@ export const catalog: Record<string, CatalogEntry> = {
   ...commandsOf(() => import("./commands/documents.ts"), {
     openapi: "Print the OpenAPI document of both surfaces",
     schema: "Print the Transit protocol's JSON Schema",
+  }),
+  ...family("history", () => import("./commands/history.ts"), {
+    show: "Print a row's versions, with who wrote each and when",
+    restore: "Set a board to its own or another board's past",
+    erase: "Erase the values that a board has deleted or overwritten",
+    retain: "Set how long a board's past is kept",
   }),
   ...family("realm", () => import("./commands/realms.ts"), {
     init: "Create a realm with a root key",

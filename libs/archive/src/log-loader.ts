@@ -7,6 +7,7 @@ import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { nothingStored, pointerOf } from "#storage/checkpoint";
 import { Upload } from "#storage/log-objects";
+import { writeMarker } from "#storage/markers";
 import { commandStorage, firstCheckpoint } from "./log-storage.ts";
 import { entryOf, type Part, type PartOf, type TakePart } from "./parts.ts";
 import { labelOf } from "./problems.ts";
@@ -153,6 +154,7 @@ class LogLoader {
     if (!sameHead(stored.head, head) || stored.checkpointPosition < (checkpoint?.head.position ?? 0)) {
       throw this.failure("it reads back other than it was written");
     }
+    await writeMarker({ store, log }, stored.checkpoint);
   }
 
   private failure(why: string): OperatorError {

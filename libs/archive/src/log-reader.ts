@@ -11,11 +11,13 @@ import type { Checkpoint, LogId, LogRead } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { OperatorError } from "#operator/messages";
 import { finish } from "#protocol/task";
-import { type Draft, State } from "#state/state";
-import { objectsOf, type Pointer, pointerOf, type Root, readRoot } from "#storage/checkpoint";
+import { emptyState } from "#state/manifest";
+import type { Draft, State } from "#state/state";
+import { type Pointer, pointerOf, type Root, readRoot } from "#storage/checkpoint";
 import { ReadLease } from "#storage/collector";
 import { Loader } from "#storage/loader";
 import { type LogStorage, ObjectDamaged, ObjectGone } from "#storage/log-objects";
+import { allObjectsOf } from "#storage/restore-points";
 import { type Later, readBlobs } from "./blobs.ts";
 import { commandStorage, stateOn } from "./log-storage.ts";
 import { readObjects, requireListed } from "./objects.ts";
@@ -214,10 +216,13 @@ export class LogReader {
     const { store, log } = this.#storage;
     const { checkpoint } = await store.journal.read(log, 0, 0);
     if (pointerOf(checkpoint)?.root[0] === object) return true;
-    const root = await this.#rootOf(checkpoint).catch((error) => {
+    try {
+      const root = await this.#rootOf(checkpoint);
+      return root ? (await allObjectsOf(this.#storage, root)).has(object) : false;
+    } catch (error) {
       if (!(error instanceof ObjectDamaged)) throw error;
-    });
-    return root ? objectsOf(root).has(object) : false;
+      return error.object === object;
+    }
   }
 
   async #rootOf(checkpoint: Checkpoint | undefined): Promise<Root | undefined> {
@@ -231,7 +236,7 @@ export class LogReader {
   async #chunks(checkpoint: Checkpoint, give: TakePart, keepsState: boolean): Promise<void> {
     const { store, log } = this.#storage;
     const machine = machines[log.kind];
-    const state = new State().fork();
+    const state = emptyState(this.#storage.resources.cache).fork();
     const take = (bytes: Buffer): unknown => {
       if (keepsState) applyChunk(state, checkpoint, bytes);
       return give({ type: "chunk", bytes });

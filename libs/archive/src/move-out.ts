@@ -7,6 +7,7 @@ import type { ObjectStore } from "#objects/object-store";
 import { OperatorError } from "#operator/messages";
 import { collectNow } from "#storage/collector";
 import { Committer } from "#storage/committer";
+import { writeMarker } from "#storage/markers";
 import { labelOf } from "./problems.ts";
 import { operatorReplica } from "./repair.ts";
 
@@ -15,6 +16,7 @@ export async function moveLogOut(store: Store, target: ObjectStore, log: LogId):
   const { trimmedThrough } = await store.journal.read(log, 0, 0);
   const { count, mayHaveRevived } = await moveObjects(store.ownObjects, target, log);
   if (mayHaveRevived) await collectAgain(store, log, trimmedThrough);
+  await writeMarker({ store, log }, (await store.journal.read(log, 0, 0)).checkpoint);
   return count;
 }
 

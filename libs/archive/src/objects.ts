@@ -1,15 +1,16 @@
 import { groupBy } from "#state/group-by";
 import { type Extent, indexPiece, type Segment, SegmentIndex } from "#state/segment";
-import { objectsOf, type Pointer, type Root } from "#storage/checkpoint";
+import type { Pointer, Root } from "#storage/checkpoint";
 import { checked, type LogStorage, ObjectGone } from "#storage/log-objects";
+import { allObjectsOf, stretchesOf } from "#storage/restore-points";
 import type { TakePart } from "./parts.ts";
 
 /** Enough to hide a bucket's latency. An object is seldom larger than 8 MiB. */
 const objectsAtOnce = 4;
 
-export function segmentsByObject({ manifest }: Root): Map<string, Segment[]> {
+export function segmentsByObject({ manifest, archive }: Root): Map<string, Segment[]> {
   return groupBy(
-    manifest.runs.flatMap(({ segments }) => segments),
+    [...manifest.runs, ...(archive?.events ?? [])].flatMap(({ segments }) => segments),
     ({ object }) => object,
   );
 }
@@ -19,17 +20,23 @@ export function indexIn(bytes: Buffer, segment: Segment): SegmentIndex {
   return new SegmentIndex(checked(bytes, 0, indexPiece(segment)), segment);
 }
 
-/** Hands over the root and each object that it names, once all that the log reads of it has matched its checksum. */
+/**
+ * Hands over the root and each object that it needs, once all that the log reads of it has matched its checksum. Segments
+ * that only a restore point or a job has are checked when they are read.
+ */
 export async function readObjects(
-  { store, log }: LogStorage,
-  { root: [object, length, , crc] }: Pointer,
+  storage: LogStorage,
+  pointer: Pointer,
   root: Root,
   take: TakePart,
 ): Promise<void> {
-  const extents = [{ object, offset: 0, length, crc }, ...root.history];
-  const packed = new Map<string, Extent>(extents.map((extent) => [extent.object, extent]));
+  const { store, log } = storage;
+  const extents = [extentOf(pointer.root), ...(root.archive?.parts ?? [])];
+  for await (const { points, history } of stretchesOf(storage, root))
+    extents.push(...history, ...points.flatMap((point) => (point.root ? extentOf(point.root) : [])));
+  const packed = new Map(extents.map((extent) => [extent.object, extent]));
   const segments = segmentsByObject(root);
-  const names = [...packed.keys(), ...segments.keys()];
+  const names = [...new Set([...packed.keys(), ...(await allObjectsOf(storage, root))])];
   for (let from = 0; from < names.length; from += objectsAtOnce) {
     const batch = names.slice(from, from + objectsAtOnce);
     const found = await Promise.all(batch.map((name) => store.objects.get(log, name)));
@@ -37,13 +44,17 @@ export async function readObjects(
       const bytes = found[number];
       if (!bytes) throw new ObjectGone(name);
       const blocks = segments.get(name)?.flatMap((segment) => indexIn(bytes, segment).blocks);
-      for (const extent of blocks ?? [packed.get(name) as Extent]) checked(bytes, 0, extent);
+      for (const extent of blocks ?? [packed.get(name) ?? []].flat()) checked(bytes, 0, extent);
       await take({ type: "object", name, bytes });
     }
   }
 }
 
-export async function requireListed({ store, log }: LogStorage, root: Root): Promise<void> {
-  const listed = new Set(await store.objects.list(log));
-  for (const name of objectsOf(root)) if (!listed.has(name)) throw new ObjectGone(name);
+function extentOf([object, length, , crc]: Pointer["root"]): Extent {
+  return { object, offset: 0, length, crc };
+}
+
+export async function requireListed(storage: LogStorage, root: Root): Promise<void> {
+  const listed = new Set(await storage.store.objects.list(storage.log));
+  for (const name of await allObjectsOf(storage, root)) if (!listed.has(name)) throw new ObjectGone(name);
 }

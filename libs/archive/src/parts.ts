@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Entry } from "#journal/entry";
+import { type Entry, recordCount } from "#journal/entry";
 import { isLogName } from "#protocol/headers";
 
 const count = z.int().nonnegative();
@@ -60,7 +60,7 @@ export class Tally {
   take(part: Part): void {
     if (part.type === "log") this.counts[part.log.kind]++;
     if (part.type === "log" && part.checkpoint) this.counts.checkpoint++;
-    if (part.type === "entry") this.counts.record += part.head.position - part.first + 1;
+    if (part.type === "entry") this.counts.record += recordCount(part.bytes);
     if (part.type === "log") this.blobs = 0;
     if (part.type === "blob") this.blobs++;
     if (part.type === "blobGone") this.blobs--;

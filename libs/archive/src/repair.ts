@@ -18,6 +18,7 @@ import { clocksDisagree } from "./problems.ts";
 /** Trimming is for the nodes, which know how much history the operator wants kept. Erasure overrides it. */
 const settings: ReplicaSettings = {
   ...defaultsOf(replicaSettings),
+  historyMs: Number.MAX_SAFE_INTEGER,
   retainRecords: Number.MAX_SAFE_INTEGER,
   retainBytes: Number.MAX_SAFE_INTEGER,
   checkpointBytesMin: Number.MAX_SAFE_INTEGER,

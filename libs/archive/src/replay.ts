@@ -3,7 +3,8 @@ import { machines } from "#authority/machines";
 import { Damage, parseRecords, replayEntry } from "#authority/replica/replay";
 import { type Entry, emptyHead, type Head, partsOf } from "#journal/entry";
 import { finish } from "#protocol/task";
-import { type Draft, State, type Total } from "#state/state";
+import { emptyState } from "#state/manifest";
+import type { Draft, State, Total } from "#state/state";
 import type { Need } from "#state/stored-table";
 import { table } from "#state/table";
 import { withLoads } from "#storage/hold";
@@ -15,7 +16,7 @@ export class Replay {
 
   constructor(
     readonly loader: Loader,
-    public state = new State(),
+    public state = emptyState(loader.storage.resources.cache),
     public head: Head = emptyHead,
   ) {
     this.#machine = machines[loader.storage.log.kind];

@@ -50,8 +50,10 @@ class BoardCopy {
     const [rootName, , size = 0] = pointerOf(this.opening.checkpoint)?.root ?? [];
     if (name === rootName) {
       this.#root = JSON.parse(String(decompress(bytes, size))) as Root;
-      this.#segments = segmentsByObject(this.#root);
+      this.#segments = segmentsByObject({ ...this.#root, archive: undefined });
     }
+    // The record of a restore may be in the tail, and it names these.
+    if (this.#root?.job?.objects.includes(name)) await this.upload.putAs(name, bytes);
     const segments = this.#segments.get(name);
     if (!segments) return;
     const object = await this.upload.put("segments", bytes);

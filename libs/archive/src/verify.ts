@@ -14,13 +14,17 @@ import { finish } from "#protocol/task";
 import { requestDomain } from "#protocol/transit/canonical";
 import type { Segment } from "#state/segment";
 import { readPage } from "#storage/archive";
-import type { Root, Summary } from "#storage/checkpoint";
+import type { HistoryPage, Root, Summary } from "#storage/checkpoint";
+import { stretchesOf } from "#storage/restore-points";
 import { type LogReader, readLog } from "./log-reader.ts";
 import { segmentsByObject } from "./objects.ts";
 import { entryOf, type Part, partOf, Tally } from "./parts.ts";
 import { describeDamage, labelOf } from "./problems.ts";
 import { Replay } from "./replay.ts";
 import { checkBlobs, checkSegment, checkTables, sameContents } from "./verify-tables.ts";
+
+/** The memory that replaying a log from nothing may take. Past it, the checkpoint is not held against that. */
+const replayedBytesMax = 256 * 1024 * 1024;
 
 interface Checked {
   tally: Tally;
@@ -155,10 +159,15 @@ class Verification {
     return replay;
   }
 
+  async *#pages(): AsyncIterable<HistoryPage> {
+    const root = await this.reader.root();
+    for await (const { history } of root ? stretchesOf(this.reader.loader.storage, root) : []) yield* history;
+  }
+
   async *#archived(): AsyncIterable<Entry> {
     const { loader, checkpoint } = this.reader;
     let head: Head | undefined;
-    for (const page of (await this.reader.root())?.history ?? []) {
+    for await (const page of this.#pages()) {
       const entries = await readPage(loader.storage, page);
       const after = head?.position ?? (entries[0]?.first ?? 0) - 1;
       for (const entry of entries) {
@@ -178,7 +187,12 @@ class Verification {
   async #checkRecords(entry: Entry): Promise<void> {
     const { loader, checkpoint } = this.reader;
     if (checkpoint && entry.previous === emptyHead.hash) this.#fromNothing = new Replay(loader);
-    if (checkpoint && entry.first <= checkpoint.head.position) await this.#fromNothing?.apply(entry, true);
+    if (checkpoint && entry.first <= checkpoint.head.position) {
+      // A restore's segments may have been merged away since.
+      const isTooMuch = (this.#fromNothing?.state.memoryBytes ?? 0) > replayedBytesMax;
+      if (isTooMuch || entry.payload.includes('"adopts":"')) this.#fromNothing = undefined;
+      await this.#fromNothing?.apply(entry, true);
+    }
     if (this.log.kind === "realm") this.#signatures += checkSignatures(this.log.name, entry);
   }
 

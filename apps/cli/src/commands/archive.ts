@@ -1,6 +1,7 @@
 import { backUp } from "#archive/backup";
 import { cancelMove, move as moveStore } from "#archive/move";
 import { labelOf } from "#archive/problems";
+import { recover as recoverStore } from "#archive/recover";
 import { restore as restoreStore } from "#archive/restore";
 import { restoreBoard } from "#archive/restore-board";
 import type { TargetSettings } from "#archive/target";
@@ -73,6 +74,26 @@ export const restore = defineCommand({
     if (board === undefined && as === undefined) return wholeStore(file, settings);
     if (board !== undefined && as !== undefined) return oneBoard(file, settings, board, as);
     throw new OperatorError("--board and --as go together");
+  },
+});
+
+export const recover = defineCommand({
+  arguments: { source: "The URL of the lost installation's objects. They are only read." },
+  flags: {
+    skipDamaged: setting.switch("Leave out a damaged log instead of stopping. The exit status is still 1."),
+  },
+  settings: { objects: objectsSetting, ...journalSettings },
+  async run({ source: url, skipDamaged, ...settings }) {
+    const { installation, objects, source, tally, kinds, omitted } = await recoverStore(url, settings, {
+      skipDamaged,
+    });
+    const place = describeJournal(settings.journal);
+    console.log(`Recovered ${tally} from ${source} as installation ${installation} at ${place}`);
+    printPlace(objects);
+    console.log("Writes of the last --archive-lag-ms before the journal was lost may be missing.");
+    for (const { log, reason } of omitted) console.log(`Left out ${labelOf(log)}: ${reason}`);
+    printConsequences(kinds);
+    if (omitted.length > 0) throw new OperatorError("the store was filled, but lacks the damaged logs");
   },
 });
 

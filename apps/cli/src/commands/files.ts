@@ -13,7 +13,7 @@ import { readManifest } from "#files/manifest";
 import { counted, OperatorError, printable, quoted, shellWord } from "#operator/messages";
 import { setting } from "#operator/settings";
 import { defaultEntity } from "#protocol/board/limits";
-import { checkEntityName } from "../arguments.ts";
+import { atFlag, checkEntityName, parseAt } from "../arguments.ts";
 import { boardAccessSettings, describeError, withBoard } from "../cluster.ts";
 import { defineCommand } from "../command.ts";
 import { flagOf } from "../flags.ts";
@@ -184,11 +184,12 @@ const exportCommand = defineCommand({
     entity: setting.text(defaultEntity, "The entity to export."),
     all: setting.switch("Export every entity, each to a file of its own, at one watermark."),
     format: setting.choice(["auto", ...exportFormats], formatHelp),
+    at: atFlag,
   },
   run: (given) =>
     withBoard(given, async (board) => {
       const progress = new Progress();
-      const files = await exportFiles(board, given, scratchFolder, (rows) =>
+      const files = await exportFiles(board, { ...given, at: parseAt(given.at) }, scratchFolder, (rows) =>
         progress.show(`Exported ${counted(rows, "row")}`),
       ).finally(() => progress.clear());
       for (const { entity, path, rowCount, watermark, types } of files) {

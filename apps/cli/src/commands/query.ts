@@ -1,9 +1,9 @@
-import type { Board, Client, QueryEachOptions, QueryResult } from "#client/node";
+import type { Board, Client, QueryEachOptions, QueryOptions, QueryResult } from "#client/node";
 import { counted, OperatorError, printable, quoted } from "#operator/messages";
 import { setting } from "#operator/settings";
 import { boardLimits } from "#protocol/board/limits";
 import { isJsonObject, type Json, type JsonObject, parseStrictJson } from "#protocol/json";
-import { checkPrefix } from "../arguments.ts";
+import { atFlag, checkPrefix, parseAt } from "../arguments.ts";
 import { clusterAccessSettings, concurrencyFlag, describeError, withBoard, withClient } from "../cluster.ts";
 import { defineCommand } from "../command.ts";
 import { note, printLine, tableRowsMax, textTable } from "../terminal.ts";
@@ -21,32 +21,29 @@ export const query = defineCommand({
     params: setting.optionalText("Parameters as JSON: an array for ? and $1, or an object for $name."),
     prefix: setting.optionalText("Run it on each board whose id begins with this, and show that id."),
     all: setting.switch("Run it on every board that the token may read."),
+    at: atFlag,
     concurrency: concurrencyFlag,
   },
   async run(given) {
     const { sql, json, board, concurrency, prefix = given.all ? "" : undefined } = given;
     const params = given.params === undefined ? undefined : parseParams(given.params);
+    const at = parseAt(given.at);
     if (prefix === undefined) {
       if (board === undefined)
         throw new OperatorError(
           "--board is required, or set LAKEFRONT_BOARD; for many boards, give --prefix",
         );
-      return withBoard({ ...given, board }, (one) => queryOne(one, sql, params, json));
+      return withBoard({ ...given, board }, (one) => queryOne(one, sql, { params, at }, json));
     }
     checkPrefix(prefix);
     // LAKEFRONT_BOARD may be set for other commands, so the two together are no mistake.
     if (board !== undefined) note(`Note: the board ${quoted(board)} is ignored, since many are asked for.`);
-    return withClient(given, (client) => queryMany(client, sql, { params, prefix, concurrency }, json));
+    return withClient(given, (client) => queryMany(client, sql, { params, at, prefix, concurrency }, json));
   },
 });
 
-async function queryOne(
-  board: Board,
-  sql: string,
-  params: QueryEachOptions["params"],
-  json: boolean,
-): Promise<void> {
-  const result = await board.query(sql, { params });
+async function queryOne(board: Board, sql: string, options: QueryOptions, json: boolean): Promise<void> {
+  const result = await board.query(sql, options);
   const names = result.columns.map(({ name }) => name);
   console.log(json ? printable(JSON.stringify(result)) : textTable(names, result.rows).join("\n"));
   if (!json) note(`${counted(result.rows.length, "row")} at watermark ${result.watermark}`);

@@ -1,0 +1,151 @@
+import { beforeAll, expect, test } from "vitest";
+import { verifyLog } from "#archive/verify";
+import { connect } from "#client/node";
+import { runLakefront } from "#harness/program";
+import { placesHolding } from "#harness/stored-text";
+import { all, boardLog, churn, Stage, seqOf } from "./stage.ts";
+
+let stage: Stage;
+beforeAll(async () => {
+  stage = await Stage.start({ auth: true });
+  return stage.stop;
+});
+
+const people = Array.from({ length: 200 }, (_, n) => ({ id: `p${n}`, email: `${n}@example.com`, age: n }));
+const byEmail = {
+  kind: "createIndex",
+  entity: "items",
+  name: "byEmail",
+  columns: ["email"],
+  unique: true,
+} as const;
+
+async function filled(name: string) {
+  const board = stage.board(name);
+  await seqOf(board.insert(people));
+  await seqOf(board.changeSchema([{ ...byEmail, columns: ["email"] }], { migration: { from: 0, to: 1 } }));
+  await churn(board, 10);
+  return { board, good: (await board.schema()).watermark, rows: (await board.find()).rows };
+}
+
+test("a restore brings back rows, schema and indexes as one change, keeps the keys, and can be undone", async () => {
+  const { board, good, rows } = await filled("undo");
+  const { write: bad } = (await board.prepare("mutate.batch", {
+    steps: [{ kind: "deleteWhere", where: { age: { gte: 1 } } }],
+  })) as never;
+  const receipt = await board.send(bad);
+  await seqOf(
+    board.changeSchema([{ kind: "dropColumn", entity: "items", column: "email" }], {
+      migration: { from: 1, to: 2 },
+    }),
+  );
+  const before = await seqOf(board.entity("later").insert([{ id: "x" }]));
+  expect((await board.query("SELECT count(*)::INT AS n FROM items")).rows).toEqual([{ n: 1 }]);
+  const feed = board.watch({ after: before });
+
+  const seq = await seqOf(board.restore({ at: good }));
+  expect(seq).toBeGreaterThan(before);
+  expect((await feed.next()).value).toMatchObject({ kind: "resync" });
+  await feed.return(undefined);
+  expect(await board.send(bad)).toEqual(receipt);
+  for (const node of stage.cluster.nodes) {
+    const there = stage.board("undo", node);
+    expect((await there.find()).rows).toEqual(rows);
+    expect(await there.schema()).toMatchObject({
+      version: 1,
+      entities: [{ name: "items" }, { name: "noise" }],
+    });
+    expect(await there.find({ where: { email: "7@example.com" } })).toMatchObject({
+      index: "byEmail",
+      rows: [{ id: "p7" }],
+    });
+    expect((await there.query("SELECT count(email)::INT AS n FROM items")).rows).toEqual([{ n: 200 }]);
+  }
+  expect(await board.insert([{ id: "twin", email: "7@example.com" }])).toMatchObject({
+    error: { _tag: "UniqueViolation" },
+  });
+
+  await churn(board);
+  await stage.rest("undo");
+  await seqOf(board.restore({ at: seq - 1 }));
+  expect((await board.find()).rows).toEqual([{ id: "p0", age: 0, _seq: 1 }]);
+  expect((await board.find({ at: seq })).rows).toEqual(rows);
+  expect(await verifyLog(stage.store, boardLog("undo"))).toHaveProperty("tally");
+});
+
+test("a fork has none of its source's keys, goes on above its seqs, and outlives it", async () => {
+  const { board, good, rows } = await filled("source");
+  await seqOf(board.insert([{ id: "late" }], { idempotencyKey: "a key of the source" }));
+  await churn(board);
+  const fork = stage.board("fork");
+  const seq = await seqOf(fork.restore({ from: "source", at: good }));
+  expect(seq).toBeGreaterThan(good);
+  await seqOf(stage.board("whole").restore({ from: "source" }));
+  expect(await placesHolding(stage.store, boardLog("whole"), "a key of the source")).toEqual([]);
+  await seqOf(board.drop());
+  await stage.cluster.restart();
+
+  expect((await fork.find()).rows).toEqual(rows);
+  const check = { kind: "check", where: { age: 3 }, unchangedSince: seq } as const;
+  const next = await seqOf(fork.batch([check, { kind: "update", rows: [{ id: "p3", age: 33 }] }]));
+  expect((await fork.changes(seq)).changes).toMatchObject([{ seq: next }]);
+  expect((await all(fork.history("p3"))).map((version) => version.seq)).toEqual([next, seq]);
+  await seqOf(fork.changeSchema([{ kind: "dropColumn", entity: "items", column: "age" }]));
+  await stage.rest("fork");
+  expect((await fork.get(["p4"])).rows).toEqual([{ id: "p4", email: "4@example.com", _seq: 1 }]);
+  expect(await verifyLog(stage.store, boardLog("fork"))).toHaveProperty("tally");
+});
+
+test("a restore that cannot be done changes nothing, and says why", async () => {
+  const board = stage.board("careful");
+  await seqOf(board.insert([{ id: "a" }]));
+  const tagOf = async (options: object, from = board) =>
+    ((await from.restore(options)) as { error?: { _tag: string } }).error?._tag;
+  expect(await tagOf({})).toBe("InvalidInput");
+  expect(await tagOf({ at: 2 })).toBe("InvalidWatermark");
+  expect(await tagOf({ at: "2999-01-01T00:00:00Z" })).toBe("InvalidWatermark");
+  expect(await tagOf({ from: "misspelt" })).toBe("HistoryUnavailable");
+  expect(await tagOf({ from: "source" })).toBe("BoardDeleted");
+  const narrow = connect({
+    url: stage.cluster.url,
+    token: await stage.cluster.token({ boards: ["careful"] }),
+  });
+  expect(await tagOf({ from: "fork" }, narrow.board("careful"))).toBe("Forbidden");
+  const writer = connect({
+    url: stage.cluster.url,
+    token: await stage.cluster.token({ verbs: ["read", "write"] }),
+  });
+  expect(await tagOf({ at: 0 }, writer.board("careful"))).toBe("Forbidden");
+  expect((await board.find()).rows).toHaveLength(1);
+});
+
+test("the commands say what they will do, and do it only with --yes", async () => {
+  const { board, good } = await filled("shell");
+  await seqOf(board.deleteWhere({ age: { gte: 50 } }));
+  const env = {
+    ...process.env,
+    LAKEFRONT_TOKEN: stage.cluster.router.token,
+    LAKEFRONT_URL: stage.cluster.url,
+    LAKEFRONT_BOARD: "shell",
+  };
+  const run = async (...words: string[]) => {
+    const { code, stdout, stderr } = await runLakefront(words, { env });
+    expect(code, stderr).toBe(0);
+    return stdout;
+  };
+  const count = async () => (await board.find({ count: true, limit: 0 })).count;
+  expect(await run("history", "show", "p60")).toMatch(/test +deleted\n.*60@example.com/);
+  expect(await run("query", "SELECT count(*) FROM items", "--at", `${good}`)).toContain("200");
+  expect((await run("export", "-", "--at", `${good}`)).trim().split("\n")).toHaveLength(200);
+  expect(await run("history", "restore", "--at", `${good}`)).toMatch(
+    /items +50 +200\n.*Nothing was changed/s,
+  );
+  expect(await count()).toBe(50);
+  expect(await run("history", "restore", "--at", `${good}`, "--yes")).toContain("To undo that");
+  expect(await count()).toBe(200);
+  expect(await run("history", "retain", "30", "--yes")).toMatch(/keeps 7 days.*now keeps 30 days/s);
+  expect(await run("history", "erase")).toContain("Nothing was changed");
+  expect((await board.get(["p0"], { at: 1 })).rows).toHaveLength(1);
+  expect(await run("history", "erase", "--yes")).toContain("Erased through");
+  await expect(board.get(["p0"], { at: 1 })).rejects.toMatchObject({ _tag: "HistoryUnavailable" });
+});

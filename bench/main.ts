@@ -15,6 +15,7 @@ import { indexes } from "./scenarios/indexes.ts";
 import { joined } from "./scenarios/joined.ts";
 import { journals } from "./scenarios/journals.ts";
 import { large } from "./scenarios/large.ts";
+import { past } from "./scenarios/past.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
@@ -36,6 +37,7 @@ const scenarios = {
   growth,
   storage,
   large,
+  past,
   release,
   containment,
 };

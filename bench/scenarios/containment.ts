@@ -13,7 +13,7 @@ import type { Effort } from "../load/contest.ts";
 import { closedLoop, quantile } from "../load/loops.ts";
 import { Product } from "../product.ts";
 
-const worstMsMax = 250;
+export const worstMsMax = 250;
 const quietBoards = 6;
 const crowdByDefault = 32;
 const timesAlone = 3;
@@ -30,7 +30,7 @@ interface Quiet {
 }
 
 /** Waits until the last flood and the next one's setting up have passed. Returns the errors that they caused. */
-async function untilCalm(quiet: Quiet): Promise<string[]> {
+export async function untilCalm(quiet: Quiet): Promise<string[]> {
   const errors: string[] = [];
   await until("the quiet boards are calm", async () => {
     await pause(1000);
@@ -41,7 +41,7 @@ async function untilCalm(quiet: Quiet): Promise<string[]> {
   return errors;
 }
 
-async function startQuietBoards(cluster: Cluster): Promise<Quiet> {
+export async function startQuietBoards(cluster: Cluster): Promise<Quiet> {
   const tokens: Record<string, string> = {};
   for (let n = 0; n < quietBoards; n++) {
     tokens[quietBoard(n)] = await cluster.token({ sub: quietBoard(n), boards: [quietBoard(n)] });
@@ -100,6 +100,7 @@ export async function containment({
   );
   const results: Awaited<ReturnType<typeof measure>>[] = [];
   const product = await Product.start({
+    objects: "folder",
     env: { NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --max-old-space-size=512` },
   });
   const { cluster } = product;

@@ -274,3 +274,18 @@ tests:
       - expr: *firing
         eval_time: 10m
         exp_samples: [{ labels: '{alertname="LakefrontMaintenanceOverdue"}', value: 1 }]
+
+  - name: the archive falls behind
+    interval: 1m
+    input_series:
+      - series: lakefront_node_archive_lag_seconds{instance="n1"}
+        values: 30x4 90+60x20
+      - series: lakefront_node_archive_lag_limit_seconds{instance="n1"}
+        values: 60x25
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 7m
+        exp_samples: [{ labels: '{alertname="LakefrontArchiveBehind"}', value: 1 }]

@@ -142,3 +142,11 @@ groups:
         annotations:
           summary: "A realm's timers or collection are over a minute late"
           remedy: Check the nodes' clocks and logs.
+
+      - alert: LakefrontArchiveBehind
+        expr: max(lakefront_node_archive_lag_seconds / lakefront_node_archive_lag_limit_seconds) > 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The objects trail the journal by more than --archive-lag-ms, so a recovery would lose more"
+          remedy: Check the object store, and look for a stopped log or failed flushes in the nodes' logs.

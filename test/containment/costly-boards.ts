@@ -221,6 +221,33 @@ export const costlyBoardRequests: CostlyRequest[] = [
     },
     { crowd: 500 },
   ),
+  costly("Reads of the past, each at another seq", async (tenant) => {
+    await history(tenant);
+    const senders = list(99, (n) => tenant.sender("rows.get", { ids: ["0r0"], at: 1 + ((n * 37) % 99) }));
+    let sent = 0;
+    return () => senders[sent++ % senders.length]();
+  }),
+  costly("Reads of the past in the middle of large appends", async (tenant) => {
+    const rows = ids(5000).map((id) => ({ id, t: "x".repeat(100) }));
+    for (let n = 0; n < 8; n++)
+      await tenant.sender("mutate.many", many(4, "mutate.insert", { rows, onConflict: "replace" }))();
+    const senders = list(31, (n) => tenant.sender("rows.get", { ids: ["r0"], at: 1 + n }));
+    let sent = 0;
+    return () => senders[sent++ % senders.length]();
+  }),
+  costly("The past versions of a row that large writes changed", async (tenant) => {
+    const rows = ids(10_000).map((id) => ({ id, t: "x".repeat(300) }));
+    for (let n = 0; n < 12; n++) await tenant.write("mutate.insert", { rows, onConflict: "replace" });
+    return tenant.sender("rows.history", { id: "r0", limit: 1000 });
+  }),
+  costly("Restores of the past, of 10 MB", async (tenant) => {
+    await history(tenant);
+    return tenant.sender("board.restore", keyed({ at: 99 }));
+  }),
+  costly("Erasures of the past, with 10 MB to rebuild", async (tenant) => {
+    await history(tenant);
+    return tenant.sender("history.erase", keyed({ through: 1 }));
+  }),
   costly("Small reads on 1,000 connections", (tenant) => tenant.sender("rows.get", { ids: ["a"] }), {
     crowd: 1000,
   }),

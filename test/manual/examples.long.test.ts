@@ -29,7 +29,7 @@ async function runProgram(code: string) {
   return succeed(process.execPath, ["example.mjs"], { cwd, env: { ...process.env, FORCE_COLOR: "0" } });
 }
 
-test.each(["README.md", "docs/boards.md", "docs/rules.md", "docs/finding.md"])(
+test.each(["README.md", "docs/boards.md", "docs/rules.md", "docs/finding.md", "docs/history.md"])(
   "the commands of %s print what it says",
   async (page) => {
     const script = blocksOf(page, "sh").join("\n");

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect } from "vitest";
+import { commandStorage } from "#archive/log-storage";
 import { startCluster } from "#harness/cluster";
 import { startRedis } from "#harness/redis";
 import { type S3Server, startS3, startS3Proxy } from "#harness/s3";
@@ -10,7 +11,8 @@ import { openStore } from "#journal/open";
 import type { Store } from "#journal/store";
 import { header } from "#protocol/headers";
 import { decompress } from "#state/block";
-import { objectsOf } from "#storage/checkpoint";
+import { isMarker } from "#storage/markers";
+import { allObjectsOf } from "#storage/restore-points";
 import { Random } from "../random.ts";
 import { objectFaults } from "./object-faults.ts";
 import { freeze, kill } from "./process-faults.ts";
@@ -99,8 +101,8 @@ describe("with frequent flushes and collections", () => {
       if (mark || trimmedThrough < head.position) return undefined;
       const bytes = decompress(await store.objects.get(log, root[0]), root[2]);
       return {
-        stored: await store.objects.list(log),
-        named: objectsOf(JSON.parse(String(bytes))).add(root[0]),
+        stored: (await store.objects.list(log)).filter((name) => !isMarker(name)),
+        named: (await allObjectsOf(commandStorage(store, log), JSON.parse(String(bytes)))).add(root[0]),
       };
     });
     expect(new Set(stored)).toEqual(named);

@@ -64,7 +64,7 @@ export class StorageAudit {
     const { named, stored } = await this.#survey(log);
     const { trimmedThrough, head } = await this.journal.read(log, 0, 0);
     const entries = trimmedThrough < head.position ? [`the entries after ${trimmedThrough}`] : [];
-    return [...entries, ...stored.filter((name) => !named.includes(name))];
+    return [...entries, ...stored.filter((name) => !named.includes(name) && !name.endsWith(".marker"))];
   }
 
   async #survey(log: LogId) {
@@ -80,10 +80,20 @@ export class StorageAudit {
     const bytes = await this.objects.get(log, name);
     if (bytes && crc32(bytes) !== crc) this.#found("object lost", `the root ${name} is damaged`);
     if (!bytes || crc32(bytes) !== crc) return [name];
-    const { manifest, history }: Root = JSON.parse(String(decompress(bytes, size)));
+    const { manifest, history, archive, job }: Root = JSON.parse(String(decompress(bytes, size)));
+    const { parts = [], points = [], events = [] } = archive ?? {};
+    for (const part of parts) {
+      const stored = await this.objects.get(log, part.object);
+      const stretch = stored && JSON.parse(String(decompress(stored, part.size)));
+      history.push(...(stretch?.history ?? []));
+      points.push(...(stretch?.points ?? []));
+    }
+    const segments = [...manifest.runs, ...events].flatMap((run) => run.segments);
     return [
       name,
-      ...[...manifest.runs.flatMap((run) => run.segments), ...history].map((each) => each.object),
+      ...[...segments, ...history, ...parts].map((each) => each.object),
+      ...points.flatMap(({ root, holds }) => [...(root?.slice(0, 1) ?? []), ...holds] as string[]),
+      ...(job?.objects ?? []),
     ];
   }
 

@@ -1,20 +1,18 @@
 import { type Board, connect } from "#client/node";
-import { startS3, startS3Proxy } from "#harness/s3";
 import { type Figure, figure } from "../figures.ts";
 import type { Effort } from "../load/contest.ts";
 import { Product } from "../product.ts";
 import { expectEqual, Filling, itemOf } from "../store.ts";
 import { startQuietBoards, untilCalm, worstMsMax } from "./containment.ts";
+import { slowBucket } from "./storage.ts";
 
-const objectDelayMs = 20;
 const restoreMsMax = 5000;
 
 /** Forks, restores, reads and erases the past of a million rows, beside six quiet boards. One round makes it small. */
 export async function past({ rounds }: Effort): Promise<Figure[]> {
   const rowCount = rounds > 1 ? 1_000_000 : 20_000;
-  const s3 = await startS3();
-  const proxy = await startS3Proxy(s3);
-  const product = await Product.start({ objects: proxy });
+  const bucket = await slowBucket();
+  const product = await Product.start({ objects: bucket.objects });
   const { cluster } = product;
   const client = connect({ url: cluster.url, token: cluster.router.token, retry: { retryForMs: 120_000 } });
   const filling = new Filling(product, "past");
@@ -23,7 +21,6 @@ export async function past({ rounds }: Effort): Promise<Figure[]> {
   const { id } = itemOf(0);
   const { watermark: at } = await board.get([]);
   await board.delete([id]);
-  proxy.delayMs = objectDelayMs;
   const quiet = await startQuietBoards(cluster);
 
   const figures: Figure[] = [];
@@ -56,7 +53,6 @@ export async function past({ rounds }: Effort): Promise<Figure[]> {
 
   await quiet.program.kill();
   await product.stop();
-  proxy.close();
-  await s3.kill();
+  await bucket.stop();
   return figures;
 }

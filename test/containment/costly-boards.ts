@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { get } from "node:http";
+import { once } from "node:events";
+import { get, request } from "node:http";
 import { connect } from "node:net";
 import type { Cluster } from "#harness/cluster";
 import { header } from "#protocol/headers";
@@ -12,6 +13,7 @@ const fields = (length: number, value: (n: number) => unknown, prefix = "") =>
   Object.fromEntries(list(length, (n) => [prefix + n.toString(36), value(n)]));
 const smallObjects = (bytes: number) => list(bytes / 3, () => ({}));
 const ids = (length: number) => list(length, (n) => `r${n}`);
+const isMember = { $exists: { entity: "members", where: { project: { $row: "project" }, user: { $claim: "sub" } } } };
 
 /** One tenant, with a token for its board alone. */
 class Tenant {
@@ -45,16 +47,55 @@ class Tenant {
     while (rows.length > 0) await this.write("mutate.insert", { rows: rows.splice(0, perRequest) });
   }
 
+  /** Gives its rows, and a list of members, this policy. From then on it is a user, and a member of 1,000 projects. */
+  async becomeUser(policy: object, claims = {}): Promise<void> {
+    const members = ids(1000).map((id) => ({ id, project: id, user: "ann" }));
+    await this.write("mutate.insert", { entity: "members", rows: members });
+    await this.write("schema.change", {
+      steps: [
+        { kind: "createIndex", entity: "members", name: "byProject", columns: ["project", "user"] },
+        { kind: "policy", ...policy },
+      ],
+    });
+    this.token = await this.cluster.token({ ...claims, sub: "ann", boards: [this.board], verbs: ["user"] });
+  }
+
+  /** Issues of a project each, with an index on that. */
+  async storeIssues(count: number, projects: number): Promise<void> {
+    await this.write("schema.change", {
+      steps: [
+        { kind: "declare", columns: { project: "text", n: "integer", t: "text" } },
+        { kind: "createIndex", name: "byProject", columns: ["project", "n"] },
+      ],
+    });
+    const rows = ids(count).map((id, n) => ({ id, project: `r${n % projects}`, n }));
+    while (rows.length > 0) await this.write("mutate.insert", { rows: rows.splice(0, 5000) });
+  }
+
   /** Opens a request and then neither sends nor reads. It ends with the flood. */
-  stall(head: string[]): Promise<string> {
+  stall(head: string[], body = ""): Promise<string> {
     const socket = connect({ host: "127.0.0.1", port: this.cluster.router.port, signal: this.signal });
-    socket.pause().write([...head, "host: 127.0.0.1", "", ""].join("\r\n"));
+    socket.pause().write([...head, "host: 127.0.0.1", "", body].join("\r\n"));
     return new Promise((resolve) => socket.on("error", () => {}).on("close", () => resolve("stalled")));
   }
 
-  stallReading(path: string): Promise<string> {
+  stallReading(path: string, input?: object): Promise<string> {
     const headers = [`${header.board}: ${this.board}`, `authorization: Bearer ${this.token}`];
-    return this.stall([`GET ${path} HTTP/1.1`, ...headers]);
+    if (!input) return this.stall([`GET ${path} HTTP/1.1`, ...headers]);
+    const body = JSON.stringify(input);
+    return this.stall([`POST ${path} HTTP/1.1`, ...headers, `content-length: ${Buffer.byteLength(body)}`], body);
+  }
+
+  /** Opens live queries, which are read until the flood ends. */
+  async follow(inputs: object[]): Promise<void> {
+    const headers = { [header.board]: this.board, authorization: `Bearer ${this.token}` };
+    for (const input of inputs) {
+      const opening = request(`${this.cluster.url}/live`, { method: "POST", headers, signal: this.signal });
+      opening.on("error", () => {}).end(JSON.stringify(input));
+      const [reply] = await once(opening, "response");
+      if (reply.statusCode !== 200) throw new Error(`a live query was refused with ${reply.statusCode}`);
+      reply.on("error", () => {}).resume();
+    }
   }
 }
 
@@ -170,6 +211,32 @@ export const costlyBoardRequests: CostlyRequest[] = [
     ];
     return tenant.sender("mutate.batch", keyed({ steps }));
   }),
+  costly("A user's page of 10,000 rows from 1,000 projects", async (tenant) => {
+    await tenant.storeIssues(15_000, 1000);
+    await tenant.becomeUser({ read: isMember });
+    return tenant.sender("rows.find", { orderBy: [{ n: "desc" }], limit: 10_000, count: true });
+  }),
+  costly("A user's rows.get of 10,000 rows, each under 25 $exists", async (tenant) => {
+    await tenant.storeIssues(10_000, 10_000);
+    await tenant.becomeUser({ read: { $or: list(25, () => isMember) } });
+    return tenant.sender("rows.get", { ids: ids(10_000) });
+  }),
+  costly("A user's $exists for each row, under a policy of 16 branches", async (tenant) => {
+    await tenant.storeIssues(10_000, 1000);
+    await tenant.becomeUser({ read: { $or: list(16, (n) => ({ ...isMember, n: { gte: n } })) } });
+    return tenant.sender("rows.find", { where: { $exists: { entity: "items", where: { n: { $row: "n" } } } } });
+  }),
+  costly("1,024 writes of a user whose claim of 1,000 values is used 100 times", async (tenant) => {
+    await tenant.storeIssues(1, 1);
+    const rule = { $or: list(100, () => ({ project: { in: { $claim: "projects" } } })) };
+    await tenant.becomeUser({ read: rule, update: rule }, { projects: ids(1000) });
+    return tenant.sender("mutate.many", many(1024, "mutate.update", { increment: { r0: { n: 1 } } }));
+  }),
+  costly("1,024 denied writes of a user past its quota of keys", async (tenant) => {
+    await tenant.storeIssues(1, 1);
+    await tenant.becomeUser({ insert: isMember });
+    return tenant.sender("mutate.many", many(1024, "mutate.insert", { rows: [{ id: "x".repeat(1024) }] }));
+  }),
   costly("Retypes of 30,000 rows", async (tenant) => {
     await tenant.store(30_000, 10_000, { n: 0 });
     const steps = ["text", "integer"].map((to) => ({ kind: "retypeColumn", column: "n", to }));
@@ -248,6 +315,37 @@ export const costlyBoardRequests: CostlyRequest[] = [
     await history(tenant);
     return tenant.sender("history.erase", keyed({ through: 1 }));
   }),
+  costly("Writes that rerun 50 live sorts of 15,000 rows", async (tenant) => {
+    await tenant.store(15_000, 5000, { t: "the same long text" });
+    const flag = { entity: "flags", ...replacing([{ id: "f" }]) };
+    await tenant.write("mutate.insert", flag);
+    const where = { $or: [{ t: { ne: "" } }, { $exists: { entity: "flags", where: { _seq: { gt: 0 } } } }] };
+    await tenant.follow(list(50, (n) => ({ where, orderBy: [{ t: "desc" }], limit: n + 1, count: true })));
+    return tenant.sender("mutate.insert", flag);
+  }),
+  costly("Writes of 1,000 rows past 500 live queries that no index key serves", async (tenant) => {
+    await tenant.store(1, 1, { t: "a" });
+    await tenant.follow(list(500, (n) => ({ where: { $or: list(20, (m) => ({ t: { contains: `${n}.${m}` } })) } })));
+    return tenant.sender("mutate.insert", replacing(ids(1000).map((id) => ({ id, t: "a ".repeat(500) }))));
+  }),
+  costly("Writes of 100 KB to 1,000 readers of one live query", async (tenant) => {
+    await tenant.follow(list(1000, () => ({})));
+    return tenant.sender("mutate.insert", replacing([{ id: "a", t: "x".repeat(100_000) }]));
+  }),
+  costly("Schema changes under 1,000 live queries of 250 values", async (tenant) => {
+    await tenant.store(1000, 1000, { t: "a" });
+    await tenant.follow(list(1000, (n) => ({ where: { id: { in: list(250, (m) => `x${n}.${m}`) } } })));
+    return tenant.sender("schema.change", keyed({ steps: [{ kind: "declare", columns: {} }] }));
+  }),
+  costly(
+    "Live queries of 10 MB that are not read",
+    async (tenant) => {
+      await history(tenant);
+      let opened = 0;
+      return () => tenant.stallReading("/live", { limit: 10_000 - (opened++ % 50) });
+    },
+    { crowd: 500 },
+  ),
   costly("Small reads on 1,000 connections", (tenant) => tenant.sender("rows.get", { ids: ["a"] }), {
     crowd: 1000,
   }),

@@ -29,11 +29,17 @@ export type {
   WriteOptions,
 } from "./board/entity.ts";
 export type { FeedEvent, WatchOptions } from "./board/feed.ts";
+export type { Live, LiveOptions, LiveResult } from "./board/live.ts";
 export type { LiveQueryOptions, QueryOptions, QueryResult } from "./board/query.ts";
 export { ReadError } from "./board/replies.ts";
 export type { FindInput, FindOptions, Page, Patch, RowEdit, Stored, Where } from "./board/row-types.ts";
 export type { SavedWrite } from "./board/saved-write.ts";
-export { defineSchema, type Schema, type SchemaDefinition } from "./board/schema/define.ts";
+export {
+  defineSchema,
+  type PolicyDefinition,
+  type Schema,
+  type SchemaDefinition,
+} from "./board/schema/define.ts";
 export type { MigrateOptions, MigrationOutcome } from "./board/schema/migrate.ts";
 export type { TypedBoard, TypedEntity, TypedTransaction } from "./board/schema/typed-board.ts";
 export type { ChangeOf, NewRowOf, PatchOf, RowOf, StepOf, WhereOf } from "./board/schema/typed-rows.ts";

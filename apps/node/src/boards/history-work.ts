@@ -99,7 +99,7 @@ export class HistoryWork {
       const tables = {
         ...past,
         loader: source.loader,
-        isWanted: (name: string) => isRestored(past.state, name),
+        isWanted: (name: string) => isRestored(past.state, name, task.from),
       };
       const manifest = await boardReplica(node, board).jobStorage.stage(job, tables, (rowsDone, rowCount) => {
         this.report = { kind: "working", rowsDone, rowCount };

@@ -3,7 +3,7 @@ import type { Snapshot } from "#authority/machine";
 import { Refused, refusalFor } from "#authority/replica/result";
 import { failure } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
-import { type Procedure, procedureVerbs } from "#protocol/board/verbs";
+import { type Procedure, procedureVerbs, verbsFor } from "#protocol/board/verbs";
 import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
@@ -21,6 +21,7 @@ import {
   isFailure,
 } from "./request.ts";
 import { readRowHistory } from "./row-history.ts";
+import { forbiddenToUsers } from "./users.ts";
 import {
   beginWrite,
   changeSchema,
@@ -42,7 +43,7 @@ type Handler<P extends Procedure> = (
 
 /**
  * Every board procedure. To add one, give it a verb in `#protocol/board/verbs`, its schemas in
- * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and by trunk.
+ * `#protocol/board/procedures`, and a row here. It is then authorized, admitted and counted, by HTTP and in frames.
  */
 export const procedures: { [P in Procedure]: Handler<P> } = {
   "query.execute": (request, ...rest) => {
@@ -104,7 +105,7 @@ function write<P extends Procedure>(
 /** `POST /rpc/<procedure>`. */
 export function procedureRoute<P extends Procedure>(node: Boards, procedure: P): Route<BoardRequest> {
   const handle: Handler<P> = procedures[procedure];
-  const verbs = [procedureVerbs[procedure]];
+  const verbs = verbsFor(procedure);
   const isRead = procedureVerbs[procedure] === "read";
   const max = node.settings.mutationBytesMax;
   return {
@@ -121,7 +122,9 @@ export function procedureRoute<P extends Procedure>(node: Boards, procedure: P):
     async run(request, body): Promise<Answer> {
       const parsing = parseInput(procedure, body, node.settings, (bytes) => request.charge.add(bytes));
       const parsed = await request.inTurns(parsing);
-      return isFailure(parsed) ? answer(parsed) : handle(request, parsed, procedure);
+      if (isFailure(parsed)) return answer(parsed);
+      const forbidden = request.user && forbiddenToUsers(parsed.input, isRead);
+      return forbidden ? answer(forbidden) : handle(request, parsed, procedure);
     },
     notRun: answer(failure("NodeUnavailable", "the connection closed before the request could run")),
     tooLarge: answer(

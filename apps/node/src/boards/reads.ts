@@ -1,21 +1,22 @@
 import { describeJob } from "#authority/board/job";
 import { boardDeleted } from "#authority/board/judge";
-import { findRows } from "#authority/board/search/find";
+import { findRows, getReadable, type Page } from "#authority/board/search/find";
 import { type Entity, factsOf, type RowTable, rowsOf, schemaFactsOf } from "#authority/board/tables";
 import { countersOf, describeEntity } from "#authority/board/views";
+import type { Asker } from "#authority/board/workspace";
 import type { Snapshot } from "#authority/machine";
 import { type Refusal, refusalFor } from "#authority/replica/result";
 import { failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { Rejection } from "#protocol/board/rejection";
 import type { Task } from "#protocol/task";
-import { trunkLimits } from "#server/trunk";
+import { trunkLimits } from "#server/frames/trunk";
 import { renamed } from "#state/fields";
 import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
 import { whenAbandoned } from "../routes.ts";
-import { loadEntities } from "./entities.ts";
+import { loadEntities, loadPolicies } from "./entities.ts";
 import { pastLimit } from "./input.ts";
 import { JsonList } from "./json-list.ts";
 import {
@@ -66,6 +67,7 @@ export function getRows(
   const { mutationRowsMax } = request.node.settings;
   if (ids.length > mutationRowsMax)
     return answer(pastLimit("the number of ids", "mutationRowsMax", mutationRowsMax));
+  if (request.user) return search(request, (asker) => getReadable(snapshot, { entity, ids }, asker));
   const list = new JsonList("rows", request.charge);
   const lookup: Lookup = {
     entity,
@@ -90,7 +92,7 @@ function* lookUpRest(
   lookup.rows ??= rowsOf(state, lookup.entity);
   const { rows, ids, list } = lookup;
   const { resultBytesMax } = node.settings;
-  const byTrunk = !head.reply;
+  const { byTrunk } = head;
   while (lookup.next < ids.length) {
     const text = state.get(rows, ids[lookup.next] as string);
     if (text !== undefined) list.add(renamed(text, rows.toShown));
@@ -109,16 +111,34 @@ export function findPage(
   snapshot: Snapshot,
   input: ParsedInput<"rows.find">,
 ): Promise<Answer> {
-  const bytesBefore = request.charge.bytes;
-  return withLoads(request.replica.loader, () =>
-    request.inTurns(attemptFind(request, snapshot, input, bytesBefore)),
+  return search(request, (asker) => findRows(snapshot, input, asker));
+}
+
+type Finder = (asker: Asker) => Task<Page>;
+
+function search(request: BoardRequest, find: Finder): Promise<Answer> {
+  const { node, charge, replica } = request;
+  const [bytesBefore, began] = [charge.bytes, node.runtime.now()];
+  return withLoads(replica.loader, () =>
+    request.inTurns(inTime(node, began, attemptFind(request, find, bytesBefore))),
   );
 }
 
+/** A board's tasks end in order, so searches whose callers have long left would otherwise hold up all that follows. */
+function* inTime({ runtime, settings }: Boards, began: number, search: Task<Answer>): Task<Answer> {
+  const { queryMsMax: max } = settings;
+  while (runtime.now() - began <= max) {
+    const step = search.next();
+    if (step.done) return step.value;
+    yield;
+  }
+  const message = `the search did not end within ${max} ms, which include its wait for the board's other work`;
+  return answer(failure("QueryTimeout", message, { limit: "queryMsMax", max }));
+}
+
 function* attemptFind(
-  { node, head, charge, claims }: BoardRequest,
-  snapshot: Snapshot,
-  input: ParsedInput<"rows.find">,
+  { node, head, charge, claims, user }: BoardRequest,
+  find: Finder,
   bytesBefore: number,
 ): Task<Answer> {
   // Each attempt's memory takes the place of the last one's.
@@ -128,12 +148,12 @@ function* attemptFind(
     charge.raiseTo(bytes);
   };
   try {
-    const asker = { limits: node.limits.current, claims: claims?.payload, hold };
-    const { rows, ...rest } = yield* findRows(snapshot, input, asker);
+    const asker = { limits: node.limits.current, claims: claims?.payload, user, hold };
+    const { rows, ...rest } = yield* find(asker);
     const list = new JsonList("rows", charge);
     for (const [at, text] of rows.entries()) {
       list.add(text);
-      if (!head.reply && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
+      if (head.byTrunk && list.bytes > trunkLimits.replyBytesMax) return { ...answerOk(""), needsHttp: true };
       if (at % rowsPerStep === rowsPerStep - 1) yield;
     }
     return list.answer(rest);
@@ -145,8 +165,10 @@ function* attemptFind(
 
 export async function readSchema(request: BoardRequest, { state, position }: Snapshot): Promise<Answer> {
   const list = new JsonList("entities", request.charge);
+  const policies = await loadPolicies(request.replica.loader, state);
   function* listAll(all: Iterable<Entity>): Task {
-    for (const entity of all) yield list.add(JSON.stringify(describeEntity(state, entity)));
+    for (const entity of all)
+      yield list.add(JSON.stringify(describeEntity(state, entity, policies.get(entity.name))));
   }
   await request.inTurns(listAll((await loadEntities(request.replica.loader, state)).values()));
   const job = await withLoads(request.replica.loader, () => describeJob(state));
@@ -168,8 +190,7 @@ export async function runQuery(
     }
     return !noRoom;
   };
-  // A trunk does not say when a caller has left.
-  const abandoned = head.reply && whenAbandoned(head.reply);
+  const abandoned = whenAbandoned(head.response);
   const source = await sqlSnapshot(replica, snapshot, node.runtime.now);
   const result = await node.sql.query(board, source, input, abandoned, reserve);
   if (result.status === "ok") return answerJson([result.json]);

@@ -18,7 +18,7 @@ import {
   storable,
 } from "./job.ts";
 import type { Judgement } from "./record.ts";
-import { factsOf, isContent, schemaFacts, schemaFactsOf } from "./tables.ts";
+import { factsOf, isContent, policies, schemaFacts, schemaFactsOf } from "./tables.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** How the work on objects stands. */
@@ -29,9 +29,14 @@ export type Report =
   | { kind: "staged"; manifest: Manifest; source: State }
   | { kind: "erased" };
 
+/** In place, today's policies stay, or a restore would give back rights that were taken away. */
+function isReplaced(table: string, from: string | undefined): boolean {
+  return isContent(table) || (from !== undefined && table === policies.name);
+}
+
 /** Whether a restore takes a table of `source`. Those that a job was filling were not yet part of the board. */
-export function isRestored(source: State, table: string): boolean {
-  return isContent(table) && !schemaFactsOf(source).jobTables?.includes(table);
+export function isRestored(source: State, table: string, from: string | undefined): boolean {
+  return isReplaced(table, from) && !schemaFactsOf(source).jobTables?.includes(table);
 }
 
 /** Throws a `Rejection`. */
@@ -92,7 +97,7 @@ function restored(
   return {
     verdict: { kind: "restored", to, from, skips: to >= seq ? to + 1 - seq : undefined },
     effect: {
-      clears: [...state.tableNames().filter(isContent), ...abandoning(state).clears],
+      clears: [...state.tableNames().filter((name) => isReplaced(name, from)), ...abandoning(state).clears],
       adopts: JSON.stringify(manifest),
       writes: [[schemaFacts.name, "board", schema]],
     },

@@ -30,6 +30,7 @@ import {
   idOf,
   isContent,
   noteFacts,
+  policies,
   positionOf,
   rowsOf,
   schemaFacts,
@@ -84,7 +85,7 @@ export const boardMachine: Machine<BoardRecord> = {
       yield* applyVerdict(state, record, position);
       if (record.effect) yield* applyEffect(state, record.effect);
     },
-    isVisible: (name) => isContent(name) || [facts.name, schemaFacts.name, jobs.name].includes(name),
+    isVisible: (name) => isContent(name) || [facts, schemaFacts, policies, jobs].some((each) => each.name === name),
     timeOf: ({ at }) => at,
     needsOf: rowsReplacedBy,
     eventsOf,
@@ -114,7 +115,7 @@ function removalOf({ procedure, verdict, effect }: BoardRecord): Removal | undef
       ? verdict.steps.every(({ kind }) => kind === "delete" || kind.startsWith("drop"))
       : procedure === "cursors.collect" ||
         procedure === "board.drop" ||
-        (verdict.kind === "rejected" && !!effect));
+        (procedure === "schema.change" && verdict.kind === "rejected" && !!effect?.clears));
   return onlyRemoves ? "delete" : undefined;
 }
 
@@ -200,7 +201,7 @@ function* applyEffect(state: Draft, { clears = [], adopts, drops = [], writes = 
 function* empty(state: Draft): Task {
   const job = runningJob(state);
   for (const name of state.tableNames()) if (isContent(name)) yield state.clear(table(name));
-  state.clear(schemaFacts);
+  for (const each of [policies, schemaFacts]) state.clear(each);
   forgetReplyTexts(state);
   if (job) doomJob(state, job);
 }

@@ -1,6 +1,6 @@
 // A `where`, bound to the types of an entity's columns. It has SQL's three truth values: a comparison with null is
 // unknown, and only a row for which the whole is true matches.
-import type { Json, JsonObject } from "../json.ts";
+import { isJsonObject, type Json, type JsonObject } from "../json.ts";
 import { decimalOf } from "./decimal.ts";
 import { ruleLimits } from "./limits.ts";
 import { describeColumn, quote, Rejection } from "./rejection.ts";
@@ -112,9 +112,15 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length };
 }
 
+/** `a.b` is `b` inside `a`. A name is tried whole first, since many are URLs. */
+export function claimAt(claims: JsonObject, name: string): Json {
+  const inside = (outer: Json, key: string): Json => (isJsonObject(outer) ? field(outer as Row, key) : null);
+  return inside(claims, name) ?? name.split(".").reduce(inside, claims);
+}
+
 function resolve(operand: Operand, { outer, claims = {} }: Scope): Json {
   if (!isVariable(operand)) return operand;
-  if (!("$row" in operand)) return field(claims as Row, operand.$claim);
+  if (!("$row" in operand)) return claimAt(claims, operand.$claim);
   const value = outer?.(operand.$row) ?? null;
   const max = ruleLimits.keyCharsMax;
   if (typeof value !== "string" || value.length <= max) return value;
@@ -131,7 +137,7 @@ function rangeOf(operator: RangeOperator, type: ColumnType, operand: Json): { fr
     : { ...valueKeys, until: bound };
 }
 
-/** `found` has the answers of the `$exists` parts. One that it lacks is unknown. */
+/** `found` has the answers of the `$exists` parts, and may have those of a `contains`. An `$exists` that it lacks is unknown. */
 export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, boolean>): Truth {
   switch (filter.kind) {
     case "and":
@@ -160,6 +166,7 @@ export function evaluate(filter: Filter, row: Row, found?: ReadonlyMap<Filter, b
   const value = field(row, column);
   if (value === null) return undefined;
   if (filter.kind === "contains") {
+    if (found?.has(filter)) return found.get(filter);
     if (type === "text") return (value as string).includes(filter.operand as string);
     return Array.isArray(value) && value.includes(filter.operand);
   }

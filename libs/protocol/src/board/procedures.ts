@@ -1,19 +1,10 @@
 import { z } from "zod";
 import type { BoardList, Change } from "./changes.ts";
 import type { BoardError } from "./errors.ts";
+import { entityShape } from "./export.ts";
 import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
-import {
-  entityShape,
-  json,
-  jsonObject,
-  moment,
-  name,
-  position,
-  rowId,
-  schemaVersion,
-  storedRow,
-} from "./rows.ts";
+import { json, jsonObject, moment, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
 
@@ -142,8 +133,8 @@ export const procedureValues = {
     count: position.optional(),
     /** The index that was used, if any. An `$or` may use several, with commas between them. */
     index: z.string().optional(),
-    /** How many rows were read. */
-    scanned: position,
+    /** How many rows were read. A user is told neither this nor the index. */
+    scanned: position.optional(),
     watermark: position,
   }),
   "rows.history": z.object({

@@ -1,8 +1,10 @@
 import { z } from "zod";
 import { boardErrors } from "../board/errors.ts";
+import { exportLine } from "../board/export.ts";
+import { liveDiff, liveResult } from "../board/live.ts";
 import { boardError, boardList, change, procedureInputs, procedureValues } from "../board/procedures.ts";
-import { exportLine, position } from "../board/rows.ts";
-import { type Procedure, procedureVerbs, type Verb } from "../board/verbs.ts";
+import { position } from "../board/rows.ts";
+import { type Procedure, procedureVerbs, type Verb, verbsFor } from "../board/verbs.ts";
 import { header, logNamePattern } from "../headers.ts";
 import type { JsonObject } from "../json.ts";
 import {
@@ -90,7 +92,7 @@ function valueOrFailure(name: string): JsonObject {
 function operation(
   id: string,
   summary: string,
-  verb: Verb,
+  verbs: Verb[],
   parameters: JsonObject[],
   success: JsonObject,
 ): JsonObject {
@@ -106,7 +108,7 @@ function operation(
     tags: ["Boards"],
     summary,
     // The empty requirement stands for nodes that have auth off.
-    security: [{ token: [verb] }, {}],
+    security: [...verbs.map((verb) => ({ token: [verb] })), {}],
     parameters: [...parameters, ...tracing],
     responses: { 200: success, ...Object.fromEntries(refusals) },
   };
@@ -136,13 +138,24 @@ function streams(): Section["paths"] {
   );
   const sequences = parameter("query", "sequences", "Adds a line for each sequence.", { type: "boolean" });
   const at = parameter("query", "at", "A seq or an ISO 8601 time. By default, the board's head.", text);
+  const have = parameter("query", "have", "The `digest` of a result that the caller still has.", text);
+  const results = reply(
+    "Server-sent events: a `result` or a `diff` first, then a `diff` at each change, and perhaps an `error`, which ends the stream. Or else an error.",
+    { ...stream("text/event-stream", "LiveData"), ...content(schemaRef(failureName(200))) },
+  );
   return {
-    "/watch": { get: operation("watch", "Follow the change feed", "read", watchParameters, events) },
+    "/live": {
+      post: {
+        ...operation("live", "Follow the result of a `rows.find`", ["read", "user"], [board, have], results),
+        requestBody: { required: true, content: content(schemaRef("RowsFindInput")) },
+      },
+    },
+    "/watch": { get: operation("watch", "Follow the change feed", ["read"], watchParameters, events) },
     "/export": {
       get: operation(
         "export",
         "Stream the whole board at one watermark",
-        "read",
+        ["read"],
         [board, sequences, at],
         lines,
       ),
@@ -157,7 +170,7 @@ function listing(): JsonObject {
     parameter("query", "limit", "Boards in a page.", { type: "integer", minimum: 1, maximum: 1000 }),
   ];
   const page = reply("A page, in the order of the ids.", valueOrFailure("BoardList"));
-  return { get: operation("boards", "List the boards that the token may read", "read", parameters, page) };
+  return { get: operation("boards", "List the boards that the token may read", ["read"], parameters, page) };
 }
 
 export function boardSection(): Section {
@@ -167,6 +180,7 @@ export function boardSection(): Section {
     BoardList: jsonSchemaOf(boardList),
     Change: jsonSchemaOf(change),
     ExportLine: jsonSchemaOf(exportLine),
+    LiveData: { oneOf: [jsonSchemaOf(liveResult), jsonSchemaOf(liveDiff), schemaRef("BoardError")] },
     WatchData: {
       oneOf: [schemaRef("Change"), jsonSchemaOf(z.object({ from: position })), schemaRef("BoardError")],
     },
@@ -185,7 +199,10 @@ export function boardSection(): Section {
     );
     const requestBody = { required: true, content: content(schemaRef(`${name}Input`)) };
     paths[`/rpc/${procedure}`] = {
-      post: { ...operation(procedure, summaries[procedure], verb, parameters, result), requestBody },
+      post: {
+        ...operation(procedure, summaries[procedure], verbsFor(procedure), parameters, result),
+        requestBody,
+      },
     };
   }
   return { paths: { ...paths, ...streams(), "/boards": listing() }, schemas };

@@ -160,7 +160,7 @@ test.for(seeds)(
     for (let count = 0; count < 30; count++) await check(random.pick(boards), model, random);
     expect(await verifyLog(stage.store, boardLog(name))).toHaveProperty("tally");
     expect(
-      await stage.cluster.nodes[0].metric("lakefront_checkpoints_total", { result: "merged" }),
+      await stage.cluster.nodes[0].metric("lakefront_node_checkpoints_total", { result: "merged" }),
     ).toBeGreaterThan(0);
     expect([model.restoredAt, model.floor]).not.toContain(0);
   },

@@ -124,9 +124,9 @@ test("a row's history reads no more objects on a board with eight times the writ
     await churn(board, writes);
     await stage.rest(name);
     await stage.board(name, node).get([]);
-    const before = await node.metric("lakefront_object_reads_total");
+    const before = await node.metric("lakefront_node_object_reads_total");
     expect(await all(stage.board(name, node).history("a"))).toHaveLength(2);
-    reads.push((await node.metric("lakefront_object_reads_total")) - before);
+    reads.push((await node.metric("lakefront_node_object_reads_total")) - before);
   }
   expect(Math.max(...reads)).toBeLessThanOrEqual(6);
 });

@@ -96,6 +96,38 @@ test("a fork has none of its source's keys, goes on above its seqs, and outlives
   expect(await verifyLog(stage.store, boardLog("fork"))).toHaveProperty("tally");
 });
 
+test("a restore in place keeps today's policies and moves live queries, a fork takes its source's, and a user has no past", async () => {
+  const board = stage.board("guarded");
+  const token = await stage.cluster.token({ sub: "ann", verbs: ["user"] });
+  const [ann, annOnFork] = ["guarded", "guarded_fork"].map((name) => connect({ url: stage.cluster.url, token }).board(name));
+  const idsOf = ({ rows }: { rows: { id: string }[] }) => rows.map(({ id }) => id);
+  await seqOf(board.insert([{ id: "hers", owner: "ann" }, { id: "his", owner: "bob" }]));
+  const open = await seqOf(board.changeSchema([{ kind: "policy", entity: "items", read: {} }]));
+  await seqOf(board.changeSchema([{ kind: "policy", entity: "items", read: { owner: { $claim: "sub" } } }]));
+  await seqOf(board.delete(["hers", "his"]));
+  const queries = [ann, ...stage.cluster.nodes.map((node) => stage.board("guarded", node))].map((each) => each.live()[Symbol.asyncIterator]());
+  const results = () => Promise.all(queries.map(async (query) => idsOf((await query.next()).value)));
+  expect(await results()).toEqual([[], [], []]);
+
+  await seqOf(board.restore({ at: open }));
+  expect(await results()).toEqual([["hers"], ["hers", "his"], ["hers", "his"]]);
+  await Promise.all(queries.map((query) => query.return(undefined)));
+  expect(idsOf(await ann.find())).toEqual(["hers"]);
+  await seqOf(stage.board("guarded_fork").restore({ from: "guarded", at: open }));
+  expect(idsOf(await annOnFork.find())).toEqual(["hers", "his"]);
+
+  const forbidden = { _tag: "Forbidden" };
+  await expect(ann.find({ at: open })).rejects.toMatchObject(forbidden);
+  await expect(ann.get(["his"], { at: open })).rejects.toMatchObject(forbidden);
+  await expect(all(ann.history("hers"))).rejects.toMatchObject(forbidden);
+  await expect(all(ann.export({ at: open }))).rejects.toMatchObject(forbidden);
+  for (const writing of [ann.restore({ at: open }), ann.eraseHistory(open), ann.retainHistory(0)])
+    expect(await writing).toMatchObject({ error: forbidden });
+  const headers = { "x-lakefront-board": "guarded", authorization: `Bearer ${stage.cluster.router.token}`, "content-type": "application/json" };
+  const livePast = await fetch(`${stage.cluster.url}/live`, { method: "POST", headers, body: JSON.stringify({ at: open }) });
+  expect(await livePast.text()).toContain("takes no `at`");
+});
+
 test("a restore that cannot be done changes nothing, and says why", async () => {
   const board = stage.board("careful");
   await seqOf(board.insert([{ id: "a" }]));

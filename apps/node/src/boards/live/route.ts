@@ -26,6 +26,7 @@ import type { Event } from "./shared-query.ts";
 const parameters = z.object({ have: z.string().max(64).optional() });
 
 const abandoned = failure("NodeUnavailable", "the stream was closed before its first result");
+const ofThePast = failure("InvalidInput", "a live query takes no `at`, since the past does not change; use rows.find");
 
 /** About what a stream's own objects take, its token's claims among them. */
 const streamBytes = 6 * 1024;
@@ -62,6 +63,7 @@ async function open(node: Boards, all: LiveQueries, head: StreamHead): Promise<F
     );
     if (isFailure(parsed)) return parsed;
     const fault = parsed.rounded ?? (request.user && forbiddenToUsers(parsed.input, true));
+    if (!fault && parsed.input.at !== undefined) return ofThePast;
     return fault ?? (await serve(request, queries, parsed.input, url.value.have));
   } catch (error) {
     return failureOf(refusalFor(error));

@@ -14,7 +14,7 @@ export interface Change {
 }
 
 /** A verdict that is neither here nor `rows` may change any result, and any query's meaning. */
-const unseen = new Set<Verdict["kind"]>(["job", "rejected", "repeated", "collected", "mended"]);
+const unseen = new Set<Verdict["kind"]>(["job", "rejected", "repeated", "collected", "mended", "erased", "retained"]);
 
 export function isUnseen({ kind }: Verdict): boolean {
   return unseen.has(kind);

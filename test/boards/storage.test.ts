@@ -3,6 +3,9 @@ import { beforeAll, expect, test } from "vitest";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
 import { until } from "#harness/until";
+import { commandStorage } from "#archive/log-storage";
+import { pointerOf, readRoot } from "#storage/checkpoint";
+import { withStore } from "../storage/sample.ts";
 
 let redis: RedisServer;
 let cluster: Cluster;
@@ -35,7 +38,13 @@ test("an idle board leaves the journal, even if its writer has died, and keeps i
   await node.restart();
   await atRest("idle");
   expect(await redis.command("MEMORY", "USAGE", (await keysOf("idle"))[0], "SAMPLES", 0)).toBeLessThan(1000);
-  expect(objectsOf("idle").filter((path) => path.endsWith(".root"))).toHaveLength(1);
+  const { archive } = await withStore(cluster.journal, async (store) => {
+    const log = { kind: "board", name: "idle" } as const;
+    const { checkpoint } = await store.journal.read(log, 0, 0);
+    return readRoot(commandStorage(store, log), pointerOf(checkpoint).root, checkpoint.head.position);
+  });
+  const pointRoots = archive.points.filter(({ root }) => root);
+  expect(objectsOf("idle").filter((path) => path.endsWith(".root"))).toHaveLength(1 + pointRoots.length);
 
   await node.restart();
   const before = await reads();

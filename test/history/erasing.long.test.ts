@@ -89,7 +89,7 @@ describe.for([
       const there = stage.board("people", node);
       expect((await there.find()).rows).toEqual(present);
       expect(await there.changes(through - 1)).toHaveProperty("resync");
-      expect(await node.changes("people", through)).toHaveLength(83);
+      expect((await node.changes("people", through))[82].seq).toBe(through + 83);
       await expect(there.find({ at: through - 1 })).rejects.toMatchObject({ _tag: "HistoryUnavailable" });
       expect(await there.send(twin)).toMatchObject({ outcome: "rejected", error: { _tag: "DuplicateId" } });
       expect(JSON.stringify(await there.send(twin))).not.toContain(secret);

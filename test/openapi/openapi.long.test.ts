@@ -19,7 +19,7 @@ const ajv = new Ajv2020({
 const seen = new Set<string>();
 
 beforeAll(async () => {
-  cluster = await startCluster({ nodes: 1, auth: true, nodeFlags: ["--mutation-bytes-max", "10000"] });
+  cluster = await startCluster({ nodes: 1, auth: true, objects: "folder", nodeFlags: ["--mutation-bytes-max", "10000"] });
   document = await (await fetch(`${cluster.url}/openapi.json`)).json();
   ajv.addSchema(document, "api");
 });
@@ -153,6 +153,7 @@ test("every board call and its value are as documented, with no field left out",
     },
     "changes.read": { after: 0 },
     "rows.get": { ids: ["a"] },
+    "rows.history": { id: "b", limit: 1 },
     "schema.read": {},
     "node.stats": {},
   });
@@ -161,6 +162,11 @@ test("every board call and its value are as documented, with no field left out",
   expect((await call("/watch?after=0")).body.kind).toBe("schema");
   expect((await call("/watch?after=999999")).body._tag).toBe("InvalidWatermark");
   expect((await call("/boards?prefix=s&limit=5")).body.value.boards).toHaveLength(1);
+  await succeed({
+    "history.erase": { through: 1 },
+    "board.restore": { at: 3 },
+    "history.retain": { ms: null },
+  });
   await succeed({ "board.drop": { idempotencyKey: "drop" } });
   expect((await call("/export")).body.error._tag).toBe("BoardDeleted");
   await succeed({ "board.reopen": { idempotencyKey: "reopen" } });

@@ -57,6 +57,7 @@ describe("beside a node that flushes, merges, trims and collects without pause",
   let load: ReturnType<typeof startLoad>;
   beforeAll(async () => {
     const nodeFlags = ["--checkpoint-bytes-min", "20000", "--retain-records", "8", "--collect-after-ms", "0"];
+    nodeFlags.push("--history-ms", "0");
     cluster = await startCluster({ nodes: 1, objects: "folder", nodeFlags });
     load = startLoad(2, (n) =>
       cluster.nodes[0].value("acme", "mutate.insert", {
@@ -117,7 +118,7 @@ describe("a board of 256 MiB", { timeout: 600_000 }, () => {
   let cluster: Cluster;
   let last: object;
   beforeAll(async () => {
-    cluster = await startCluster({ nodes: 1, objects: "folder", nodeFlags: ["--retain-records", "4"] });
+    cluster = await startCluster({ nodes: 1, objects: "folder", nodeFlags: ["--retain-records", "4", "--history-ms", "0"] });
     for (let n = 0; n < 256; n++) {
       const rows = rowsFrom(n * 64, 64, 16_384);
       // A loader that outruns the flushes is told to come again.

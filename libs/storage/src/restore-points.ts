@@ -87,11 +87,11 @@ export async function lastPoint(
 }
 
 /** Whether a flush should make a point of the root that it builds on. */
-export function isPointDue({ archive, history }: Root, bytesMin: number, historyMs: number): boolean {
+export function isPointDue({ archive, history }: Root, bytesMin: number, historyMs: number, now: number): boolean {
   const last = archive?.points.at(-1);
-  if (!archive || !last) return true;
+  if (!last) return true;
   const bytes = history.reduce((sum, page) => sum + (page.after >= last.position ? page.bytes : 0), 0);
-  return bytes > 0 && (bytes >= bytesMin || archive.at - last.at > historyMs * pointAgeShare);
+  return bytes > 0 && (bytes >= bytesMin || now - last.at > historyMs * pointAgeShare);
 }
 
 export function pointAt({ pointer, root: { manifest } }: Stored, at: number): RestorePoint {

@@ -116,8 +116,8 @@ export const plants: Plant[] = [
     { boards: "doubled", realms: "doubled" },
     {
       file: "libs/state/src/manifest.ts",
-      find: "if (count === 0) continue;",
-      put: "if (count === 0 || /^(keys|deduplication)/.test(name)) continue;",
+      find: "if (count === 0 ||",
+      put: "if (count === 0 || /^(keys|deduplication)/.test(name) ||",
     },
   ),
   plant(
@@ -177,8 +177,8 @@ export const plants: Plant[] = [
     { boards: "object lost", realms: "object lost" },
     {
       file: "libs/storage/src/checkpoint.ts",
-      find: ", ...history]",
-      put: "]",
+      find: "...history.map(({ object }) => object),",
+      put: "",
     },
   ),
   plant(

@@ -48,6 +48,15 @@ export function* eventsIn<Rec>(machine: Machine<Rec>, entry: Entry, take: (event
   }
 }
 
+interface AdditionTerms {
+  checkpointBytesMin: number;
+  historyMs: number;
+  /** By the journal's clock. */
+  now: number;
+  /** After a drop, nothing before the flush is kept. */
+  beginsAnew: boolean;
+}
+
 /** One flush's addition to the archive of the root that it builds on. */
 export class ArchiveAddition<Rec> {
   /** Whether that root becomes a restore point. */
@@ -56,18 +65,16 @@ export class ArchiveAddition<Rec> {
   #firstAt: number | undefined;
   #lastAt = 0;
 
-  /** With `beginsAnew`, as after a drop, nothing before the flush is kept. */
   constructor(
     private readonly machine: Machine<Rec>,
     base: Stored,
-    { checkpointBytesMin }: ReplicaSettings,
-    historyMs: number,
-    private readonly beginsAnew: boolean,
+    private readonly terms: AdditionTerms,
   ) {
+    const { checkpointBytesMin, historyMs, now, beginsAnew } = terms;
     // A checkpoint of format 1 has no root to keep.
     const hasRoot = base.pointer !== undefined || base.checkpoint === undefined;
     this.makesPoint =
-      hasRoot && !beginsAnew && isPointDue(base.root, checkpointBytesMin * pointShare, historyMs);
+      hasRoot && !beginsAnew && isPointDue(base.root, checkpointBytesMin * pointShare, historyMs, now);
   }
 
   *note(entries: Entry[]): Task {
@@ -75,7 +82,7 @@ export class ArchiveAddition<Rec> {
       const { first, last } = timesOf(entry);
       this.#firstAt ??= first;
       this.#lastAt = Math.max(this.#lastAt, last);
-      if (!this.beginsAnew) yield* eventsIn(this.machine, entry, (event) => this.#events.push(event));
+      if (!this.terms.beginsAnew) yield* eventsIn(this.machine, entry, (event) => this.#events.push(event));
       yield;
     }
   }
@@ -83,12 +90,12 @@ export class ArchiveAddition<Rec> {
   /** Answers what gives the new archive, for the checkpoint that the flush is committed on. */
   async store(upload: Upload, position: number): Promise<(base: Stored) => Archive> {
     const run = await writeEvents(upload, this.#events, position);
-    const latestAt = (await upload.storage.store.time()) + timeAheadMsMax;
-    const firstAt = Math.min(this.#firstAt ?? latestAt, latestAt);
-    const lastAt = Math.min(this.#lastAt || latestAt, latestAt);
+    const { now, beginsAnew } = this.terms;
+    const firstAt = Math.min(this.#firstAt ?? now, now + timeAheadMsMax);
+    const lastAt = Math.min(this.#lastAt || now, now + timeAheadMsMax);
     return (base) => {
       const empty = { parts: [], points: [], events: [], at: base.checkpoint ? firstAt : 0 };
-      const { parts, points, events, at } = (!this.beginsAnew && base.root.archive) || empty;
+      const { parts, points, events, at } = (!beginsAnew && base.root.archive) || empty;
       return {
         parts,
         points: this.makesPoint ? [...points, pointAt(base, at)] : points,

@@ -63,7 +63,8 @@ export class Flusher<Rec> {
     if (this.#follower.isOnOldManifest) await this.#rounds.rebased();
     const { head, snapshot, trimmedThrough } = this.#follower;
     const { position } = head;
-    const { root: base, pointer, checkpoint } = checkpoints.latest;
+    const known = checkpoints.latest;
+    const { root: base, pointer, checkpoint } = known;
     const from = base.manifest.position;
     if (position === 0 || from !== snapshot.state.base.position || !this.#follower.mayRebase)
       return undefined;
@@ -76,16 +77,8 @@ export class Flusher<Rec> {
     const givesWay = isFull && !store.installation.objects;
     const roomBytes = this.#follower.bytesSinceCheckpoint > fullHistoryBytesMax ? 0 : fullHistoryBytesMax;
     const historyMs = historyMsOf(this.#environment, this.#machine, snapshot.state);
-    const addition =
-      historyMs > 0
-        ? new ArchiveAddition(
-            this.#machine,
-            checkpoints.latest,
-            settings,
-            historyMs,
-            erased > from || eraseThrough > 0,
-          )
-        : undefined;
+    const terms = { checkpointBytesMin: settings.checkpointBytesMin, historyMs, beginsAnew: erased > from || eraseThrough > 0 };
+    const addition = historyMs > 0 ? new ArchiveAddition(this.#machine, known, { ...terms, now: await store.time() }) : undefined;
     const bytes = givesWay ? Math.min(settings.retainBytes, roomBytes) : settings.retainBytes;
     const retention = addition
       ? { records: Infinity, bytes: Infinity, eraseThrough: erased, beginsPage: addition.makesPoint }

@@ -85,10 +85,10 @@ export class Client {
     sql: string,
     options: QueryEachOptions = {},
   ): AsyncGenerator<BoardResult<Result>> {
-    checkOptions("queryEach", options, ["params", "tables", "signal", "prefix", "concurrency"]);
-    const { params, tables, signal } = options;
+    checkOptions("queryEach", options, ["params", "tables", "at", "signal", "prefix", "concurrency"]);
+    const { params, tables, at, signal } = options;
     const query = (id: string): Promise<QueryResult<Result>> =>
-      this.board(id).query(sql, { params, tables, signal });
+      this.board(id).query(sql, { params, tables, at, signal });
     return queryEach(this.#openBoards(options), query, options);
   }
 

@@ -92,6 +92,8 @@ export class Cluster {
       earlyCommandMsMax: random.pick([10, nodeDefaults.earlyCommandMsMax]),
       watchPollMs: random.pick([100, nodeDefaults.watchPollMs]),
     };
+    // In a bucket, a board has no archive, one that expires during the run, or one that lasts.
+    this.nodeSettings.historyMs = { 0: 0, 4: 200 }[this.nodeSettings.retainRecords] ?? nodeDefaults.historyMs;
     this.#routerSettings = {
       ...routerDefaults,
       node: this.nodes,

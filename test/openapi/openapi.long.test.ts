@@ -155,6 +155,7 @@ test("every board call and its value are as documented, with no field left out",
     "rows.get": { ids: ["a"] },
     "rows.history": { id: "b", limit: 1 },
     "schema.read": {},
+    "columns.read": {},
     "node.stats": {},
   });
   expect((await call("/export")).items.map(({ kind }) => kind).join()).toBe("begin,entity,row,row,row,end");

@@ -9,7 +9,7 @@ import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
 import { readAt } from "./past.ts";
-import { atHead, findPage, getRows, readSchema, readStats, runQuery } from "./reads.ts";
+import { atHead, findPage, getRows, readColumns, readSchema, readStats, runQuery } from "./reads.ts";
 import {
   admit,
   answer,
@@ -56,6 +56,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   "rows.find": read(findPage),
   "rows.history": read(readRowHistory),
   "schema.read": read(readSchema),
+  "columns.read": read(readColumns),
   "mutate.insert": write(mutate),
   "mutate.update": write(mutate),
   "mutate.delete": write(mutate),

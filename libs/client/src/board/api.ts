@@ -79,7 +79,12 @@ export class BoardApi {
   }
 
   /** Opens a stream, by POST if it has a `body`, which is JSON. */
-  async open(board: string, path: string, options: OpenOptions, body?: string): Promise<BoardAttempt<BoardStream>> {
+  async open(
+    board: string,
+    path: string,
+    options: OpenOptions,
+    body?: string,
+  ): Promise<BoardAttempt<BoardStream>> {
     const authorization = await this.#credentials.current();
     if (!authorization.ok) {
       const failed = this.#withoutToken(authorization);

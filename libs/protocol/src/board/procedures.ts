@@ -52,6 +52,7 @@ export const procedureInputs = {
     cursor: pageCursor.optional(),
   }),
   "schema.read": z.strictObject({ at }),
+  "columns.read": z.strictObject({}),
   "node.stats": z.strictObject({}),
 } satisfies Record<Procedure, z.ZodType>;
 
@@ -158,6 +159,11 @@ export const procedureValues = {
     version: position.optional(),
     /** The progress of a schema change that is going through rows. */
     job: z.object({ rowsDone: position, rowCount: position }).optional(),
+    watermark: position,
+  }),
+  /** What a client needs to work out its own writes. A user gets only the entities that have a policy. */
+  "columns.read": z.object({
+    entities: z.array(z.object({ name, columns: entityShape.columns })),
     watermark: position,
   }),
   "node.stats": z.object({ nodeId: z.string(), node: counters, board: counters }),

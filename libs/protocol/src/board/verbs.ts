@@ -10,6 +10,7 @@ export const procedureVerbs = {
   "rows.find": "read",
   "rows.history": "read",
   "schema.read": "read",
+  "columns.read": "read",
   "mutate.insert": "write",
   "mutate.update": "write",
   "mutate.delete": "write",
@@ -31,6 +32,7 @@ export type Procedure = keyof typeof procedureVerbs;
 export const userProcedures: readonly Procedure[] = [
   "rows.get",
   "rows.find",
+  "columns.read",
   "mutate.insert",
   "mutate.update",
   "mutate.delete",

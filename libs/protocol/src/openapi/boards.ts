@@ -28,6 +28,7 @@ const summaries: Record<Procedure, string> = {
   "rows.get": "Read rows by id",
   "rows.find": "Read a page of the rows that match a condition",
   "rows.history": "Read a row's versions, with who wrote each and when",
+  "columns.read": "Read the columns of the entities that the token may use",
   "schema.read": "Read the entities, their rules and their row counts",
   "mutate.insert": "Insert rows",
   "mutate.update": "Set or increment fields of rows",

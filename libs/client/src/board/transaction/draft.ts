@@ -88,7 +88,7 @@ export class Draft {
   readonly #entities: Map<string, DraftEntity>;
   #watermark: number;
 
-  constructor(reads: ReadSet, { entities, watermark }: Value<"schema.read">) {
+  constructor(reads: ReadSet, { entities, watermark }: Value<"columns.read">) {
     this.#reads = reads;
     this.#entities = new Map(entities.map(({ name, columns }) => [name, new DraftEntity(name, columns)]));
     this.#watermark = watermark;
@@ -150,7 +150,7 @@ export class Draft {
       page.count ??= found.count;
       Object.assign(page, {
         index: found.index,
-        scanned: page.scanned + found.scanned,
+        scanned: found.scanned === undefined ? undefined : (page.scanned ?? 0) + found.scanned,
         watermark: found.watermark,
       });
       if (rows.length > limit) break;

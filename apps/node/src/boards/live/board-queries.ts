@@ -59,7 +59,11 @@ export class BoardQueries implements Host {
   #reached: number;
   #reloading: Promise<void> | undefined;
 
-  constructor(node: Boards, replica: Replica<BoardRecord>, readonly refreshes: Host["refreshes"]) {
+  constructor(
+    node: Boards,
+    replica: Replica<BoardRecord>,
+    readonly refreshes: Host["refreshes"],
+  ) {
     this.#node = node;
     this.#replica = replica;
     this.#reached = replica.cached.position;
@@ -85,10 +89,11 @@ export class BoardQueries implements Host {
   async join(input: FindInput, viewer: Viewer, wake: () => void): Promise<SharedQuery | Failure> {
     let joined: SharedQuery | Failure | undefined;
     const self = this;
-    function* find(snapshot: Snapshot): Task {
+    function* find(snapshot: Snapshot, reached: number): Task {
       const { state, position } = snapshot;
-      if (position < self.#reached && !self.failure) return;
-      joined = self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
+      if (position < reached && !self.failure) return;
+      joined =
+        self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
       if (joined) return;
       // What it takes of the catalog is the board's own, and is let go of within this task.
       const key = yield* keyOf(snapshot, input, { ...viewer, limits: self.limits, hold() {} });
@@ -98,7 +103,8 @@ export class BoardQueries implements Host {
       joined.readers.add(wake);
     }
     for (;;) {
-      const failure = await this.atLatest(false, find);
+      const reached = this.#reached;
+      const failure = await this.atLatest(false, (snapshot) => find(snapshot, reached));
       const found = joined ?? failure;
       if (found) return found;
       this.#reloading ??= this.#reload();

@@ -1,6 +1,5 @@
 import { decideJobStep } from "#authority/board/decide";
 import { hasJob, type Running, runningJob } from "#authority/board/job";
-import { ifLoaded } from "#state/stored-table";
 import type { NodeContext } from "../context.ts";
 import { HistoryWork } from "./history-work.ts";
 import { boardReplica } from "./request.ts";
@@ -55,7 +54,7 @@ async function takeSteps(node: NodeContext, board: string, firstStep: number | u
       };
       const record = yield* decideJobStep(overlay, job, context, hold, own?.report);
       if (record) yield* overlay.emitting(record);
-      stepped = ifLoaded(() => runningJob(overlay.state));
+      stepped = job;
       return overlay.position;
     });
     charge.release();

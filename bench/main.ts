@@ -16,6 +16,7 @@ import { joined } from "./scenarios/joined.ts";
 import { journals } from "./scenarios/journals.ts";
 import { large } from "./scenarios/large.ts";
 import { live } from "./scenarios/live.ts";
+import { past } from "./scenarios/past.ts";
 import { processes } from "./scenarios/processes.ts";
 import { proxy } from "./scenarios/proxy.ts";
 import { reads } from "./scenarios/reads.ts";
@@ -40,6 +41,7 @@ const scenarios = {
   growth,
   storage,
   large,
+  past,
   release,
   containment,
 };

@@ -11,6 +11,7 @@ import { ObjectsUnavailable } from "#objects/object-store";
 import { Sockets } from "#server/frames/sockets";
 import { Resources } from "#storage/resources";
 import { InFlight } from "./admission.ts";
+import { archiveInTime } from "./archive-lag.ts";
 import type { BoardTokens } from "./auth/claims.ts";
 import { NodeClock, type Timers } from "./clock.ts";
 import { Conditions, causeOfRefusal } from "./conditions.ts";
@@ -115,6 +116,7 @@ export async function assembleNode(
     await limits.start(timers, drain.signal);
     restIdleLogs(node, timers);
     flushQuietLogs(node, timers);
+    metrics.exposeArchive(archiveInTime(node, timers), settings.archiveLagMs);
     return { url, node, close };
   } catch (error) {
     drain.abort();

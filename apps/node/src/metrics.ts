@@ -139,6 +139,15 @@ export class Metrics {
     this.#total("board_overloads_total", "Board requests that found no room.", overloads, "limit");
   }
 
+  exposeArchive(lagMs: () => number, lagMsMax: number): void {
+    this.#gauge(
+      "archive_lag_seconds",
+      "Every write older than this is in the objects.",
+      () => lagMs() / 1000,
+    );
+    this.#gauge("archive_lag_limit_seconds", "What that should stay below.", () => lagMsMax / 1000);
+  }
+
   exposeLive(live: { readonly size: number; refreshes: Record<"run" | "patch", number> }): void {
     this.#gauge("live_queries", "Distinct live queries. Equal ones count once.", () => live.size);
     this.#total("live_refreshes_total", "Refreshes of live queries.", () => live.refreshes, "kind");

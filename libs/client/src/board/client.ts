@@ -79,10 +79,10 @@ export class Client {
     sql: string,
     options: QueryEachOptions = {},
   ): AsyncGenerator<BoardResult<Result>> {
-    checkOptions("queryEach", options, ["params", "tables", "signal", "prefix", "concurrency"]);
-    const { params, tables, signal } = options;
+    checkOptions("queryEach", options, ["params", "tables", "at", "signal", "prefix", "concurrency"]);
+    const { params, tables, at, signal } = options;
     const query = (id: string): Promise<QueryResult<Result>> =>
-      this.board(id).query(sql, { params, tables, signal });
+      this.board(id).query(sql, { params, tables, at, signal });
     const boards = this.#openBoards(options);
     return (async function* () {
       yield* (await import("./across-boards.ts")).queryEach(boards, query, options);

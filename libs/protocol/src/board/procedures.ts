@@ -4,9 +4,12 @@ import type { BoardError } from "./errors.ts";
 import { entityShape } from "./export.ts";
 import { boardLimits, defaultEntity, ruleLimits } from "./limits.ts";
 import { collectInput, manyInput, mutationInputs, resolveInput } from "./mutations.ts";
-import { json, jsonObject, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
+import { json, jsonObject, moment, name, position, rowId, schemaVersion, storedRow } from "./rows.ts";
 import type { Procedure } from "./verbs.ts";
 import { orderBy, pageCursor, where } from "./where.ts";
+
+/** Reads the board as it was then. */
+const at = moment.optional();
 
 const queryInput = z.strictObject({
   sql: z.string().min(1),
@@ -15,6 +18,7 @@ const queryInput = z.strictObject({
     .default([]),
   /** An array for `?` and `$1`, or an object for `$name`. */
   params: z.union([z.array(json), jsonObject]).optional(),
+  at,
   schemaVersion,
 });
 
@@ -28,6 +32,7 @@ const findInput = z.strictObject({
   /** The columns to return, besides `id` and `_seq`. */
   select: z.array(name).max(boardLimits.columnsMax).optional(),
   count: z.boolean().optional(),
+  at,
   schemaVersion,
 });
 
@@ -38,9 +43,15 @@ export const procedureInputs = {
   "cursors.collect": collectInput,
   "query.execute": queryInput,
   "changes.read": z.strictObject({ after: position, limit: z.int().min(1).max(10_000).default(1000) }),
-  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), schemaVersion }),
+  "rows.get": z.strictObject({ ids: z.array(rowId), entity: name.default(defaultEntity), at, schemaVersion }),
   "rows.find": findInput,
-  "schema.read": z.strictObject({}),
+  "rows.history": z.strictObject({
+    entity: name.default(defaultEntity),
+    id: rowId,
+    limit: z.int().min(1).max(1000).default(100),
+    cursor: pageCursor.optional(),
+  }),
+  "schema.read": z.strictObject({ at }),
   "columns.read": z.strictObject({}),
   "node.stats": z.strictObject({}),
 } satisfies Record<Procedure, z.ZodType>;
@@ -86,6 +97,9 @@ export const procedureValues = {
   "schema.change": changed,
   "board.drop": changed,
   "board.reopen": changed,
+  "board.restore": changed,
+  "history.erase": changed,
+  "history.retain": changed,
   "mutate.many": z.object({
     outcomes: z.array(z.discriminatedUnion("outcome", [accepted, rejected, uncertain])),
   }),
@@ -122,6 +136,21 @@ export const procedureValues = {
     index: z.string().optional(),
     /** How many rows were read. A user is told neither this nor the index. */
     scanned: position.optional(),
+    watermark: position,
+  }),
+  "rows.history": z.object({
+    /** The newest first. `row` is null where the row was deleted. */
+    versions: z.array(
+      z.object({
+        seq: position,
+        at: z.string(),
+        actor: z.string().optional(),
+        meta: json.optional(),
+        row: storedRow.nullable(),
+      }),
+    ),
+    /** Pass it for older versions. Absent once no other is kept. */
+    cursor: z.string().optional(),
     watermark: position,
   }),
   "schema.read": z.object({

@@ -8,6 +8,7 @@ export const procedureVerbs = {
   "node.stats": "read",
   "rows.get": "read",
   "rows.find": "read",
+  "rows.history": "read",
   "schema.read": "read",
   "columns.read": "read",
   "mutate.insert": "write",
@@ -20,6 +21,9 @@ export const procedureVerbs = {
   "schema.change": "admin",
   "board.drop": "admin",
   "board.reopen": "admin",
+  "board.restore": "admin",
+  "history.erase": "admin",
+  "history.retain": "admin",
 } as const satisfies Record<string, Verb>;
 
 export type Procedure = keyof typeof procedureVerbs;

@@ -27,6 +27,7 @@ const summaries: Record<Procedure, string> = {
   "node.stats": "Read the node's counters and this board's",
   "rows.get": "Read rows by id",
   "rows.find": "Read a page of the rows that match a condition",
+  "rows.history": "Read a row's versions, with who wrote each and when",
   "columns.read": "Read the columns of the entities that the token may use",
   "schema.read": "Read the entities, their rules and their row counts",
   "mutate.insert": "Insert rows",
@@ -39,6 +40,9 @@ const summaries: Record<Procedure, string> = {
   "schema.change": "Declare, rename, retype or drop columns, entities and indexes",
   "board.drop": "Drop the board",
   "board.reopen": "Reopen a dropped board",
+  "board.restore": "Set the rows and schema to this or another board's past",
+  "history.erase": "Erase every value that was deleted or overwritten up to a seq",
+  "history.retain": "Set how long the board's past is kept",
 };
 
 const boardId = { type: "string", pattern: logNamePattern.source };
@@ -134,6 +138,7 @@ function streams(): Section["paths"] {
     },
   );
   const sequences = parameter("query", "sequences", "Adds a line for each sequence.", { type: "boolean" });
+  const at = parameter("query", "at", "A seq or an ISO 8601 time. By default, the board's head.", text);
   const have = parameter("query", "have", "The `digest` of a result that the caller still has.", text);
   const results = reply(
     "Server-sent events: a `result` or a `diff` first, then a `diff` at each change, and perhaps an `error`, which ends the stream. Or else an error.",
@@ -152,7 +157,7 @@ function streams(): Section["paths"] {
         "export",
         "Stream the whole board at one watermark",
         ["read"],
-        [board, sequences],
+        [board, sequences, at],
         lines,
       ),
     },

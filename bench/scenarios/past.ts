@@ -33,7 +33,12 @@ export async function past({ rounds }: Effort): Promise<Figure[]> {
     expectEqual("the quiet boards' errors", errors.join(), "");
     figures.push(
       figure({ work, unit: "ms", value, ...(atMost && { target: { atMost } }) }),
-      figure({ work: `${work}: others' worst wait`, unit: "ms", value: worstMs, target: { atMost: worstMsMax } }),
+      figure({
+        work: `${work}: others' worst wait`,
+        unit: "ms",
+        value: worstMs,
+        target: { atMost: worstMsMax },
+      }),
     );
   };
   const accepted = async (writing: ReturnType<Board["restore"] | Board["eraseHistory"]>): Promise<void> =>

@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
+import { commandStorage } from "#archive/log-storage";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
 import { until } from "#harness/until";
-import { commandStorage } from "#archive/log-storage";
 import { pointerOf, readRoot } from "#storage/checkpoint";
 import { withStore } from "../storage/sample.ts";
 

@@ -84,7 +84,9 @@ describe("with a shared secret", () => {
   test("each procedure is 403 Forbidden without its verb, and on any other board", async () => {
     const stranger = await cluster.token({ boards: ["a", "Confidential", "confidentia"] });
     for (const procedure of Object.keys(procedureVerbs) as Procedure[]) {
-      const otherVerbs = await cluster.token({ verbs: verbs.filter((each) => !verbsFor(procedure).includes(each)) });
+      const otherVerbs = await cluster.token({
+        verbs: verbs.filter((each) => !verbsFor(procedure).includes(each)),
+      });
       for (const token of [otherVerbs, stranger]) {
         expect(await cluster.router.rpc("confidential", procedure, {}, { token })).toMatchObject(
           refusal(403, "Forbidden"),

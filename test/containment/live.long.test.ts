@@ -64,9 +64,9 @@ test.each([
     await board.insert(names(2000, "r").map((id) => ({ id, text: `${id} 語`.padEnd(100, "x") })));
     const before = await liveMebibytes(node);
     const opened = [];
-    let refusal;
+    let refusal: unknown;
     while (!refusal && opened.length < 1000) {
-      let interrupted;
+      let interrupted: (error: unknown) => void;
       const live = board.live({ ...inputOf(opened.length), onInterrupted: (error) => interrupted(error) });
       refusal = await new Promise((resolve) => {
         interrupted = resolve;

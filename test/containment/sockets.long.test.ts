@@ -54,17 +54,22 @@ describe.each(["router", "node"])("on a %s", (kind) => {
   test.each([
     ["a tenant", true, ["200", "503"]],
     ["a stranger", false, ["401", "503"]],
-  ])("a neighbour is served in the middle of %s's flood of calls, each of which is answered", async (_who, known, lines) => {
-    const sockets = await openMany(4, known ? server().token : undefined);
-    const calls = 4000;
-    for (const socket of sockets)
-      for (let n = 0; n < calls; n++) socket.request("flood", "/rpc/rows.get", { ids: [] });
-    await neighbourWrites();
-    await until("all are answered", () => sockets.every(({ frames }) => frames.size === calls));
-    const seen = new Set(sockets.flatMap(({ frames }) => [...frames.values()].map(([{ head }]) => head[0])));
-    expect(lines).toEqual(expect.arrayContaining([...seen]));
-    expect(seen).toContain(lines[0]);
-  });
+  ])(
+    "a neighbour is served in the middle of %s's flood of calls, each of which is answered",
+    async (_who, known, lines) => {
+      const sockets = await openMany(4, known ? server().token : undefined);
+      const calls = 4000;
+      for (const socket of sockets)
+        for (let n = 0; n < calls; n++) socket.request("flood", "/rpc/rows.get", { ids: [] });
+      await neighbourWrites();
+      await until("all are answered", () => sockets.every(({ frames }) => frames.size === calls));
+      const seen = new Set(
+        sockets.flatMap(({ frames }) => [...frames.values()].map(([{ head }]) => head[0])),
+      );
+      expect(lines).toEqual(expect.arrayContaining([...seen]));
+      expect(seen).toContain(lines[0]);
+    },
+  );
 
   test("calls and streams that are cancelled at once leave nothing behind", async () => {
     const [socket] = await openMany(1, server().token);
@@ -75,7 +80,10 @@ describe.each(["router", "node"])("on a %s", (kind) => {
     await neighbourWrites();
     await socket.roundTrip();
     await until("the bytes are given back", async () => (await heldBytes()) === 0);
-    await until("the streams are", async () => (await node.value("flood", "node.stats", {})).board.streams === 0);
+    await until(
+      "the streams are",
+      async () => (await node.value("flood", "node.stats", {})).board.streams === 0,
+    );
   });
 
   test("a board gets half of the streams, over however many sockets", async () => {
@@ -83,9 +91,13 @@ describe.each(["router", "node"])("on a %s", (kind) => {
     const asked = sockets.flatMap((socket) =>
       Array.from({ length: streamsMax / 2 }, () => ({ socket, id: socket.request("flood", "/watch") })),
     );
-    const replies = await Promise.all(asked.map(({ socket, id }) => until("it is answered", () => socket.of(id)[0])));
+    const replies = await Promise.all(
+      asked.map(({ socket, id }) => until("it is answered", () => socket.of(id)[0])),
+    );
     expect(replies.filter(({ head }) => head[0] === "begin 200")).toHaveLength(streamsMax / 2);
-    expect(asked.filter(({ socket, id }) => socket.text(id).includes("Overloaded"))).toHaveLength(1.5 * streamsMax);
+    expect(asked.filter(({ socket, id }) => socket.text(id).includes("Overloaded"))).toHaveLength(
+      1.5 * streamsMax,
+    );
     const [{ socket }] = asked;
     const other = socket.request("neighbour", "/watch");
     expect((await socket.reply(other)).line).toBe("begin 200");
@@ -109,7 +121,8 @@ describe.each(["router", "node"])("on a %s", (kind) => {
     socket.webSocket.pause();
 
     await until("the server has stopped reading", async () => {
-      for (let n = 0; n < 2000; n++) socket.request("flood", "/rpc/rows.get", "", ["x-padding", "x".repeat(200)]);
+      for (let n = 0; n < 2000; n++)
+        socket.request("flood", "/rpc/rows.get", "", ["x-padding", "x".repeat(200)]);
       await server().health();
 
       return socket.webSocket.bufferedAmount > 8 * MiB;

@@ -19,7 +19,8 @@ const lagMs = 2000;
 const nodeFlags = ["--archive-lag-ms", `${lagMs}`, "--collect-after-ms", "500"];
 const names = ["acme", "Mixed_Case", "third"];
 const lagOf = async ({ nodes }: Cluster) =>
-  1000 * Math.min(...(await Promise.all(nodes.map((node) => node.metric("lakefront_node_archive_lag_seconds")))));
+  1000 *
+  Math.min(...(await Promise.all(nodes.map((node) => node.metric("lakefront_node_archive_lag_seconds")))));
 
 test("with Redis destroyed under load, recover has every write older than the lag, and no retry is doubled or rejected", async () => {
   const redis = await startRedis();
@@ -38,7 +39,12 @@ test("with Redis destroyed under load, recover has every write older than the la
     const input = { rows: [{ id: `${n}` }], idempotencyKey: `${n}`, sentAt: Date.now() };
     const { write } = (await board.prepare("mutate.insert", input)) as { write: SavedWrite<"mutate.insert"> };
     const result = await board.send(write);
-    writes.push({ write, id: `${n}`, seq: result.outcome === "accepted" ? result.value.seq : undefined, answeredAt: Date.now() });
+    writes.push({
+      write,
+      id: `${n}`,
+      seq: result.outcome === "accepted" ? result.value.seq : undefined,
+      answeredAt: Date.now(),
+    });
   });
   const begunAt = Date.now();
   await until("the load has outlasted the lag twice", () => Date.now() > begunAt + 2 * lagMs);
@@ -56,14 +62,25 @@ test("with Redis destroyed under load, recover has every write older than the la
   await cluster.kill();
 
   const journal = (await startRedis()).url;
-  const recovered = await runLakefront(["recover", cluster.objects, "--journal", journal, "--objects", newObjects()]);
-  expect(recovered).toMatchObject({ code: 0, stdout: expect.stringMatching(/^Recovered 5 boards, 1 realm.*revoked/s) });
+  const recovered = await runLakefront([
+    "recover",
+    cluster.objects,
+    "--journal",
+    journal,
+    "--objects",
+    newObjects(),
+  ]);
+  expect(recovered).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^Recovered 5 boards, 1 realm.*revoked/s),
+  });
   rmSync(join(cluster.folder, "objects"), { recursive: true });
   expect(await runLakefront(["verify", "--journal", journal])).toMatchObject({ code: 0 });
   const node = await new Cluster({ journal }).addNode("n1");
   const after = connect({ url: node.url });
 
-  const idsIn = async (name: string) => (await node.query(name, "SELECT id FROM items")).map(({ id }) => id).sort();
+  const idsIn = async (name: string) =>
+    (await node.query(name, "SELECT id FROM items")).map(({ id }) => id).sort();
   const kept = new Set((await Promise.all(names.map(idsIn))).flat());
   const old = writes.filter(({ seq, answeredAt }) => seq && answeredAt < archivedBy);
   expect(old.length).toBeGreaterThan(0);
@@ -84,7 +101,9 @@ test("with Redis destroyed under load, recover has every write older than the la
   expect(await after.board("acme").changes(1)).toHaveProperty("resync");
   expect((await after.board("acme").find({ at: 1 })).rows).toHaveLength(1);
   await expect(after.board("gone").get(["a"])).rejects.toMatchObject({ _tag: "BoardDeleted" });
-  await expect(after.board("erased").get(["a"], { at: 1 })).rejects.toMatchObject({ _tag: "HistoryUnavailable" });
+  await expect(after.board("erased").get(["a"], { at: 1 })).rejects.toMatchObject({
+    _tag: "HistoryUnavailable",
+  });
   const run = connectRealm({ ...access, url: node.url }).workflow("flow", "a");
   expect(await run.info()).toMatchObject({ status: "suspended" });
 });
@@ -103,13 +122,26 @@ test("another node archives what a dead one wrote, and recover names a log whose
   const [prefix] = await openObjects(cluster.objects).folders("");
   const objects = openObjects(`${cluster.objects}/${prefix}`);
   const log = { kind: "board", name: "third" };
-  await objects.delete(log, (await objects.list(log)).filter((name) => name.endsWith(".root")));
+  await objects.delete(
+    log,
+    (await objects.list(log)).filter((name) => name.endsWith(".root")),
+  );
 
   const journal = newFolder();
-  const recover = (...flags: string[]) => runLakefront(["recover", cluster.objects, "--journal", journal, ...flags]);
-  expect(await recover()).toMatchObject({ code: 1, stderr: expect.stringMatching(/board third is damaged.*--skip-damaged/s) });
-  expect(await recover("--skip-damaged")).toMatchObject({ code: 1, stdout: expect.stringMatching(/Recovered 2 boards.*Left out board third/s) });
+  const recover = (...flags: string[]) =>
+    runLakefront(["recover", cluster.objects, "--journal", journal, ...flags]);
+  expect(await recover()).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/board third is damaged.*--skip-damaged/s),
+  });
+  expect(await recover("--skip-damaged")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/Recovered 2 boards.*Left out board third/s),
+  });
   const node = await new Cluster({ journal }).addNode("n1");
   expect((await node.value("Mixed_Case", "rows.get", { ids: ["a"] })).rows).toHaveLength(1);
-  expect(await recover("--skip-damaged")).toMatchObject({ code: 1, stderr: expect.stringContaining("it is in use") });
+  expect(await recover("--skip-damaged")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("it is in use"),
+  });
 });

@@ -99,13 +99,22 @@ test("a fork has none of its source's keys, goes on above its seqs, and outlives
 test("a restore in place keeps today's policies and moves live queries, a fork takes its source's, and a user has no past", async () => {
   const board = stage.board("guarded");
   const token = await stage.cluster.token({ sub: "ann", verbs: ["user"] });
-  const [ann, annOnFork] = ["guarded", "guarded_fork"].map((name) => connect({ url: stage.cluster.url, token }).board(name));
+  const [ann, annOnFork] = ["guarded", "guarded_fork"].map((name) =>
+    connect({ url: stage.cluster.url, token }).board(name),
+  );
   const idsOf = ({ rows }: { rows: { id: string }[] }) => rows.map(({ id }) => id);
-  await seqOf(board.insert([{ id: "hers", owner: "ann" }, { id: "his", owner: "bob" }]));
+  await seqOf(
+    board.insert([
+      { id: "hers", owner: "ann" },
+      { id: "his", owner: "bob" },
+    ]),
+  );
   const open = await seqOf(board.changeSchema([{ kind: "policy", entity: "items", read: {} }]));
   await seqOf(board.changeSchema([{ kind: "policy", entity: "items", read: { owner: { $claim: "sub" } } }]));
   await seqOf(board.delete(["hers", "his"]));
-  const queries = [ann, ...stage.cluster.nodes.map((node) => stage.board("guarded", node))].map((each) => each.live()[Symbol.asyncIterator]());
+  const queries = [ann, ...stage.cluster.nodes.map((node) => stage.board("guarded", node))].map((each) =>
+    each.live()[Symbol.asyncIterator](),
+  );
   const results = () => Promise.all(queries.map(async (query) => idsOf((await query.next()).value)));
   expect(await results()).toEqual([[], [], []]);
 
@@ -123,8 +132,16 @@ test("a restore in place keeps today's policies and moves live queries, a fork t
   await expect(all(ann.export({ at: open }))).rejects.toMatchObject(forbidden);
   for (const writing of [ann.restore({ at: open }), ann.eraseHistory(open), ann.retainHistory(0)])
     expect(await writing).toMatchObject({ error: forbidden });
-  const headers = { "x-lakefront-board": "guarded", authorization: `Bearer ${stage.cluster.router.token}`, "content-type": "application/json" };
-  const livePast = await fetch(`${stage.cluster.url}/live`, { method: "POST", headers, body: JSON.stringify({ at: open }) });
+  const headers = {
+    "x-lakefront-board": "guarded",
+    authorization: `Bearer ${stage.cluster.router.token}`,
+    "content-type": "application/json",
+  };
+  const livePast = await fetch(`${stage.cluster.url}/live`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify({ at: open }),
+  });
   expect(await livePast.text()).toContain("takes no `at`");
 });
 

@@ -84,7 +84,9 @@ test("the client uses HTTP through a bare nginx, and a socket through one that i
   const manual = readFileSync(new URL("../../docs/deployment.md", import.meta.url), "utf8");
   const sockets = [];
   for (const directives of ["", /```nginx\n([^`]+)```/.exec(manual)?.[1]]) {
-    const board = connect({ url: await startNginx(cluster.url, directives) }).board(`proxied${sockets.length}`);
+    const board = connect({ url: await startNginx(cluster.url, directives) }).board(
+      `proxied${sockets.length}`,
+    );
     const feed = board.watch({ after: 0 });
     expect(await board.insert([{ id: "a" }])).toMatchObject({ outcome: "accepted" });
     expect((await feed.next()).value).toMatchObject({ seq: 1 });

@@ -19,7 +19,12 @@ const ajv = new Ajv2020({
 const seen = new Set<string>();
 
 beforeAll(async () => {
-  cluster = await startCluster({ nodes: 1, auth: true, objects: "folder", nodeFlags: ["--mutation-bytes-max", "10000"] });
+  cluster = await startCluster({
+    nodes: 1,
+    auth: true,
+    objects: "folder",
+    nodeFlags: ["--mutation-bytes-max", "10000"],
+  });
   document = await (await fetch(`${cluster.url}/openapi.json`)).json();
   ajv.addSchema(document, "api");
 });

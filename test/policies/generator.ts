@@ -217,7 +217,7 @@ export class Generator {
       case "insert": {
         const rows = ids.map((id) => ({ id, ...this.fields(entity, 0.8), ...stray }));
         const sequenceOf = (id: string) =>
-          random.pick(["all", `of/${rows.find((row) => row.id === id)["project"]}`]);
+          random.pick(["all", `of/${rows.find((row) => row.id === id).project}`]);
         const next =
           entity === "issues" ? this.maybe(0.4, () => each((id) => ({ number: sequenceOf(id) }))) : undefined;
         return {

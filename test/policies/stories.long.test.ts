@@ -19,27 +19,31 @@ async function tell(stage: Stage, from: number, count: number) {
   return [...seen].sort();
 }
 
-test("all that a user receives is what the model says that it may see", async () => {
-  const stage = await inProcess();
-  onTestFinished(stage.close);
-  expect(await tell(stage, 1, seeds)).toEqual([
-    "CheckFailed",
-    "DuplicateId",
-    "PolicyDenied",
-    "ReferenceViolation",
-    "RowNotFound",
-    "StaleRow",
-    "UniqueViolation",
-    "UnknownColumn",
-    "a key used again",
-    "a later copy",
-    "a live change",
-    "a part of the rows",
-    "accepted",
-    "an own key resolved",
-    "another's key resolved",
-  ]);
-}, timeoutMs);
+test(
+  "all that a user receives is what the model says that it may see",
+  async () => {
+    const stage = await inProcess();
+    onTestFinished(stage.close);
+    expect(await tell(stage, 1, seeds)).toEqual([
+      "CheckFailed",
+      "DuplicateId",
+      "PolicyDenied",
+      "ReferenceViolation",
+      "RowNotFound",
+      "StaleRow",
+      "UniqueViolation",
+      "UnknownColumn",
+      "a key used again",
+      "a later copy",
+      "a live change",
+      "a part of the rows",
+      "accepted",
+      "an own key resolved",
+      "another's key resolved",
+    ]);
+  },
+  timeoutMs,
+);
 
 test("the same holds with signed tokens, by the router's trunks and on each node, with little in memory", async () => {
   const nodeFlags = ["--checkpoint-bytes-min", "16384", "--block-cache-bytes-max", "65536"];
@@ -103,8 +107,12 @@ const leaks: Record<string, Edit> = {
   },
 };
 
-test.each(Object.entries(leaks))("the stories catch it if %s", async (_, leak) => {
-  const stage = await inProcess([planted(leak)]);
-  onTestFinished(stage.close);
-  await expect(tell(stage, 1, seeds)).rejects.toMatchObject({ code: "ERR_ASSERTION" });
-}, timeoutMs);
+test.each(Object.entries(leaks))(
+  "the stories catch it if %s",
+  async (_, leak) => {
+    const stage = await inProcess([planted(leak)]);
+    onTestFinished(stage.close);
+    await expect(tell(stage, 1, seeds)).rejects.toMatchObject({ code: "ERR_ASSERTION" });
+  },
+  timeoutMs,
+);

@@ -248,7 +248,11 @@ export class Story {
     const { value, text, about } = await this.#call(user, "columns.read", {});
     const hasPolicy = (entity: string) =>
       ["read", "insert", "update", "delete"].some((action) => this.#model.policies[entity][action]);
-    assert.deepEqual(value.entities.map(({ name }) => name), entityNames.filter(hasPolicy).sort(), about);
+    assert.deepEqual(
+      value.entities.map(({ name }) => name),
+      entityNames.filter(hasPolicy).sort(),
+      about,
+    );
     for (const entity of entityNames) assert.equal(text.includes(`"${entity}"`), hasPolicy(entity), about);
     assert.doesNotMatch(text, /#|rowCount/, about);
   }

@@ -21,7 +21,16 @@ const schema = defineSchema({
 });
 
 const tokenCommand = (...flags: string[]) =>
-  runLakefront(["token", "--auth-secret-file", cluster.secretFile, "--board", "*", "--verb", "user", ...flags]);
+  runLakefront([
+    "token",
+    "--auth-secret-file",
+    cluster.secretFile,
+    "--board",
+    "*",
+    "--verb",
+    "user",
+    ...flags,
+  ]);
 
 test("a policy is migrated, read back, exported and imported, and holds a token that the command made", async () => {
   const board = admin.board("teams", { schema });
@@ -55,7 +64,9 @@ test.each([
 test("a token with read and user reads all, and writes as a user", async () => {
   await admin.board("both", { schema }).migrate();
   await admin.board("both").insert([{ id: "a", team: "blue" }]);
-  const both = connect({ url: cluster.url, token: await cluster.token({ verbs: ["read", "user"] }) }).board("both");
+  const both = connect({ url: cluster.url, token: await cluster.token({ verbs: ["read", "user"] }) }).board(
+    "both",
+  );
   expect((await both.find({})).rows).toHaveLength(1);
   expect(await both.update([{ id: "a", title: "x" }])).toMatchObject({ error: { _tag: "RowNotFound" } });
 });
@@ -63,7 +74,11 @@ test("a token with read and user reads all, and writes as a user", async () => {
 test("a user's transaction runs again if a membership has swapped the rows that it read", async () => {
   const board = admin.board("swap");
   const read = { $exists: { entity: "members", where: { team: { $row: "team" }, id: { $claim: "sub" } } } };
-  await board.changeSchema([declared, { ...declared, entity: "members" }, { kind: "policy", read, insert: {} }]);
+  await board.changeSchema([
+    declared,
+    { ...declared, entity: "members" },
+    { kind: "policy", read, insert: {} },
+  ]);
   await board.insert(["red", "blue"].map((team) => ({ id: team, team })));
   await board.entity("members").insert([{ id: "ann", team: "red" }]);
   const token = await cluster.token({ sub: "ann", verbs: ["user"] });
@@ -85,13 +100,22 @@ test("defineSchema proposes the step for a policy, follows renames, and refuses 
     JSON.stringify({ kind: "policy", entity: "items", ...policy }),
   );
   const { migrations } = schema;
-  expect(() => defineSchema({ entities: { items: { columns } }, migrations })).toThrow('{"kind":"policy","entity":"items"}');
-  const group = { group: ownTeam.team };
-  const renamed = { columns: { group: "text", title: "text" }, policy: { ...policy, read: group, update: group } } as const;
-  const rename = { kind: "renameColumn", column: "team", to: "group" } as const;
-  expect(defineSchema({ entities: { items: renamed }, migrations: { ...migrations, 2: [rename] } }).version).toBe(2);
-  expect(() => defineSchema({ entities: { items: { columns, policy: { read: group } } }, migrations })).toThrow(
-    'the policy of "items" names column "group" of "items", which does not exist',
+  expect(() => defineSchema({ entities: { items: { columns } }, migrations })).toThrow(
+    '{"kind":"policy","entity":"items"}',
   );
-  expect(() => defineSchema({ entities: { items: { columns, policy: { raed: {} } as object } }, migrations })).toThrow("raed");
+  const group = { group: ownTeam.team };
+  const renamed = {
+    columns: { group: "text", title: "text" },
+    policy: { ...policy, read: group, update: group },
+  } as const;
+  const rename = { kind: "renameColumn", column: "team", to: "group" } as const;
+  expect(
+    defineSchema({ entities: { items: renamed }, migrations: { ...migrations, 2: [rename] } }).version,
+  ).toBe(2);
+  expect(() =>
+    defineSchema({ entities: { items: { columns, policy: { read: group } } }, migrations }),
+  ).toThrow('the policy of "items" names column "group" of "items", which does not exist');
+  expect(() =>
+    defineSchema({ entities: { items: { columns, policy: { raed: {} } as object } }, migrations }),
+  ).toThrow("raed");
 });

@@ -118,7 +118,11 @@ describe("a board of 256 MiB", { timeout: 600_000 }, () => {
   let cluster: Cluster;
   let last: object;
   beforeAll(async () => {
-    cluster = await startCluster({ nodes: 1, objects: "folder", nodeFlags: ["--retain-records", "4", "--history-ms", "0"] });
+    cluster = await startCluster({
+      nodes: 1,
+      objects: "folder",
+      nodeFlags: ["--retain-records", "4", "--history-ms", "0"],
+    });
     for (let n = 0; n < 256; n++) {
       const rows = rowsFrom(n * 64, 64, 16_384);
       // A loader that outruns the flushes is told to come again.

@@ -354,7 +354,9 @@ test.each(["x", "é", "語"])("the size of rows with a %s in them is estimated t
 
 test("a user's request is charged for the hidden rows that its policy reads, and reads them in steps", async () => {
   const send = await withLargeRows();
-  const read = { $exists: { entity: "items", where: { id: { $row: "id" }, j: { contains: { $claim: "sub" } } } } };
+  const read = {
+    $exists: { entity: "items", where: { id: { $row: "id" }, j: { contains: { $claim: "sub" } } } },
+  };
   await send("schema.change", { steps: [{ kind: "policy", read, delete: {} }] });
   const user = { subject: "ann", claims: { sub: "ann" } };
   const deletes = { procedure: "mutate.delete", input: { ids: large } };
@@ -366,7 +368,9 @@ test("a user's request is charged for the hidden rows that its policy reads, and
     ["mutate.many", { mutations }],
   ]) {
     const { reply, meter, bodyBytes } = await send(procedure, input, user);
-    expect(reply.error ?? reply.value.outcomes[0].error).toMatchObject({ details: { limit: "changeBytesMax" } });
+    expect(reply.error ?? reply.value.outcomes[0].error).toMatchObject({
+      details: { limit: "changeBytesMax" },
+    });
     expect(meter.total, procedure).toBeLessThan(4 * (limits.changeBytesMax + bodyBytes));
     expect(meter.longestStep, procedure).toBeLessThan(4 * pieceBytes);
   }

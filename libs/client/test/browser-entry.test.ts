@@ -4,7 +4,13 @@ import { build } from "esbuild";
 import { expect, test } from "vitest";
 
 const dist = process.env.LAKEFRONT_TEST_DIST as string;
-const asAPageWould = { bundle: true, platform: "browser", format: "esm", write: false, metafile: true } as const;
+const asAPageWould = {
+  bundle: true,
+  platform: "browser",
+  format: "esm",
+  write: false,
+  metafile: true,
+} as const;
 
 test("the built browser entry needs nothing of Node", async () => {
   const { metafile } = await build({ ...asAPageWould, entryPoints: [join(dist, "client.js")] });
@@ -24,10 +30,12 @@ test("a page that uses boards alone loads at most 30 KB gzipped, before the part
   });
   const loaded = new Set(["page/stdin.js"]);
   for (const file of loaded) {
-    for (const { path, kind } of metafile.outputs[file].imports) if (kind === "import-statement") loaded.add(path);
+    for (const { path, kind } of metafile.outputs[file].imports)
+      if (kind === "import-statement") loaded.add(path);
   }
   const sizes = [...loaded].map(
-    (file) => gzipSync(outputFiles.find(({ path }) => path === join(dist, file))?.contents as Uint8Array).length,
+    (file) =>
+      gzipSync(outputFiles.find(({ path }) => path === join(dist, file))?.contents as Uint8Array).length,
   );
   expect(sizes.reduce((sum, size) => sum + size)).toBeLessThanOrEqual(30_000);
 });

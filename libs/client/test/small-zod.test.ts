@@ -15,8 +15,16 @@ import { root } from "../../../scripts/project.mjs";
 let small: typeof procedures & typeof rows & { fits: typeof fits };
 beforeAll(async () => {
   const outfile = join(scratchFolder(), "schemas.mjs");
-  const contents = ["procedures", "rows", "values"].map((file) => `export * from "#protocol/board/${file}";`).join("");
-  await build({ stdin: { contents, resolveDir: root }, bundle: true, format: "esm", outfile, plugins: [smallZod] });
+  const contents = ["procedures", "rows", "values"]
+    .map((file) => `export * from "#protocol/board/${file}";`)
+    .join("");
+  await build({
+    stdin: { contents, resolveDir: root },
+    bundle: true,
+    format: "esm",
+    outfile,
+    plugins: [smallZod],
+  });
   small = await import(pathToFileURL(outfile).href);
 });
 
@@ -36,7 +44,9 @@ function fitting(schema: z.ZodType): fc.Arbitrary<unknown> {
     const fields = Object.entries(schema.shape).map(([key, field]) => [key, near(field)]);
     const requiredKeys = Object.keys(schema.shape).filter((key) => !z.validate(schema.shape[key], undefined));
     const extra = fc.constantFrom({ extra: 1 }, ...Array(20).fill({}));
-    return fc.tuple(fc.record(Object.fromEntries(fields), { requiredKeys }), extra).map(([a, b]) => ({ ...a, ...b }));
+    return fc
+      .tuple(fc.record(Object.fromEntries(fields), { requiredKeys }), extra)
+      .map(([a, b]) => ({ ...a, ...b }));
   }
   if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault) return fitting(schema.unwrap());
   if (schema instanceof z.ZodArray) return few(schema.element);
@@ -47,7 +57,14 @@ function fitting(schema: z.ZodType): fc.Arbitrary<unknown> {
   return fc.constantFrom(...samples.filter((sample) => z.validate(schema, sample)));
 }
 
-const named = ({ procedureInputs, procedureValues, change, boardError, boardList, exportLine }: typeof small) => ({
+const named = ({
+  procedureInputs,
+  procedureValues,
+  change,
+  boardError,
+  boardList,
+  exportLine,
+}: typeof small) => ({
   ...Object.fromEntries(Object.entries(procedureInputs).map(([name, schema]) => [`${name}'s input`, schema])),
   ...Object.fromEntries(Object.entries(procedureValues).map(([name, schema]) => [`${name}'s value`, schema])),
   ...{ change, boardError, boardList, exportLine },
@@ -63,7 +80,9 @@ test.each(Object.entries(named({ ...procedures, ...rows, fits })))(
       expect(found.data).toEqual(expected.data);
       expect(found.success).toBe(expected.success);
       // Inside a plain union, zod may name a part where this names the whole.
-      const [path, ...paths] = [found, expected].flatMap(({ error }) => error?.issues.map(({ path }) => path.join()) ?? []);
+      const [path, ...paths] = [found, expected].flatMap(
+        ({ error }) => error?.issues.map(({ path }) => path.join()) ?? [],
+      );
       if (path !== undefined) expect(paths.some((each) => each.startsWith(path))).toBe(true);
     });
     fc.assert(property, { seed: 18, numRuns: 150 });
@@ -72,8 +91,26 @@ test.each(Object.entries(named({ ...procedures, ...rows, fits })))(
 );
 
 test("a browser takes the same dates and times as zod", () => {
-  const days = ["2024-02-29", "2023-02-29", "1900-02-29", "0000-02-29", "2024-04-31", "2024-13-01", "2024-1-1", "2024"];
-  const times = ["", "T23:59:59Z", "T24:00:00Z", "T10:00Z", "T10:00:00", "T10:00:00.5+05:30", "T10:00:00+0530", "T10:00:60Z"];
+  const days = [
+    "2024-02-29",
+    "2023-02-29",
+    "1900-02-29",
+    "0000-02-29",
+    "2024-04-31",
+    "2024-13-01",
+    "2024-1-1",
+    "2024",
+  ];
+  const times = [
+    "",
+    "T23:59:59Z",
+    "T24:00:00Z",
+    "T10:00Z",
+    "T10:00:00",
+    "T10:00:00.5+05:30",
+    "T10:00:00+0530",
+    "T10:00:60Z",
+  ];
   for (const text of days.flatMap((day) => times.map((time) => day + time))) {
     for (const type of ["date", "timestamp"] as const)
       expect([text, type, small.fits(text, type)]).toEqual([text, type, fits(text, type)]);

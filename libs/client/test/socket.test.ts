@@ -12,7 +12,11 @@ const settled = ["x-lakefront-outcome", "settled"];
 const rows = JSON.stringify({ status: "ok", value: { rows: [{ id: "語", _seq: 1 }], watermark: 1 } });
 
 /** A server whose socket says `answer`'s frames to each request, and whose HTTP gives `overHttp`. */
-async function fakeSocket(answer: () => Said[], options: Partial<ClientOptions> = {}, overHttp: Answer[] = []) {
+async function fakeSocket(
+  answer: () => Said[],
+  options: Partial<ClientOptions> = {},
+  overHttp: Answer[] = [],
+) {
   const fake = await fakeCluster(overHttp, options);
   const messages: Frame[][] = [];
   new WebSocketServer({ server: fake.server }).on("connection", (socket) => {

@@ -87,7 +87,12 @@ export async function lastPoint(
 }
 
 /** Whether a flush should make a point of the root that it builds on. */
-export function isPointDue({ archive, history }: Root, bytesMin: number, historyMs: number, now: number): boolean {
+export function isPointDue(
+  { archive, history }: Root,
+  bytesMin: number,
+  historyMs: number,
+  now: number,
+): boolean {
   const last = archive?.points.at(-1);
   if (!last) return true;
   const bytes = history.reduce((sum, page) => sum + (page.after >= last.position ? page.bytes : 0), 0);

@@ -74,12 +74,19 @@ const jobs = {
   },
 };
 
-const putOf = (kind: string) => (request: S3Request) => request.method === "PUT" && request.key.endsWith(kind);
+const putOf = (kind: string) => (request: S3Request) =>
+  request.method === "PUT" && request.key.endsWith(kind);
 const strikes = [
   { job: "restore", verb: "killed", at: "copies a segment", call: putOf(".segments"), stage: "request" },
   { job: "restore", verb: "frozen", at: "has copied a segment", call: putOf(".segments"), stage: "reply" },
   { job: "erasure", verb: "frozen", at: "merges", call: putOf(".segments"), stage: "request" },
-  { job: "erasure", verb: "killed", at: "deletes", call: ({ method }: S3Request) => method === "DELETE", stage: "request" },
+  {
+    job: "erasure",
+    verb: "killed",
+    at: "deletes",
+    call: ({ method }: S3Request) => method === "DELETE",
+    stage: "request",
+  },
 ] as const;
 
 for (const [number, { job, verb, at, call, stage }] of strikes.entries()) {
@@ -95,7 +102,9 @@ for (const [number, { job, verb, at, call, stage }] of strikes.entries()) {
       round.note(verb);
 
       const other = boardOn(1, name);
-      expect(await boardOn(1, name, { retryForMs: 0 }).resolve(write)).toMatchObject({ outcome: "uncertain" });
+      expect(await boardOn(1, name, { retryForMs: 0 }).resolve(write)).toMatchObject({
+        outcome: "uncertain",
+      });
       const receipts = await Promise.all([other.send(write), other.send(write), other.resolve(write)]);
       const [receipt] = receipts;
       expect(receipt).toMatchObject({ outcome: "accepted" });
@@ -108,7 +117,9 @@ for (const [number, { job, verb, at, call, stage }] of strikes.entries()) {
       expect([receipt, expect.objectContaining({ outcome: "uncertain" })]).toContainEqual(await first);
       expect(await boardOn(0, name).send(write)).toEqual(receipt);
       expect((await boardOn(0, name).get([])).watermark).toBe(later);
-      await until("what the node had on its way is gone or harmless", () => check(boardOn(0, name)).then(() => true));
+      await until("what the node had on its way is gone or harmless", () =>
+        check(boardOn(0, name)).then(() => true),
+      );
       expect(await verifyLog(store, { kind: "board", name })).toHaveProperty("tally");
     }));
 }
@@ -117,7 +128,9 @@ test("copies of a restore and of an erasure that reach both nodes at once are ea
   for (const job of ["restore", "erasure"] as const) {
     const name = `${job}_hedged`;
     const { prepared, check } = await jobs[job](boardOn(0, name));
-    const copies = [0, 1, 0, 1].map((index) => seqOf(boardOn(index, name).send((prepared as { write: SavedWrite }).write)));
+    const copies = [0, 1, 0, 1].map((index) =>
+      seqOf(boardOn(index, name).send((prepared as { write: SavedWrite }).write)),
+    );
     const [seq, ...others] = await Promise.all(copies);
     expect(others).toEqual([seq, seq, seq]);
     expect(await seqOf(boardOn(1, name).insert([{ id: "later" }]))).toBe(seq + 1);

@@ -85,7 +85,8 @@ export const boardMachine: Machine<BoardRecord> = {
       yield* applyVerdict(state, record, position);
       if (record.effect) yield* applyEffect(state, record.effect);
     },
-    isVisible: (name) => isContent(name) || [facts, schemaFacts, policies, jobs].some((each) => each.name === name),
+    isVisible: (name) =>
+      isContent(name) || [facts, schemaFacts, policies, jobs].some((each) => each.name === name),
     timeOf: ({ at }) => at,
     needsOf: rowsReplacedBy,
     eventsOf,

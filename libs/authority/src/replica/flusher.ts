@@ -77,8 +77,15 @@ export class Flusher<Rec> {
     const givesWay = isFull && !store.installation.objects;
     const roomBytes = this.#follower.bytesSinceCheckpoint > fullHistoryBytesMax ? 0 : fullHistoryBytesMax;
     const historyMs = historyMsOf(this.#environment, this.#machine, snapshot.state);
-    const terms = { checkpointBytesMin: settings.checkpointBytesMin, historyMs, beginsAnew: erased > from || eraseThrough > 0 };
-    const addition = historyMs > 0 ? new ArchiveAddition(this.#machine, known, { ...terms, now: await store.time() }) : undefined;
+    const terms = {
+      checkpointBytesMin: settings.checkpointBytesMin,
+      historyMs,
+      beginsAnew: erased > from || eraseThrough > 0,
+    };
+    const addition =
+      historyMs > 0
+        ? new ArchiveAddition(this.#machine, known, { ...terms, now: await store.time() })
+        : undefined;
     const bytes = givesWay ? Math.min(settings.retainBytes, roomBytes) : settings.retainBytes;
     const retention = addition
       ? { records: Infinity, bytes: Infinity, eraseThrough: erased, beginsPage: addition.makesPoint }

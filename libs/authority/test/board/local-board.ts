@@ -56,7 +56,9 @@ export class LocalBoard {
   /** Later requests come with this subject's token, or with none. */
   as(subject: string | undefined, verb: "user" | "write" = "user") {
     const claims = { sub: subject };
-    this.#caller = subject ? { actor: subject, claims, user: verb === "user" ? { subject, claims } : undefined } : {};
+    this.#caller = subject
+      ? { actor: subject, claims, user: verb === "user" ? { subject, claims } : undefined }
+      : {};
     return this;
   }
 

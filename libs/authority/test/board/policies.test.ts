@@ -13,7 +13,12 @@ const inMyProject = { $exists: { entity: "members", where: { project: { $row: "p
 const everything = { read: {}, insert: {}, update: {}, delete: {} };
 const declare = (entity: string, columns: object) => ({ kind: "declare", entity, columns });
 const policy = (entity: string, rules: object) => ({ kind: "policy", entity, ...rules });
-const index = (entity: string, ...columns: string[]) => ({ kind: "createIndex", entity, name: columns.join(), columns });
+const index = (entity: string, ...columns: string[]) => ({
+  kind: "createIndex",
+  entity,
+  name: columns.join(),
+  columns,
+});
 const list = <Item>(length: number, item: (n: number) => Item) => Array.from({ length }, (_, n) => item(n));
 const idsOf = (page) => page.rows?.map(({ id }) => id) ?? page.error;
 
@@ -46,12 +51,23 @@ test("my projects' issues, 50 a page, cost the same on a large board, and IndexN
   const board = tracker();
   const all = list(42_000, (n) => ({ id: `i${n}`, project: `p${Math.floor(n / 60)}`, rank: n }));
   for (let at = 0; at < all.length; at += 10_000) board.insert(all.slice(at, at + 10_000));
-  const members = list(21_000, (n) => ({ id: `m${n}`, project: `p${n % 700}`, user: n < 400 ? "ann" : `u${n}` }));
-  for (let at = 0; at < members.length; at += 10_000) board.insert(members.slice(at, at + 10_000), { entity: "members" });
+  const members = list(21_000, (n) => ({
+    id: `m${n}`,
+    project: `p${n % 700}`,
+    user: n < 400 ? "ann" : `u${n}`,
+  }));
+  for (let at = 0; at < members.length; at += 10_000)
+    board.insert(members.slice(at, at + 10_000), { entity: "members" });
 
   const input = { orderBy: [{ rank: "desc" }], limit: 50 };
-  for (const [entity, columns] of [["members", ["user"]], ["items", ["project", "rank"]]] as const) {
-    expect(board.as("ann").find(input).error).toMatchObject({ _tag: "IndexNeeded", details: { entity, columns } });
+  for (const [entity, columns] of [
+    ["members", ["user"]],
+    ["items", ["project", "rank"]],
+  ] as const) {
+    expect(board.as("ann").find(input).error).toMatchObject({
+      _tag: "IndexNeeded",
+      details: { entity, columns },
+    });
     board.as(undefined).migrate(index(entity, ...columns));
   }
   const first = board.as("ann").find({ ...input, count: true });
@@ -68,8 +84,18 @@ test("pages merged from many projects are in order, however those interleave", (
   const random = new Random(1);
   const board = tracker({ read: { $or: [inMyProject, { author: me }] } });
   board.migrate(index("items", "project", "rank"), index("items", "author", "rank"));
-  board.insert(list(30, (n) => ({ id: `m${n}`, project: `p${n}`, user: "ann" })), { entity: "members" });
-  board.insert(list(900, (n) => ({ id: `i${n}`, project: `p${random.whole(0, 40)}`, rank: random.whole(0, 99), author: random.pick(["ann", "bob"]) })));
+  board.insert(
+    list(30, (n) => ({ id: `m${n}`, project: `p${n}`, user: "ann" })),
+    { entity: "members" },
+  );
+  board.insert(
+    list(900, (n) => ({
+      id: `i${n}`,
+      project: `p${random.whole(0, 40)}`,
+      rank: random.whole(0, 99),
+      author: random.pick(["ann", "bob"]),
+    })),
+  );
   const where = { $or: [{ project: { in: ["web", ...list(30, (n) => `p${n}`)] } }, { author: "ann" }] };
   for (const direction of ["asc", "desc"]) {
     const orderBy = [{ rank: direction }];
@@ -91,13 +117,31 @@ test("what a user's search reads does not depend on what hidden rows hold beyond
     const make = new Generator(new Random(seed));
     const { random } = make;
     const { steps } = make.schema();
-    const read = random.pick([{ owner: me }, inMyProject, { $or: [inMyProject, { owner: me }] }, { ...inMyProject, owner: { ne: "bob" } }]);
-    const members = list(4, (n) => ({ id: `m${n}`, project: make.id("projects"), user: random.pick(["ann", "bob"]) }));
-    const issues = list(40, (n) => ({ id: `i${10 + n}`, project: make.id("projects"), owner: random.pick(["ann", "bob"]), rank: random.whole(0, 3), number: random.whole(0, 3) }));
+    const read = random.pick([
+      { owner: me },
+      inMyProject,
+      { $or: [inMyProject, { owner: me }] },
+      { ...inMyProject, owner: { ne: "bob" } },
+    ]);
+    const members = list(4, (n) => ({
+      id: `m${n}`,
+      project: make.id("projects"),
+      user: random.pick(["ann", "bob"]),
+    }));
+    const issues = list(40, (n) => ({
+      id: `i${10 + n}`,
+      project: make.id("projects"),
+      owner: random.pick(["ann", "bob"]),
+      rank: random.whole(0, 3),
+      number: random.whole(0, 3),
+    }));
     const twins = [0, 1].map(() => {
       const board = new LocalBoard();
       board.migrate(...steps.filter((step) => !("unique" in step)), policy("issues", { read }));
-      board.insert(list(5, (n) => ({ id: `p#${10 + n}` })), { entity: "projects" });
+      board.insert(
+        list(5, (n) => ({ id: `p#${10 + n}` })),
+        { entity: "projects" },
+      );
       board.insert(members, { entity: "members" });
       board.insert(issues, { entity: "issues" });
       const seen = idsOf(board.as("ann").find({ entity: "issues" }));
@@ -130,7 +174,11 @@ test("to a user, an entity with no policy is as absent as one that does not exis
   board.migrate({ ...declare("members", {}), strict: true });
   board.as("ann");
   for (const entity of ["members", "Members", "nothing"]) {
-    expect(board.find({ entity, where: { user: 7, typo: 1 }, count: true })).toEqual({ rows: [], count: 0, watermark: 4 });
+    expect(board.find({ entity, where: { user: 7, typo: 1 }, count: true })).toEqual({
+      rows: [],
+      count: 0,
+      watermark: 4,
+    });
     expect(brief(board.insert(rows("x"), { entity }))).toBe("PolicyDenied");
   }
   expect(board.entities).toHaveLength(2);
@@ -142,22 +190,35 @@ test("a membership cannot vouch for itself, but an earlier step can", () => {
   board.migrate(
     declare("projects", { owner: "text" }),
     policy("projects", { insert: { owner: me } }),
-    policy("members", { read: { user: me }, insert: { $or: [inMyProject, ownsProject] }, update: inMyProject }),
+    policy("members", {
+      read: { user: me },
+      insert: { $or: [inMyProject, ownsProject] },
+      update: inMyProject,
+    }),
   );
-  const join = (project: string) => ({ kind: "insert", entity: "members", rows: ["1", "2"].map((id) => ({ id, project, user: "ann" })) });
+  const join = (project: string) => ({
+    kind: "insert",
+    entity: "members",
+    rows: ["1", "2"].map((id) => ({ id, project, user: "ann" })),
+  });
   board.as("ann");
   expect(brief(board.batch(join("secret")))).toBe("PolicyDenied");
-  expect(brief(board.batch({ kind: "update", entity: "members", rows: [{ id: "m", project: "secret" }] }))).toBe("PolicyDenied");
+  expect(
+    brief(board.batch({ kind: "update", entity: "members", rows: [{ id: "m", project: "secret" }] })),
+  ).toBe("PolicyDenied");
   const create = { kind: "insert", entity: "projects", rows: [{ id: "new", owner: "ann" }] };
   expect(board.batch(create, join("new")).value.affected).toBe(3);
 });
 
 test("a user draws only from the sequence that the policy names, and cannot bend its number", () => {
   const board = tracker({ insert: inMyProject, sequences: { rank: "ranks/{project}" } }).as("ann");
-  const insert = (more: object, fields = {}) => board.insert([{ id: "c", project: "web", ...fields }], { returning: true, ...more });
+  const insert = (more: object, fields = {}) =>
+    board.insert([{ id: "c", project: "web", ...fields }], { returning: true, ...more });
   const next = { c: { rank: "ranks/web" } };
   expect(brief(insert({ next: { c: { rank: "invoices" } } }))).toBe("PolicyDenied");
-  expect(brief(insert({ next: { c: { rank: "ranks/secret" } } }, { project: "secret" }))).toBe("PolicyDenied");
+  expect(brief(insert({ next: { c: { rank: "ranks/secret" } } }, { project: "secret" }))).toBe(
+    "PolicyDenied",
+  );
   expect(brief(insert({ next, increment: { c: { rank: 5 } } }))).toBe("PolicyDenied");
   expect(brief(insert({}, { rank: 9 }))).toBe("PolicyDenied");
   expect(insert({ next }).value.values).toEqual({ c: { rank: 1 } });
@@ -183,7 +244,9 @@ test("renames carry over to policies, and nothing that a policy names can go", (
     { kind: "renameEntity", entity: "items", to: "issues" },
     declare("items", {}),
   );
-  expect([...board.state.entries(policies)]).toMatchObject([["issues", { writable: ["area"], sequences: { rank: "r/{area}" } }]]);
+  expect([...board.state.entries(policies)]).toMatchObject([
+    ["issues", { writable: ["area"], sequences: { rank: "r/{area}" } }],
+  ]);
   expect(idsOf(board.replay().as("ann").find({ entity: "issues" }))).toEqual(["a"]);
   expect(board.migrate({ kind: "dropEntity", entity: "people" }, policy("issues", {})).status).toBe("ok");
   expect(board.state.size(policies)).toBe(0);
@@ -208,7 +271,10 @@ test("the condition in force has a user's claims filled in, and names what it re
 });
 
 test("a write is applied once whichever of its subject's tokens each copy has", () => {
-  for (const [first, second] of [["user", "write"], ["write", "user"]] as const) {
+  for (const [first, second] of [
+    ["user", "write"],
+    ["write", "user"],
+  ] as const) {
     const board = tracker(everything);
     const request = board.prepare("mutate.update", { increment: { a: { rank: 1 } }, idempotencyKey: "k" });
     const receipt = board.as("ann", first).send(request);
@@ -226,7 +292,11 @@ test("a write is applied once whichever of its subject's tokens each copy has", 
 test("a user past its quota forgets only its own keys, and those never look new", () => {
   const board = tracker(everything, { keysMax: 2000 });
   const add = (idempotencyKey: string, sentAt?: number) =>
-    board.prepare("mutate.update", { increment: { a: { rank: 1 } }, idempotencyKey, returning: true }, sentAt);
+    board.prepare(
+      "mutate.update",
+      { increment: { a: { rank: 1 } }, idempotencyKey, returning: true },
+      sentAt,
+    );
   const [bobs, anns] = [add("first"), add("first", board.now + 20_000)];
   const receipt = board.as("bob").send(bobs);
   board.as("ann").send(anns);
@@ -240,7 +310,9 @@ test("a user past its quota forgets only its own keys, and those never look new"
 
   board.now += 2 * day;
   board.as(undefined).insert(rows("later"));
-  expect(board.dump().filter(([name, bytes]) => /^(user|key|returned)/.test(name as string) && bytes)).toEqual([]);
+  expect(
+    board.dump().filter(([name, bytes]) => /^(user|key|returned)/.test(name as string) && bytes),
+  ).toEqual([]);
   expect(brief(board.as("ann").send(anns))).toBe("HistoryReclaimed");
 });
 
@@ -252,8 +324,15 @@ test("in random histories of users' keys, no write is applied twice and the acco
     const receipts = new Map<string, number>();
     for (let n = 0; n < 400; n++) {
       board.now += random.pick([1, 1, 1, 1, 3000]);
-      const input = { increment: { [random.pick(["a", "a", "none"])]: { rank: 1 } }, idempotencyKey: `k${n}`, returning: true };
-      sent.push([random.pick(["ann", "ann", "bob"]), board.prepare("mutate.update", input, board.now + random.whole(-9, 9))]);
+      const input = {
+        increment: { [random.pick(["a", "a", "none"])]: { rank: 1 } },
+        idempotencyKey: `k${n}`,
+        returning: true,
+      };
+      sent.push([
+        random.pick(["ann", "ann", "bob"]),
+        board.prepare("mutate.update", input, board.now + random.whole(-9, 9)),
+      ]);
       const [subject, request] = random.chance(0.7) ? sent.at(-1) : random.pick(sent);
       const { value } = board.as(subject, random.pick(["user", "user", "user", "write"])).send(request);
       const key = request.mutation.input.idempotencyKey;
@@ -264,6 +343,8 @@ test("in random histories of users' keys, no write is applied twice and the acco
     board.now += day;
     for (const id of ["x", "y"]) board.as(undefined).insert(rows(id));
     expect(board.replay().dump()).toEqual(board.dump());
-    expect(board.dump().filter(([name, bytes]) => /^(user|key|re)/.test(name as string) && bytes)).toEqual([]);
+    expect(board.dump().filter(([name, bytes]) => /^(user|key|re)/.test(name as string) && bytes)).toEqual(
+      [],
+    );
   }
 });

@@ -27,7 +27,10 @@ import type { Event } from "./shared-query.ts";
 const parameters = z.object({ have: z.string().max(64).optional() });
 
 const abandoned = failure("NodeUnavailable", "the stream was closed before its first result");
-const ofThePast = failure("InvalidInput", "a live query takes no `at`, since the past does not change; use rows.find");
+const ofThePast = failure(
+  "InvalidInput",
+  "a live query takes no `at`, since the past does not change; use rows.find",
+);
 
 /** About what a stream's own objects take. */
 const streamBytes = 6 * 1024;

@@ -14,7 +14,15 @@ export interface Change {
 }
 
 /** A verdict that is neither here nor `rows` may change any result, and any query's meaning. */
-const unseen = new Set<Verdict["kind"]>(["job", "rejected", "repeated", "collected", "mended", "erased", "retained"]);
+const unseen = new Set<Verdict["kind"]>([
+  "job",
+  "rejected",
+  "repeated",
+  "collected",
+  "mended",
+  "erased",
+  "retained",
+]);
 
 export function isUnseen({ kind }: Verdict): boolean {
   return unseen.has(kind);

@@ -103,11 +103,10 @@ function withRangesJoined(given: Filter[]): Filter[] {
     if (part.kind !== "range") others.push(part);
     else {
       const { from, until } = ranges.get(part.column) ?? part;
-      ranges.set(part.column, {
-        ...part,
-        from: from > part.from ? from : part.from,
-        until: until < part.until ? until : part.until,
-      });
+      const joined = { ...part };
+      if (from > part.from) joined.from = from;
+      if (until < part.until) joined.until = until;
+      ranges.set(part.column, joined);
     }
   }
   return [...others, ...ranges.values()];

@@ -89,7 +89,10 @@ export class PolicyChanges {
 
   #put(entity: string, policy: Policy | undefined): void {
     const { tx } = this.#space;
-    if (!policy) return tx.delete(policies, entity);
+    if (!policy) {
+      tx.delete(policies, entity);
+      return;
+    }
     this.#space.charge(policyFactor * JSON.stringify(policy).length);
     tx.set(policies, entity, policy);
     this.#unchecked.add(entity);

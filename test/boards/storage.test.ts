@@ -97,20 +97,26 @@ test("dropping columns reads and rewrites no row, in replay neither, and their v
 
 test("a board at its limit of keys loads many at a time of those that its writes push out", async () => {
   const own = await startRedis();
-  const nodeFlags = ["--idle-ms", "400", "--keys-max", "6000", "--checkpoint-bytes-min", "8000000"];
+  const nodeFlags = ["--idle-ms", "600000", "--keys-max", "6000", "--checkpoint-bytes-min", "64000000"];
   const [full] = (await startCluster({ journal: own.url, objects: "folder", nodes: 1, nodeFlags })).nodes;
   let made = 0;
   async function write(count: number) {
     const mutations = Array.from({ length: count }, () => ({
       procedure: "mutate.insert",
-      input: { rows: [{ id: "a" }], idempotencyKey: `${made++}`.padStart(100, "k") },
+      input: { rows: [{ id: "a" }], onConflict: "merge", idempotencyKey: `${made++}`.padStart(100, "k") },
     }));
     await full.value("full", "mutate.many", { mutations });
   }
+  async function restart(idleMs: number) {
+    full.args = full.args.with(full.args.indexOf("--idle-ms") + 1, `${idleMs}`);
+    await full.restart();
+  }
+  // Nothing is flushed until all are written, so the keys lie in one run.
   while (made < 6000) await write(1000);
+  await restart(400);
+  await full.value("full", "rows.get", { ids: ["a"] });
   await until("it is at rest", async () => (await own.command("KEYS", "lf:*:index:board:full")).length === 0);
-  full.args = full.args.with(full.args.indexOf("400"), "600000");
-  await full.restart();
+  await restart(600_000);
   await write(1);
   await write(300);
   const before = await full.metric("lakefront_node_object_reads_total");

@@ -76,6 +76,8 @@ test("my projects' issues, 50 a page, cost the same on a large board, and IndexN
   expect(idsOf(board.find({ ...input, cursor: first.cursor }))).toEqual(list(50, (n) => `i${23_949 - n}`));
   // Each membership, the first issue of each project, and the page.
   expect(costOf(board, input).rows).toBeLessThan(2 * 401 + 100);
+  // To find one membership without reading the others takes both columns.
+  board.as(undefined).migrate(index("members", "user", "project"));
   expect(costOf(board, { ...input, where: { project: "p7" } }).rows).toBeLessThan(70);
   expect(costOf(board, { ...input, where: { project: "p500" } }).ids).toEqual([]);
 });
@@ -257,7 +259,7 @@ test("a policy that no longer fits its board allows nothing, and a drop takes po
   expect(idsOf(board.as("ann").find({}))).toEqual(["b"]);
   board.state.delete(entities, "members");
   expect(idsOf(board.find({}))).toEqual([]);
-  board.as(undefined).write("board.drop", {});
+  board.as(undefined).write("board.drop", { idempotencyKey: "drop" });
   expect(board.state.size(policies)).toBe(0);
 });
 

@@ -169,7 +169,8 @@ export class Guard {
   readonly #exists = this.#answer.bind(this);
 
   *#answer(part: Exists, row: Row): Task<boolean | undefined> {
-    const { columns, answers } = this.#knownOf(part);
+    const { columns, answers, lists } = this.#knownOf(part);
+    if (lists && !lists.includes(part)) return yield* holds({ kind: "and", parts: lists }, row, this.#exists);
     const key = columns.map((column) => textOf(field(row, column))).join();
     this.#space.charge(key.length);
     if (answers.has(key)) return answers.get(key);

@@ -1,3 +1,4 @@
+import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./project.mjs";
@@ -26,15 +27,16 @@ export const smallZod = {
 };
 
 /**
- * `lakefront/client` for browsers. The two further entries only put the code of boards and of realms in chunks of
+ * `lakefront/client` for browsers. The further entries only put the code of boards, the outbox and realms in chunks of
  * their own, which a page's bundler can then leave out, since package.json declares no side effects.
  */
-function bundleBrowserClient(outdir, plugins) {
-  return build({
+async function bundleBrowserClient(outdir, plugins) {
+  const { outputFiles } = await build({
     absWorkingDir: root,
     entryPoints: {
       client: "libs/client/src/index.ts",
       "browser/boards": "libs/client/src/board/client.ts",
+      "browser/outbox": "libs/client/src/board/outbox/indexed-db.ts",
       "browser/realms": "libs/client/src/transit/realm.ts",
     },
     chunkNames: "browser/[name]-[hash]",
@@ -46,7 +48,11 @@ function bundleBrowserClient(outdir, plugins) {
     target: "es2022",
     logLevel: "warning",
     plugins: [...plugins, smallZod],
+    write: false,
   });
+  await mkdir(join(outdir, "browser"), { recursive: true });
+  // A bare import of a chunk does nothing, but it would have a page load that chunk at once.
+  for (const { path, text } of outputFiles) await writeFile(path, text.replace(/^import "\.[^"]+";\n/gm, ""));
 }
 
 /** The console runs in a browser, so its packages are bundled with it. */

@@ -48,6 +48,10 @@ class Schema {
     return this.default(undefined);
   }
 
+  nullable(): Schema {
+    return new Schema((value) => (value === null ? null : this.read(value)));
+  }
+
   default(fallback: unknown): Schema {
     const fresh = (): unknown => (Array.isArray(fallback) ? [...fallback] : fallback);
     return new Schema((value) => (value === undefined ? fresh() : this.read(value)));

@@ -48,7 +48,8 @@ function fitting(schema: z.ZodType): fc.Arbitrary<unknown> {
       .tuple(fc.record(Object.fromEntries(fields), { requiredKeys }), extra)
       .map(([a, b]) => ({ ...a, ...b }));
   }
-  if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault) return fitting(schema.unwrap());
+  if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodNullable)
+    return fitting(schema.unwrap());
   if (schema instanceof z.ZodArray) return few(schema.element);
   if (schema instanceof z.ZodUnion) return fc.oneof(...schema.options.map(fitting));
   if (schema instanceof z.ZodEnum) return fc.constantFrom(...schema.options);

@@ -75,7 +75,10 @@ export class Queue {
         await this.#carryOut(batch);
         for (const { resolve, result } of batch) resolve(result);
       } catch (error) {
-        for (const { reject } of batch) reject(error);
+        // That a change could not be stored is no reason to go without a read.
+        const failed = batch.some(({ change }) => change) ? batch.filter(({ change }) => change) : batch;
+        for (const { reject } of failed) reject(error);
+        this.#waiting.unshift(...batch.filter((each) => !failed.includes(each)));
       }
       if (this.#text !== before) for (const listener of [...this.#listeners]) listener();
     }

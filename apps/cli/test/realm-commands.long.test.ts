@@ -270,7 +270,7 @@ test("a mistake is named, and signs nothing", async () => {
     ["send account/ 1", /a key cannot be/],
     ["send a/b hello", /must be JSON/],
     ["send a/b 9007199254740993", /would round/],
-    [`send a/b "${"x".repeat(6143)}"`, /limit is 6144/],
+    [`send a/b "${"x".repeat(2 ** 20 - 1)}"`, /limit is 1048576/],
     ["send a/b 1 --wait soon", /--wait must be like/],
     ["send a/b 1 --sent-at 5", /needs --deduplication-key/],
     ["process retry 999", /no process "999"/],

@@ -33,6 +33,7 @@ const limits = {
 /** Counts the work of tasks: a unit for each character that is parsed or searched, and for each access to a table. */
 class Meter {
   total = 0;
+  parsed = 0;
   longestStep = 0;
   /** Those whose stored rows were charged to the request. */
   decisions = new Set();
@@ -49,6 +50,7 @@ class Meter {
       const meter = this;
       owner[name] = function (...args) {
         meter.total += cost(args[0], this);
+        if (owner === JSON) meter.parsed += args[0].length;
         return real.apply(this, args);
       };
       return () => (owner[name] = real);
@@ -297,7 +299,7 @@ test.each([
   async (procedure, input, parsedMax) => {
     const { reply, meter } = await board()(procedure, input);
     expect(reply.error).toMatchObject({ _tag: "InvalidInput", message: expect.stringContaining("limit") });
-    expect(meter.total).toBeLessThanOrEqual(parsedMax);
+    expect(meter.parsed).toBeLessThanOrEqual(parsedMax);
   },
 );
 

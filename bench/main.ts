@@ -7,6 +7,7 @@ import { describeMachine, watchStolenPercent } from "./load/machine.ts";
 import { installPeerPackages, noteVersion, versionsUsed } from "./peers/programs.ts";
 import { costsTable, figuresTable } from "./report.ts";
 import { containment } from "./scenarios/containment.ts";
+import { direct } from "./scenarios/direct.ts";
 import { faults } from "./scenarios/faults.ts";
 import { groups } from "./scenarios/groups.ts";
 import { growth } from "./scenarios/growth.ts";
@@ -26,6 +27,7 @@ import { workflows } from "./scenarios/workflows.ts";
 import { writes } from "./scenarios/writes.ts";
 
 const scenarios = {
+  direct,
   writes,
   joined,
   journals,
@@ -63,7 +65,15 @@ const options = new Command("npm run bench --")
   .option("--warm-up <n>", "seconds of load before them", fromOneTo(60), 10)
   .option(
     "--matching <pattern>",
-    "only the requests of containment that match, or of growth: rows, boards, watchers, processes",
+    "only the work of direct or containment that matches, or of growth: rows, boards, watchers, processes",
+  )
+  .addOption(
+    new Option("--quick", "about two minutes: only direct, in short rounds").implies({
+      only: ["direct"],
+      warmUp: 5,
+      seconds: 1,
+      rounds: 3,
+    }),
   )
   .option("--plot <file>", "write the waits through the faults as SVG")
   .option("--json", "print JSON in place of tables")

@@ -7,7 +7,16 @@ import { header } from "#protocol/headers";
 import { Http, type Reply } from "./load/http.ts";
 import { repeat } from "./load/loops.ts";
 import type { Parts } from "./load/usage.ts";
-import { expectEqual, type Filling, type Item, type Store } from "./store.ts";
+import {
+  byStatus,
+  expectEqual,
+  type Filling,
+  type Item,
+  itemColumns,
+  type Library,
+  pages,
+  type Store,
+} from "./store.ts";
 
 const rowsPerLoad = 5000;
 const repliesKept = 100;
@@ -50,16 +59,26 @@ export class Product implements Store {
     return Product.start({ dist: await buildFirstRelease() });
   }
 
-  /** As a store whose inserts go through the client, which joins concurrent calls. */
-  throughClient(): Store {
+  /** Through the client, which joins concurrent calls. */
+  throughClient(): Library {
     const client = connect({ url: this.cluster.url, token: this.cluster.router.token });
+    const accepted = async (writing: Promise<{ outcome: string }>): Promise<void> =>
+      expectEqual("a write", (await writing).outcome, "accepted");
+    const page = { orderBy: [{ amount: "asc" as const }], limit: pages.pageRows };
     return {
       parts: this.parts,
       lingersMs: this.lingersMs,
       count: (board) => this.count(board),
-      async insert(board, item) {
-        expectEqual("an insert", (await client.board(board).insert([item])).outcome, "accepted");
+      insert: (board, item) => accepted(client.board(board).insert([item])),
+      async loadIndexed(name, items) {
+        const board = client.board(name);
+        await accepted(board.changeSchema([{ kind: "declare", columns: itemColumns }, byStatus]));
+        for (let at = 0; at < items.length; at += rowsPerLoad)
+          await accepted(board.insert(items.slice(at, at + rowsPerLoad)));
       },
+      get: async (board, id) => (await client.board<Item>(board).get([id])).rows,
+      page: async (board, status) =>
+        (await client.board<Item>(board).find({ ...page, where: { status } })).rows,
     };
   }
 

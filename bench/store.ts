@@ -19,6 +19,25 @@ export interface Store {
   count(board: string): Promise<number>;
 }
 
+/** A system as an application calls it, through its own library. */
+export interface Library extends Store {
+  /** Fills a new board, and gives it the index that `page` needs. */
+  loadIndexed(board: string, items: Item[]): Promise<void>;
+  get(board: string, id: string): Promise<Item[]>;
+  /** The first 50 items of a status, by amount. */
+  page(board: string, status: string): Promise<Item[]>;
+}
+
+export const pages = { rowCount: 50_000, pageRows: 50, statusCount: 50 };
+export const itemColumns = { status: "text", amount: "integer", title: "text" } as const;
+export const byStatus = { kind: "createIndex", name: "byStatus", columns: ["status", "amount"] } as const;
+
+export const statusOf = (n: number): string => `s${n % pages.statusCount}`;
+
+export function itemsToPage(): Item[] {
+  return Array.from({ length: pages.rowCount }, (_, n) => ({ ...itemOf(n), status: statusOf(n) }));
+}
+
 export function expectEqual(what: string, found: unknown, expected: unknown): void {
   if (found !== expected) throw new Error(`${what}: found ${found}, expected ${expected}`);
 }

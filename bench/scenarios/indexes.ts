@@ -4,13 +4,18 @@ import type { Reply } from "../load/http.ts";
 import { sum } from "../load/usage.ts";
 import { Postgres } from "../peers/postgres.ts";
 import { Product } from "../product.ts";
-import { expectEqual, Filling, type Item, itemOf } from "../store.ts";
+import {
+  byStatus,
+  itemColumns as columns,
+  expectEqual,
+  Filling,
+  type Item,
+  itemsToPage,
+  pages,
+  statusOf,
+} from "../store.ts";
 
-const rowCount = 50_000;
-const pageRows = 50;
-const statusCount = 50;
-const columns = { status: "text", amount: "integer", title: "text" };
-const byStatus = { kind: "createIndex", name: "byStatus", columns: ["status", "amount"] };
+const { pageRows } = pages;
 const byTitle = { kind: "createIndex", name: "byTitle", columns: ["title"], unique: true };
 
 /** A filtered and ordered page beside PostgreSQL with the same index, and what two indexes cost a write. */
@@ -22,10 +27,7 @@ async function page(effort: Effort): Promise<Figure> {
   const [product, postgres] = await Promise.all([Product.start(), Postgres.start()]);
   await product.rpc("pages", "schema.change", { steps: [{ kind: "declare", columns }, byStatus] });
   await postgres.sql("CREATE INDEX ON items (board, status, amount, id)");
-  const items = Array.from(
-    { length: rowCount },
-    (_, n): Item => ({ ...itemOf(n), status: `s${n % statusCount}` }),
-  );
+  const items = itemsToPage();
   while (items.length > 0) {
     const rows = items.splice(0, 5000);
     await product.rpc("pages", "mutate.insert", { rows });
@@ -43,8 +45,8 @@ async function page(effort: Effort): Promise<Figure> {
   expectEqual("the same page", idsOf(JSON.parse((await ours("s7")).text).value.rows), idsOf(expected));
 
   const scores = await contest(effort, 64, {
-    ours: { parts: product.parts, call: (n) => ours(`s${n % statusCount}`) },
-    postgres: { parts: postgres.parts, call: (n) => theirs(`s${n % statusCount}`) },
+    ours: { parts: product.parts, call: (n) => ours(statusOf(n)) },
+    postgres: { parts: postgres.parts, call: (n) => theirs(statusOf(n)) },
   });
   await Promise.all([product.stop(), postgres.stop()]);
   return throughput("`rows.find`, a page of 50 from 50,000", scores.ours, "PostgreSQL", scores.postgres, 1);

@@ -67,14 +67,14 @@ test.each([
 const schema = (step: object) => ({ verdict: { kind: "schema", steps: [{ entity: "items", ...step }] } });
 
 test.each([
-  ["step", schema({ kind: "renameEntity", to: "other" }), 'a step is of the kind "renameEntity"'],
+  ["step", schema({ kind: "splitEntity", to: "other" }), 'a step is of the kind "splitEntity"'],
   [
     "row_step",
     { verdict: { kind: "rows", steps: [{ kind: "merge", entity: "items", rows: [] }] } },
     '"merge"',
   ],
-  ["field", schema({ kind: "declare", columns: {}, strict: true }), 'a step has the field "strict"'],
-  ["type", schema({ kind: "declare", columns: { d: "date" } }), 'a column is of the type "date"'],
+  ["field", schema({ kind: "declare", columns: {}, frozen: true }), 'a step has the field "frozen"'],
+  ["type", schema({ kind: "declare", columns: { d: "vector" } }), 'a column is of the type "vector"'],
   ["version", { v: 9, ...schema({ kind: "dropEntity" }) }, "its version is 9"],
 ])(
   "a record with an unknown %s stops its log on each node, and the router moves on",
@@ -88,7 +88,8 @@ test.each([
     });
     for (const each of cluster.nodes) {
       expect(await each.metric("lakefront_node_condition", { cause: "log_unsupported" })).toBe(1);
-      expect(each.program.stdout.match(/"condition":"log_unsupported"/g)).toHaveLength(1);
+      const logged = new RegExp(`"condition":"log_unsupported","detail":"board ${board}\\b`, "g");
+      expect(each.program.stdout.match(logged)).toHaveLength(1);
     }
   },
 );

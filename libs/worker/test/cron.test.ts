@@ -23,6 +23,18 @@ test("a time that daylight saving repeats comes once, however late in that night
     expect(timesOf("30 2 * * *", "Europe/Paris", `2027-10-31T${from}Z`, 1)).toEqual(["11-01T01:30"]);
 });
 
+test("several times within the repeated hour each come once", () => {
+  expect(timesOf("0,30 1 * * *", "America/New_York", "2027-11-07T04:30Z", 3)).toEqual([
+    "11-07T05:00",
+    "11-07T05:30",
+    "11-08T06:00",
+  ]);
+  expect(timesOf("*/20 1,2 * * *", "America/New_York", "2027-11-07T05:30Z", 2)).toEqual([
+    "11-07T05:40",
+    "11-07T07:00",
+  ]);
+});
+
 test("an hourly pattern goes on through the repeated hour, and a date that never comes has no time", () => {
   expect(timesOf("0 * * * *", "America/New_York", "2027-11-07T04:30Z", 3)).toEqual([
     "11-07T05:00",

@@ -1,4 +1,4 @@
-import { Cron } from "croner";
+import { Cron, CronPattern } from "croner";
 import { labelList } from "#client/transit/workflows/run";
 import {
   type ScheduleMessage,
@@ -18,7 +18,25 @@ export function nextCronTime(
   { cron, timeZone = "UTC" }: Pick<ScheduleTerms, "cron" | "timeZone">,
   after: number,
 ): number | null {
-  return new Cron(cron, { timezone: timeZone }).nextRun(new Date(after))?.getTime() ?? null;
+  const times = new Cron(cron, { timezone: timeZone });
+  let next = times.nextRun(new Date(after));
+  // Croner goes through a repeated hour again if the pattern has several times within it.
+  if (next && !times.getOnce() && !new CronPattern(cron).hour.every(Boolean)) {
+    const clock = new Intl.DateTimeFormat("en-GB", { timeZone, timeStyle: "medium" });
+    while (next && isRepeated(next.getTime(), clock)) next = times.nextRun(next);
+  }
+  return next?.getTime() ?? null;
+}
+
+/** No zone puts its clocks back by more. */
+const setBackMsMax = 3 * 3_600_000;
+
+/** Whether the zone's clocks showed this time before, and were then put back. */
+function isRepeated(at: number, clock: Intl.DateTimeFormat): boolean {
+  const shown = clock.format(at);
+  const stepMs = 30 * 60_000;
+  for (let ms = stepMs; ms <= setBackMsMax; ms += stepMs) if (clock.format(at - ms) === shown) return true;
+  return false;
 }
 
 /** A run's id holds its time, so no time starts two runs, whatever is repeated or set again. */

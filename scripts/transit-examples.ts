@@ -51,6 +51,12 @@ export const exampleCommands: Record<string, CommandInput> = {
       finish: { status: "completed", value, keep_ms: 86_400_000 },
     },
   },
+  "advance, with a shielded child": {
+    advance: {
+      ...{ pid: 7, revision: 0, generation: 0, at: 1_800_000_000_000, inputs: 1 },
+      begins: [{ step: "refund#1", note: "{}", action: { shielded_child: run } }],
+    },
+  },
   "turn, with the outputs of flow control, runs and versions": {
     turn: {
       ...{ pid: 7, revision: 0, input: 1 },
@@ -201,6 +207,7 @@ export const exampleQueries: Record<string, QueryKindInput> = {
   },
   replies: { replies: { sends: [{ sent: { sequence: 1 } }, { input: { pid: 7, number: 1 } }] } },
   "replies, of a run": { replies: { sends: [{ run: { kind: "trip", key: "t-81" } }] } },
+  effects_at: { effects_at: { version: 2 } },
   runnable_at: { runnable_at: { version: 2 } },
   effects: { effects: {} },
   pending_effects: { pending_effects: {} },

@@ -23,7 +23,7 @@ async function stage(run, terms = {}) {
     expect((await realm.workflow("flow", id).start(input)).outcome).toBe("accepted");
     return realm.workflow("flow", id);
   };
-  return { cluster, realm, start, problems };
+  return { cluster, realm, start, problems, worker, workflows };
 }
 
 const statusOf = async (run) => (await run.info())?.status;
@@ -123,4 +123,48 @@ test("the limits on values are the real ones", async () => {
   const { error } = await (await start(2 ** 20, "large")).result();
   expect(error).toMatchObject({ name: "StepFailed", message: expect.stringContaining("1048576") });
   expect((await realm.workflow("flow", "input").start("x".repeat(2 ** 20))).outcome).toBe("rejected");
+});
+
+test("a signal that came in time is not timed out because no worker was there to take it", async () => {
+  const { cluster, realm, start, worker, workflows } = await stage(async (ctx) => {
+    const reminder = ctx.sleep(hour);
+    const waits = ["early", "never"].map((name) => ctx.waitFor(name, { timeoutMs: 3 * hour }));
+    await reminder;
+    return (await Promise.all(waits)).map((value) => value ?? "expired");
+  });
+  const run = await start();
+  await cluster.idle();
+  await worker.stop();
+  await cluster.jump(2 * hour);
+  await run.signal("early", "yes");
+  await cluster.jump(2 * hour);
+  const next = await startWorker(realm, { workflows });
+  onTestFinished(() => next.stop());
+  expect(await run.result()).toEqual({ outcome: "completed", value: ["yes", "expired"] });
+});
+
+test("after a rollback, older code makes no attempt at a newer run's step", async () => {
+  const attempts = [];
+  const paying = (version) => (ctx) =>
+    ctx.run(
+      "pay",
+      ({ attempt }) => {
+        attempts.push(version);
+        if (attempt === 1) throw new RetryAfter(hour);
+      },
+      { idempotent: true },
+    );
+  const { cluster, realm, start, worker, workflows } = await stage(paying(2), { version: 2 });
+  const run = await start();
+  await cluster.idle();
+  await worker.stop();
+  const older = await startWorker(realm, { workflows: [defineWorkflow({ name: "flow", run: paying(1) })] });
+  onTestFinished(() => older.stop());
+  await cluster.advance(2 * hour);
+  expect(attempts).toEqual([2]);
+  expect(await run.info()).toMatchObject({ status: "stuck", reason: expect.stringContaining("version 2") });
+  const newer = await startWorker(realm, { workflows });
+  onTestFinished(() => newer.stop());
+  expect((await run.result()).outcome).toBe("completed");
+  expect(attempts).toEqual([2, 2]);
 });

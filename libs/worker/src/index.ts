@@ -25,7 +25,13 @@ export { connectWithKeyFile, type KeyFileOptions } from "./key-file.ts";
 export { type BoardRejection, defineKind, type Kind, type KindDefinition, type Undelivered } from "./kind.ts";
 export type { Turn, TurnBoard, TurnEntity, TurnResource } from "./turns/turn.ts";
 export { startWorker, type Worker, type WorkerOptions } from "./worker.ts";
-export type { BoardStepOutcome, ChildOptions, StepOptions, WorkflowContext } from "./workflows/context.ts";
+export type {
+  BoardStepOutcome,
+  CancelOptions,
+  ChildOptions,
+  StepOptions,
+  WorkflowContext,
+} from "./workflows/context.ts";
 export { Cancelled, StepFailed, StepUnknown } from "./workflows/errors.ts";
 export { nextCronTime } from "./workflows/schedules.ts";
 export { defineWorkflow, type Workflow, type WorkflowDefinition } from "./workflows/workflow.ts";

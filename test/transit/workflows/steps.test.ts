@@ -61,6 +61,16 @@ test("a finished run is not started again, by a start, a signal or a send", asyn
   expect(act).toHaveBeenCalledTimes(1);
 });
 
+test("a start repeats one that a run made, whatever the size of their input", async () => {
+  const { realm } = await stage(flow((ctx, { id, input }) => ctx.start("other", input, { id })));
+  for (const length of [10, 3000, 9000]) {
+    const [id, input] = [`of ${length}`, "x".repeat(length)];
+    await completed(await started(realm, { id, input }, { id }));
+    expect((await realm.workflow("other", id).start(input)).outcome).toBe("accepted");
+    expect((await realm.workflow("other", id).start(`${input}y`)).outcome).toBe("rejected");
+  }
+});
+
 test("a failure, a doubt and a result that cannot be stored are told apart, and none is repeated", async () => {
   const acts = [
     () => Promise.reject(new EffectFailed("declined")),

@@ -77,8 +77,9 @@ async function askAndWait(pending: PendingQuery, hint: Wait & { signal: AbortSig
   const { kind } = pending.query;
   const deadline = timers.elapsed() + hint.ms;
   // The position of a busy realm is always stale, so a worker's queries also wait while they find nothing.
-  const outlastsSpuriousWakes =
-    "runnable" in kind || "runnable_at" in kind || "effects" in kind || "replies" in kind;
+  const outlastsSpuriousWakes = ["runnable", "runnable_at", "effects", "effects_at", "replies"].some(
+    (tag) => tag in kind,
+  );
   const waitsWhileIdle = outlastsSpuriousWakes || "outputs" in kind;
 
   let finding = await pending.ask();

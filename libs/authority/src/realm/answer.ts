@@ -57,6 +57,7 @@ function read(reading: Reading, kind: QueryKind, { lease }: QueryContext): Found
     case "runnable_at":
       return readRunnableAt(reading, body);
     case "effects":
+    case "effects_at":
       return readEffects(reading, body);
     case "pending_effects":
       return readPendingEffects(reading, body);

@@ -85,16 +85,20 @@ const dueEffect = z.strictObject({
 });
 export type DueEffect = z.output<typeof dueEffect>;
 
+const effectsSelector = z.strictObject({
+  kinds: listOf(name, 32),
+  share: orNull(share),
+  except: listOf(positive, 512),
+  /** Whether to list the attempts that the caller itself has under way. */
+  own: z.boolean().default(true),
+  ...paging,
+});
+
 export const effectQueries = {
   /** Needs `effect`. Takes the wait hint. The effects that `outputs` lists, with what a retry policy needs. */
-  effects: z.strictObject({
-    kinds: listOf(name, 32),
-    share: orNull(share),
-    except: listOf(positive, 512),
-    /** Whether to list the attempts that the caller itself has under way. */
-    own: z.boolean().default(true),
-    ...paging,
-  }),
+  effects: effectsSelector,
+  /** The same for a worker of this version. It leaves out those of a process whose version is higher, unless they are cancelled. */
+  effects_at: effectsSelector.extend({ version: positive }),
   /** Needs `effect`. Every pending effect, oldest first, even one that is deferred, held back or of a suspended process. */
   pending_effects: z.strictObject({ kinds: listOf(name, 32), ...paging }),
   /** Needs `effect`. Whether each of these attempts is still wanted. */
@@ -107,6 +111,7 @@ export const effectQueries = {
 
 export const effectBodies = {
   effects: pageOf(dueEffect),
+  effects_at: pageOf(dueEffect),
   pending_effects: pageOf(dueEffect),
   /** In the order asked. False if the effect is cancelled, has ended or has gone on to another attempt. */
   attempts: z.strictObject({ wanted: z.array(z.boolean()) }),

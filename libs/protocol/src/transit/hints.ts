@@ -28,7 +28,16 @@ export function parseHint(waits: readonly string[] = [], controls: readonly stri
   return inRange ? { class: "wait", position, ms } : undefined;
 }
 
-const waitingKinds = ["process", "delivery", "outputs", "runnable", "runnable_at", "effects", "replies"];
+const waitingKinds = [
+  "process",
+  "delivery",
+  "outputs",
+  "runnable",
+  "runnable_at",
+  "effects",
+  "effects_at",
+  "replies",
+];
 
 /** For `/v1/query`. The other routes take no hint, and a wait's position must not be ahead of the realm's. */
 export function allowsHint(kind: QueryKind, hint: Hint): boolean {

@@ -42,6 +42,8 @@ export const stepAction = oneOf("StepAction", {
   }),
   /** Starts a run, whose end is this step's. The step does not wait for a detached one. */
   child: z.strictObject({ ...runTerms, detached: z.boolean() }),
+  /** A child that the step waits for, and that no cancellation of this run reaches. */
+  shielded_child: z.strictObject(runTerms),
   board: z.strictObject({ board: logName, mutation: value }),
   /** A message. The step does not wait for it. */
   send: z.strictObject({ to: address, value, existing: z.boolean() }),

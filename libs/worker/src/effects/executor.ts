@@ -21,6 +21,7 @@ const effectLimits = {
 /** Where the code for one kind's effects is found. */
 export interface Jobs {
   kind: string;
+  version: number;
   /** These two must answer for any effect, even one that has no job. */
   timeoutMsOf(effect: DueEffect): number;
   tagOf(effect: DueEffect): Promise<string | undefined>;
@@ -65,9 +66,10 @@ export class Executor implements Work<DueEffect> {
       this.#listsOwn = runtime.clock.now() - this.#ownSeenAt >= effectLimits.ownAttemptsMs;
       if (this.#listsOwn) this.#ownSeenAt = runtime.clock.now();
     }
-    const selector = { kinds: [this.#jobs.kind], own: this.#listsOwn, ...selection };
+    const { kind, version } = this.#jobs;
+    const selector = { kinds: [kind], version, own: this.#listsOwn, ...selection };
     const [{ body }, wasInHand] = await this.#attempts.during(() =>
-      realm.query("effects", selector, options),
+      realm.query("effects_at", selector, options),
     );
     return { ...body, items: body.items.filter((due) => !wasInHand(referenceOf(due))) };
   }

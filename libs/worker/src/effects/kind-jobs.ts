@@ -13,6 +13,7 @@ export function jobsOfKind(context: WorkerContext, kind: Kind): Jobs {
     (await context.values.decode<EffectRecord | undefined>(value, `the payload of ${name}`)) ?? {};
   return {
     kind: kind.name,
+    version: kind.version,
     timeoutMsOf: (due) => definitionOf(due)?.timeoutMs ?? attemptMsDefault,
     tagOf: async (due) => (await payloadOf(due)).tag,
     async find(due) {

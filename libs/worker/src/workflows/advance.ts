@@ -2,6 +2,7 @@ import type { LargeValues } from "#client/transit/large-values";
 import { operationBytesMax } from "#client/transit/operations";
 import { transitLimits } from "#protocol/transit/limits";
 import type { Advance, StepAction } from "#protocol/transit/runs";
+import { untag } from "#protocol/transit/values";
 import type { Claim } from "../effects/attempts.ts";
 import type { Execution } from "./execution.ts";
 
@@ -82,7 +83,7 @@ export class AdvanceDraft {
     if ("board" in action) {
       action.board.mutation = await store(action.board.mutation);
     } else {
-      const body = "child" in action ? action.child : action.send;
+      const { body } = untag(action);
       body.value = await store(body.value);
     }
   }

@@ -25,7 +25,12 @@ import { type RetryOptions, retriesOf } from "../effects/retries.ts";
 import { errorOf } from "./errors.ts";
 import type { Execution, Request } from "./execution.ts";
 
-export interface StepOptions {
+export interface CancelOptions {
+  /** False lets it run to its end though the run is cancelled, as a compensation should. */
+  cancellable?: boolean | undefined;
+}
+
+export interface StepOptions extends CancelOptions {
   /** Says that running it again with the same `idempotencyKey` does no harm. Only then is it repeated. */
   idempotent?: boolean | undefined;
   retry?: RetryOptions | undefined;
@@ -33,11 +38,9 @@ export interface StepOptions {
   timeoutMs?: number | undefined;
   /** Takes the place of the workflow's. */
   limit?: Limit | undefined;
-  /** False lets it run to its end though the run is cancelled, as a compensation should. */
-  cancellable?: boolean | undefined;
 }
 
-export interface ChildOptions {
+export interface ChildOptions extends CancelOptions {
   /** By default one that no other run has. */
   id?: string | undefined;
   labels?: Labels | undefined;
@@ -88,12 +91,12 @@ export class WorkflowContext {
         throw new TypeError(`step ${name} has a retry policy, and so must be idempotent`);
       checkWhole(`timeoutMs of step ${name}`, timeoutMs);
       const retries = idempotent ? retriesOf(`step ${name}`, retry) : undefined;
-      const shielded = options.cancellable === false;
+      const shielded = shieldOf(options);
       const effect = {
         idempotent,
         attempt: false,
         timeout_ms: timeoutMs,
-        shielded,
+        shielded: shielded === true,
         limit: limit ? flowLimitOf(limit) : null,
       };
       const jobFor = (step: string): Job => ({
@@ -110,7 +113,7 @@ export class WorkflowContext {
           }),
         deliver: (attempt, ending) => deliver(step, attempt, ending),
       });
-      return { note: { type: "run", shielded: shielded || undefined }, action: { effect }, jobFor };
+      return { note: { type: "run", shielded }, action: { effect }, jobFor };
     });
   }
 
@@ -167,30 +170,39 @@ export class WorkflowContext {
     kind: string | KindContract<unknown, Message>,
     key: string,
     message: NoInfer<Message>,
+    options: CancelOptions = {},
   ): Promise<void> {
     const name = typeof kind === "string" ? kind : kind.name;
-    return this.#step(`send ${name}`, () => sending(name, key, encodeLarge(message, "the message"), false));
+    return this.#step(`send ${name}`, () =>
+      sending(name, key, encodeLarge(message, "the message"), false, options),
+    );
   }
 
   /** Signals another run, once. If that has ended or has not been started, the signal is dropped. */
-  signal(workflow: string | WorkflowContract, id: string, name: string, value?: unknown): Promise<void> {
+  signal(
+    workflow: string | WorkflowContract,
+    id: string,
+    name: string,
+    value?: unknown,
+    options: CancelOptions = {},
+  ): Promise<void> {
     return this.#step(`signal ${nameOf(workflow)}`, () =>
-      sending(nameOf(workflow), id, encodeSignal(name, value), true),
+      sending(nameOf(workflow), id, encodeSignal(name, value), true, options),
     );
   }
 
   /** Each write is a step that a bridge applies once. `step` names them, in place of a name from what they write. */
   board<Item extends { id: string } = Row>(
     board: string,
-    options: { step?: string } = {},
+    options: CancelOptions & { step?: string } = {},
   ): BoardWrites<Item, Promise<BoardStepOutcome>> {
-    checkOptions("board", options, ["step"]);
+    checkOptions("board", options, ["step", "cancellable"]);
     return new BoardWrites((what, mutation) => {
       const check = options.step
         ? undefined
         : createHash("sha256").update(mutation).digest("hex").slice(0, 12);
       const request = (): Request => ({
-        note: { type: "board", target: board, check },
+        note: { type: "board", target: board, check, shielded: shieldOf(options) },
         action: checked({ board: { board, mutation } }, { board: { board, mutation: "" } }),
       });
       return this.#step(options.step ?? `${board}/${what}`, request, (result, step) =>
@@ -247,14 +259,23 @@ export class WorkflowContext {
     options: ChildOptions,
     detached: boolean,
   ): Request {
-    checkOptions("child", options, ["id", "labels", "step"]);
+    checkOptions("child", options, ["id", "labels", "step", "cancellable"]);
     const { id: key = this.#childId(step), labels } = options;
-    const child = { kind: nameOf(workflow), key, value: "", labels: labelList(labels), detached };
+    const shielded = shieldOf(options);
+    const terms = { kind: nameOf(workflow), key, labels: labelList(labels) };
+    const actionWith = (value: string): StepAction =>
+      shielded && !detached
+        ? { shielded_child: { ...terms, value } }
+        : { child: { ...terms, value, detached } };
     return {
-      note: { type: detached ? "start" : "child", target: `${child.kind}/${key}` },
-      action: checked({ child: { ...child, value: encodeLarge(input, "the input") } }, { child }),
+      note: { type: detached ? "start" : "child", target: `${terms.kind}/${key}`, shielded },
+      action: checked(actionWith(encodeLarge(input, "the input")), actionWith("")),
     };
   }
+}
+
+function shieldOf({ cancellable }: CancelOptions): true | undefined {
+  return cancellable === false || undefined;
 }
 
 function valueIn(result: StepResult, step: string): unknown {
@@ -270,10 +291,17 @@ function checked(action: StepAction, withoutValue: StepAction): StepAction {
   return action;
 }
 
-function sending(kind: string, key: string, value: string, existing: boolean): Request {
+function sending(
+  kind: string,
+  key: string,
+  value: string,
+  existing: boolean,
+  options: CancelOptions,
+): Request {
+  checkOptions(existing ? "signal" : "send", options, ["cancellable"]);
   const send = { to: addressOf(kind, key), value: "", existing };
   return {
-    note: { type: "send", target: `${kind}/${key}` },
+    note: { type: "send", target: `${kind}/${key}`, shielded: shieldOf(options) },
     action: checked({ send: { ...send, value } }, { send }),
   };
 }

@@ -14,7 +14,7 @@ abstract class StepError extends Error {
 /** The step threw `EffectFailed`, and so did not happen, or its child failed with the `cause`. */
 export class StepFailed extends StepError {
   override readonly name = "StepFailed";
-  /** It did happen, and its result cannot be stored. */
+  /** It did happen, and its result cannot be stored. Or it is a child that someone else cancelled, perhaps midway. */
   ran = false;
 }
 
@@ -45,5 +45,7 @@ export function errorOf(
 
 export function runErrorOf(thrown: unknown): RunError {
   const name = thrown instanceof Error ? reasonOf(thrown.name) : "Error";
-  return { name, message: reasonOf(thrown), step: thrown instanceof StepError ? thrown.step : undefined };
+  const step = thrown instanceof StepError ? thrown.step : undefined;
+  const ran = (thrown instanceof StepFailed && thrown.ran) || undefined;
+  return { name, message: reasonOf(thrown), step, ran };
 }

@@ -6,6 +6,7 @@ import { resultOf, type StepResult } from "#client/transit/workflows/step-result
 import type { StepAction, StepRecord } from "#protocol/transit/runs";
 import type { RunEnding } from "#protocol/transit/values";
 import type { Job } from "../effects/attempts.ts";
+import { Branches } from "./branches.ts";
 import { Cancelled, runErrorOf } from "./errors.ts";
 
 export const executionLimits = {
@@ -25,7 +26,8 @@ export interface Request {
 
 export interface Requested extends Request {
   id: string;
-  /** It was asked for before the code saw a cancellation, and so is not part of the compensation. */
+  /** It follows from a step that threw `Cancelled`. Other branches have yet to see the cancellation. */
+  isCompensation: boolean;
   isCancellable: boolean;
   settle(result: StepResult): void;
 }
@@ -59,6 +61,7 @@ export class Execution {
   /** Set once the function has returned or thrown. */
   ending: { status: RunEnding; value: string } | undefined;
   readonly #values: LargeValues;
+  readonly #branches: Branches;
   #call: ((input: unknown) => unknown) | undefined;
   readonly #occurrences = new Map<string, number>();
   /** The steps whose outcome the code has not been given. */
@@ -69,13 +72,13 @@ export class Execution {
   readonly #ready: Step[] = [];
   #steps = 0;
   #outputs = 0;
-  #phase: "idle" | "running" | "cancelling" = "idle";
-  #isCompensating = false;
+  #phase: "idle" | "running" | "compensating" = "idle";
   #fault: Error | undefined;
 
   constructor(ledger: Ledger, values: LargeValues, call: (execution: Execution, input: unknown) => unknown) {
     this.ledger = ledger;
     this.#values = values;
+    this.#branches = new Branches(ledger);
     this.#call = (input) => call(this, input);
     for (const step of ledger.steps.values()) if (!step.outcome) this.#countOutput(step.note, 1);
     ledger.onOutcome = (step) => {
@@ -112,16 +115,24 @@ export class Execution {
     // Throwing here would make a loop that catches everything spin for ever.
     if (++this.#steps > executionLimits.stepsMax)
       this.#fault ??= new Error(`a run can have at most ${executionLimits.stepsMax} steps`);
-    this.#isCompensating ||= this.#phase === "cancelling";
     const id = this.nextIdOf(name);
     this.#occurrences.set(name, (this.#occurrences.get(name) ?? 0) + 1);
-    const isCancellable = settle !== undefined && !this.#isCompensating && !request.note.shielded;
-    const requested = { ...request, id, isCancellable, settle: settle ?? (() => {}) };
+    const isCompensation = this.#phase === "compensating";
+    const isCancellable = settle !== undefined && !isCompensation && !request.note.shielded;
+    request.note.after = this.#branches.current;
+    const requested = { ...request, id, isCompensation, isCancellable, settle: settle ?? (() => {}) };
     const recorded = this.ledger.steps.get(id);
     if (recorded) this.#expectSame(recorded, request.note);
-    else this.#unbegun.add(requested);
-    if (settle) this.#open.set(id, requested);
-    if (settle && recorded?.outcome) this.#makeReady(recorded);
+    if (request.action && this.#branches.maySwap(name, recorded))
+      this.#fail(
+        `parallel branches share the name of step ${id}, and this code may give it to another branch`,
+      );
+    if (!recorded) this.#unbegun.add(requested);
+    if (settle) {
+      this.#open.set(id, requested);
+      this.#branches.opened(name);
+      if (recorded?.outcome) this.#makeReady(recorded);
+    }
     return recorded?.note ?? request.note;
   }
 
@@ -129,9 +140,12 @@ export class Execution {
     if (note.type === asked.type && note.target === asked.target && note.check === asked.check) return;
     const describe = ({ type, target, check }: StepNote): string =>
       [type, target, check].filter(Boolean).join(" ");
-    this.#fault ??= new Error(
-      `step ${id} is recorded as ${describe(note)}, and the code asks for ${describe(asked)}`,
-    );
+    this.#fail(`step ${id} is recorded as ${describe(note)}, and the code asks for ${describe(asked)}`);
+  }
+
+  /** Blocks the run, even if the code catches what is thrown. */
+  #fail(reason: string): never {
+    this.#fault ??= new Error(reason);
     throw this.#fault;
   }
 
@@ -149,16 +163,18 @@ export class Execution {
       const step = this.#ready.pop() as Step;
       const outcome = step.outcome as StepOutcome;
       const result = await resultOf(step, outcome, this.#values);
-      const { settle } = this.#open.get(step.id) as Requested;
+      const { settle, isCompensation, note } = this.#open.get(step.id) as Requested;
       this.#open.delete(step.id);
       outcome.value = "";
-      await this.#resume(result.status === "cancelled" ? "cancelling" : "running", () => settle(result));
+      this.#branches.resumed(step.id, outcome.order, note.after);
+      const phase = isCompensation || result.status === "cancelled" ? "compensating" : "running";
+      await this.#resume(phase, () => settle(result));
     }
     if (this.#fault) throw this.#fault;
     if (!this.ending && !this.isWaiting) throw new Error("the workflow awaits something that is not a step");
   }
 
-  async #resume(phase: "running" | "cancelling", action: () => void): Promise<void> {
+  async #resume(phase: "running" | "compensating", action: () => void): Promise<void> {
     if (this.#fault) throw this.#fault;
     this.#phase = phase;
     action();

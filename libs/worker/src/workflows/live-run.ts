@@ -223,7 +223,7 @@ export class LiveRun {
         begins: draft.begins,
         finish,
       };
-      const alarm = nextAlarm(loaded, draft.isFull);
+      const alarm = nextAlarm(loaded, draft.isFull, at);
       const sent = await context.realm.operate({ advance: { ...advance, alarm, version: workflow.version } });
       this.#isCancelQueued ||= sent.outcome === "rejected" && sent.error.code === "EffectCancelled";
       expectCommitted(context, workflow.name, sent);
@@ -256,13 +256,16 @@ function noteAlarm(loaded: Loaded, { origin, value }: Input): void {
 }
 
 /** What a turn must set the run's timer to, if anything. 0 asks for another turn at once. */
-function nextAlarm(loaded: Loaded, isFull: boolean): number | null {
+function nextAlarm(loaded: Loaded, isFull: boolean, now: number): number | null {
   if (isFull && !loaded.isWakeQueued) {
     loaded.isWakeQueued = true;
     return 0;
   }
   const { nextDue } = loaded.execution.ledger;
-  if (nextDue === undefined || nextDue === loaded.alarm) return null;
-  loaded.alarm = nextDue;
-  return nextDue;
+  if (nextDue === undefined) return null;
+  // All that is overdue then ends in one turn, behind whatever the inbox holds by now.
+  const due = Math.max(nextDue, now);
+  if (loaded.alarm !== undefined && loaded.alarm <= due) return null;
+  loaded.alarm = due;
+  return due;
 }

@@ -16,6 +16,7 @@ const keptLimits = {
 /** The runs of one workflow that a worker has in memory. */
 export class LiveRuns implements Jobs {
   readonly kind: string;
+  readonly version: number;
   readonly #scope: WorkflowScope;
   readonly #runs = new LRUCache<number, { run: LiveRun }>({
     max: keptLimits.runsMax,
@@ -24,6 +25,7 @@ export class LiveRuns implements Jobs {
 
   constructor(scope: Omit<WorkflowScope, "noteSize" | "forget">) {
     this.kind = scope.workflow.name;
+    this.version = scope.workflow.version;
     this.#scope = {
       ...scope,
       noteSize: (run) => this.#keep(run),

@@ -99,15 +99,25 @@ export function readOutputs(reading: Reading, selector: Selector<"outputs">): Fo
   return { body, scopes: classes.map(scopes.outputs), idle: isEmpty(body) };
 }
 
-export function readEffects(reading: Reading, selector: Selector<"effects">): Found<"effects"> {
+export function readEffects(
+  reading: Reading,
+  selector: Selector<"effects"> | Selector<"effects_at">,
+): Found<"effects"> {
   const { state, rights, principal } = reading;
   if (!may(rights, action.effect, undefined)) return reject("AccessDenied");
   const except = new Set(selector.except);
   const isWanted = ({ id, source, attemptedBy }: OutputOf<"effect">): boolean =>
     inShare(source.pid, selector.share) && !except.has(id) && (selector.own || attemptedBy !== principal.id);
+  const version = "version" in selector ? selector.version : Number.POSITIVE_INFINITY;
+  // Ending a cancelled effect takes none of the kind's code.
+  const isServed = (effect: OutputOf<"effect">): boolean =>
+    (required(state, processes, effect.source.pid).version ?? 1) <= version ||
+    isEffectCancelled(state, effect);
   const body = scan(state, pendingOutputs, prefixesOf(reading, "effect", selector.kinds), selector, (id) => {
     const effect = required(state, outputs, id) as OutputOf<"effect">;
-    return isWanted(effect) && isActionable(reading, effect) ? describeDue(reading, effect) : undefined;
+    return isWanted(effect) && isServed(effect) && isActionable(reading, effect)
+      ? describeDue(reading, effect)
+      : undefined;
   });
   return { body, scopes: [scopes.outputs("effect")], idle: isEmpty(body) };
 }

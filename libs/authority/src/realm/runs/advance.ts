@@ -13,7 +13,14 @@ import { isFree, isRun, updateProcess } from "../processes/directory.ts";
 import { consume, enqueue } from "../processes/inbox.ts";
 import { setTimer } from "../processes/timers.ts";
 import { processAt } from "../processes/turns.ts";
-import { type Process, pendingOutputs, processes, type QueuedInput, sourceOutputs } from "../tables.ts";
+import {
+  children,
+  type Process,
+  pendingOutputs,
+  processes,
+  type QueuedInput,
+  sourceOutputs,
+} from "../tables.ts";
 import { done, isRejection, type RealmTransaction, reject, required } from "../transaction.ts";
 import { appendToHistory, type StoredEntry } from "./history.ts";
 import { createRun, endRun, mayStart, runOf } from "./lifecycle.ts";
@@ -95,7 +102,9 @@ function beginStep(call: Invocation, process: RunProcess, step: string, action: 
       beginEffect(call, pid, step, body);
       return done;
     case "child":
-      return beginChild(call, process, step, body);
+      return beginChild(call, process, step, { ...body, shielded: false });
+    case "shielded_child":
+      return beginChild(call, process, step, { ...body, detached: false, shielded: true });
     case "board":
       addOutput(tx, pid, body.mutation, { class: "board", board: body.board, step });
       return done;
@@ -137,14 +146,15 @@ function beginChild(
   call: Invocation,
   { pid, kind, key }: RunProcess,
   step: string,
-  terms: Variant<StepAction, "child">,
+  terms: Variant<StepAction, "child"> & { shielded: boolean },
 ): Result {
   const { tx } = call;
   if (!mayStart(call, terms)) return reject("AccessDenied");
   const isNew = isFree(tx, terms);
   if (isNew) {
     const parent = { pid, kind, key, step: terms.detached ? null : step };
-    createRun(tx, terms, { sentAt: tx.now, traceparent: runOf(tx, pid).traceparent, parent });
+    const child = createRun(tx, terms, { sentAt: tx.now, traceparent: runOf(tx, pid).traceparent, parent });
+    if (!terms.detached && !terms.shielded) tx.set(children, pad(pid) + pad(child), child);
   } else if (!terms.detached) {
     // A child that fails says why, so no value means that its name was taken.
     enqueue(tx, pid, { origin: { step: { step, status: "failed", attempts: 0 } }, value: "" });

@@ -1,5 +1,8 @@
+import { hexToBytes } from "@noble/hashes/utils.js";
 import { action } from "#protocol/transit/authorization";
+import { describeBlock } from "#protocol/transit/blocks";
 import type { Result } from "#protocol/transit/commands";
+import { digestsIn, referenceTo } from "#protocol/transit/large-values";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Advance, Label } from "#protocol/transit/runs";
 import type { Tables } from "#state/state";
@@ -48,11 +51,16 @@ export function mayStart({ caller }: Invocation, { kind, key }: RunTerms): boole
   return may(caller.rights, action.send, { pid: null, kind, key });
 }
 
+/** The same whether the input came inline or staged, since workers stage shorter values than clients do. */
+function inputHash(value: string): string {
+  return hashOf(digestsIn(value).length > 0 ? value : referenceTo([describeBlock(hexToBytes(value)).digest]));
+}
+
 export function startRun(tx: RealmTransaction, terms: Arguments<"start">): Result {
   const { kind, key, sent_at: sentAt, traceparent } = terms;
   const known = findProcess(tx, { named: { kind, key } });
   if (known && isRun(known)) {
-    if (runOf(tx, known.pid).hash !== hashOf(terms.value)) return reject("DeduplicationKeyReused");
+    if (runOf(tx, known.pid).hash !== inputHash(terms.value)) return reject("DeduplicationKeyReused");
     return { queued: { pid: known.pid, number: 1, duplicate: true } };
   }
   const forgotten = forgottenSends(tx);
@@ -70,11 +78,10 @@ export function createRun(
   about: Pick<Run, "sentAt" | "traceparent" | "parent">,
 ): number {
   const { pid } = createProcess(tx, { kind, key, history: 0 });
-  const { parent, traceparent } = about;
-  tx.set(runs, runKey(pid), { pid, startedAt: tx.now, hash: hashOf(value), labels, ...about });
+  const { traceparent } = about;
+  tx.set(runs, runKey(pid), { pid, startedAt: tx.now, hash: inputHash(value), labels, ...about });
   for (const prefix of [statusPrefix("open"), ...labels.map(labelPrefix)])
     tx.set(runIndex, prefix + runKey(pid), pid);
-  if (parent?.step) tx.set(children, pad(parent.pid) + pad(pid), pid);
   enqueue(tx, pid, { origin: { start: { traceparent } }, value });
   return pid;
 }

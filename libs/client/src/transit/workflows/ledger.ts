@@ -20,6 +20,8 @@ export interface StepNote {
   due?: number | undefined;
   /** Of `now` and `random`. */
   value?: number | undefined;
+  /** The `order` of the outcome that the code was acting on when it asked for this step. */
+  after?: number | undefined;
   shielded?: true | undefined;
   /** It was never begun, because the run had been cancelled. */
   cancelled?: true | undefined;
@@ -158,9 +160,11 @@ export class Ledger {
     this.#signals.set(name, kept);
   }
 
-  /** One timer serves all of a run's sleeps, so there can be any number of them. */
-  #ring(at: number, alarm: number): void {
-    const now = Math.max(at, alarm);
+  /**
+   * One timer serves all of a run's sleeps, so there can be any number of them. `now` is the time that it was set to.
+   * `at` can be much later, and signals that came in time may be behind it in the inbox.
+   */
+  #ring(at: number, now: number): void {
     if (this.nextDue === undefined || this.nextDue > now) return;
     const dueOf = ({ note }: Step): number => note.due as number;
     const timed = [...this.#pending]

@@ -18,6 +18,8 @@ export interface RunError {
   message: string;
   /** The step that it came from, as `name#occurrence`. */
   step?: string | undefined;
+  /** That step did happen, though it failed. */
+  ran?: true | undefined;
 }
 
 export type StepResult =
@@ -55,5 +57,5 @@ function childFailure(status: StepOutcome["status"], cause: RunError | undefined
   const { message } = cause;
   return cause.name === "StepUnknown"
     ? { status: "unknown", message, cause }
-    : { status: "failed", message, cause };
+    : { status: "failed", message, cause, ran: cause.ran };
 }

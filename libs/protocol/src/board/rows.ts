@@ -14,10 +14,9 @@ const abort = { abort: true };
 export const rowId = z.string().min(1, abort).max(lengthMax.id, abort);
 export const position = z.int().nonnegative();
 
+const notAMoment = { error: "expected a seq, or an ISO 8601 time with Z or an offset" };
 /** A moment of a board's past: a `seq`, or an ISO 8601 time with `Z` or an offset. */
-export const moment = z.union([position, z.iso.datetime({ offset: true })], {
-  error: "expected a seq, or an ISO 8601 time with Z or an offset",
-});
+export const moment = z.union([position, z.iso.datetime({ offset: true, ...notAMoment })], notAMoment);
 export type At = z.output<typeof moment>;
 
 /** The request fails with `SchemaBehind` unless the board has been migrated at least this far. */

@@ -109,6 +109,22 @@ describe.for([
     expect(await placesHolding(stage.store, log, secret)).toEqual([]);
   });
 
+  test("no node's SQL copy tells of an erased value by its plans", async () => {
+    const boards = stage.cluster.nodes.map((node) => stage.board("plans", node));
+    const plansAbove = (pin: number) =>
+      Promise.all(
+        boards.map(
+          async (each) => (await each.query(`EXPLAIN SELECT id FROM items WHERE pin > ${pin}`)).rows,
+        ),
+      );
+    await seqOf(boards[0].insert([1, 2, 9876].map((pin) => ({ id: `${pin}`, pin }))));
+    expect(await plansAbove(9875)).not.toEqual(await plansAbove(9876));
+    const through = await seqOf(boards[0].delete(["9876"]));
+    await plansAbove(0);
+    await seqOf(boards[0].eraseHistory(through));
+    expect(await plansAbove(9875)).toEqual(await plansAbove(9876));
+  });
+
   test("an erasure through a seq that was never issued, or before a restore, is rejected", async () => {
     const board = stage.board("bounds");
     await seqOf(board.insert([{ id: "a" }]));

@@ -1,5 +1,5 @@
 import type { BoardRecord } from "#authority/board/record";
-import { type Entity, rowsIn } from "#authority/board/tables";
+import { type Entity, factsOf, rowsIn } from "#authority/board/tables";
 import type { Snapshot } from "#authority/machine";
 import type { Replica } from "#authority/replica/replica";
 import { foldName } from "#protocol/board/rows";
@@ -19,8 +19,17 @@ const undoneCharsMax = 16 * 1024 * 1024;
  * A replica notices if the journal loses a position that it has passed. Its successor does not, and there the same
  * position may stand for other rows.
  */
-const lineages = new WeakMap<Replica<BoardRecord>, number>();
+const lineages = new WeakMap<Replica<BoardRecord>, { lineage: number; erased: number }>();
 let lastLineage = 0;
+
+/** An erasure ends a lineage too: a table's statistics keep its deleted values, and `EXPLAIN` tells of those. */
+function lineageOf(replica: Replica<BoardRecord>, { position }: Snapshot): number {
+  const erased = Math.min(factsOf(replica.cached.state).erasedThrough ?? 0, position);
+  const known = lineages.get(replica);
+  if (known?.erased === erased) return known.lineage;
+  lineages.set(replica, { lineage: ++lastLineage, erased });
+  return lastLineage;
+}
 
 /** A board's state as the SQL engine reads it. `now` is a clock that never jumps. */
 export async function sqlSnapshot(
@@ -28,7 +37,6 @@ export async function sqlSnapshot(
   snapshot: Snapshot,
   now: () => number,
 ): Promise<BoardSnapshot> {
-  if (!lineages.has(replica)) lineages.set(replica, ++lastLineage);
   const lease = new ReadLease(replica.loader.storage, snapshot.state.base.position, now);
   const all = await loadEntities(replica.loader, snapshot.state);
   return {
@@ -49,7 +57,7 @@ function entitySnapshot(
 ): EntitySnapshot {
   const { state, position } = snapshot;
   const rows = rowsIn(entity);
-  const version = { lineage: lineages.get(replica) as number, watermark: position };
+  const version = { lineage: lineageOf(replica, snapshot), watermark: position };
   return {
     version,
     columns: entity.columns,

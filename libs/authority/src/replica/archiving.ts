@@ -34,9 +34,14 @@ function timeAt(records: Buffer, start: number): number {
   return Number(/"at":(\d+)/.exec(records.toString("latin1", start, start + timeWithinBytes))?.[1] ?? 0);
 }
 
-export function timesOf(entry: Entry): { first: number; last: number } {
+/** The latest need not be the last record's, since each has the time at which its request began. */
+export function timesOf(entry: Entry): { first: number; latest: number } {
   const { records } = partsOf(entry);
-  return { first: timeAt(records, 0), last: timeAt(records, records.lastIndexOf("\n") + 1) };
+  const first = timeAt(records, 0);
+  let latest = first;
+  for (let end = records.indexOf("\n"); end >= 0; end = records.indexOf("\n", end + 1))
+    latest = Math.max(latest, timeAt(records, end + 1));
+  return { first, latest };
 }
 
 export function* eventsIn<Rec>(machine: Machine<Rec>, entry: Entry, take: (event: Event) => void): Task {
@@ -79,9 +84,9 @@ export class ArchiveAddition<Rec> {
 
   *note(entries: Entry[]): Task {
     for (const entry of entries) {
-      const { first, last } = timesOf(entry);
+      const { first, latest } = timesOf(entry);
       this.#firstAt ??= first;
-      this.#lastAt = Math.max(this.#lastAt, last);
+      this.#lastAt = Math.max(this.#lastAt, latest);
       if (!this.terms.beginsAnew) yield* eventsIn(this.machine, entry, (event) => this.#events.push(event));
       yield;
     }

@@ -103,7 +103,7 @@ export class PastReader<Rec> {
       const begins = beginsIncarnation(entry);
       const { incarnation } = entry.head;
       const head = previous ?? { incarnation: incarnation - Number(begins), position, hash: entry.previous };
-      const lastAt = timesOf(entry).last;
+      const lastAt = timesOf(entry).latest;
       const isWhole = isWithin(entry.head.position, lastAt);
       // The positions that an incarnation steps over may have been issued, and lost.
       if (begins && !isWhole && "position" in moment) throw new NotKept();

@@ -1,12 +1,15 @@
 import { beforeAll, expect, test } from "vitest";
 import { backUp } from "#archive/backup";
 import { restore } from "#archive/restore";
+import { restoreBoard } from "#archive/restore-board";
 import { verifyLog } from "#archive/verify";
 import { connect } from "#client/node";
 import { Cluster, startCluster } from "#harness/cluster";
 import { placesHolding } from "#harness/stored-text";
 import { until } from "#harness/until";
 import { encodeCheckpoint } from "#journal/journal";
+import { pointerOf } from "#storage/checkpoint";
+import { epochOf } from "#storage/log-objects";
 import { newFile, newFolder, newObjects, settingsFor } from "../storage/sample.ts";
 import { all, boardLog, churn, Stage, seqOf } from "./stage.ts";
 
@@ -182,6 +185,30 @@ test("a backup takes the past along", async () => {
   expect((await node.value("reads", "rows.get", { ids: ["a", "b"], at: 1 })).rows).toHaveLength(2);
   // It may have been issued after the backup, and lost.
   expect((await node.rpc("reads", "rows.get", { ids: [], at: 5000 })).body.error).toMatchObject(unavailable);
+});
+
+test("a board that is brought back from a backup just after a restore keeps its later past", async () => {
+  const source = await Stage.start({ nodes: 1, nodeFlags: ["--checkpoint-bytes-min", "20000"] });
+  const file = newFile();
+  const rows = Array.from({ length: 200 }, (_, n) => ({ id: `${n}`, text: "x".repeat(100) }));
+  try {
+    const board = source.board("undone");
+    await churn(board, 200);
+    await seqOf(board.restore({ at: await seqOf(board.insert(rows)) }));
+    await backUp(source.store, file);
+  } finally {
+    await source.stop();
+  }
+  const { position } = await restoreBoard(file, stage.store, { board: "undone", as: "back" });
+  const { checkpoint } = await stage.store.journal.read(boardLog("back"), 0, 0);
+  const epochs = (await stage.store.objects.list(boardLog("back"))).map(epochOf);
+  expect(Math.max(...epochs)).toBeLessThan(pointerOf(checkpoint).epoch);
+
+  const board = stage.board("back");
+  await seqOf(board.deleteWhere({}));
+  await churn(board);
+  await stage.rest("back");
+  expect((await board.find({ at: position })).rows).toHaveLength(rows.length);
 });
 
 test("with objects in the journal's own store there is no past, but the present can be forked", async () => {

@@ -6,8 +6,15 @@ import type { Store } from "#journal/store";
 import { finish } from "#protocol/task";
 import { type Manifest, rebase } from "#state/manifest";
 import type { State } from "#state/state";
-import { addressOf, checkpointFor, pointerVersion, type Root, type Summary } from "#storage/checkpoint";
-import { type LogStorage, shortId, type Upload } from "#storage/log-objects";
+import {
+  addressOf,
+  checkpointFor,
+  objectsIn,
+  pointerVersion,
+  type Root,
+  type Summary,
+} from "#storage/checkpoint";
+import { epochOf, type LogStorage, shortId, type Upload } from "#storage/log-objects";
 import { Resources } from "#storage/resources";
 
 /** A command reads most blocks once. */
@@ -49,7 +56,9 @@ export async function firstCheckpoint(
   };
   const root = addressOf(await upload.putPacked("root", Buffer.from(JSON.stringify(contents))));
   const mark = { at: await storage.store.time(), position: head.position, root };
-  const epoch = upload.epoch + 1;
+  // The copies that a restore's record names have kept their epochs, and a restore point holds only those below its own.
+  const epoch =
+    [...objectsIn(manifest.runs)].reduce((a, name) => Math.max(a, epochOf(name)), upload.epoch) + 1;
   return checkpointFor(storage, head, {
     version: pointerVersion,
     root,

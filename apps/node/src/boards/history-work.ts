@@ -7,6 +7,7 @@ import { LogStopped, Refused } from "#authority/replica/result";
 import { type Failure, failure } from "#protocol/board/errors";
 import { ObjectDamaged } from "#storage/log-objects";
 import { loggable, type NodeContext } from "../context.ts";
+import { loadEntities } from "./entities.ts";
 import { snapshotAt } from "./past.ts";
 import { boardReplica, isFailure } from "./request.ts";
 
@@ -104,7 +105,8 @@ export class HistoryWork {
       const manifest = await boardReplica(node, board).jobStorage.stage(job, tables, (rowsDone, rowCount) => {
         this.report = { kind: "working", rowsDone, rowCount };
       });
-      return { kind: "staged", manifest, source: past.state };
+      const entities = [...(await loadEntities(source.loader, past.state)).values()];
+      return { kind: "staged", manifest, source: past.state, entities };
     } finally {
       charge.release();
     }

@@ -17,8 +17,9 @@ import {
   type Running,
   storable,
 } from "./job.ts";
+import { policiesRenamedFor } from "./policy/restored.ts";
 import type { Judgement } from "./record.ts";
-import { factsOf, isContent, policies, schemaFacts, schemaFactsOf } from "./tables.ts";
+import { type Entity, factsOf, isContent, policies, schemaFacts, schemaFactsOf } from "./tables.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** How the work on objects stands. */
@@ -26,7 +27,7 @@ export type Report =
   | { kind: "working"; rowsDone: number; rowCount: number }
   | { kind: "failed"; error: BoardError }
   /** `manifest` lists the board's own copy of the tables of `source` that `isRestored`. */
-  | { kind: "staged"; manifest: Manifest; source: State }
+  | { kind: "staged"; manifest: Manifest; source: State; entities: Entity[] }
   | { kind: "erased" };
 
 /** In place, today's policies stay, or a restore would give back rights that were taken away. */
@@ -65,11 +66,12 @@ export function* beginHistoryJob(
 }
 
 export function* continueHistoryJob(
-  { base: state, seq }: Workspace,
+  space: Workspace,
   { progress }: Running,
   task: HistoryTask,
   report: Report | undefined,
 ): Task<Judgement> {
+  const { base: state, seq } = space;
   const next = { ...progress, steppedAt: seq };
   if (task.procedure === "history.erase") {
     if (report?.kind === "erased")
@@ -78,7 +80,14 @@ export function* continueHistoryJob(
       const { writes, last } = yield* forgettingReturned(state, task.through, progress.after);
       return proceeding({ ...next, after: last, ...(last === undefined && { readyAt: seq }) }, writes);
     }
-  } else if (report?.kind === "staged") return restored(state, seq, task.from, report);
+  } else if (report?.kind === "staged") {
+    try {
+      return yield* restored(space, task.from, report);
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      return { verdict: { kind: "rejected", error: error.error }, effect: abandoning(state) };
+    }
+  }
   if (report?.kind === "failed")
     return { verdict: { kind: "rejected", error: report.error }, effect: abandoning(state) };
   if (report?.kind !== "working") return proceeding(next, []);
@@ -86,12 +95,13 @@ export function* continueHistoryJob(
 }
 
 /** Rows keep their `_seq`, and tables the names that were made of positions. So a fork goes on above its source's. */
-function restored(
-  state: State,
-  seq: number,
+function* restored(
+  space: Workspace,
   from: string | undefined,
-  { manifest, source }: Report & { kind: "staged" },
-): Judgement {
+  { manifest, source, entities }: Report & { kind: "staged" },
+): Task<Judgement> {
+  const { base: state, seq } = space;
+  const renamedPolicies = from === undefined ? yield* policiesRenamedFor(space, entities) : [];
   const { position: to } = manifest;
   const { jobTables: _, storageJob: __, ...schema } = schemaFactsOf(source);
   return {
@@ -99,7 +109,7 @@ function restored(
     effect: {
       clears: [...state.tableNames().filter((name) => isReplaced(name, from)), ...abandoning(state).clears],
       adopts: JSON.stringify(manifest),
-      writes: [[schemaFacts.name, "board", schema]],
+      writes: [[schemaFacts.name, "board", schema], ...renamedPolicies],
     },
   };
 }

@@ -13,10 +13,12 @@ import { PolicyChanges } from "./policy/changes.ts";
 import type { Effect } from "./record.ts";
 import { indexLeadingWith, linkOf } from "./references.ts";
 import {
+  columnOriginsOf,
   type Entity,
   entities,
   indexPrefix,
   noRows,
+  originOf,
   rowsPrefix,
   type StoredColumn,
   type StoredIndex,
@@ -399,7 +401,11 @@ export class SchemaPlan {
       table: rowsPrefix + catalog.newName(),
       columns: widening.map(({ name, type }) => ({ name, type })),
     };
-    this.#edit(entity, { table: pass.copy.table }).droppedFields.length = 0;
+    const origin = {
+      table: originOf(stored),
+      columns: columnOriginsOf({ ...shape, columns }).filter(([name, first]) => name !== first),
+    };
+    this.#edit(entity, { table: pass.copy.table, origin }).droppedFields.length = 0;
     for (const { storedAs, ...column } of columns) if (storedAs !== undefined) entity.put(column);
     this.#cleared.push(tableNameOf(stored));
     catalog.hasStoredNames = this.grows = true;

@@ -108,6 +108,8 @@ export interface Entity {
   referrers?: string[] | undefined;
   /** When its rows last changed, or became others, in a way that its table does not show. */
   reshapedAt?: number | undefined;
+  /** Set once its rows have been rewritten: its first table, and by stored name, its columns' first ones if they differ. */
+  origin?: { table: string; columns: [storedAs: string, first: string][] } | undefined;
 }
 
 /** By folded name. */
@@ -118,7 +120,7 @@ export function findEntity(state: Reader, name: string): Entity | undefined {
   return found?.name === name ? found : undefined;
 }
 
-/** By the entity's exact name. They lie apart from the entities, since a restore leaves them as they are. */
+/** By the entity's exact name. They lie apart from the entities, since a restore keeps them. */
 export const policies = table<string, Policy>("policies");
 
 export const rowsPrefix = "rows:";
@@ -143,6 +145,17 @@ export interface RowTable extends Table<string, string> {
 
 export function tableNameOf({ name, table }: Pick<Entity, "name" | "table">): string {
   return table ?? rowsPrefix + name;
+}
+
+/** What tells an entity from another of its name, across renames and retypes. */
+export function originOf(entity: Entity): string {
+  return entity.origin?.table ?? tableNameOf(entity);
+}
+
+/** The same for each of its columns, the oldest first. */
+export function columnOriginsOf({ columns, origin }: Entity): [name: string, origin: string][] {
+  const first = new Map(origin?.columns);
+  return columns.map(({ name, storedAs = name }) => [name, first.get(storedAs) ?? storedAs]);
 }
 
 const rowTables = new WeakMap<Entity, RowTable>();

@@ -1,8 +1,12 @@
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import type { AddressInfo } from "node:net";
 import { beforeAll, expect, test } from "vitest";
 import { verifyLog } from "#archive/verify";
 import { connect } from "#client/node";
 import { runLakefront } from "#harness/program";
 import { placesHolding } from "#harness/stored-text";
+import { until } from "#harness/until";
 import { all, boardLog, churn, Stage, seqOf } from "./stage.ts";
 
 let stage: Stage;
@@ -145,6 +149,67 @@ test("a restore in place keeps today's policies and moves live queries, a fork t
   expect(await livePast.text()).toContain("takes no `at`");
 });
 
+async function withUser(name: string) {
+  const token = await stage.cluster.token({ sub: "ann", verbs: ["user"] });
+  const user = connect({ url: stage.cluster.url, token }).board(name);
+  const seen = async (entity: string) => (await user.entity(entity).find()).rows.map(({ id }) => id);
+  return { board: stage.board(name), seen };
+}
+
+const retypes = [{ kind: "retypeColumn", entity: "things", column: "n", to: "text" }] as const;
+
+test.for([
+  { name: "renames", more: [] },
+  { name: "renames_and_a_retype", more: retypes },
+])("a restore across $name takes today's policies back to the old names", async ({ name, more }) => {
+  const { board, seen } = await withUser(name);
+  const at = await seqOf(
+    board.insert([
+      { id: "open", n: 1 },
+      { id: "secret", hidden: true },
+    ]),
+  );
+  await seqOf(
+    board.changeSchema([
+      { kind: "renameColumn", entity: "items", column: "hidden", to: "private" },
+      { kind: "renameEntity", entity: "items", to: "things" },
+      { kind: "policy", entity: "things", read: { private: { isNull: true } } },
+    ]),
+  );
+  if (more.length > 0) await seqOf(board.changeSchema(more));
+  const today = (await board.schema()).entities;
+
+  const seq = await seqOf(board.restore({ at }));
+  await seqOf(board.insert([{ id: "new", private: true }]));
+  expect(await seen("items")).toEqual(["new", "open"]);
+  await seqOf(board.restore({ at: seq - 1 }));
+  expect((await board.schema()).entities).toEqual(today);
+  expect(await seen("things")).toEqual(["open"]);
+});
+
+test.for([
+  { name: "reused", more: [] },
+  { name: "reused_and_retyped", more: retypes },
+])(
+  "a restore that would put hidden rows under another's policy is rejected: $name",
+  async ({ name, more }) => {
+    const { board, seen } = await withUser(name);
+    const at = await seqOf(board.insert([{ id: "secret", n: 1 }]));
+    await seqOf(board.changeSchema([{ kind: "renameEntity", entity: "items", to: "things" }]));
+    if (more.length > 0) await seqOf(board.changeSchema(more));
+    await seqOf(board.insert([{ id: "public" }]));
+    await seqOf(board.changeSchema([{ kind: "policy", entity: "items", read: {} }]));
+    expect(await board.restore({ at })).toMatchObject({
+      outcome: "rejected",
+      error: { _tag: "NameConflict", details: { policy: "items" } },
+    });
+    expect(await seen("items")).toEqual(["public"]);
+    await seqOf(board.changeSchema([{ kind: "policy", entity: "items" }]));
+    await seqOf(board.restore({ at }));
+    expect(await seen("items")).toEqual([]);
+  },
+);
+
 test("a restore that cannot be done changes nothing, and says why", async () => {
   const board = stage.board("careful");
   await seqOf(board.insert([{ id: "a" }]));
@@ -197,4 +262,43 @@ test("the commands say what they will do, and do it only with --yes", async () =
   expect((await board.get(["p0"], { at: 1 })).rows).toHaveLength(1);
   expect(await run("history", "erase", "--yes")).toContain("Erased through");
   await expect(board.get(["p0"], { at: 1 })).rejects.toMatchObject({ _tag: "HistoryUnavailable" });
+});
+
+const history = (board: string, url: string, ...words: string[]) =>
+  runLakefront(["history", ...words, "--board", board, "--url", url], {
+    env: { ...process.env, LAKEFRONT_TOKEN: stage.cluster.router.token },
+  });
+
+test("a restore command whose reply is lost says how to repeat it, and that undoes no later write", async () => {
+  const board = stage.board("doubt");
+  await seqOf(board.insert([{ id: "a" }]));
+  await seqOf(board.delete(["a"]));
+  const lossy = createServer((asked, reply) => {
+    const { method, headers, url } = asked;
+    const passed = request(stage.cluster.url + url, { method, headers }, (answer) => {
+      if (url.endsWith("board.restore")) reply.destroy();
+      else reply.writeHead(answer.statusCode, answer.headers);
+      answer.pipe(reply);
+    });
+    asked.pipe(passed);
+  }).listen(0, "127.0.0.1");
+  await once(lossy, "listening");
+  const url = `http://127.0.0.1:${(lossy.address() as AddressInfo).port}`;
+  const lost = await history("doubt", url, "restore", "--at", "1", "--yes", "--retry-for-ms", "0");
+  lossy.close();
+  expect(lost.code, lost.stderr).toBe(3);
+
+  await until("it has happened", async () => (await board.get(["a"])).rows.length === 1);
+  await seqOf(board.insert([{ id: "later" }]));
+  const flags = /again with (.*)/.exec(lost.stderr)[1].split(" ");
+  expect(await history("doubt", stage.cluster.url, "restore", "--yes", ...flags)).toMatchObject({ code: 0 });
+  expect((await board.find()).rows).toHaveLength(2);
+});
+
+test("the restore command warns where it cannot be undone", async () => {
+  await seqOf(stage.board("template").insert([{ id: "a" }]));
+  await seqOf(stage.board("pastless").retainHistory(0));
+  const { stdout } = await history("pastless", stage.cluster.url, "restore", "--from", "template", "--yes");
+  expect(stdout).toMatch(/policies are replaced.*cannot be undone.*Restored/s);
+  expect(stdout).not.toContain("To undo");
 });

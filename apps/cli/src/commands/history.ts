@@ -1,4 +1,4 @@
-import type { Board, Client, WriteOutcome } from "#client/node";
+import type { Board, Client, RestoreOptions, SavedWrite, WriteOutcome } from "#client/node";
 import { counted, OperatorError, printable } from "#operator/messages";
 import { setting } from "#operator/settings";
 import { defaultEntity } from "#protocol/board/limits";
@@ -17,16 +17,18 @@ function isConfirmed(given: { yes: boolean }): boolean {
   return given.yes;
 }
 
-/** Waits for as long as the board says that the job is running, and answers its `seq`. */
+/** Waits for as long as the board says that the job is running, and answers its `seq`. `remedy` is for a doubt. */
 async function seqOf(
   board: Board,
   writing: Promise<WriteOutcome<"board.restore" | "history.erase" | "history.retain">>,
+  remedy: (write: SavedWrite) => string = () => "it is safe to run this again",
 ): Promise<number> {
   let result = await writing;
   while (result.outcome === "uncertain" && result.error.details?.job) result = await board.send(result.write);
   if (result.outcome === "accepted") return result.value.seq;
-  if (result.outcome === "uncertain") process.exitCode = uncertainStatus;
-  throw new OperatorError(`${result.outcome}: ${describeError(result.error)}`);
+  if (result.outcome === "rejected") throw new OperatorError(`rejected: ${describeError(result.error)}`);
+  process.exitCode = uncertainStatus;
+  throw new OperatorError(`uncertain: ${describeError(result.error)}; ${remedy(result.write)}`);
 }
 
 export const show = defineCommand({
@@ -49,6 +51,9 @@ export const restore = defineCommand({
   flags: {
     at: atFlag,
     from: setting.optionalText("Take the rows and the schema of this other board."),
+    retry: setting.optionalText(
+      "Send a restore that ended uncertain again, with what it printed. It happens once.",
+    ),
     yes,
   },
   async run(given) {
@@ -57,15 +62,36 @@ export const restore = defineCommand({
     if (from !== undefined) checkLogName("--from", from);
     const asked = parseAt(given.at);
     if (asked === undefined && from === undefined) throw new OperatorError("give --at, --from or both");
+    const earlier = given.retry === undefined ? undefined : parseRetry(given.retry);
     await withClient(given, async (client) => {
       const board = client.board(name);
-      const at = await describeRestore(client, name, from, asked);
+      const at = earlier ? asked : await describeRestore(client, name, from, asked);
+      const isFinal = !earlier && !(await board.stats()).board.historyMs;
+      if (isFinal) console.log(`Board ${name} keeps no past, so this cannot be undone.`);
       if (!isConfirmed(given)) return;
-      const seq = await seqOf(board, board.restore({ at, from }));
-      console.log(`Restored board ${name} as seq ${seq}. To undo that, restore it with --at ${seq - 1}.`);
+      const writing = earlier ? sendAgain(board, { at, from, ...earlier }) : board.restore({ at, from });
+      const seq = await seqOf(board, writing, ({ idempotencyKey, sentAt = 0 }) => {
+        const flags = `${at === undefined ? "" : `--at ${at} `}--retry ${idempotencyKey}@${sentAt}`;
+        return `a second restore would undo later writes, so run this again with ${flags}`;
+      });
+      const undo = isFinal || earlier ? "" : ` To undo that, restore it with --at ${seq - 1}.`;
+      console.log(`Restored board ${name} as seq ${seq}.${undo}`);
     });
   },
 });
+
+function parseRetry(text: string): { idempotencyKey: string; sentAt: number } {
+  const [, idempotencyKey, sentAt] = /^(.+)@(\d{1,15})$/.exec(text) ?? [];
+  if (!idempotencyKey) throw new OperatorError("--retry must be what an uncertain restore printed");
+  return { idempotencyKey, sentAt: Number(sentAt) };
+}
+
+/** Unlike a new write, it takes no refusal for a rejection. */
+async function sendAgain(board: Board, input: RestoreOptions): Promise<WriteOutcome<"board.restore">> {
+  const prepared = await board.prepare("board.restore", input);
+  if (prepared.outcome === "rejected") throw new OperatorError(describeError(prepared.error));
+  return board.send(prepared.write);
+}
 
 /** Answers the `seq` that it has described, so that a time cannot come to mean another. */
 async function describeRestore(
@@ -88,6 +114,7 @@ async function describeRestore(
   console.log(
     `This replaces all rows and the schema of board ${name} with ${source} at seq ${then.watermark}.`,
   );
+  if (from !== undefined) console.log("The policies are replaced too.");
   console.log(textTable(["entity", "now", "after"], rows).join("\n"));
   // The present of another board can be forked even where no past is kept.
   return at === undefined ? undefined : then.watermark;
@@ -109,7 +136,11 @@ export const erase = defineCommand({
         "The board can then not be read or restored before that, and watchers from there must resync.",
       );
       if (!isConfirmed(given)) return;
-      await seqOf(board, board.eraseHistory(through));
+      await seqOf(
+        board,
+        board.eraseHistory(through),
+        () => `it is safe to run this again with --through ${through}`,
+      );
       console.log(
         `Erased through seq ${through}. Forks, backups and a bucket's own versions are not touched.`,
       );

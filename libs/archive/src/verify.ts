@@ -169,7 +169,11 @@ class Verification {
     let head: Head | undefined;
     for await (const page of this.#pages()) {
       const entries = await readPage(loader.storage, page);
-      const after = head?.position ?? (entries[0]?.first ?? 0) - 1;
+      const [oldest] = entries;
+      const before = (oldest?.first ?? 0) - 1;
+      // An incarnation steps over positions, so it may extend any that is lower.
+      const after =
+        head?.position ?? (oldest && beginsIncarnation(oldest) ? Math.min(page.after, before) : before);
       for (const entry of entries) {
         await loader.storage.run(checkEntry(head, entry));
         head = entry.head;

@@ -45,6 +45,8 @@ export class Archiver {
   #bytes = 0;
   /** Entries that end at or before this are not retained. */
   readonly #floor: number;
+  /** Where the oldest page begins, if a restore point needs that. An incarnation's entry would not tell it. */
+  #start: number | undefined;
   /** The position through which it has entries, or has no use for them. */
   after: number;
 
@@ -63,6 +65,7 @@ export class Archiver {
       ? pages.filter((page) => page.through > floor && page.after >= eraseThrough)
       : [];
     this.#floor = floor;
+    if (retention.beginsPage) this.#start = this.after;
   }
 
   async add(entry: Entry): Promise<void> {
@@ -89,6 +92,7 @@ export class Archiver {
     try {
       for (const earlier of await readPage(this.upload.storage, last)) this.#take(earlier);
       this.#pages.pop();
+      if (last.after >= this.#floor) this.#start = last.after;
     } catch (error) {
       if (!(error instanceof ObjectDamaged)) throw error;
     }
@@ -102,7 +106,7 @@ export class Archiver {
 
   async #endPage(): Promise<void> {
     const entries = this.#entries.splice(0);
-    const after = this.#pages.at(-1)?.through ?? (entries[0] as Entry).first - 1;
+    const after = this.#pages.at(-1)?.through ?? this.#start ?? (entries[0] as Entry).first - 1;
     this.#pages.push(await writePage(this.upload, after, entries));
     this.#bytes = 0;
   }

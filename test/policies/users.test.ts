@@ -71,6 +71,26 @@ test("a token with read and user reads all, and writes as a user", async () => {
   expect(await both.update([{ id: "a", title: "x" }])).toMatchObject({ error: { _tag: "RowNotFound" } });
 });
 
+test("to a user of an older schema, an entity with no policy answers as one that was never there", async () => {
+  const board = admin.board("older", { schema });
+  await board.migrate();
+  await board.changeSchema([{ ...declared, entity: "salaries" }], { migration: { from: 1, to: 2 } });
+  const token = await cluster.token({ sub: "ann", verbs: ["user"] });
+  const ann = connect({ url: cluster.url, token }).board("older", { schema });
+  const answersFor = async (name: string) => {
+    const entity = ann.entity(name);
+    const reads = [
+      entity.get(["a"]),
+      entity.find({}),
+      entity.live({}).next(),
+      ann.find({ where: { $exists: { entity: name, where: {} } } }),
+    ].map((read) => read.catch(({ _tag, message }) => ({ _tag, message })));
+    return JSON.stringify(await Promise.all([...reads, entity.delete(["a"])])).replaceAll(name, "?");
+  };
+  expect(await answersFor("salaries")).toBe(await answersFor("nothing"));
+  expect((await ann.find({})).rows).toEqual([]);
+});
+
 test("a user's transaction runs again if a membership has swapped the rows that it read", async () => {
   const board = admin.board("swap");
   const read = { $exists: { entity: "members", where: { team: { $row: "team" }, id: { $claim: "sub" } } } };

@@ -1,5 +1,5 @@
 import { beforeAll, expect, onTestFinished, test } from "vitest";
-import { connect } from "#client/node";
+import { connect, defineSchema } from "#client/node";
 import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { openWatch } from "#harness/event-stream";
 import { until } from "#harness/until";
@@ -107,6 +107,23 @@ test("it fails as rows.find does, at first or later", async () => {
   expect(await failure(retyped.live)).toBe("TypeMismatch");
   await board.drop();
   expect(await failure(dropped.live)).toBe("BoardDeleted");
+});
+
+test("a program whose entity a later migration has renamed gets UnknownColumn, and not an empty result", async () => {
+  const columns = { title: "text" } as const;
+  const schema = defineSchema({
+    entities: { items: { columns } },
+    migrations: { 1: [{ kind: "declare", columns }] },
+  });
+  const board = connect({ url: cluster.url, token: cluster.router.token }).board("renamed", { schema });
+  await board.migrate();
+  await board.insert([{ id: "a" }]);
+  const open = following(board);
+  expect(await open.ids()).toEqual(["a"]);
+  const rename = { kind: "renameEntity", entity: "items", to: "tasks" } as const;
+  expect((await board.changeSchema([rename], { migration: { from: 1, to: 2 } })).outcome).toBe("accepted");
+  for (const { next } of [open, following(board)])
+    await expect(next()).rejects.toMatchObject({ _tag: "UnknownColumn" });
 });
 
 test("it goes on with a new token when its own expires, and while the token function fails", async () => {

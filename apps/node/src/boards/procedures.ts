@@ -83,7 +83,7 @@ function read<P extends Procedure>(
   return (request, { input, rounded }) => {
     if (rounded) return answer(rounded);
     const serve = (snapshot: Snapshot): Answer | Promise<Answer> => {
-      const misfit = "schemaVersion" in input && schemaMisfit(snapshot, input as VersionedRead);
+      const misfit = "schemaVersion" in input && schemaMisfit(request, snapshot, input as VersionedRead);
       return misfit ? answer(misfit) : handle(request, snapshot, input);
     };
     const at = "at" in input ? input.at : undefined;
@@ -97,10 +97,14 @@ function read<P extends Procedure>(
 
 type VersionedRead = ParsedInput<"rows.get" | "rows.find" | "query.execute">;
 
-function schemaMisfit({ state }: Snapshot, input: VersionedRead): Failure | undefined {
+function schemaMisfit(
+  { user }: BoardRequest,
+  { state }: Snapshot,
+  input: VersionedRead,
+): Failure | undefined {
   // SQL reports absent entities itself, and a get of no ids asks only for the watermark.
   const targets = !("entity" in input) || ("ids" in input && input.ids.length === 0) ? [] : [input];
-  return schemaBehind(state, input.schemaVersion) ?? entityGone(state, input.schemaVersion, targets);
+  return schemaBehind(state, input.schemaVersion) ?? entityGone(state, input.schemaVersion, targets, user);
 }
 
 function write<P extends Procedure>(

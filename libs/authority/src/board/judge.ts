@@ -70,7 +70,9 @@ export function* judge(space: Workspace, mutation: Mutation, given: Circumstance
     ? boardDeleted
     : (schemaBehind(state, "schemaVersion" in input ? input.schemaVersion : migration?.from) ??
       alreadyMigrated(state, migration?.from) ??
-      ("schemaVersion" in input ? entityGone(state, input.schemaVersion, stepsOf(mutation)) : undefined));
+      ("schemaVersion" in input
+        ? entityGone(state, input.schemaVersion, stepsOf(mutation), space.asker.user)
+        : undefined));
   if (unfit) return { verdict: { kind: "rejected", error: unfit.error } };
   try {
     if (procedure === "schema.change") {

@@ -4,6 +4,7 @@ import { type Change, forEachChange, isUnseen } from "#authority/board/live/chan
 import { InterestIndex } from "#authority/board/live/interest-index";
 import { keyOf } from "#authority/board/live/key";
 import type { FindInput } from "#authority/board/live/query";
+import { entityGone } from "#authority/board/older-programs";
 import type { BoardRecord } from "#authority/board/record";
 import { factsOf } from "#authority/board/tables";
 import type { Asker } from "#authority/board/workspace";
@@ -93,7 +94,9 @@ export class BoardQueries implements Host {
       const { state, position } = snapshot;
       if (position < reached && !self.failure) return;
       joined =
-        self.failure ?? (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion));
+        self.failure ??
+        (factsOf(state).dropped ? boardDeleted : schemaBehind(state, input.schemaVersion)) ??
+        entityGone(state, input.schemaVersion, [input], viewer.user);
       if (joined) return;
       // What it takes of the catalog is the board's own, and is let go of within this task.
       const key = yield* keyOf(snapshot, input, { ...viewer, limits: self.limits, hold() {} });

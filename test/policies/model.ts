@@ -168,7 +168,13 @@ export class Model {
       for (const column of caller.user ? Object.keys(columns[entity]) : []) {
         const isWritable = policy.writable?.includes(column) ?? !policy.sequences?.[column];
         const isSame = JSON.stringify((old ?? defaults[entity])?.[column]) === JSON.stringify(row[column]);
-        if (!isWritable && !isSame && !drawn.includes(column)) throw new Fault("PolicyDenied", row.id);
+        const isCarried =
+          old &&
+          column in row &&
+          policy.sequences?.[column]?.includes("{project}") &&
+          old.project !== row.project;
+        if (!isWritable && (!isSame || isCarried) && !drawn.includes(column))
+          throw new Fault("PolicyDenied", row.id);
       }
       must(old ? "update" : "insert", row);
       changes.set(row.id, row);

@@ -226,6 +226,28 @@ test("a user draws only from the sequence that the policy names, and cannot bend
   expect(insert({ next }).value.values).toEqual({ c: { rank: 1 } });
 });
 
+test("a user cannot carry a number to another sequence, which it would stop, but can draw a new one there", () => {
+  const board = tracker({ ...everything, sequences: { rank: "ranks/{project}" } });
+  board.migrate({ ...index("items", "project", "rank"), unique: true });
+  const move = { id: "a", project: "app" };
+  const add = (row: { id: string }, more = {}) =>
+    board.insert([row], { next: { [row.id]: { rank: "ranks/app" } }, returning: true, ...more });
+  expect(board.as("ann").write("mutate.update", { rows: [move] }).error).toMatchObject({
+    _tag: "PolicyDenied",
+    details: { id: "a", column: "project" },
+  });
+  expect(add({ ...move, id: "c" }).value.values).toEqual({ c: { rank: 1 } });
+  expect(add(move, { onConflict: "replace" }).value.values).toEqual({ a: { rank: 2 } });
+});
+
+test("a reference to an entity with no policy fails without naming it", () => {
+  const board = tracker(everything);
+  board.migrate(declare("items", { member: { type: "text", references: { entity: "members" } } }));
+  const { error } = board.as("ann").insert([{ id: "c", member: "m" }]);
+  expect(error._tag).toBe("ReferenceViolation");
+  expect(JSON.stringify(error)).not.toContain("members");
+});
+
 test("renames carry over to policies, and nothing that a policy names can go", () => {
   const board = tracker({ read: inMyProject, writable: ["project"], sequences: { rank: "r/{project}" } });
   for (const [step, tag] of [

@@ -84,6 +84,8 @@ export class UserWrites {
     for (const column of Object.keys({ ...old, ...row, ...(!old && defaultsOf(entity)) })) {
       if (column === "id" || column === "_seq" || drawn.includes(column)) continue;
       if (this.#writable?.has(column) ?? !Object.hasOwn(sequences, column)) continue;
+      if (old && Object.hasOwn(sequences, column))
+        checkStays(entity, row, old, column, sequences[column] as string);
       const before = old ? field(old, column) : (entity.column(column)?.default ?? null);
       if (isSame(before, field(row, column))) continue;
       const message = `a user may not set ${describeColumn(entity.name, column)}`;
@@ -105,9 +107,13 @@ export class UserWrites {
     const moved = changes.filter(({ old, row }) => targetOf(row) !== null && targetOf(row) !== targetOf(old));
     if (moved.length === 0) return;
     const targets = moved.map(({ row }) => targetOf(row) as string);
-    const readable = yield* readableRows(this.#space, this.#space.entity(link.parent), targets);
-    for (const [at, target] of targets.entries())
-      if (!readable.has(target)) throw danglingReference(link, (moved[at] as RowChange).id, target);
+    const parent = this.#space.entity(link.parent);
+    const readable = yield* readableRows(this.#space, parent, targets);
+    for (const [at, target] of targets.entries()) {
+      if (readable.has(target)) continue;
+      const { id } = moved[at] as RowChange;
+      throw parent.stored ? danglingReference(link, id, target) : referenceToHidden(link, id);
+    }
   }
 }
 
@@ -132,8 +138,24 @@ export function* discreetly<Result>(rules: Task<Result>): Task<Result> {
   }
 }
 
+/** A number that was carried to another sequence would collide with a later one, and a unique index then stops that sequence. */
+function checkStays(entity: EntityDraft, row: Row, old: Row, numbered: string, pattern: string): void {
+  if (field(row, numbered) === null) return;
+  fillSequence(pattern, (column) => {
+    if (isSame(field(old, column), field(row, column))) return "";
+    const message = `a user may not change ${describeColumn(entity.name, column)} in a row that keeps its ${quote(numbered)}`;
+    throw denied(entity, "update", message, { id: row.id, column });
+  });
+}
+
 function denied({ name }: EntityDraft, action: Action, message: string, details = {}): Rejection {
   return new Rejection("PolicyDenied", message, { entity: name, action, ...details });
+}
+
+/** For a parent entity that has no policy, and so may not be named. */
+function referenceToHidden({ child, column }: Link, id: string): Rejection {
+  const message = `column ${quote(column)} of ${describeRow(child, id)} refers to a row that does not exist`;
+  return new Rejection("ReferenceViolation", message, { entity: child, id, column });
 }
 
 /** A column that is given as null has lost its default, which is a change too. */

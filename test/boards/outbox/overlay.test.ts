@@ -217,6 +217,19 @@ test("a column that a query does not select is not taken for null", async () => 
   expect(view.last().rows).toEqual([{ id: "a", title: "u", _seq: 0 }]);
 });
 
+test("a write whose condition does not suit its column hides no other pending write", async () => {
+  const { openTab, network, direct } = browser();
+  await direct.insert([{ id: "a", rank: 1 }]);
+  const outbox = openTab();
+  const view = record(outbox.live());
+  await view.first;
+  network.cut();
+  await queued(outbox.deleteWhere({ rank: "high" }));
+  await queued(outbox.insert([{ id: "b" }]));
+  await view.shows("the insert", (rows) => rows.length === 2);
+  expect(view.last().rows.map(({ id }) => id)).toEqual(["a", "b"]);
+});
+
 test("a value of the wrong type is never shown, and a name such as __proto__ is a name", async () => {
   const { id, openTab, network, direct } = browser();
   await direct.insert([{ id: "a", title: "text" }]);

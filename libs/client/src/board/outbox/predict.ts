@@ -199,7 +199,14 @@ class Prediction {
   }
 
   #matches(where: NonNullable<Search["input"]["where"]>): Row[] {
-    const filter = bind(where, this.#scope);
+    let filter: Filter;
+    try {
+      filter = bind(where, this.#scope);
+    } catch (error) {
+      // The node will reject this write. The others must still show.
+      if (error instanceof Rejection) return [];
+      throw error;
+    }
     const selected = ["id", "_seq", ...(this.#search.input.select ?? [])];
     // A column that was not selected would pass for null.
     const needsWhole = partsOf(filter).some((part) => "column" in part && !selected.includes(part.column));

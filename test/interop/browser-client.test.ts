@@ -85,6 +85,24 @@ test("fifty watches share the page's one socket with its writes, and resume when
   expect(await cluster.router.metric("lakefront_router_sockets")).toBe(1);
 });
 
+test("when the browser goes offline, a call on the socket fails without waiting out its time", async () => {
+  await page.evaluate(
+    async (options) => {
+      window.patient = lakefront.connect(options).board("offline");
+      await patient.get([]);
+    },
+    { url: cluster.url, token: cluster.router.token, retry: { retryForMs: 0, attemptMsMax: 3_600_000 } },
+  );
+  await page.context().setOffline(true);
+  try {
+    await page.waitForFunction(() => !navigator.onLine);
+    expect(await page.evaluate(() => patient.insert([{ id: "a" }]))).toMatchObject({ outcome: "uncertain" });
+  } finally {
+    await page.context().setOffline(false);
+  }
+  expect(await page.evaluate(() => patient.insert([{ id: "b" }]))).toMatchObject({ outcome: "accepted" });
+});
+
 test("a write whose reply the browser loses is sent again with the same bytes, and applied once", async () => {
   const bodies: string[] = [];
   await page.route("**/rpc/mutate.insert", async (route) => {

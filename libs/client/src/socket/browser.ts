@@ -19,13 +19,20 @@ declare class WebSocket {
 export function browserSockets(): SocketPlatform | undefined {
   const isBrowser = "WebSocket" in globalThis && ("document" in globalThis || "importScripts" in globalThis);
   if (!isBrowser) return undefined;
+  const page = globalThis as Partial<EventTarget>;
   const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
   return {
     open(url, { opened, message, closed }) {
       const socket = new WebSocket(url, socketProtocol);
       socket.binaryType = "arraybuffer";
       socket.onopen = opened;
-      socket.onclose = closed;
+      // A socket whose network has gone stays open and mute, and each call on it would wait out its time.
+      const lose = (): void => {
+        page.removeEventListener?.("offline", lose);
+        closed();
+      };
+      page.addEventListener?.("offline", lose);
+      socket.onclose = lose;
       socket.onmessage = ({ data }) => message(new Uint8Array(data));
       return socket;
     },

@@ -28,6 +28,7 @@ export async function runScript(script: string, clone: string, url: string): Pro
     cwd: clone,
     env: { ...process.env, LAKEFRONT_URL: url },
   });
-  expect(printed).not.toContain('"status":"error"');
+  const errorsIn = (text: string) => text.match(/"status":"error"/g)?.length ?? 0;
+  expect(errorsIn(printed), `only the errors that the page shows, in ${printed}`).toBe(errorsIn(script));
   return printed;
 }

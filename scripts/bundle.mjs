@@ -59,7 +59,7 @@ async function bundleBrowserClient(outdir, plugins) {
 function bundleConsole(outdir) {
   return build({
     absWorkingDir: join(root, "apps/console/src"),
-    entryPoints: ["index.html", "icon.svg", "console.css", { in: "main.ts", out: "console" }],
+    entryPoints: ["index.html", "icon.svg", "console.css", { in: "main.tsx", out: "console" }],
     loader: { ".html": "copy", ".svg": "copy" },
     outdir,
     bundle: true,

@@ -81,7 +81,7 @@ function sourceFiles(project) {
     .flatMap((group) =>
       readdirSync(join(project, group), { recursive: true }).map((path) => join(group, path)),
     )
-    .filter((path) => /^\w+\/[^/]+\/src\/.*\.ts$/.test(path))
+    .filter((path) => /^\w+\/[^/]+\/src\/.*\.tsx?$/.test(path))
     .sort();
 }
 

@@ -1,160 +1,183 @@
 import type { Browser, Page } from "playwright-core";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-import { type Cluster, startCluster } from "#harness/cluster";
+import { afterAll, beforeAll, expect } from "vitest";
+import { type Claims, type Cluster, startCluster } from "#harness/cluster";
 import { allNodesHealthy, servingNode } from "#harness/standing";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { launchChromium } from "./chromium.ts";
+import {
+  act,
+  button,
+  fill,
+  link,
+  look,
+  type Opened,
+  openConsole,
+  phone,
+  shows,
+  textsOf,
+} from "./console-page.ts";
 
 const test = await testWith("chromium");
 let cluster: Cluster;
 let browser: Browser;
 
 beforeAll(async () => {
-  [cluster, browser] = await Promise.all([startCluster({ nodes: 2, auth: true }), launchChromium()]);
+  [cluster, browser] = await Promise.all([
+    startCluster({ nodes: 2, auth: true, objects: "folder" }),
+    launchChromium(),
+  ]);
 });
 afterAll(() => browser?.close());
 
-const insert = (board, rows, more = {}) => cluster.router.value(board, "mutate.insert", { rows, ...more });
-const textsOf = (page: Page, selector) => page.locator(selector).allTextContents();
+const insert = (board: string, rows: object[], more = {}) =>
+  cluster.router.value(board, "mutate.insert", { rows, ...more });
 
-function shows(page: Page, selector: string, text: string | RegExp) {
-  return page.locator(selector).filter({ hasText: text }).first().waitFor();
-}
-
-/** Opens the console. The test fails if the page throws, breaks its policy or asks anyone but the router. */
-async function openConsole(fragment = "", claims = undefined) {
-  const page = await browser.newPage();
-  page.setDefaultTimeout(60_000);
-  const faults: string[] = [];
-  const urls: string[] = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("request", (request) => urls.push(request.url()));
-  await page.exposeFunction("violated", (directive) => faults.push(directive));
-  await page.addInitScript(() =>
-    addEventListener("securitypolicyviolation", (event) => violated(event.violatedDirective)),
+async function open(
+  fragment: string,
+  claims: Claims = {},
+  prepare?: (page: Page) => Promise<unknown>,
+): Promise<Opened> {
+  return openConsole(
+    browser,
+    `${cluster.url}/console#${fragment}&token=${await cluster.token(claims)}`,
+    prepare,
   );
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-    expect(urls.filter((url) => !url.startsWith(`${cluster.url}/`))).toEqual([]);
-  });
-  await page.goto(`${cluster.url}/console${fragment}`);
-  if (claims) await useToken(page, await cluster.token({ verbs: ["read"], ...claims }));
-  return { page, faults, urls };
 }
 
-async function useToken(page: Page, token: string) {
-  await page.getByLabel("Token").fill(token);
-  await page.getByLabel("Token").press("Enter");
+const useToken = (page: Page, token: string) =>
+  act(page, "Access", "Use these", { "Token, for boards": token });
+
+async function run(page: Page, sql: string): Promise<void> {
+  await page.getByRole("textbox", { name: "SQL" }).fill(sql);
+  await page.getByRole("textbox", { name: "SQL" }).press("Control+Enter");
 }
 
-async function run(page: Page, sql: string) {
-  await page.getByLabel("SQL").fill(sql);
-  await page.getByLabel("SQL").press("Control+Enter");
-}
-
-test("it shows a board only to a token that may read it, and keeps the token nowhere", async () => {
+test("it shows a board only to a token that may read it, and keeps a typed token nowhere", async () => {
   await insert("ours", [{ id: "our-row" }]);
   await insert("theirs", [{ id: "their-row" }]);
-  const { page, urls } = await openConsole("/#board=ours");
-  await shows(page, "#health", "2 of 2 healthy");
-  await shows(page, "#board-note", "Auth is on. Paste a token");
-  expect(await page.content()).not.toMatch(/our-row|theirs/);
+  const { page, urls } = await openConsole(browser, `${cluster.url}/console/#board=ours`);
+  await page.setViewportSize(phone);
+  await useToken(page, "wrong");
+  await shows(page, "[role=alert]", "Unauthenticated");
+  expect((await page.getByRole("alert").boundingBox())?.y).toBeLessThan(phone.height / 2);
 
   const token = await cluster.token({ boards: ["ours"], verbs: ["read"] });
   await useToken(page, token);
-  await shows(page, "#results", "our-row");
-  expect(await textsOf(page, "#boards option")).toEqual(["ours"]);
-
-  await page.getByRole("combobox").fill("theirs");
-  await page.getByRole("button", { name: "Open" }).click();
-  await shows(page, "#board-note", "Forbidden");
+  await shows(page, ".grid", "our-row");
+  await link(page, "Boards").first().click();
+  await link(page, "ours").waitFor();
+  expect(await page.content()).not.toContain("theirs");
+  await fill(page, "Search by the start of an id", "theirs");
+  await shows(page, "[role=alert]", "Forbidden");
   expect(await page.content()).not.toMatch(/our-row|their-row/);
-  await page.goBack();
-  await shows(page, "#results", "our-row");
 
+  await page.evaluate(() => (location.hash = "board=ours"));
+  await shows(page, ".grid", "our-row");
   expect([...urls, page.url()].join()).not.toContain(token);
-  expect(await page.context().storageState()).toEqual({ cookies: [], origins: [] });
-  expect(await page.evaluate(() => sessionStorage.length)).toBe(0);
-  await useToken(page, "");
-  await shows(page, "#board-note", "Auth is on");
+  expect(await page.evaluate(() => sessionStorage.length + localStorage.length)).toBe(0);
+  await button(page, "Sign out").click();
+  await shows(page, "[role=alert]", "Unauthenticated");
   expect(await page.content()).not.toContain("our-row");
 });
 
 test("a token that expires takes the board off the page", async () => {
-  await insert("brief", [{ id: "a" }]);
-  const { page } = await openConsole("#board=brief", {});
-  await shows(page, "#results", "a");
-  await useToken(page, await cluster.token({ exp: Math.ceil(Date.now() / 1000) + 2 }));
-  await shows(page, "#board-note", /Unauthenticated.*expired/s);
-  expect(await textsOf(page, "#feed-state, #results, #entities")).toEqual(["", "", "Closed"]);
+  await insert("brief", [{ id: "brief-row" }]);
+  const { page } = await open("board=brief", { exp: Math.ceil(Date.now() / 1000) + 3 });
+  await shows(page, ".grid", "brief-row");
+  await shows(page, "[role=alert]", /Unauthenticated.*expired/s);
+  expect(await page.content()).not.toContain("brief-row");
 });
 
-test("SQL shows exact values, its errors, misspelt columns, and how much of a long result is on the page", async () => {
-  await insert("sums", [
-    { id: "a", n: 2 },
-    { id: "b", n: 3 },
-  ]);
-  const { page } = await openConsole("#board=sums", {});
-  await shows(page, "#query-note", "2 rows");
+test("the list of boards follows the cluster, and offers no dropped board", async () => {
+  const { page } = await open("view=boards&prefix=list_");
+  await shows(page, ".empty", "No board's id starts");
+  for (const board of ["list_a", "list_b"]) await insert(board, [{ id: "a" }]);
+  await cluster.router.value("list_a", "board.drop", {});
+  await shows(page, "td", "dropped");
+  expect(await textsOf(page, "td a")).toEqual(["list_b"]);
+});
 
+test("SQL shows exact values, the place of an error, and every page of a long result", async () => {
+  await insert("sums", [
+    { id: "a", amount: 2 },
+    { id: "b", amount: 3 },
+  ]);
+  const { page } = await open("board=sums&tab=sql");
   await run(
     page,
-    "SELECT sum(n) AS total, 9007199254740993 AS big, NULL AS nil, [1, 2] AS list FROM {{items}}",
+    "SELECT sum(amount) AS total, 9007199254740993 AS big, NULL AS nil, [1, 2] AS list FROM items",
   );
-  await shows(page, "#results th", "total");
-  expect(await textsOf(page, "#results td")).toEqual(["5", "9007199254740993", "NULL", "[1,2]"]);
+  await shows(page, ".grid th", "total");
+  expect(await textsOf(page, ".grid td")).toEqual(["5", "9007199254740993", "NULL", "[1,2]"]);
+  await look(page, "sql");
 
-  await run(page, "DELETE FROM {{items}}");
-  await shows(page, "#query-note", "InvalidQuery");
-  expect(await textsOf(page, "#results td")).toEqual([]);
+  await run(page, "SELECT 1 FROM items\nWHERE FROM 2 FROM");
+  await shows(page, "[role=alert]", "(line 2, column 7)");
   await run(page, "SELECT nn FROM {{items}}");
-  await shows(page, "#query-note", "never written, so NULL: nn");
+  await shows(page, ".notice", "Never written, so NULL: nn");
   await run(page, "SELECT * FROM itmes");
-  await shows(page, "#query-note", "never written, so empty: itmes");
-  await run(page, "SELECT * FROM range(2000)");
-  await shows(page, "#query-note", "The first 500 of 2,000 rows");
-  expect(await page.locator("#results tbody tr").count()).toBe(500);
-  await run(page, "SELECT repeat('x', 1500)");
-  await shows(page, "#results td", "(500 more characters)");
+  await shows(page, ".notice", "Never written, so empty: itmes");
+  await run(page, " ");
+  await shows(page, ".empty", "Type a query");
+  await run(page, "SELECT * FROM range(650)");
+  for (let n = 0; n < 6; n++) await button(page, "Next page").click();
+  await shows(page, ".pager", "601 to 650 of 650 rows");
+  await page.locator(".tall").evaluate((box) => box.scrollTo(0, 9999));
+  await run(page, "SELECT * FROM range(700)");
+  await shows(page, ".pager", "1 to 100 of 700 rows");
+  expect(await page.locator(".tall").evaluate((box) => box.scrollTop)).toBe(0);
+});
 
-  await run(page, "SELECT sum(n) FROM {{items}}");
-  await insert("other_sums", [{ id: "a", n: 77 }]);
-  await page.evaluate(() => (location.hash = "board=other_sums"));
-  await shows(page, "#results td", /^77$/);
-  expect(await textsOf(page, "#results td")).toEqual(["77"]);
+test("the editor completes, and what was typed outlasts a reload and a click on an entity", async () => {
+  await insert("typed", [{ id: "a", amount: 2 }]);
+  const { page } = await open("board=typed&tab=sql");
+  const editor = page.getByRole("textbox", { name: "SQL" });
+  await editor.pressSequentially("SELECT amou");
+  await page.getByRole("option", { name: "amount" }).click();
+  await page.reload();
+  expect(await editor.textContent()).toBe("SELECT amount");
+  await button(page, 'SELECT * FROM "items" LIMIT 100').click();
+  await button(page, "SELECT amount").waitFor();
+  await editor.press("Control+z");
+  expect(await editor.textContent()).toBe("SELECT amount");
+
+  await page.getByLabel("Run on each change").check();
+  await run(page, "SELECT sum(amount) FROM items");
+  await shows(page, ".grid td", /^2$/);
+  await insert("typed", [{ id: "b", amount: 5 }]);
+  await shows(page, ".grid td", /^7$/);
 });
 
 test("users' text stays text, in every place where it is shown", async () => {
   const markup = `<img src=x onerror="document.title='run'"><b>&amp;`;
   const entity = `${markup}}}; --`;
   const row = { id: markup, [markup]: markup, ["__proto__"]: "own", constructor: "own too" };
-  await insert("marked", [row], { entity });
-  const { page } = await openConsole("#board=marked", {});
-  await shows(page, "#results th", markup);
-  const cells = await textsOf(page, "#results td");
-  expect(cells.filter((text) => !/^\d+$/.test(text)).sort()).toEqual([markup, markup, "own", "own too"]);
-  expect(await textsOf(page, "#entities span")).toEqual(expect.arrayContaining([entity, markup]));
-
-  const token = await cluster.token({ sub: markup });
-  await cluster.router.value("marked", "mutate.delete", { entity, ids: [markup], meta: markup }, { token });
+  await cluster.router.value(
+    "marked",
+    "mutate.insert",
+    { entity, rows: [row] },
+    { token: await cluster.token({ sub: markup }) },
+  );
+  const { page } = await open("board=marked");
+  await shows(page, ".grid th", markup);
+  expect((await textsOf(page, ".grid td")).sort()).toEqual([markup, markup, "own", "own too"]);
+  await page.locator(".grid td a").click();
+  await shows(page, ".events", `by ${markup}`);
+  await link(page, "Schema").click();
+  await shows(page, "code", markup);
+  await link(page, "Changes").click();
   await shows(page, "#feed .subject", `${entity} · ${markup}`);
-  expect(JSON.parse(await page.locator("#feed pre").textContent())).toMatchObject({
-    actor: markup,
-    payload: { meta: markup },
-  });
-  await run(page, `SELECT CAST('${markup.replaceAll("'", "''")}' AS INTEGER)`);
-  await shows(page, "#query-note", /InvalidQuery.*<img src=x/s);
-  await page.evaluate((board) => (location.hash = `board=${encodeURIComponent(board)}`), markup);
-  await shows(page, "#board-note", "<img src=x");
-
+  await link(page, "SQL").click();
+  await page.getByRole("region", { name: "Entities" }).getByRole("button").click();
+  await button(page, "Run").click();
+  await shows(page, ".grid td", markup);
   expect(await page.locator("main img, main b").count()).toBe(0);
   expect(await page.title()).toBe("Lakefront console");
 });
 
 test("the browser enforces the page's policy: no markup from text, and no call to another origin", async () => {
-  const { page, faults, urls } = await openConsole();
+  const { page, faults, urls } = await open("");
   const refused = await page.evaluate(async (elsewhere) => {
     const attempts = [
       async () => (document.body.innerHTML = "<b>"),
@@ -168,19 +191,15 @@ test("the browser enforces the page's policy: no markup from text, and no call t
   expect(urls).toContain(`${cluster.url}/console/console.js`);
 });
 
-test("the feed keeps the latest changes in order, stands still while one is read, and can rerun the query", async () => {
-  const { page } = await openConsole("#board=live", {});
-  await shows(page, "#board-note", "Nothing is written");
-  await page.getByLabel("Run on each change").check();
-  await run(page, "SELECT count(*) AS n FROM {{items}}");
+test("the feed keeps the latest changes in order, and stands still while one is read", async () => {
+  const { page } = await open("board=live&tab=changes");
+  await shows(page, "#feed-state", "Live");
   const ids = Array.from({ length: 120 }, (_, n) => `r${n}`);
   const mutations = ids.map((id) => ({
     procedure: "mutate.insert",
     input: { rows: [{ id }], idempotencyKey: id },
   }));
   await cluster.router.value("live", "mutate.many", { mutations });
-  await shows(page, "#results td", "120");
-  await shows(page, "#entities", "120 rows");
   await shows(page, "#feed .subject", "r119");
   expect(await textsOf(page, "#feed .subject")).toEqual(
     ids
@@ -189,54 +208,59 @@ test("the feed keeps the latest changes in order, stands still while one is read
       .map((id) => `items · ${id}`),
   );
 
-  await page.locator("#feed summary").first().click();
+  await page.locator("#feed button").first().click();
   await insert("live", [{ id: "later" }]);
-  await shows(page, "#feed-note", "1 newer change");
+  await shows(page, ".faint", "There are newer changes");
   expect(await page.locator("#feed .subject").first().textContent()).toBe("items · r119");
-  await page.locator("#feed summary").first().click();
+  await page.locator("#feed button").first().click();
   await shows(page, "#feed .subject", "later");
 });
 
-test("a frozen node shows as silent and its hedges are plotted, and the page outlives the router", async () => {
-  await allNodesHealthy(cluster);
-  const { page } = await openConsole("#board=steady", {});
-  await shows(page, "#feed-state", "Live");
-  // A legend holds only the latest second, so the page itself notes each line that rises above zero.
-  await page.evaluate(() => {
-    window.risen = new Set();
-    const note = () => {
-      for (const series of document.querySelectorAll(".u-series")) {
-        if (Number.parseFloat(series.lastChild.textContent) > 0) risen.add(series.firstChild.textContent);
-      }
-    };
-    new MutationObserver(note).observe(document.querySelector(".plots"), {
-      subtree: true,
-      childList: true,
-      characterData: true,
-    });
-  });
-  const risen = (...labels) => page.evaluate((names) => names.some((name) => risen.has(name)), labels);
-  await until("latency and requests are plotted", async () => {
-    await cluster.router.value("steady", "rows.get", { ids: [] });
-    return (await risen("p99")) && risen("settled");
-  });
+test("seven tabs of one browser each follow a feed, and still reach the router", async () => {
+  const context = await browser.newContext();
+  const pages = await Promise.all(Array.from({ length: 7 }, () => context.newPage()));
+  for (const page of pages) {
+    await page.goto(`${cluster.url}/console#board=tabs&tab=changes&token=${await cluster.token()}`);
+    await shows(page, "#feed-state", "Live");
+  }
+  await insert("tabs", [{ id: "for-all" }]);
+  for (const page of pages) await shows(page, "#feed", "for-all");
+  expect(await pages[6].evaluate(async () => (await fetch("/status")).status)).toBe(200);
+  await context.close();
+});
 
+test("the cluster's page has the stores' health, and the costliest of the token's boards", async () => {
+  for (const board of ["dear", "hidden"]) await insert(board, [{ id: "a" }]);
+  const { page } = await open("view=cluster", { boards: ["dear"] });
+  await link(page, "dear").waitFor();
+  await shows(page, "td", /of .* allowed/);
+  expect(await page.content()).not.toMatch(/>hidden</);
+  await look(page, "cluster");
+});
+
+test("frozen nodes show on the first page and in the feed, and the page outlives the router", async () => {
+  await allNodesHealthy(cluster);
+  const { page } = await open("");
+  await shows(page, ".empty", "Nothing is blocked");
   const victim = await servingNode(cluster, "steady");
   victim.freeze();
   await insert("steady", [{ id: "while-frozen" }], { idempotencyKey: "k" });
-  await shows(page, "#nodes header", new RegExp(`^${victim.id}.*silent`));
-  await shows(page, "#health", "1 of 2 healthy");
-  await until("the hedge is plotted", () => risen("hedge", "rescue"));
+  await shows(page, ".concerns li", `silentNode ${victim.id}`);
+  await shows(page, "#health", "1 of 2 nodes healthy");
+  await shows(page, ".u-series", /p99.*\d/);
+  await page.evaluate(() => (location.hash = "board=steady&tab=changes"));
   await shows(page, "#feed", "while-frozen");
-  victim.thaw();
+  for (const node of cluster.nodes) node.freeze();
+  await shows(page, "#feed-state", "Reconnecting");
+  for (const node of cluster.nodes) node.thaw();
+  await shows(page, "#feed-state", "Live");
 
   await cluster.router.kill();
   await shows(page, "#health", "The router does not answer");
-  await shows(page, "#feed-state", "Reconnecting");
-  await victim.value("steady", "mutate.insert", { rows: [{ id: "while-away" }] });
+  await page.evaluate(() => (location.hash = "board=away&tab=changes"));
+  await shows(page, "[role=alert]", "NodeUnavailable");
+  await victim.value("away", "mutate.insert", { rows: [{ id: "while-away" }] });
   await cluster.router.start();
-  await shows(page, "#health", "2 of 2 healthy");
-  await shows(page, "#feed-state", "Live");
   await shows(page, "#feed", "while-away");
-  expect(await textsOf(page, "#feed .subject")).toEqual(["items · while-away", "items · while-frozen"]);
+  expect(await textsOf(page, "#feed .subject")).toEqual(["items · while-away"]);
 });

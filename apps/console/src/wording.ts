@@ -25,3 +25,30 @@ export function problem(error: unknown): string {
   if (error instanceof ReadError) return `${error._tag}: ${error.message}`;
   return error instanceof Error ? error.message : String(error);
 }
+
+const dateAndTime = new Intl.DateTimeFormat("en", {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
+
+export function moment(time: number | string): string {
+  const date = new Date(time);
+  return Number.isNaN(date.getTime()) ? String(time) : dateAndTime.format(date);
+}
+
+export function duration(ms: number): string {
+  const units = [
+    [86_400_000, " d"],
+    [3_600_000, " h"],
+    [60_000, " min"],
+    [1000, " s"],
+  ] as const;
+  const [size, unit] = units.find(([least]) => ms >= least) ?? [1, " ms"];
+  return roughly(Math.max(0, ms) / size, unit);
+}
+
+export function size(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return roughly(bytes / 1024 ** power, [" B", " KiB", " MiB", " GiB"][power]);
+}

@@ -4,6 +4,7 @@ import type { JournalUnavailable } from "#journal/journal";
 import type { Store } from "#journal/store";
 import { conditionOf } from "#protocol/conditions";
 import { header } from "#protocol/headers";
+import type { NodeVitals } from "#protocol/router-status";
 import { trunkTarget } from "#server/frames/trunk";
 import manifest from "../../../package.json" with { type: "json" };
 import type { NodeContext } from "./context.ts";
@@ -32,6 +33,7 @@ export function serveHealth(
 ): () => Promise<unknown> {
   const { settings, store, metrics, conditions } = node;
   let latest: JournalCheck = { isUp: true };
+  let vitals: string | undefined;
   const check = async (): Promise<JournalCheck> => {
     const found = await checkJournal(store);
     if (node.draining.aborted) return found;
@@ -45,7 +47,7 @@ export function serveHealth(
   const refresh = async (): Promise<void> => {
     const timed = metrics.journalCheckSeconds.startTimer();
     await check();
-    timed();
+    vitals = JSON.stringify(vitalsOf(node, 1000 * timed()));
     clearTimeout(timer);
     const isWaiting = latest.problem?.fault === "journal_needs_upgrade";
     if (!node.draining.aborted) timer = setTimeout(refresh, isWaiting ? refreshWhileWaitingMs : refreshMs);
@@ -66,6 +68,7 @@ export function serveHealth(
     if (overridden.length > 0) reply.header(header.overridden, overridden.join("; "));
     if (settings.surface === "native") reply.header(header.slots, slots);
     else reply.header(header.trunk, trunkTarget);
+    if (vitals && settings.surface !== "native") reply.header(header.vitals, vitals);
     if (settings.corsOrigin.length > 0) reply.header(header.origins, settings.corsOrigin.join(" "));
     if (settings.surface === "native" && outage) {
       const { problem } = conditionOf(outage);
@@ -84,6 +87,18 @@ export function serveHealth(
     return stamp(node, reply, "settled").send(body);
   });
   return refresh;
+}
+
+function vitalsOf({ replicas, store, metrics, settings }: NodeContext, journalMs: number): NodeVitals {
+  let stoppedLogs = 0;
+  for (const { stopped } of replicas.replicas())
+    if (stopped?.reason === "quarantined" || stopped?.reason === "corrupt") stoppedLogs++;
+  const archive = { lagMs: Math.round(metrics.archiveLagMs()), lagMsMax: settings.archiveLagMs };
+  return {
+    journalMs: Math.round(10 * journalMs) / 10,
+    stoppedLogs,
+    ...(store.installation.objects && { archive }),
+  };
 }
 
 function checkJournal(store: Store): Promise<JournalCheck> {

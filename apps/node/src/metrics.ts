@@ -24,6 +24,7 @@ const prefix = "lakefront_node_";
  */
 export class Metrics {
   isJournalUp = true;
+  archiveLagMs = (): number => 0;
   readonly registry = new Registry();
   /** For `node.stats`. */
   readonly totals = { requests: 0, appends: 0, conflicts: 0, checkpoints: 0 };
@@ -140,6 +141,7 @@ export class Metrics {
   }
 
   exposeArchive(lagMs: () => number, lagMsMax: number): void {
+    this.archiveLagMs = lagMs;
     this.#gauge(
       "archive_lag_seconds",
       "Every write older than this is in the objects.",

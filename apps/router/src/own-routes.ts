@@ -80,6 +80,7 @@ function statusOf({ policy, settings, metrics }: Services): RouterStatus {
       surfaces: member.health?.surfaces ?? [],
       ...member.counts,
       latency: summarise(member.latency),
+      ...(member.responsive && { conditions: member.health?.conditions, vitals: member.health?.vitals }),
     })),
     requests: metrics.traffic,
     hedging: { enabled: !settings.disableHedging, hedgesLeft: policy.hedges.copiesLeft },

@@ -33,6 +33,8 @@ export const header = {
   installation: "x-lakefront-installation",
   /** On `/health`, while any holds: the causes of the conditions that need an operator, as `a,b`. */
   conditions: "x-lakefront-conditions",
+  /** On a node's `/health`: its `NodeVitals`, as JSON. */
+  vitals: "x-lakefront-vitals",
   /** On `/health`, for `lakefront doctor`: the server's own clock, which `time` need not agree with. */
   ownTime: "x-lakefront-own-time",
   /** On a node's `/health`, if there are any: its settings that the installation's limits override, in words. */

@@ -16,6 +16,17 @@ const trafficCounts = z.object({
 });
 export type TrafficCounts = z.output<typeof trafficCounts>;
 
+/** What a node says of its stores with each health check. Like its metrics, it names no board or realm. */
+export const nodeVitals = z.object({
+  journalMs: z.number().describe("The time that the latest check of the journal took."),
+  stoppedLogs: count.describe("Cached boards and realms that are quarantined or corrupt."),
+  archive: z
+    .object({ lagMs: z.number(), lagMsMax: z.number() })
+    .optional()
+    .describe("How far the objects trail the journal. Absent if they lie in the journal's own store."),
+});
+export type NodeVitals = z.output<typeof nodeVitals>;
+
 /** The body of the router's `GET /status`. It needs no token, so it names no board or realm. */
 export const routerStatus = z.object({
   version: z.literal(1),
@@ -30,6 +41,8 @@ export const routerStatus = z.object({
       served: count,
       racesLost: count,
       latency,
+      conditions: z.array(z.string()).readonly().optional(),
+      vitals: nodeVitals.optional(),
     }),
   ),
   requests: trafficCounts,

@@ -1,5 +1,6 @@
 import { describeJournal } from "#journal/open";
 import { defineCommand } from "../command.ts";
+import { consoleLink } from "../dev/console-link.ts";
 import { devSettings, type LocalCluster, startLocalCluster } from "../dev/local-cluster.ts";
 import { devRealm } from "../realms/keys.ts";
 import { serve } from "../serve.ts";
@@ -9,13 +10,14 @@ export const dev = defineCommand({
   run: (settings) =>
     serve(async () => {
       const cluster = await startLocalCluster(settings, console.error);
-      console.log(welcome(cluster, settings.authSecretFile.length > 0));
+      const link = await consoleLink(cluster, settings.authSecretFile[0]);
+      console.log(welcome(cluster, link, settings.authSecretFile.length > 0));
       return cluster;
     }),
 });
 
 /** What `dev` prints once it is ready: where things are, and a first write and read. */
-function welcome({ url, journal, realm, nodes }: LocalCluster, authOn: boolean): string {
+function welcome({ url, journal, realm, nodes }: LocalCluster, link: string, authOn: boolean): string {
   const call = (procedure: string, body: object): string[] => [
     `  curl ${url}/rpc/${procedure} -H 'content-type: application/json' -H 'x-lakefront-board: demo' \\`,
     ...(authOn ? ['    -H "authorization: Bearer $LAKEFRONT_TOKEN" \\'] : []),
@@ -24,7 +26,7 @@ function welcome({ url, journal, realm, nodes }: LocalCluster, authOn: boolean):
   return [
     `Lakefront is ready at ${url}`,
     "",
-    `  console  ${url}/console`,
+    `  console  ${link}`,
     `  journal  ${describeJournal(journal)}`,
     `  realm    ${"keyFile" in realm ? `${devRealm}, with its root key in ${realm.keyFile}` : `not prepared: ${realm.problem}`}`,
     `  nodes    ${nodes.map(({ spec, pid }) => `${spec.name} (pid ${pid})`).join(", ")}`,

@@ -1,7 +1,7 @@
 import uPlot from "uplot";
-import { byId } from "../dom.ts";
 import { roughly } from "../wording.ts";
 import type { Interval } from "./interval.ts";
+import type { Reading } from "./readings.ts";
 
 export interface Line {
   label: string;
@@ -10,7 +10,7 @@ export interface Line {
   read(interval: Interval): number | null;
 }
 
-const windowSeconds = { min: 30, max: 180 };
+const windowSecondsMin = 30;
 const height = 150;
 
 /** Read at each drawing, so that a plot follows a change between light and dark. */
@@ -51,10 +51,9 @@ function drawBaseline({ ctx, bbox }: uPlot): void {
 export class Plot {
   readonly #lines: readonly Line[];
   readonly #plot: uPlot;
-  #points: { time: number; values: (number | null)[] }[] = [];
+  readonly #resizes: ResizeObserver;
 
-  constructor(id: string, lines: readonly Line[], scale: keyof typeof scales = "linear") {
-    const box = byId(id, HTMLElement);
+  constructor(box: HTMLElement, lines: readonly Line[], scale: keyof typeof scales = "linear") {
     const axis: uPlot.Axis = {
       stroke: colourOf("faint"),
       font: "11px system-ui, sans-serif",
@@ -68,7 +67,7 @@ export class Plot {
       cursor: { y: false, drag: { x: false }, sync: { key: "cluster" } },
       legend: { markers: { width: 0, fill: (_, series) => `var(--${lines[series - 1]?.colour})` } },
       scales: {
-        x: { range: (_, first, last) => [Math.min(first ?? 0, (last ?? 0) - windowSeconds.min), last ?? 0] },
+        x: { range: (_, first, last) => [Math.min(first ?? 0, (last ?? 0) - windowSecondsMin), last ?? 0] },
         y: scales[scale].scale,
       },
       axes: [
@@ -104,18 +103,21 @@ export class Plot {
     };
     this.#lines = lines;
     this.#plot = new uPlot(options, [[], ...lines.map(() => [])], box);
-    new ResizeObserver(() => this.#plot.setSize({ width: box.clientWidth, height })).observe(box);
+    this.#resizes = new ResizeObserver(() => this.#plot.setSize({ width: box.clientWidth, height }));
+    this.#resizes.observe(box);
   }
 
-  /** With no interval, the lines have a gap. */
-  add(time: number, interval: Interval | undefined): void {
-    const points = this.#points.filter((point) => point.time < time && point.time > time - windowSeconds.max);
-    points.push({ time, values: this.#lines.map((line) => (interval ? line.read(interval) : null)) });
-    this.#points = points;
+  /** Where a reading has no interval, the lines have a gap. */
+  show(readings: readonly Reading[]): void {
     this.#plot.setData([
-      points.map((point) => point.time),
-      ...this.#lines.map((_, line) => points.map(({ values }) => values[line] ?? null)),
+      readings.map(({ seconds }) => seconds),
+      ...this.#lines.map((line) => readings.map(({ interval }) => (interval ? line.read(interval) : null))),
     ]);
+  }
+
+  close(): void {
+    this.#resizes.disconnect();
+    this.#plot.destroy();
   }
 }
 

@@ -134,7 +134,13 @@ export function procedureRoute<P extends Procedure>(node: Boards, procedure: P):
       const parsed = await request.inTurns(parsing);
       if (isFailure(parsed)) return answer(parsed);
       const forbidden = request.user && forbiddenToUsers(parsed.input, isRead);
-      return forbidden ? answer(forbidden) : handle(request, parsed, procedure);
+      if (forbidden) return answer(forbidden);
+      const began = node.runtime.now();
+      try {
+        return await handle(request, parsed, procedure);
+      } finally {
+        if (procedure !== "node.stats") node.costs.add(request.board, began, node.runtime.now());
+      }
     },
     notRun: answer(failure("NodeUnavailable", "the connection closed before the request could run")),
     tooLarge: answer(

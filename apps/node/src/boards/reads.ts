@@ -15,6 +15,7 @@ import { renamed } from "#state/fields";
 import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
+import { allows } from "../auth/claims.ts";
 import { whenAbandoned } from "../routes.ts";
 import { loadEntities, loadPolicies } from "./entities.ts";
 import { pastLimit } from "./input.ts";
@@ -27,8 +28,10 @@ import {
   type BoardRequest,
   type Boards,
   boardReplica,
+  isFailure,
 } from "./request.ts";
 import { sqlSnapshot } from "./sql-snapshot.ts";
+import { userToViewAs } from "./users.ts";
 
 const rowsPerStep = 64;
 
@@ -110,8 +113,11 @@ export function findPage(
   request: BoardRequest,
   snapshot: Snapshot,
   input: ParsedInput<"rows.find">,
-): Promise<Answer> {
-  return search(request, (asker) => findRows(snapshot, input, asker));
+): Answer | Promise<Answer> {
+  if (!input.asUser) return search(request, (asker) => findRows(snapshot, input, asker));
+  const user = userToViewAs(request, input.asUser);
+  if (isFailure(user)) return answer(user);
+  return search(request, (asker) => findRows(snapshot, input, { ...asker, claims: user.claims, user }));
 }
 
 type Finder = (asker: Asker) => Task<Page>;
@@ -210,7 +216,13 @@ export async function runQuery(
   return noRoom ? answerRefusal(noRoom) : answer(result);
 }
 
-export function readStats({ node, board, replica }: BoardRequest, snapshot: Snapshot): Answer {
+export async function readStats(
+  request: BoardRequest,
+  snapshot: Snapshot,
+  input: ParsedInput<"node.stats">,
+): Promise<Answer> {
+  const { node, board, replica, claims } = request;
+  const isShown = (other: string): boolean => !claims || allows(claims, other, "admin");
   return answer(
     ok({
       nodeId: node.settings.id,
@@ -220,6 +232,9 @@ export function readStats({ node, board, replica }: BoardRequest, snapshot: Snap
         streams: node.streams.heldBy(board),
         historyMs: replica.reads.historyMs(snapshot),
       },
+      costliest: input.costliest
+        ? await request.inTurns(node.costs.costliest(node.runtime.now(), isShown))
+        : undefined,
     }),
   );
 }

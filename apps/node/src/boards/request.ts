@@ -23,6 +23,7 @@ import type { BoardTokens } from "../auth/claims.ts";
 import { allows, type Claims } from "../auth/claims.ts";
 import type { NodeContext } from "../context.ts";
 import type { RequestHead } from "../routes.ts";
+import type { BoardCosts } from "./costs.ts";
 
 // The two ends of every board request: how it is let in (who sends it, whether they may, and whether there is room),
 // and the envelope in which it is answered.
@@ -34,6 +35,7 @@ export interface Boards extends NodeContext {
   requests: Slots;
   streams: Slots;
   sql: SqlEngine;
+  costs: BoardCosts;
 }
 
 /** `claims` is undefined when auth is off. */

@@ -7,6 +7,7 @@ import type { Answer } from "../answer.ts";
 import type { BoardTokens } from "../auth/claims.ts";
 import type { NodeContext } from "../context.ts";
 import { headOf, respond, type Surface } from "../routes.ts";
+import { BoardCosts } from "./costs.ts";
 import { exportRoute } from "./export.ts";
 import { serveListing } from "./listing.ts";
 import { liveRoute } from "./live/route.ts";
@@ -31,6 +32,7 @@ export function serveBoards(
     requests: new Slots("boardRequestsMax", settings.boardRequestsMax),
     streams: new Slots("streamsMax", settings.streamsMax),
     sql: new SqlEngine(settings),
+    costs: new BoardCosts(),
   };
   tokens?.keySet?.follow(node);
   server.addHook("onClose", () => node.sql.close());

@@ -1,5 +1,12 @@
+import type { User } from "#authority/board/workspace";
 import { type Failure, failure } from "#protocol/board/errors";
 import type { Cursor, Step } from "#protocol/board/mutations";
+import type { ParsedInput } from "#protocol/board/procedures";
+import { allows } from "../auth/claims.ts";
+import type { Caller } from "./request.ts";
+
+/** About what a token in a header can hold. */
+const claimsCharsMax = 16_384;
 
 /** The fields of any input that may ask for more than a user has. */
 interface Asked {
@@ -18,6 +25,18 @@ export function forbiddenToUsers(input: object, isRead: boolean): Failure | unde
     if (steps.some(readsHistory)) return forbidden("check `unchangedSince` without `count.eq`");
   }
   return undefined;
+}
+
+/** The user whose view a search asks for. Only an admin may ask. */
+export function userToViewAs(
+  { claims, board, user }: Caller,
+  asked: NonNullable<ParsedInput<"rows.find">["asUser"]>,
+): User | Failure {
+  if (user || (claims && !allows(claims, board, "admin")))
+    return failure("Forbidden", `\`asUser\` needs read and admin on board ${board}`);
+  if (JSON.stringify(asked).length > claimsCharsMax)
+    return failure("InvalidInput", `\`asUser\` has at most ${claimsCharsMax} characters`);
+  return { subject: asked.subject, claims: { ...asked.claims, sub: asked.subject } };
 }
 
 function readsHistory(step: Step): boolean {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { header } from "#protocol/headers";
+import { nodeVitals } from "#protocol/router-status";
 import type { Health, Member, NodeState } from "../policy/fleet.ts";
 import type { Surface } from "../policy/plan.ts";
 import type { Cancel } from "../policy/policy.ts";
@@ -62,7 +63,7 @@ export async function startProbing({ policy, upstreams, log }: Services, waitMsM
 
 /** Gives nothing for a reply that is not a node's. */
 function readHealth({ status, label, headers, body, servedBy }: NodeReply): Health | undefined {
-  const fields = parseBody(Buffer.concat(body));
+  const fields = parseAs(healthBody, Buffer.concat(body).toString());
   if (fields === undefined || label === undefined) return undefined;
   const surfaces: Surface[] = [];
   if (fields.ok !== undefined) surfaces.push("boards");
@@ -76,12 +77,13 @@ function readHealth({ status, label, headers, body, servedBy }: NodeReply): Heal
     authOff: headers[header.auth] === "off",
     origins: headers[header.origins]?.toString().split(" "),
     conditions: String(headers[header.conditions] ?? "").match(/\w+/g) ?? [],
+    vitals: headers[header.vitals] ? parseAs(nodeVitals, String(headers[header.vitals])) : undefined,
   };
 }
 
-function parseBody(body: Buffer): z.output<typeof healthBody> | undefined {
+function parseAs<Value>(schema: z.ZodType<Value>, text: string): Value | undefined {
   try {
-    return healthBody.parse(JSON.parse(body.toString()));
+    return schema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }

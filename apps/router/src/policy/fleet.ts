@@ -1,3 +1,4 @@
+import type { NodeVitals } from "#protocol/router-status";
 import type { Placement, Surface } from "./plan.ts";
 
 /** From the most to the least fit for a request. The last two are sent none. */
@@ -6,6 +7,7 @@ export type NodeState = (typeof nodeStates)[number];
 
 /** What a node's `/health` said. */
 export interface Health {
+  vitals?: NodeVitals | undefined;
   id: string | undefined;
   surfaces: readonly Surface[];
   ready: boolean;

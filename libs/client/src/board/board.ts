@@ -183,8 +183,8 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
     return this.link.api.read(this.boardId, "columns.read", {}, options.signal);
   }
 
-  async stats(options: AbortOptions = {}): Promise<Value<"node.stats">> {
-    checkOptions("stats", options, ["signal"]);
-    return this.link.api.read(this.boardId, "node.stats", {}, options.signal);
+  async stats(options: AbortOptions & Input<"node.stats"> = {}): Promise<Value<"node.stats">> {
+    checkOptions("stats", options, ["costliest", "signal"]);
+    return this.link.api.read(this.boardId, "node.stats", { costliest: options.costliest }, options.signal);
   }
 }

@@ -139,9 +139,9 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
 
   /** One page of the rows that match. */
   async find<Selected extends ColumnOf<Item> = ColumnOf<Item>>(
-    options: FindOptions<Item, Selected, Exists> = {},
+    options: FindOptions<Item, Selected, Exists> & Pick<Input<"rows.find">, "asUser"> = {},
   ): Promise<Page<Selection<Item, Selected>>> {
-    checkOptions("find", options, [...findFields, "at", "signal"]);
+    checkOptions("find", options, [...findFields, "at", "asUser", "signal"]);
     const { signal, ...given } = options;
     const input = { entity: this.#entity, ...given } as Input<"rows.find">;
     return (await this.link.read("rows.find", input, signal)) as unknown as Page<Selection<Item, Selected>>;

@@ -32,6 +32,8 @@ const findInput = z.strictObject({
   /** The columns to return, besides `id` and `_seq`. */
   select: z.array(name).max(boardLimits.columnsMax).optional(),
   count: z.boolean().optional(),
+  /** Needs `admin`. Finds what the policies show to a user's token with this subject and these claims. */
+  asUser: z.strictObject({ subject: z.string().min(1), claims: jsonObject.optional() }).optional(),
   at,
   schemaVersion,
 });
@@ -53,7 +55,7 @@ export const procedureInputs = {
   }),
   "schema.read": z.strictObject({ at }),
   "columns.read": z.strictObject({}),
-  "node.stats": z.strictObject({}),
+  "node.stats": z.strictObject({ costliest: z.boolean().optional() }),
 } satisfies Record<Procedure, z.ZodType>;
 
 // Values are open: a later release may add fields and error tags, and an older client must still read them.
@@ -87,6 +89,9 @@ const accepted = z.object({
 });
 const rejected = z.object({ outcome: z.literal("rejected"), error: boardError });
 const uncertain = z.object({ outcome: z.literal("uncertain"), error: boardError });
+/** `ms` is the time that its requests took together, waits included. */
+const boardCost = z.object({ board: z.string(), requests: position, ms: position });
+export type BoardCost = z.output<typeof boardCost>;
 const counters = z.record(z.string(), z.number());
 
 export const procedureValues = {
@@ -166,7 +171,13 @@ export const procedureValues = {
     entities: z.array(z.object({ name, columns: entityShape.columns })),
     watermark: position,
   }),
-  "node.stats": z.object({ nodeId: z.string(), node: counters, board: counters }),
+  "node.stats": z.object({
+    nodeId: z.string(),
+    node: counters,
+    board: counters,
+    /** If asked for: the boards that lately cost this node most, among those where the token has `admin`. */
+    costliest: z.array(boardCost).optional(),
+  }),
 } satisfies Record<Procedure, z.ZodType>;
 
 /** An input as a caller writes it. */

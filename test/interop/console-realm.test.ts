@@ -1,0 +1,147 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Browser } from "playwright-core";
+import { afterAll, beforeAll, expect } from "vitest";
+import type { Realm } from "#client/node";
+import { routerOfDev } from "#harness/dev";
+import { type Program, scratchFolder, startLakefront } from "#harness/program";
+import { testWith } from "#harness/tools";
+import { connectWithKeyFile, defineKind, defineWorkflow, RetryAfter, startWorker } from "#worker/index";
+import { launchChromium } from "./chromium.ts";
+import { act, button, fill, link, look, openConsole, shows, textsOf } from "./console-page.ts";
+
+const test = await testWith("chromium");
+const data = scratchFolder();
+let dev: Program;
+let browser: Browser;
+let realm: Realm;
+let worker: Awaited<ReturnType<typeof startWorker>>;
+let printed: string;
+let isMended = false;
+
+const account = defineKind({
+  name: "account",
+  tries: 1,
+  initial: () => ({ balance: 0 }),
+  onMessage(turn, amount: number | string) {
+    if (amount === "poison" || (amount === 13 && !isMended)) throw new Error(`cannot book <b>${amount}</b>`);
+    turn.state.balance += Number(amount);
+    turn.setTimer("statement", { afterMs: 86_400_000 }, 0);
+  },
+});
+
+const trip = defineWorkflow({
+  name: "trip",
+  async run(ctx) {
+    const book = ({ attempt }: { attempt: number }): string => {
+      if (attempt < 3) throw new RetryAfter(200, "429 Too Many Requests");
+      return "Hotel Lux";
+    };
+    await ctx.run("hotel", book, { idempotent: true });
+    await ctx.sleep("cool-off", 300);
+    return ctx.waitFor("approval");
+  },
+});
+
+beforeAll(async () => {
+  const secret = join(data, "secret");
+  writeFileSync(secret, "a secret that is long enough for HS256");
+  dev = startLakefront(["dev", "--port", "0", "--nodes", "2", "--data", data, "--auth-secret-file", secret]);
+  const { url } = await routerOfDev(dev);
+  printed = /console +(\S+)/.exec(dev.stdout)?.[1] as string;
+  realm = await connectWithKeyFile({ url, keyFile: join(data, "dev.key") });
+  worker = await startWorker(realm, { kinds: [account], workflows: [trip], onProblem() {} });
+  browser = await launchChromium();
+});
+afterAll(async () => {
+  await Promise.all([browser?.close(), worker?.stop()]);
+  await dev?.stop();
+});
+
+test("dev's link opens boards and the realm at once, and leaves no secret in the address", async () => {
+  const { page } = await openConsole(browser, `${printed}&view=boards`);
+  await shows(page, ".empty", "There are no boards yet");
+  expect(new URL(page.url()).hash).toBe("#view=boards");
+  await page.reload();
+  await link(page, "Overview").click();
+  await shows(page, ".empty", "Nothing is blocked");
+  await button(page, "Sign out").click();
+  await link(page, "Runs").click();
+  await shows(page, ".empty", "Give its key file");
+  await button(page, "Access").click();
+  await page.getByLabel("Key file").setInputFiles(join(data, "dev.key"));
+  await button(page, "Use these").click();
+  await shows(page, ".empty", "No runs match");
+});
+
+test("a blocked process is on the first page, and is freed by a retry and a skip", async () => {
+  const ann = realm.process(account, "ann");
+  for (const amount of [5, 13, "poison", 1]) await ann.send(amount);
+  const { page } = await openConsole(browser, printed);
+  await shows(page, ".concerns li", "blockedaccount / anncannot book <b>13</b>");
+  await look(page, "overview");
+  await link(page, "account / ann").click();
+  await shows(page, "[aria-label=State]", '"balance": 5');
+  await shows(page, "[aria-label=Inbox]", "poison");
+  await shows(page, "[aria-label=Timers]", "statement");
+  await look(page, "process");
+  isMended = true;
+  await act(page, "Retry…", "Retry");
+  await shows(page, "[role=alert]", "cannot book <b>poison</b>");
+  await act(page, "Skip…", "Skip");
+  await shows(page, "[aria-label=State]", '"balance": 19');
+  await link(page, "Processes").first().click();
+  await shows(page, "tr", "account / annready");
+  expect(await ann.state()).toEqual({ balance: 19 });
+});
+
+test("a message whose reply is lost is uncertain, and sent again it is applied once", async () => {
+  const bob = realm.process(account, "bob");
+  await bob.call(1);
+  const { page } = await openConsole(browser, `${printed}&pid=${(await bob.info())?.pid}`);
+  await page.route("**/v1/command*", async (route) => {
+    await route.fetch();
+    await route.abort();
+  });
+  await act(page, "Send…", "Send", { "Message, as JSON": "10" });
+  await shows(page, ".tray .badge", "uncertain");
+  await page.unrouteAll({ behavior: "wait" });
+  await page.reload();
+  expect(await button(page, "Send…").isDisabled()).toBe(true);
+  await button(page, "Send the same again").click();
+  await shows(page, ".tray .badge", "accepted");
+  await bob.call(0);
+  expect(await bob.state()).toEqual({ balance: 11 });
+});
+
+test("runs are listed by label, status and age, show their steps, and take a signal, a retry and a cancel", async () => {
+  for (const tenant of ["acme", "zeta"])
+    await realm.workflow(trip, tenant).start(undefined, { labels: { tenant } });
+  const { page } = await openConsole(browser, `${printed}&view=runs`);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await link(page, "trip / zeta").waitFor();
+  await look(page, "runs");
+  await page.getByLabel("Older than").selectOption("1h");
+  await shows(page, ".empty", "No runs match");
+  await page.goBack();
+  await fill(page, "Labels", "tenant=acme");
+  await expect.poll(() => textsOf(page, "td a")).toEqual(["trip / acme"]);
+  await link(page, "trip / acme").click();
+  await shows(page, ".step", /hotel.*completed.*3 attempts/);
+  await shows(page, ".attempt", "429 Too Many Requests");
+  await shows(page, ".step", /approval.*pending/);
+  await look(page, "run");
+  await act(page, "Signal…", "Send", { Name: "approval", "Value, as JSON": '{"by": "ann"}' });
+  await shows(page, "[aria-label=Result]", '"by": "ann"');
+
+  const zeta = realm.workflow(trip, "zeta");
+  await realm.operate({ suspend: { pid: (await zeta.info())?.pid as number } });
+  await link(page, "Runs").first().click();
+  await page.getByLabel("Status").selectOption("suspended");
+  await expect.poll(() => textsOf(page, "td a")).toEqual(["trip / zeta"]);
+  await link(page, "trip / zeta").click();
+  await act(page, "Retry…", "Retry");
+  await shows(page, ".heading .badge", "running");
+  await act(page, "Cancel…", "Cancel the run");
+  expect(await zeta.result()).toEqual({ outcome: "cancelled" });
+});

@@ -1,22 +1,10 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect } from "vitest";
 import { type Claims, type Cluster, startCluster } from "#harness/cluster";
-import { allNodesHealthy, servingNode } from "#harness/standing";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { launchChromium } from "./chromium.ts";
-import {
-  act,
-  button,
-  fill,
-  link,
-  look,
-  type Opened,
-  openConsole,
-  phone,
-  shows,
-  textsOf,
-} from "./console-page.ts";
+import { act, button, fill, link, look, type Opened, openConsole, shows, textsOf } from "./console-page.ts";
 
 const test = await testWith("chromium");
 let cluster: Cluster;

@@ -11,6 +11,7 @@ import { ProcessPage } from "./realm/process.tsx";
 import { RunPage } from "./realm/run.tsx";
 import { type Route, useRoute } from "./route.ts";
 import { useSession } from "./session.ts";
+import { Boundary } from "./ui/boundary.tsx";
 import { Empty, Heading, Link } from "./ui/parts.tsx";
 import { Tray } from "./writes/tray.tsx";
 
@@ -84,7 +85,9 @@ export function App(): ReactNode {
       </header>
       <main ref={main} tabIndex={-1}>
         <QueryClientProvider key={id} client={reads}>
-          <View key={place} route={route} />
+          <Boundary key={place} route={route}>
+            <View route={route} />
+          </Boundary>
         </QueryClientProvider>
       </main>
       <Tray />

@@ -15,7 +15,7 @@ import { parseAt, readShape } from "./shape.ts";
 import { SqlTab } from "./sql.tsx";
 
 const tabs = { "": "Rows", sql: "SQL", schema: "Schema", changes: "Changes" };
-const atFilter = [{ name: "at", label: "Read at", hint: "Now, a seq, or 2027-01-31 14:00" }];
+const atFilter = [{ name: "at", label: "Read at", hint: "A seq, or 2027-01-31 14:00" }];
 
 export function BoardPage({ id }: { id: string }): ReactNode {
   const { client } = useSession();

@@ -38,6 +38,12 @@ const scales: Record<"linear" | "logarithmic", { scale: uPlot.Scale; axis: uPlot
   },
 };
 
+/** From the data itself, since uPlot widens the range of a single point to years. */
+function timeRange({ data: [times] }: uPlot): [number, number] {
+  const last = times[times.length - 1] ?? Date.now() / 1000;
+  return [Math.min(times[0] ?? last, last - windowSecondsMin), last];
+}
+
 /** Covers the lines that lie at zero, or a healthy cluster would have a red one. */
 function drawBaseline({ ctx, bbox }: uPlot): void {
   const thickness = 3 * devicePixelRatio;
@@ -67,7 +73,7 @@ export class Plot {
       cursor: { y: false, drag: { x: false }, sync: { key: "cluster" } },
       legend: { markers: { width: 0, fill: (_, series) => `var(--${lines[series - 1]?.colour})` } },
       scales: {
-        x: { range: (_, first, last) => [Math.min(first ?? 0, (last ?? 0) - windowSecondsMin), last ?? 0] },
+        x: { range: timeRange },
         y: scales[scale].scale,
       },
       axes: [

@@ -29,7 +29,7 @@ const runsThatAre =
         to: { workflow: kind, run: key },
       }),
     );
-    return { concerns, hasMore: next !== null && items.length === limit };
+    return { concerns, hasMore: next !== null };
   };
 
 const checks: Record<string, Check> = {

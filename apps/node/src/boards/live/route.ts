@@ -68,6 +68,7 @@ async function open(node: Boards, all: LiveQueries, head: StreamHead): Promise<F
     if (isFailure(parsed)) return parsed;
     const fault = parsed.rounded ?? (request.user && forbiddenToUsers(parsed.input, true));
     if (!fault && parsed.input.at !== undefined) return ofThePast;
+    if (!fault && parsed.input.asUser) return failure("InvalidInput", "a live query takes no `asUser`");
     return fault ?? (await serve(request, queries, parsed.input, url.value.have));
   } catch (error) {
     return failureOf(refusalFor(error));

@@ -43,6 +43,15 @@ const trip = defineWorkflow({
   },
 });
 
+let waitsOutsideStep = true;
+const report = defineWorkflow({
+  name: "report",
+  async run(ctx) {
+    if (waitsOutsideStep) await new Promise(() => {});
+    return ctx.run("print", () => "printed");
+  },
+});
+
 beforeAll(async () => {
   const secret = join(data, "secret");
   writeFileSync(secret, "a secret that is long enough for HS256");
@@ -50,7 +59,7 @@ beforeAll(async () => {
   const { url } = await routerOfDev(dev);
   printed = /console +(\S+)/.exec(dev.stdout)?.[1] as string;
   realm = await connectWithKeyFile({ url, keyFile: join(data, "dev.key") });
-  worker = await startWorker(realm, { kinds: [account], workflows: [trip], onProblem() {} });
+  worker = await startWorker(realm, { kinds: [account], workflows: [trip, report], onProblem() {} });
   browser = await launchChromium();
 });
 afterAll(async () => {
@@ -144,4 +153,15 @@ test("runs are listed by label, status and age, show their steps, and take a sig
   await shows(page, ".heading .badge", "running");
   await act(page, "Cancel…", "Cancel the run");
   expect(await zeta.result()).toEqual({ outcome: "cancelled" });
+});
+
+test("a blocked run is on the first page once, and a retry completes it when its code is mended", async () => {
+  await realm.workflow(report, "q4").start();
+  const { page } = await openConsole(browser, printed);
+  await shows(page, ".concerns li", "blockedreport / q4");
+  expect(await textsOf(page, ".concerns a")).toEqual(["report / q4"]);
+  await link(page, "report / q4").click();
+  waitsOutsideStep = false;
+  await act(page, "Retry…", "Retry");
+  await shows(page, "[aria-label=Result]", "printed");
 });

@@ -124,6 +124,18 @@ test("a token that only reads can neither write nor view as a user", async () =>
   expect(await rowsOf("sealed")).toHaveLength(1);
 });
 
+test("a user's token sees its own rows, and no entity without a policy", async () => {
+  await insert("own", [{ id: "ann" }, { id: "bob" }]);
+  await insert("own", [{ id: "x" }], { entity: "audit" });
+  await cluster.router.value("own", "schema.change", {
+    steps: [{ kind: "policy", read: { id: { $claim: "sub" } } }],
+  });
+  const { page } = await open("board=own", { sub: "ann", verbs: ["user"] });
+  await link(page, "ann").waitFor();
+  expect(await idsOn(page)).toEqual(["ann"]);
+  expect(await textsOf(page, ".entities a")).toEqual(["items"]);
+});
+
 test.for([
   { lost: "reply", settle: "Send the same again", outcome: /accepted.*seq 2/, rows: 2 },
   { lost: "request", settle: "Resolve", outcome: /rejected.*KeyClosed/, rows: 1 },

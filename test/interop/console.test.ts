@@ -93,7 +93,7 @@ test("the list of boards follows the cluster, and offers no dropped board", asyn
   const { page } = await open("view=boards&prefix=list_");
   await shows(page, ".empty", "No board's id starts");
   for (const board of ["list_a", "list_b"]) await insert(board, [{ id: "a" }]);
-  await cluster.router.value("list_a", "board.drop", {});
+  await cluster.router.value("list_a", "board.drop", { idempotencyKey: "drop" });
   await shows(page, "td", "dropped");
   expect(await textsOf(page, "td a")).toEqual(["list_b"]);
 });
@@ -236,6 +236,21 @@ test("the cluster's page has the stores' health, and the costliest of the token'
   await shows(page, "td", /of .* allowed/);
   expect(await page.content()).not.toMatch(/>hidden</);
   await look(page, "cluster");
+});
+
+test("the first page lists what nodes report as quarantined, behind or at fault", async () => {
+  const { page } = await open("", {}, (page) =>
+    page.route("**/status", async (route) => {
+      const status = await (await route.fetch()).json();
+      const vitals = { journalMs: 1, stoppedLogs: 2, archive: { lagMs: 120_000, lagMsMax: 60_000 } };
+      Object.assign(status.nodes[0], { conditions: ["journal_full"], vitals });
+      await route.fulfill({ json: status });
+    }),
+  );
+  for (const text of [/quarantined.*realms: 2/, /behind.*by 2 min/, /journal_full.*maxmemory/])
+    await shows(page, ".concerns li", text);
+  expect(await page.content()).not.toContain("Nothing is blocked");
+  await page.unrouteAll({ behavior: "wait" });
 });
 
 test("frozen nodes show on the first page and in the feed, and the page outlives the router", async () => {

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { useRef } from "react";
-import { ReadError } from "#client/index";
+import { ReadError, RealmError } from "#client/index";
 
 export interface Read<Value> {
   /** Undefined until the first answer, and once the credentials are turned down. */
@@ -12,14 +12,17 @@ export interface Read<Value> {
 
 export const pollMs = 2000;
 
+const realmOutages = ["Unreachable", "AuthorityUnavailable", "Overloaded"];
+
 export function isDenial(error: unknown): boolean {
   if (error instanceof ReadError) return error._tag === "Unauthenticated" || error._tag === "Forbidden";
-  return error instanceof Error && "code" in error && /Unauth|Forbidden|Denied/.test(String(error.code));
+  return error instanceof RealmError && error.code === "AccessDenied";
 }
 
 /** An error that may pass by itself. Any other is the same however often it is asked. */
 export function isOutage(error: unknown): boolean {
   if (error instanceof ReadError) return error._tag === "NodeUnavailable" || error._tag === "Overloaded";
+  if (error instanceof RealmError) return realmOutages.includes(error.code);
   return error instanceof DOMException && error.name === "TimeoutError";
 }
 

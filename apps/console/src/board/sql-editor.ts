@@ -24,6 +24,15 @@ const theme = EditorView.theme({
   ".cm-tooltip": { background: "var(--card)", border: "1px solid var(--line)" },
 });
 
+/** Left to itself, Chromium gives text typed over a selection an inline style, which the page's policy forbids. */
+const typeOverSelection = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || data === null || view.state.selection.main.empty) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+
 export class SqlEditor {
   readonly #view: EditorView;
   readonly #language = new Compartment();
@@ -44,6 +53,7 @@ export class SqlEditor {
         [history(), lineNumbers(), closeBrackets(), autocompletion(), syntaxHighlighting(colours), theme],
         placeholder("SELECT * FROM items LIMIT 100"),
         this.#language.of([]),
+        typeOverSelection,
         EditorView.lineWrapping,
         EditorView.contentAttributes.of({ "aria-label": "SQL" }),
         EditorView.updateListener.of(({ docChanged }) => docChanged && on.change(this.text)),

@@ -49,7 +49,8 @@ const useToken = (page: Page, token: string) =>
   act(page, "Access", "Use these", { "Token, for boards": token });
 
 async function run(page: Page, sql: string): Promise<void> {
-  await page.getByRole("textbox", { name: "SQL" }).fill(sql);
+  await page.getByRole("textbox", { name: "SQL" }).press("Control+a");
+  await page.keyboard.insertText(sql);
   await page.getByRole("textbox", { name: "SQL" }).press("Control+Enter");
 }
 

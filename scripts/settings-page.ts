@@ -19,7 +19,7 @@ Every flag of every command. A flag wins over its variable, and an empty variabl
 variable is \`true\` or \`false\`. A repeatable flag's variable separates the values with commas.
 
 A server's first table has the flags that \`--help\` shows. The advanced ones below it seldom need changing, and
-\`--help-all\` lists them too.`;
+\`--help-all\` lists them too. A flag that several commands share is described once, and the others link to it.`;
 
 function code(text: string | undefined): string {
   return text ? `\`${text}\`` : "";
@@ -31,14 +31,20 @@ function valuesOf({ declared }: CommandOption): string {
   return rangeOf(declared).replace(/^(a whole number,? (from )?|one of )/, "");
 }
 
-function table(options: CommandOption[]): string {
-  const rows = options.map((option) => [
+function cellsOf(option: CommandOption): string[] {
+  return [
     code(flagOf(option.name)),
     code(option.variable),
     isRequired(option.declared) ? "required" : code(shownDefault(option.declared)),
     valuesOf(option),
     option.declared.reason.replaceAll("|", "\\|"),
-  ]);
+  ];
+}
+
+const rowOf = (option: CommandOption) => cellsOf(option).join("|");
+
+function table(options: CommandOption[]): string {
+  const rows = options.map(cellsOf);
   const heading = ["Flag", "Variable", "Default", "Values", "Meaning"];
   return [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
@@ -46,7 +52,8 @@ function table(options: CommandOption[]): string {
 /** Tables that many commands share. Each is listed once. */
 const sharedTables = Object.entries({ Journal: journalSettings, Realm: realmSettings });
 
-function section(name: string, summary: string, command: CommandDefinition): string[] {
+/** `listedUnder` has the first command to list each row. Later commands link there, and this adds its own rows. */
+function section(name: string, summary: string, command: CommandDefinition, listedUnder: Map<string, string>): string[] {
   let own = optionsOf(command);
   let notes = "";
   for (const [title, shared] of sharedTables) {
@@ -55,6 +62,14 @@ function section(name: string, summary: string, command: CommandDefinition): str
     const word = title.toLowerCase();
     notes += ` It also takes the [${word} settings](#${word}-settings).`;
   }
+  for (const first of new Set(own.flatMap((option) => listedUnder.get(rowOf(option)) ?? []))) {
+    const flags = own
+      .filter((option) => listedUnder.get(rowOf(option)) === first)
+      .map((option) => code(flagOf(option.name)) + (isRequired(option.declared) ? " (required)" : ""));
+    notes += ` As for [${first}](#lakefront-${first.replaceAll(" ", "-")}): ${flags.join(", ")}.`;
+  }
+  own = own.filter((option) => !listedUnder.has(rowOf(option)));
+  for (const option of own) listedUnder.set(rowOf(option), name);
   const main = own.filter((option) => !isAdvanced(option));
   const advanced = own.filter(isAdvanced);
   return [
@@ -68,10 +83,11 @@ function section(name: string, summary: string, command: CommandDefinition): str
 /** The text of docs/settings.md. */
 export async function settingsPage(): Promise<string> {
   const blocks = [introduction];
+  const listedUnder = new Map<string, string>();
   for (const [title, settings] of sharedTables)
     blocks.push(`## ${title} settings`, table(optionsOf({ settings })));
   for (const [name, { summary, load }] of Object.entries(catalog)) {
-    blocks.push(...section(name, summary, await load()));
+    blocks.push(...section(name, summary, await load(), listedUnder));
   }
   return `${blocks.join("\n\n")}\n`;
 }

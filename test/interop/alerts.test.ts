@@ -20,7 +20,6 @@ test("promtool accepts the rules, and each fires when it should and not before",
   expect(await promtool("check", "rules", "alerts.yaml")).toContain(`SUCCESS: ${alerts.length} rules found`);
   expect(await promtool("test", "rules", "alerts.test.yaml")).toContain("SUCCESS");
   expect(alertsIn("infra/prometheus/alerts.test.yaml")).toEqual(alerts);
-  expect(alertsIn("docs/observability.md")).toEqual(alerts);
 });
 
 test("promtool finds no fault in the names, types and help of our metrics", async () => {

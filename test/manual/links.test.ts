@@ -29,9 +29,9 @@ test.each(["README.md", ...guides.map((file) => `docs/${file}`)])(
   },
 );
 
-test("the README leads to every page of the manual", () => {
-  const readme = prose(join(root, "README.md"));
-  expect(guides.filter((file) => !readme.includes(`(docs/${file})`))).toEqual([]);
+test("the index leads to every page of the manual", () => {
+  const index = prose(join(root, "docs/README.md"));
+  expect(guides.filter((file) => file !== "README.md" && !index.includes(`(${file})`))).toEqual([]);
 });
 
 test("every source file that the architecture names is there", () => {

@@ -53,7 +53,12 @@ function table(options: CommandOption[]): string {
 const sharedTables = Object.entries({ Journal: journalSettings, Realm: realmSettings });
 
 /** `listedUnder` has the first command to list each row. Later commands link there, and this adds its own rows. */
-function section(name: string, summary: string, command: CommandDefinition, listedUnder: Map<string, string>): string[] {
+function section(
+  name: string,
+  summary: string,
+  command: CommandDefinition,
+  listedUnder: Map<string, string>,
+): string[] {
   let own = optionsOf(command);
   let notes = "";
   for (const [title, shared] of sharedTables) {

@@ -45,9 +45,11 @@ export function serveHealth(
     return found;
   };
   const refresh = async (): Promise<void> => {
-    const timed = metrics.journalCheckSeconds.startTimer();
+    const began = node.runtime.now();
     await check();
-    vitals = JSON.stringify(vitalsOf(node, 1000 * timed()));
+    const journalMs = node.runtime.now() - began;
+    metrics.journalCheckSeconds.observe(journalMs / 1000);
+    vitals = JSON.stringify(vitalsOf(node, journalMs));
     clearTimeout(timer);
     const isWaiting = latest.problem?.fault === "journal_needs_upgrade";
     if (!node.draining.aborted) timer = setTimeout(refresh, isWaiting ? refreshWhileWaitingMs : refreshMs);

@@ -80,7 +80,7 @@ export async function startNode(
     runtime: replicaRuntime(host),
     inFlight: new InFlight(settings.boardRequestBytesMax),
     draining,
-    metrics: unobserved,
+    metrics: Object.create(unobserved, { archiveLagMs: { value: () => 0 } }),
     log,
     conditions,
   };

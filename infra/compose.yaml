@@ -4,7 +4,8 @@ name: lakefront
 x-lakefront: &lakefront
   build:
     context: ..
-    dockerfile: infra/Dockerfile
+    # The installed package has no source to build. There, set this to infra/package.Dockerfile.
+    dockerfile: ${LAKEFRONT_DOCKERFILE:-infra/Dockerfile}
   # Reaps the SQL child processes of a node.
   init: true
   read_only: true

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 /** The npm packages and the source files that loading one file of a build loads with it. */
 export function loadedWith(dist: string, entry: string) {
@@ -9,7 +9,8 @@ export function loadedWith(dist: string, entry: string) {
   for (const file of files) {
     const code = readFileSync(join(dist, file), "utf8");
     for (const [, name] of code.matchAll(/^(?:import|import .*|export .*|\} from) ?"([^"]+)";$/gm)) {
-      (name.startsWith(".") ? files : packages).add(name);
+      if (name.startsWith(".")) files.add(join(dirname(file), name));
+      else packages.add(name);
     }
     for (const [, path] of code.matchAll(/^\/\/ ((?:apps|libs)\/\S+)$/gm)) sources.add(path);
   }

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { Endpoint } from "./endpoint.ts";
 import type { Program } from "./program.ts";
+import { until } from "./until.ts";
 
 /** Waits for a program that runs `lakefront dev` to be ready, and returns its router. */
 export async function routerOfDev(dev: Program, timeoutMs?: number): Promise<Endpoint> {
@@ -27,4 +28,11 @@ export function survivorsOf(pids: number[]): number[] {
   return liveProcesses()
     .map(({ pid }) => pid)
     .filter((pid) => pids.includes(pid));
+}
+
+/** Signals a program and all below it, as Ctrl-C does, and waits until none is left. */
+export async function interrupt(program: Program) {
+  const family = [program.pid, ...descendantsOf(program.pid)];
+  process.kill(-program.pid, "SIGINT");
+  await until("every process has ended", () => survivorsOf(family).length === 0);
 }

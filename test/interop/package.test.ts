@@ -1,13 +1,14 @@
-import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { loadedWith } from "#harness/bundled";
-import { descendantsOf, routerOfDev, survivorsOf } from "#harness/dev";
+import { copyWorkingTree } from "#harness/clone";
+import { descendantsOf, interrupt, routerOfDev, survivorsOf } from "#harness/dev";
 import type { Endpoint } from "#harness/endpoint";
 import { Program, scratchFolder } from "#harness/program";
 import { npmEnvironment, succeed } from "#harness/succeed";
 import { until } from "#harness/until";
-import { root } from "../../scripts/project.mjs";
+import { readJson, root } from "../../scripts/project.mjs";
 import { runMainJob } from "./main-job.ts";
 
 const env = npmEnvironment();
@@ -18,22 +19,12 @@ const libraries = ["client", "worker"];
 
 // A repository of the working tree as it stands, so that uncommitted changes are tested too.
 beforeAll(async () => {
-  const listed = await succeed("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
-  for (const file of listed.split("\0")) {
-    if (file && existsSync(join(root, file))) cpSync(join(root, file), join(clone, file));
-  }
+  await copyWorkingTree(clone);
   const author = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"];
   for (const args of [["init"], ["add", "."], [...author, "commit", "-m", "Snapshot"]]) {
     await succeed("git", args, { cwd: clone });
   }
 });
-
-/** Signals a program and all below it, as Ctrl-C does, and waits until none is left. */
-async function interrupt(program: Program) {
-  const family = [program.pid, ...descendantsOf(program.pid)];
-  process.kill(-program.pid, "SIGINT");
-  await until("every process has ended", () => survivorsOf(family).length === 0);
-}
 
 test("npm start alone installs, builds and runs three nodes in a fresh clone", async () => {
   const start = new Program("npm", ["start", "--", "--port", "0"], { cwd: clone, env, detached: true });
@@ -103,19 +94,71 @@ describe.each([
   ["a git URL", async () => `git+file://${clone}`],
 ])("installed in an empty folder from %s", (_, source) => {
   const cwd = scratchFolder();
-  const dist = join(cwd, "node_modules/lakefront/dist");
+  const installed = join(cwd, "node_modules/lakefront");
+  const dist = join(installed, "dist");
   const npx = (args: string[], options = {}) =>
     new Program("npx", ["--no", "--", "lakefront", ...args], { cwd, env, ...options });
+  let install: Program;
   let dev: Program;
   let router: Endpoint;
 
   beforeAll(async () => {
     writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
-    await succeed("npm", ["install", await source()], { cwd, env });
+    install = new Program("npm", ["install", await source()], { cwd, env });
+    expect(await install.exited, install.output).toBe(0);
     dev = npx(["dev", "--port", "0", "--nodes", "1"], { detached: true });
     router = await routerOfDev(dev);
   });
   afterAll(() => dev?.alive && interrupt(dev));
+
+  // The package asks for light-my-request 6.6 only for this: fastify would take a later one, whose cookie wants Node 22.
+  test("npm gives no warning about engines", () => {
+    expect(install.output).toMatch(/^added \d+ packages/m);
+    expect(install.output).not.toContain("EBADENGINE");
+  });
+
+  test("the command and the router give the package's version, which is not the first release's", async () => {
+    const { version } = readJson(join(installed, "package.json"));
+    const command = npx(["--version"]);
+    await command.exited;
+    expect(command.stdout).toBe(`${version}\n`);
+    expect((await fetch(`${router.url}/health`)).headers.get("x-lakefront-version")).toBe(version);
+    expect(version).not.toBe("0.1.0");
+  });
+
+  test("it carries the manual, whose links all lead somewhere, but for those to the source and its tests", () => {
+    const pagesIn = (folder: string) =>
+      readdirSync(join(folder, "docs"), { recursive: true, encoding: "utf8" })
+        .filter((file) => file.endsWith(".md"))
+        .map((file) => join("docs", file))
+        .sort();
+    expect(pagesIn(installed)).toEqual(pagesIn(clone));
+    const targets = ["README.md", ...pagesIn(installed)].flatMap((page) => {
+      const prose = readFileSync(join(installed, page), "utf8").replace(/^```.*?^```$/gms, "");
+      return Array.from(prose.matchAll(/\]\((?!https?:)([^)#]+)/g), ([, file]) => join(dirname(page), file));
+    });
+    expect(targets).toEqual(expect.arrayContaining(["docs/tutorial.md", "docs/console.png"]));
+    const ofTheSource = /^(apps|libs|test|bench|scripts|\.ci|\.github|infra\/(tools|Dockerfile))\b/;
+    expect(targets.filter((file) => !ofTheSource.test(file) && !existsSync(join(installed, file)))).toEqual(
+      [],
+    );
+  });
+
+  test("it carries the deployment files, with all that they mount and copy", () => {
+    const infra = join(installed, "infra");
+    const named = (file: string, pattern: RegExp, base: string) =>
+      Array.from(readFileSync(join(infra, file), "utf8").matchAll(pattern), ([, path]) =>
+        relative(installed, join(base, path)),
+      );
+    const needed = [
+      ...["compose.yaml", "compose.postgres.yaml"].flatMap((file) =>
+        named(file, /[ "](\.\/[^:\s]+):/g, infra),
+      ),
+      ...named("package.Dockerfile", /^COPY (\S+)/gm, installed),
+    ];
+    expect(needed).toEqual(expect.arrayContaining(["infra/prometheus/alerts.yaml", "dist"]));
+    expect(needed.filter((file) => !existsSync(join(installed, file)))).toEqual([]);
+  });
 
   test("npx lakefront runs the main job", () =>
     runMainJob(router, async (args) => {
@@ -155,7 +198,7 @@ describe.each([
     ]);
   });
 
-  test("the libraries hold no server code", () => {
+  test("the libraries hold no server code, but for the gateway's checks of tokens and connections", () => {
     const entries = libraries.flatMap((name) => [`${name}.js`, `${name}-node.js`]);
     const loaded = entries
       .filter((file) => existsSync(join(dist, file)))
@@ -163,7 +206,10 @@ describe.each([
     const declared = readdirSync(join(dist, "types"), { recursive: true, encoding: "utf8" });
     const files = [...loaded.flatMap(({ sources }) => sources), ...declared].filter((f) => f.endsWith(".ts"));
     expect(files).toEqual(expect.arrayContaining(["libs/client/src/index.ts", "libs/worker/src/worker.ts"]));
-    expect(files.filter((file) => !/^libs\/(protocol|client|worker)\//.test(file))).toEqual([
+    const ofLibraries = /^libs\/(protocol|client|react|worker)\//;
+    const ofGateway =
+      /^libs\/(server\/src\/(tokens\/|connections\.|fair-share\.)|operator\/src\/(settings|messages)\.)/;
+    expect(files.filter((file) => !ofLibraries.test(file) && !ofGateway.test(file))).toEqual([
       "apps/testing/src/api.d.ts",
     ]);
     const packages = loaded.flatMap((library) => library.packages);

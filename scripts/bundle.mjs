@@ -30,7 +30,7 @@ export const smallZod = {
  * `lakefront/client` for browsers. The further entries only put the code of boards, the outbox and realms in chunks of
  * their own, which a page's bundler can then leave out, since package.json declares no side effects.
  */
-async function bundleBrowserClient(outdir, plugins) {
+async function bundleBrowserClient(outdir) {
   const { outputFiles } = await build({
     absWorkingDir: root,
     entryPoints: {
@@ -47,7 +47,7 @@ async function bundleBrowserClient(outdir, plugins) {
     format: "esm",
     target: "es2022",
     logLevel: "warning",
-    plugins: [...plugins, smallZod],
+    plugins: [smallZod],
     write: false,
   });
   await mkdir(join(outdir, "browser"), { recursive: true });
@@ -76,7 +76,7 @@ function bundleConsole(outdir) {
  */
 export async function bundle(outdir, plugins = []) {
   await bundleConsole(join(outdir, "console"));
-  await bundleBrowserClient(outdir, plugins);
+  await bundleBrowserClient(outdir);
   await build({
     absWorkingDir: root,
     entryPoints: entries,

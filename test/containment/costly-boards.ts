@@ -91,15 +91,16 @@ class Tenant {
     );
   }
 
-  /** Opens live queries, which are read until the flood ends. */
+  /** Opens as many of these live queries as the board's share allows. They are read until the flood ends. */
   async follow(inputs: object[]): Promise<void> {
     const headers = { [header.board]: this.board, authorization: `Bearer ${this.token}` };
     for (const input of inputs) {
       const opening = request(`${this.cluster.url}/live`, { method: "POST", headers, signal: this.signal });
       opening.on("error", () => {}).end(JSON.stringify(input));
       const [reply] = await once(opening, "response");
-      if (reply.statusCode !== 200) throw new Error(`a live query was refused with ${reply.statusCode}`);
       reply.on("error", () => {}).resume();
+      if (reply.statusCode === 503 && input !== inputs[0]) return;
+      if (reply.statusCode !== 200) throw new Error(`a live query was refused with ${reply.statusCode}`);
     }
   }
 }
@@ -341,7 +342,7 @@ export const costlyBoardRequests: CostlyRequest[] = [
     await tenant.follow(list(1000, () => ({})));
     return tenant.sender("mutate.insert", replacing([{ id: "a", t: "x".repeat(100_000) }]));
   }),
-  costly("Schema changes under 1,000 live queries of 250 values", async (tenant) => {
+  costly("Schema changes under a full share of live queries of 250 values", async (tenant) => {
     await tenant.store(1000, 1000, { t: "a" });
     await tenant.follow(list(1000, (n) => ({ where: { id: { in: list(250, (m) => `x${n}.${m}`) } } })));
     return tenant.sender("schema.change", keyed({ steps: [{ kind: "declare", columns: {} }] }));

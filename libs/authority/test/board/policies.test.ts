@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
-import { whereInForce } from "#authority/board/policy/rules";
+import { ruleFor, whereInForce } from "#authority/board/policy/rules";
 import { RowSearch } from "#authority/board/search/search";
 import { entities, policies } from "#authority/board/tables";
 import { Workspace } from "#authority/board/workspace";
+import { bind } from "#protocol/board/filter";
 import { finish } from "#protocol/task";
 import { Random } from "../../../../test/chaos/random.ts";
 import { Generator } from "../../../../test/policies/generator.ts";
@@ -371,4 +372,15 @@ test("in random histories of users' keys, no write is applied twice and the acco
       [],
     );
   }
+});
+
+test("a claim that stands in every condition of a rule is made into sort keys once", () => {
+  const board = tracker({ read: { $or: list(100, () => ({ project: { in: { $claim: "projects" } } })) } });
+  const claims = { sub: "ann", projects: ["web", ...list(999, (n) => `p${n}`)] };
+  const user = { subject: "ann", claims };
+  const space = new Workspace(board.state, board.position, { limits: board.limits, claims, user, hold() {} });
+  const entity = space.entity("items");
+  const filter = bind(ruleFor(space, entity, "read"), { entity: "items", typeOf: () => "text" });
+  expect(new Set(filter.parts.map(({ values }) => values)).size).toBe(1);
+  expect(finish(new RowSearch(space, entity, {}).first(10)).map(({ id }) => id)).toEqual(["a"]);
 });

@@ -40,10 +40,13 @@ export interface Scope {
   claims?: JsonObject | undefined;
   /** A column of the row around an `$exists`. */
   outer?: ((column: string) => Json) | undefined;
+  /** The lists that have been bound. One claim of a thousand values may stand in every condition. */
+  lists?: Map<Json[], Partial<Record<ColumnType, Filter & { kind: "in" }>>> | undefined;
 }
 
 /** `where` must have passed its schema. Throws a `Rejection` if an operand does not suit its column. */
-export function bind(where: Where, scope: Scope): Filter {
+export function bind(where: Where, outerScope: Scope): Filter {
+  const scope = outerScope.lists ? outerScope : { ...outerScope, lists: new Map() };
   const parts = Object.entries(where).flatMap(([key, given]): Filter | Filter[] => {
     if (key === "$and") return (given as Where[]).flatMap((part) => conjuncts(bind(part, scope)));
     if (key === "$or") return { kind: "or", parts: (given as Where[]).map((part) => bind(part, scope)) };
@@ -106,10 +109,20 @@ function comparison(column: string, operator: keyof Comparisons, given: unknown,
   const list = operator === "in" && Array.isArray(resolved) ? resolved : [resolved];
   if (list.length > ruleLimits.inValuesMax)
     throw mismatch(`is compared with over ${ruleLimits.inValuesMax} values`);
+  const known = scope.lists?.get(list);
+  if (known?.[type]) return { ...known[type], column };
   const items = list.map((item) => resolve(item as Operand, scope));
   const values = items.filter((item) => item !== null).map(fitted);
   const byKey = new Map(values.map((value) => [sortKey(type, value), value]));
-  return { kind: "in", ...on, values: byKey, hasNull: values.length < items.length, listed: items.length };
+  const bound = {
+    kind: "in" as const,
+    ...on,
+    values: byKey,
+    hasNull: values.length < items.length,
+    listed: items.length,
+  };
+  if (list.length > 1) scope.lists?.set(list, { ...known, [type]: bound });
+  return bound;
 }
 
 /** `a.b` is `b` inside `a`. A name is tried whole first, since many are URLs. */

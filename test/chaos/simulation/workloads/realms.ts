@@ -116,7 +116,8 @@ export class RealmWorkload extends RealmCalls implements Workload {
       // The senders' retries are short, and a healed router may take a moment to trust its nodes again.
       for (let tries = 20; tries > 0 && isInDoubt(write); tries--) {
         // A sender's time limit may be shorter than even a healthy cluster takes to ask three nodes.
-        const realm = tries > 1 ? sent.realm : this.#open(this.cluster.routers[0], patient, sent.realm.principal);
+        const realm =
+          tries > 1 ? sent.realm : this.#open(this.cluster.routers[0], patient, sent.realm.principal);
         await this.#askAgain(write, { ...sent, realm });
         if (!isInDoubt(write)) break;
         // A full inbox gives a send with a deduplication key no verdict.

@@ -1,5 +1,5 @@
 // A policy's rules, as they stand for one user: plain conditions, with no claim left in them.
-import { bind, claimAt } from "#protocol/board/filter";
+import { bind, claimAt, type Scope } from "#protocol/board/filter";
 import type { Action } from "#protocol/board/policy";
 import { quote, Rejection } from "#protocol/board/rejection";
 import { type Comparison, rewrite, whereOf, withOperands } from "#protocol/board/rewrite";
@@ -30,7 +30,11 @@ export function fillRule(
   claims: JsonObject,
   outer?: EntityDraft,
 ): Where {
-  const scope = { entity: entity.name, typeOf: (column: string) => declaredType(entity, column) };
+  const scope: Scope = {
+    entity: entity.name,
+    typeOf: (column) => declaredType(entity, column),
+    lists: new Map(),
+  };
   const suits = (comparison: Comparison): boolean => orElse(false, () => !!bind(whereOf(comparison), scope));
   const fill = (comparison: Comparison, operand: Operand, isItem: boolean): Comparison["operand"] => {
     if (!isVariable(operand)) return operand;

@@ -30,11 +30,8 @@ export function fillRule(
   claims: JsonObject,
   outer?: EntityDraft,
 ): Where {
-  const scope: Scope = {
-    entity: entity.name,
-    typeOf: (column) => declaredType(entity, column),
-    lists: new Map(),
-  };
+  const typeOf = (column: string): ColumnType => declaredType(entity, column);
+  const scope: Scope = { entity: entity.name, typeOf, lists: new Map() };
   const suits = (comparison: Comparison): boolean => orElse(false, () => !!bind(whereOf(comparison), scope));
   const fill = (comparison: Comparison, operand: Operand, isItem: boolean): Comparison["operand"] => {
     if (!isVariable(operand)) return operand;
@@ -51,7 +48,7 @@ export function fillRule(
   return rewrite(rule, {
     comparison(given) {
       // A variable binds as null, which suits any operator.
-      const isUnfit = !takes(scope.typeOf(given.column), given.operator);
+      const isUnfit = !takes(typeOf(given.column), given.operator);
       bind(whereOf(isUnfit ? { ...given, operand: "" } : given), scope);
       return withOperands(given, (operand, isItem) => fill(given, operand, isItem));
     },

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
@@ -144,4 +145,44 @@ test("another node archives what a dead one wrote, and recover names a log whose
     code: 1,
     stderr: expect.stringContaining("it is in use"),
   });
+});
+
+test("recover can leave out a log whose segments fail their checksum, even after it has stopped at that log", async () => {
+  const cluster = await startCluster({ objects: "folder", nodes: 1, nodeFlags });
+  const [writer] = cluster.nodes;
+  // Too large for the root to hold.
+  const rows = [{ id: "a", text: randomBytes(32 * 1024).toString("hex") }];
+  for (const name of names) await writer.value(name, "mutate.insert", { rows });
+  const writtenAt = Date.now();
+  await until(
+    "those writes are archived",
+    async () => Date.now() - (await lagOf(cluster)) > writtenAt + lagMs,
+  );
+  await cluster.kill();
+  const [prefix] = await openObjects(cluster.objects).folders("");
+  const objects = openObjects(`${cluster.objects}/${prefix}`);
+  const log = { kind: "board", name: "acme" } as const;
+  const name = (await objects.list(log)).find((name) => name.endsWith(".segments")) as string;
+  const bytes = (await objects.get(log, name)) as Buffer;
+  await objects.delete(log, [name]);
+  await objects.put(log, name, bytes.fill(0, 100, 200));
+
+  const journal = newFolder();
+  const recover = (...flags: string[]) =>
+    runLakefront(["recover", cluster.objects, "--journal", journal, ...flags]);
+  expect(await recover()).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/board acme is damaged.*checksum.*--skip-damaged/s),
+  });
+  expect(await recover("--skip-damaged")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/Recovered 2 boards.*Left out board acme.*checksum/s),
+  });
+  expect(await runLakefront(["verify", "--journal", journal])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Verified 2 boards"),
+  });
+  const node = await new Cluster({ journal }).addNode("n1");
+  for (const board of ["Mixed_Case", "third"])
+    expect((await node.value(board, "rows.get", { ids: ["a"] })).rows).toMatchObject(rows);
 });

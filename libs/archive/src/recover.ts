@@ -35,6 +35,8 @@ interface Found {
   checkpoint: Checkpoint;
 }
 
+class DamageInCopy extends OperatorError {}
+
 /** Each log begins its new incarnation when a node first loads it, as do the logs that the objects never knew. */
 export async function recover(
   url: string,
@@ -52,7 +54,8 @@ export async function recover(
       const log = { kind, name };
       const { checkpoints, unreadable } = await markersOf(objects, log);
       for (const { head } of checkpoints) positionMax = Math.max(positionMax, head.position);
-      const latest = unreadable ?? (await latestWhole(sourceStorage(objects, log), checkpoints));
+      // A log cannot be left out once its copy has begun, so `skipDamaged` costs a reading of every object beforehand.
+      const latest = unreadable ?? (await latestWhole(sourceStorage(objects, log), checkpoints, skipDamaged));
       if (typeof latest === "string") omitted.push({ type: "omitted", log, reason: `damaged: ${latest}` });
       else if (latest) found.push({ log, checkpoint: latest });
     });
@@ -70,10 +73,12 @@ export async function recover(
         return take(part);
       }).catch((error) => {
         throw error instanceof ObjectDamaged
-          ? new OperatorError(`${labelOf(log)} is damaged: ${error.message}`)
+          ? new DamageInCopy(`${labelOf(log)} is damaged: ${error.message}`)
           : error;
       });
     }
+  }).catch((error) => {
+    throw error instanceof DamageInCopy && !skipDamaged ? withRemedy(error, "skipDamaged") : error;
   });
   const recovered = new Set(found.map(({ log }) => log.kind));
   return { installation: marker.id, objects: marker.objects, source, tally, kinds: recovered, omitted };
@@ -123,11 +128,13 @@ async function markersOf(
 async function latestWhole(
   storage: LogStorage,
   checkpoints: Checkpoint[],
+  readsObjects: boolean,
 ): Promise<Checkpoint | string | undefined> {
   let problem: string | undefined;
   for (const checkpoint of checkpoints.filter(({ head }) => head.hash === checkpoints[0]?.head.hash)) {
     try {
       await requireListed(storage, await rootOf(storage, checkpoint));
+      if (readsObjects) await copy(storage, checkpoint, () => {});
       if (!pointerOf(checkpoint)?.blobsLeft) return checkpoint;
       problem = "some of its blocks were only in the journal";
     } catch (error) {

@@ -166,6 +166,7 @@ test("recover can leave out a log whose segments fail their checksum, even after
   const bytes = (await objects.get(log, name)) as Buffer;
   await objects.delete(log, [name]);
   await objects.put(log, name, bytes.fill(0, 100, 200));
+  await objects.put({ kind: "board", name: "unmarked" }, name, bytes);
 
   const journal = newFolder();
   const recover = (...flags: string[]) =>
@@ -176,7 +177,7 @@ test("recover can leave out a log whose segments fail their checksum, even after
   });
   expect(await recover("--skip-damaged")).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/Recovered 2 boards.*Left out board acme.*checksum/s),
+    stdout: expect.stringMatching(/Recovered 2 boards.*Left out board acme.*checksum.*Left out board unmarked.*no marker/s),
   });
   expect(await runLakefront(["verify", "--journal", journal])).toMatchObject({
     code: 0,

@@ -19,7 +19,7 @@ export function mistakeLine(message: string): string {
 }
 
 const remedies: Record<Remedy, string> = {
-  skipDamaged: "--skip-damaged backs up the others",
+  skipDamaged: "--skip-damaged goes on with the others",
   checkpointLessOften: "raise the nodes' --checkpoint-bytes-min",
   chooseUnusedId: "give --as an id that has never been used",
   repeat: "run this again to go on",

@@ -28,6 +28,8 @@ export interface Recovered {
   tally: Tally;
   kinds: Set<LogKind>;
   omitted: PartOf<"omitted">[];
+  /** They have objects but no marker, so nothing says which of those were committed. */
+  unarchived: LogId[];
 }
 
 interface Found {
@@ -47,6 +49,7 @@ export async function recover(
   const objects = openObjects(source);
   const found: Found[] = [];
   const omitted: Recovered["omitted"] = [];
+  const unarchived: LogId[] = [];
   let positionMax = 0;
   for (const kind of kinds) {
     const names = (await objects.folders(kind)).map(nameOfFolder).filter(isLogName).sort();
@@ -58,6 +61,7 @@ export async function recover(
       const latest = unreadable ?? (await latestWhole(sourceStorage(objects, log), checkpoints, skipDamaged));
       if (typeof latest === "string") omitted.push({ type: "omitted", log, reason: `damaged: ${latest}` });
       else if (latest) found.push({ log, checkpoint: latest });
+      else if ((await objects.list(log)).length > 0) unarchived.push(log);
     });
   }
   const [damaged] = omitted;
@@ -81,7 +85,7 @@ export async function recover(
     throw error instanceof DamageInCopy && !skipDamaged ? withRemedy(error, "skipDamaged") : error;
   });
   const recovered = new Set(found.map(({ log }) => log.kind));
-  return { installation: marker.id, objects: marker.objects, source, tally, kinds: recovered, omitted };
+  return { installation: marker.id, objects: marker.objects, source, tally, kinds: recovered, omitted, unarchived };
 }
 
 /** `init` makes a prefix with a random name below the URL that it is given, and only the lost journal knew that. */

@@ -177,7 +177,9 @@ test("recover can leave out a log whose segments fail their checksum, even after
   });
   expect(await recover("--skip-damaged")).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/Recovered 2 boards.*Left out board acme.*checksum.*Left out board unmarked.*no marker/s),
+    stdout: expect.stringMatching(
+      /Recovered 2 boards.*Left out board acme.*checksum.*Left out board unmarked.*no marker/s,
+    ),
   });
   expect(await runLakefront(["verify", "--journal", journal])).toMatchObject({
     code: 0,

@@ -156,12 +156,15 @@ test("runs are listed by label, status and age, show their steps, and take a sig
 });
 
 test("a blocked run is on the first page once, and a retry completes it when its code is mended", async () => {
-  await realm.workflow(report, "q4").start();
+  await realm.workflow(report, "q4").start({ quarter: 4 });
   const { page } = await openConsole(browser, printed);
   await shows(page, ".concerns li", "blockedreport / q4");
   expect(await textsOf(page, ".concerns a")).toEqual(["report / q4"]);
   await link(page, "report / q4").click();
+  await realm.workflow(report, "q4").signal("hurry");
+  await shows(page, "[aria-label=Inbox]", "hurry");
   waitsOutsideStep = false;
   await act(page, "Retry…", "Retry");
+  await shows(page, "[aria-label=Input]", "quarter");
   await shows(page, "[aria-label=Result]", "printed");
 });

@@ -85,7 +85,15 @@ export async function recover(
     throw error instanceof DamageInCopy && !skipDamaged ? withRemedy(error, "skipDamaged") : error;
   });
   const recovered = new Set(found.map(({ log }) => log.kind));
-  return { installation: marker.id, objects: marker.objects, source, tally, kinds: recovered, omitted, unarchived };
+  return {
+    installation: marker.id,
+    objects: marker.objects,
+    source,
+    tally,
+    kinds: recovered,
+    omitted,
+    unarchived,
+  };
 }
 
 /** `init` makes a prefix with a random name below the URL that it is given, and only the lost journal knew that. */

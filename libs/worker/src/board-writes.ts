@@ -1,5 +1,8 @@
 import type { DeleteOptions, InsertOptions, UpdateOptions } from "#client/board/entity";
 import type { Patch } from "#client/board/row-types";
+import type { Schema } from "#client/board/schema/define";
+import type { RowWrites } from "#client/board/schema/typed-board";
+import type { EntityName, RowOf, StepOf } from "#client/board/schema/typed-rows";
 import type { BatchStep } from "#client/board/steps";
 import { encodeLarge } from "#client/transit/json-values";
 import { type MutationProcedure, mutationInputs } from "#protocol/board/mutations";
@@ -55,4 +58,20 @@ export class BoardWrites<Item extends { id: string }, Returned> extends EntityWr
   batch(steps: BatchStep[], options?: { meta?: Json }): Returned {
     return this.write("mutate.batch", { steps, ...options });
   }
+}
+
+/** `BoardWrites`, with the entities and columns of a schema. */
+export interface TypedBoardWrites<S extends Schema, Returned> {
+  entity<Name extends EntityName<S>>(
+    name: Name,
+  ): Pick<EntityWrites<Row, Returned>, "delete"> &
+    RowWrites<
+      S,
+      Name,
+      Unkeyed<InsertOptions<RowOf<S, Name>>>,
+      Unkeyed<UpdateOptions<RowOf<S, Name>>>,
+      Returned,
+      Returned
+    >;
+  batch(steps: readonly StepOf<S>[], options?: { meta?: Json }): Returned;
 }

@@ -191,6 +191,25 @@ test("a step can be added under a run in flight, and one that differs from its r
   expect(acts).toEqual(["first", "added", "last"]);
 });
 
+test("a run whose board write has changed under it is blocked, and the reason says so", async () => {
+  const version = (status) =>
+    flow(async (ctx) => {
+      void ctx.board("library").update([{ id: "a", status }]);
+      await ctx.waitFor("go");
+    });
+  const { realm, worker } = await stage(version("held"));
+  const run = await started(realm, { days: 3 });
+  await stepOf(run, "go");
+  await worker.stop();
+  await work(realm, [version("on-hold")]);
+  await run.signal("go");
+  expect(await run.result()).toEqual({
+    outcome: "blocked",
+    reason: expect.stringContaining("writes to board library, and the code now writes other data"),
+  });
+  expect(await run.input()).toEqual({ days: 3 });
+});
+
 test("a step can be added before one that is being retried", async () => {
   const version = (added, pay) =>
     flow(async (ctx) => [await added(ctx), await ctx.run("pay", pay, { idempotent: true })]);

@@ -84,16 +84,22 @@ export const recover = defineCommand({
   },
   settings: { objects: objectsSetting, ...journalSettings },
   async run({ source: url, skipDamaged, ...settings }) {
-    const { installation, objects, source, tally, kinds, omitted, unarchived } = await recoverStore(url, settings, {
-      skipDamaged,
-    });
+    const { installation, objects, source, tally, kinds, omitted, unarchived } = await recoverStore(
+      url,
+      settings,
+      {
+        skipDamaged,
+      },
+    );
     const place = describeJournal(settings.journal);
     console.log(`Recovered ${tally} from ${source} as installation ${installation} at ${place}`);
     printPlace(objects);
     console.log("Writes of the last --archive-lag-ms before the journal was lost may be missing.");
     for (const { log, reason } of omitted) console.log(`Left out ${labelOf(log)}: ${reason}`);
     for (const log of unarchived)
-      console.log(`Left out ${labelOf(log)}: it has objects but no marker. It is newer than the lag, or its markers were deleted`);
+      console.log(
+        `Left out ${labelOf(log)}: it has objects but no marker. It is newer than the lag, or its markers were deleted`,
+      );
     printConsequences(kinds);
     if (omitted.length > 0) throw new OperatorError("the store was filled, but lacks the damaged logs");
   },

@@ -126,8 +126,9 @@ export const show = defineRealmCommand({
     const steps = await run.history();
     const result = info.endedAt === undefined ? undefined : await run.result();
     if (result?.outcome === "waiting" && result.error) throw new RealmError(result.error);
-    if (given.json) return printObject({ ...info, result, steps });
-    const ending: JsonObject = {};
+    const input = await run.input();
+    if (given.json) return printObject({ ...info, input, result, steps });
+    const ending: JsonObject = input === undefined ? {} : { input: JSON.stringify(input) };
     if (result?.outcome === "completed") ending.result = JSON.stringify(result.value) ?? "";
     if (result?.outcome === "failed") ending.error = `${result.error.name}: ${result.error.message}`;
     console.log(describeRun(info, ending, steps));

@@ -48,8 +48,10 @@ function senderOf(origin: Origin): ReactNode {
   return Object.keys(origin).join().replace("_", " ");
 }
 
-function Inbox({ realm, pid, end }: Props & { end: number }): ReactNode {
-  const from = Number(useRoute().after) || 0;
+/** Without `end`, it shows the first inputs and has no pages. */
+export function Inbox({ realm, pid, end = 0 }: Props & { end?: number }): ReactNode {
+  const after = Number(useRoute().after) || 0;
+  const from = end > 0 ? after : 0;
   const read = useRead(
     ["inbox", pid, from],
     async () => (await realm.query("inputs", { pid, from, limit: inputsAtOnce })).body.inputs,

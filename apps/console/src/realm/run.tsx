@@ -8,6 +8,7 @@ import { Card, Facts, Heading, JsonText, Link, Loaded, Notice } from "../ui/part
 import { duration, moment } from "../wording.ts";
 import { processTarget, submitForm, useIsHeld } from "../writes/ledger.ts";
 import { Labels, nameOf, Status } from "./names.tsx";
+import { Inbox } from "./process.tsx";
 import { Timeline } from "./timeline.tsx";
 
 interface Props {
@@ -97,6 +98,19 @@ function Steps({ realm, run, now }: Props & { now: number }): ReactNode {
   );
 }
 
+function Input({ realm, run }: Props): ReactNode {
+  const input = useRead(
+    ["input", run.pid],
+    async () => ({ value: await realm.workflow(run.workflow, run.id).input() }),
+    { isStale: ({ value }) => value === undefined && run.endedAt === undefined },
+  );
+  return (
+    <Card title="Input">
+      <Loaded read={input}>{({ value }) => <JsonText value={value} />}</Loaded>
+    </Card>
+  );
+}
+
 function Result({ realm, run }: Props): ReactNode {
   const result = useRead(
     ["result", run.pid],
@@ -154,7 +168,9 @@ export function RunPage({ realm, workflow, id }: { realm: Realm; workflow: strin
                   }}
                 />
               </Card>
+              <Input realm={realm} run={run} />
               <Steps realm={realm} run={run} now={now} />
+              {run.endedAt === undefined && run.status !== "running" && <Inbox realm={realm} pid={run.pid} />}
               {run.endedAt !== undefined && <Result realm={realm} run={run} />}
             </>
           )

@@ -43,7 +43,8 @@ function Step({ step, from, to }: StepProps): ReactNode {
       </button>
       {(isOpen ? errors : errors.slice(-1)).map(({ attempt, at, message }) => (
         <p key={attempt} className="attempt">
-          Attempt {attempt}, {moment(at)}: {clipped(message, 1000)}
+          {attempt > 0 && `Attempt ${attempt}, `}
+          {moment(at)}: {clipped(message, 1000)}
         </p>
       ))}
       {isOpen && (

@@ -211,7 +211,14 @@ export interface EffectBody {
   shielded?: true;
 }
 
-export type OutputBody = ({ class: "message" } & Route) | EffectBody | { class: "board"; board: string };
+export interface BoardWriteBody {
+  class: "board";
+  board: string;
+  /** When a bridge should have delivered it. */
+  expectedAt?: number;
+}
+
+export type OutputBody = ({ class: "message" } & Route) | EffectBody | BoardWriteBody;
 export type Output = { id: number; source: Source; value: string; step?: string } & OutputBody;
 
 export const outputs = table<number, Output>("outputs");

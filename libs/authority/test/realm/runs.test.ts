@@ -94,6 +94,29 @@ test("a run shows as stuck while no worker takes its input or its step, and not 
   expect(stuck).toEqual(["newer", "unseen", "unattempted", "under way"]);
 });
 
+test("a run whose writes no bridge delivers is stuck after a minute, and is listed once", () => {
+  const { realm, root, start, advance, begin, info } = realmWithRuns();
+  const writes = ["one", "two"].map((board) => ({
+    step: board,
+    note: "",
+    action: { board: { board, mutation: "7b7d" } },
+  }));
+  advance(start("writing"), { begins: writes });
+  const both = start("both");
+  begin(both, {});
+  advance(both, { begins: writes });
+  expect(info("writing").status).toBe("running");
+  realm.pass(2 * minute);
+  const reason = "no bridge has delivered its write to board one; see the bridge's log";
+  expect(info("writing")).toMatchObject({ status: "stuck", reason });
+  expect(
+    root.list("inspection.stuck", { limit: 1 }).map(({ source, reason }) => [source.key, reason]),
+  ).toEqual([
+    ["both", reason],
+    ["writing", reason],
+  ]);
+});
+
 test("no span of a rate's window holds more attempts than its count, even after workers were away", () => {
   const { realm, root, start, begin, due } = realmWithRuns();
   const limit = { key: "api", rate: { count: 5, per_ms: 1000 } };

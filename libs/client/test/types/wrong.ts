@@ -1,6 +1,7 @@
 // Each line that ends with a comment must fail to compile, with that word in its error.
 import { useLive, useWrite } from "../../../react/src/index.ts";
-import { board, client, type Issue, issue, issues, outbox } from "./tracker.ts";
+import type { WorkflowContext } from "../../../worker/src/workflows/context.ts";
+import { board, client, type Issue, issue, issues, outbox, schema } from "./tracker.ts";
 
 board.entity("isues"); // isues
 board.insert([{ id: "a" }]); // insert
@@ -49,3 +50,11 @@ client.board<Issue>("acme").find({ where: { titel: "t" } }); // titel
 client.board<{ id: string; title: string }>("acme").insert([{ id: "a" }]); // title
 client.board("acme").insert([{ id: "a", at: new Date() }]); // Date
 client.board("acme").batch([{ kind: "insert", rows: [{ title: "no id" }] }]); // id
+declare const ctx: WorkflowContext;
+ctx
+  .board("acme", { schema })
+  .entity("issues")
+  .update([{ id: "a", title: "t" }]);
+ctx.board("acme", { schema }).entity("isues"); // isues
+const steps = ctx.board("acme", { schema }).entity("issues");
+steps.update([{ id: "a", titel: "t" }]); // titel

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { Schema } from "#client/board/schema/define";
 import type { WriteOutcome } from "#client/board/writer";
 import { checkOptions } from "#client/options";
 import { encodeLarge } from "#client/transit/json-values";
@@ -16,7 +17,7 @@ import type { Row } from "#protocol/board/rows";
 import { malformed } from "#protocol/transit/canonical";
 import { delayMsMax } from "#protocol/transit/effects";
 import { type StepAction, stepAction } from "#protocol/transit/runs";
-import { BoardWrites } from "../board-writes.ts";
+import { BoardWrites, type TypedBoardWrites } from "../board-writes.ts";
 import { checkWhole } from "../checks.ts";
 import type { Job } from "../effects/attempts.ts";
 import { attemptMsDefault, type EffectAttempt } from "../effects/effect.ts";
@@ -45,6 +46,11 @@ export interface ChildOptions extends CancelOptions {
   id?: string | undefined;
   labels?: Labels | undefined;
   /** The step's name. By default it is the child's workflow's. */
+  step?: string | undefined;
+}
+
+export interface BoardStepOptions extends CancelOptions {
+  /** Names the writes, in place of a name from what they write. */
   step?: string | undefined;
 }
 
@@ -191,12 +197,17 @@ export class WorkflowContext {
     );
   }
 
-  /** Each write is a step that a bridge applies once. `step` names them, in place of a name from what they write. */
+  /** Each write is a step that a bridge applies once. `schema` only gives types, so that a migration alters no step. */
+  board<S extends Schema>(
+    board: string,
+    options: BoardStepOptions & { schema: S },
+  ): TypedBoardWrites<S, Promise<BoardStepOutcome>>;
   board<Item extends { id: string } = Row>(
     board: string,
-    options: CancelOptions & { step?: string } = {},
-  ): BoardWrites<Item, Promise<BoardStepOutcome>> {
-    checkOptions("board", options, ["step", "cancellable"]);
+    options?: BoardStepOptions,
+  ): BoardWrites<Item, Promise<BoardStepOutcome>>;
+  board(board: string, options: BoardStepOptions & { schema?: Schema } = {}): unknown {
+    checkOptions("board", options, ["step", "cancellable", "schema"]);
     return new BoardWrites((what, mutation) => {
       const check = options.step
         ? undefined

@@ -138,8 +138,11 @@ export class Execution {
 
   #expectSame({ id, note }: Step, asked: StepNote): void {
     if (note.type === asked.type && note.target === asked.target && note.check === asked.check) return;
-    const describe = ({ type, target, check }: StepNote): string =>
-      [type, target, check].filter(Boolean).join(" ");
+    if (note.type === asked.type && note.target === asked.target)
+      this.#fail(
+        `step ${id} writes to board ${note.target}, and the code now writes other data there; bring the earlier code back, and retry the run`,
+      );
+    const describe = ({ type, target }: StepNote): string => [type, target].filter(Boolean).join(" ");
     this.#fail(`step ${id} is recorded as ${describe(note)}, and the code asks for ${describe(asked)}`);
   }
 

@@ -59,6 +59,7 @@ export function createOutput<Body extends OutputBody & { step?: string }>(
 export function offer(tx: RealmTransaction, output: Output): void {
   const { id } = output;
   if (output.class === "effect") storeOutput(tx, { ...output, waits: undefined, expectedAt: tx.now });
+  if (output.class === "board") storeOutput(tx, { ...output, expectedAt: tx.now });
   tx.set(pendingOutputs, queueOf(output) + pad(id), id);
   if (output.class === "message") tx.set(messageOrder, pairOf(output) + pad(id), id);
   tx.wake(scopes.outputs(output.class));

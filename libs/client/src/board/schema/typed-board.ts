@@ -34,7 +34,14 @@ type Only<Given, Known> = Given & {
 };
 
 /** The parameters after `Name` are the options of each call, and what it returns. */
-interface RowWrites<S extends Schema, Name extends EntityName<S>, ForInsert, ForUpdate, Inserted, Updated> {
+export interface RowWrites<
+  S extends Schema,
+  Name extends EntityName<S>,
+  ForInsert,
+  ForUpdate,
+  Inserted,
+  Updated,
+> {
   insert<Given extends PatchOf<S, Name>>(
     rows: readonly Only<Given, RowOf<S, Name>>[],
     options: ForInsert & Completing,

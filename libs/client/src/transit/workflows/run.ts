@@ -236,6 +236,15 @@ export class WorkflowRun<Input = unknown, Result = unknown> {
     return steps;
   }
 
+  /** What it was started with. Undefined until a worker has begun it. Needs and throws what `history` does. */
+  async input(): Promise<Input | undefined> {
+    const run = await this.info();
+    if (!run) throw new RealmError(failureOf("ProcessNotFound"));
+    const { entries } = (await this.#api.query("history", { pid: run.pid, from: 0 })).body;
+    const first = entries.find(({ input }) => input && "start" in input.origin)?.input;
+    return first ? this.#operations.values.decode<Input>(first.value, "the input") : undefined;
+  }
+
   async #describe(ledger: Ledger, step: Step): Promise<HistoryStep> {
     const { id, note, startedAt, outcome, errors } = step;
     const result = outcome && (await resultOf(step, outcome, this.#operations.values));

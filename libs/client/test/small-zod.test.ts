@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { z } from "zod";
 import { scratchFolder } from "#harness/program";
+import { exportLine } from "#protocol/board/export";
 import * as procedures from "#protocol/board/procedures";
 import * as rows from "#protocol/board/rows";
 import { fits } from "#protocol/board/values";
@@ -12,10 +13,10 @@ import { smallZod } from "../../../scripts/bundle.mjs";
 import { root } from "../../../scripts/project.mjs";
 
 /** The same modules, as the browser's build has them. */
-let small: typeof procedures & typeof rows & { fits: typeof fits };
+let small: typeof procedures & typeof rows & { fits: typeof fits; exportLine: typeof exportLine };
 beforeAll(async () => {
   const outfile = join(scratchFolder(), "schemas.mjs");
-  const contents = ["procedures", "rows", "values"]
+  const contents = ["export", "procedures", "rows", "values"]
     .map((file) => `export * from "#protocol/board/${file}";`)
     .join("");
   await build({
@@ -54,7 +55,19 @@ function fitting(schema: z.ZodType): fc.Arbitrary<unknown> {
   if (schema instanceof z.ZodUnion) return fc.oneof(...schema.options.map(fitting));
   if (schema instanceof z.ZodEnum) return fc.constantFrom(...schema.options);
   if (schema instanceof z.ZodLiteral) return fc.constant(schema.value);
-  const samples = [1, 2, "a", "0".repeat(64), true, {}, { id: "a" }, { a: 1 }, { a: "asc" }, { a: "text" }];
+  const samples = [
+    1,
+    2,
+    "a",
+    "0".repeat(64),
+    "2026-01-01T00:00:00Z",
+    true,
+    {},
+    { id: "a" },
+    { a: 1 },
+    { a: "asc" },
+    { a: "text" },
+  ];
   return fc.constantFrom(...samples.filter((sample) => z.validate(schema, sample)));
 }
 
@@ -71,7 +84,7 @@ const named = ({
   ...{ change, boardError, boardList, exportLine },
 });
 
-test.each(Object.entries(named({ ...procedures, ...rows, fits })))(
+test.each(Object.entries(named({ ...procedures, ...rows, fits, exportLine })))(
   "a browser reads %s as zod does",
   (name, schema: z.ZodType) => {
     const verdicts = new Set();

@@ -120,3 +120,22 @@ test("a flush that was under way does not hide that a log's head has been remove
   expect(await writer.store.journal.commitCheckpoint(writer.log, checkpoint, undefined)).toBe(false);
   expect((await writer.read()).quarantine).toBeDefined();
 });
+
+test("no commit is lost when a process that opens the folder sets the id of the last one back", async () => {
+  const folder = scratchFolder();
+  const table = new LmdbTable(folder, 30_000);
+  onTestFinished(() => table.close());
+  const put = (key: string) => table.write((transaction) => transaction.put([key], key));
+  await put("a");
+  await put("b");
+  // What an opening does if it read the id before the last commit. To close the lock file here would drop this process's locks.
+  const rewind = `const fs = require("node:fs"), file = fs.openSync(process.argv[1], "r+"), id = Buffer.alloc(8);
+    fs.readSync(file, id, 0, 8, 8);
+    id.writeBigUInt64LE(id.readBigUInt64LE() - 1n);
+    fs.writeSync(file, id, 0, 8, 8);`;
+  execFileSync(process.execPath, ["-e", rewind, join(folder, "lock.mdb")]);
+  const stored = () => table.read((view) => Array.from(view.from([]), ({ value }) => value));
+  expect(stored()).toEqual(["a"]);
+  await Promise.all(["c", "d", "e"].map(put));
+  expect(stored()).toEqual(["a", "b", "c", "d", "e"]);
+});

@@ -4,6 +4,7 @@ import { open, type RootDatabase } from "lmdb";
 import { Declined } from "../failures.ts";
 import { JournalUnavailable } from "../journal.ts";
 import { Disk } from "./disk.ts";
+import { headOf, Rewound, requireLatest } from "./lmdb-rewind.ts";
 import type { Key, KeyPart, Shortage, Table, Transaction, View } from "./table.ts";
 
 export function dataFileIn(folder: string): string {
@@ -42,10 +43,12 @@ export class LmdbTable implements Table {
   private closing: Promise<void> | undefined;
 
   constructor(
-    folder: string,
+    private readonly folder: string,
     private readonly timeoutMs: number,
     { readOnly = false } = {},
   ) {
+    this.dataFile = dataFileIn(folder);
+    const before = headOf(this.dataFile);
     this.database = open({
       path: folder,
       noSubdir: false,
@@ -58,9 +61,10 @@ export class LmdbTable implements Table {
       encoder: { useRecords: false },
     });
     this.transaction = transactionOver(this.database);
-    this.dataFile = dataFileIn(folder);
     this.inode = statSync(this.dataFile).ino;
     this.disk = new Disk(this.dataFile, () => this.reusableBytes());
+    // Until some write checks the id of the last commit, reads could miss that commit. A node's writer opens after it.
+    if (!readOnly && !headOf(this.dataFile).equals(before)) this.inTransaction(() => {}).catch(() => {});
   }
 
   read<Result>(look: (view: View) => Result): Result {
@@ -88,8 +92,7 @@ export class LmdbTable implements Table {
     this.uncommittedBytes += added;
     let hasBegun = false;
     let isOverdue = false;
-    // Only a child transaction is rolled back when its callback throws.
-    const committed = this.database.childTransaction(() => {
+    const committed = this.inTransaction(() => {
       if (isOverdue) throw new Declined(stall);
       hasBegun = true;
       return change(this.transaction, shortage);
@@ -120,6 +123,20 @@ export class LmdbTable implements Table {
     if (this.closing) throw new Declined("the journal is closed");
     if (statSync(this.dataFile, { throwIfNoEntry: false })?.ino !== this.inode) {
       throw new Declined(`${this.dataFile} was deleted or replaced`, { fault: "journal_replaced" });
+    }
+  }
+
+  /** Only a child transaction is rolled back when its callback throws. */
+  private async inTransaction<Result>(work: () => Result): Promise<Result> {
+    for (;;) {
+      try {
+        return await this.database.childTransaction(() => {
+          requireLatest(this.database, this.folder);
+          return work();
+        });
+      } catch (error) {
+        if (!(error instanceof Rewound)) throw error;
+      }
     }
   }
 

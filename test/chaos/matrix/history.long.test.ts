@@ -53,6 +53,8 @@ const jobs = {
     await flushed(board.boardId);
     const at = await seqOf(board.insert([{ id: "last" }]));
     await seqOf(board.deleteWhere({}));
+    // Or the segment that is held could be that of this flush, before the restore has begun.
+    await flushed(board.boardId);
     return {
       prepared: await board.prepare("board.restore", { at }),
       // A second restore would take away the row that is written after the first.
@@ -95,9 +97,12 @@ for (const [number, { job, verb, at, call, stage }] of strikes.entries()) {
       const name = `${job}_${number}`;
       const { prepared, check } = await jobs[job](boardOn(0, name));
       const { write } = prepared as { write: SavedWrite };
+      const headOf = async () => (await store.journal.read({ kind: "board", name }, 0, 0)).head.position;
+      const before = await headOf();
       const hold = rig.proxies[0].hold((request) => isOfLog(request, name) && call(request), stage);
       const first = boardOn(0, name, { retryForMs: 0 }).send(write);
       await hold.held;
+      await until("the job has taken its key", async () => (await headOf()) > before);
       const heal = await (verb === "killed" ? kill : freeze)(rig.cluster.nodes[0]);
       round.note(verb);
 

@@ -1,35 +1,12 @@
-import { mkdir, mkdtemp, rm } from "node:fs/promises";
-import { createRequire } from "node:module";
-import { join } from "node:path";
-import { build, type Plugin } from "esbuild";
-import type { createTestCluster } from "../../apps/testing/src/index.ts";
-import { root } from "../../scripts/project.mjs";
+import type { Plugin } from "esbuild";
+import { loadBundled } from "#harness/load-bundled";
+import type * as testing from "../../apps/testing/src/index.ts";
 import type { Stage } from "./story.ts";
 
 /** A node in this process, from the source as it now is, with whatever the plugins plant in it. */
 export async function inProcess(plugins: Plugin[] = []): Promise<Stage & { close(): Promise<void> }> {
-  await mkdir(join(root, ".build"), { recursive: true });
-  const folder = await mkdtemp(join(root, ".build", "policies-"));
-  const outfile = join(folder, "testing.mjs");
-  let create: typeof createTestCluster;
-  try {
-    await build({
-      absWorkingDir: root,
-      entryPoints: ["./apps/testing/src/index.ts"],
-      outfile,
-      bundle: true,
-      packages: "external",
-      platform: "node",
-      format: "esm",
-      target: "node20",
-      logLevel: "silent",
-      plugins,
-    });
-    create = createRequire(outfile)(outfile).createTestCluster;
-  } finally {
-    await rm(folder, { recursive: true });
-  }
-  const cluster = await create();
+  const { createTestCluster } = await loadBundled<typeof testing>("./apps/testing/src/index.ts", plugins);
+  const cluster = await createTestCluster();
   const { url: origin, runtime } = cluster.connection;
   return {
     close: () => cluster.close(),

@@ -1,37 +1,10 @@
-import type { Browser, Page } from "playwright-core";
-import { afterAll, beforeAll, expect } from "vitest";
-import { type Claims, type Cluster, startCluster } from "#harness/cluster";
-import { testWith } from "#harness/tools";
+import type { Page } from "playwright-core";
+import { expect } from "vitest";
 import { until } from "#harness/until";
-import { launchChromium } from "./chromium.ts";
-import { act, button, fill, link, look, type Opened, openConsole, shows, textsOf } from "./console-page.ts";
+import { act, button, fill, link, look, shows, textsOf } from "./console-page.ts";
+import { cluster, insert, open, testOnStage } from "./console-stage.ts";
 
-const test = await testWith("chromium");
-let cluster: Cluster;
-let browser: Browser;
-
-beforeAll(async () => {
-  [cluster, browser] = await Promise.all([
-    startCluster({ nodes: 2, auth: true, objects: "folder" }),
-    launchChromium(),
-  ]);
-});
-afterAll(() => browser?.close());
-
-const insert = (board: string, rows: object[], more = {}) =>
-  cluster.router.value(board, "mutate.insert", { rows, ...more });
-
-async function open(
-  fragment: string,
-  claims: Claims = {},
-  prepare?: (page: Page) => Promise<unknown>,
-): Promise<Opened> {
-  return openConsole(
-    browser,
-    `${cluster.url}/console#${fragment}&token=${await cluster.token(claims)}`,
-    prepare,
-  );
-}
+const test = await testOnStage();
 
 const rowsOf = async (board: string) => (await cluster.router.value(board, "rows.find", {})).rows;
 const idsOn = (page: Page) => textsOf(page, ".grid td a");

@@ -9,7 +9,8 @@ import { readJson } from "./project.mjs";
 const causeCharsMax = 1500;
 
 function resultsIn(report) {
-  if (!existsSync(report)) return [{ status: "failed", name: basename(report), cause: "No report was written." }];
+  if (!existsSync(report))
+    return [{ status: "failed", name: basename(report), cause: "No report was written." }];
   return readJson(report).testResults.flatMap((file) => {
     const place = `${basename(report)} > ${file.name}`;
     const results = file.assertionResults.map(({ status, fullName, failureMessages }) => ({
@@ -18,7 +19,9 @@ function resultsIn(report) {
       cause: failureMessages[0] ?? status,
     }));
     const failedOutsideTests = file.status === "failed" && results.every(({ status }) => status === "passed");
-    return failedOutsideTests ? [...results, { status: "failed", name: place, cause: file.message }] : results;
+    return failedOutsideTests
+      ? [...results, { status: "failed", name: place, cause: file.message }]
+      : results;
   });
 }
 

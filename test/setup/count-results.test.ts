@@ -36,5 +36,7 @@ test.each([
 test("the end of CI's output names each failure with its cause", async () => {
   const program = count(1, [file("failed", "passed", "failed")]);
   await program.exited;
-  expect(program.stdout).toBe("FAILED: report.json > a.test.ts > test 1\nexpected 1 to be 2\n1 passed, 1 failed\n");
+  expect(program.stdout).toBe(
+    "FAILED: report.json > a.test.ts > test 1\nexpected 1 to be 2\n1 passed, 1 failed\n",
+  );
 });

@@ -19,6 +19,7 @@ import { clocksDisagree } from "./problems.ts";
 const settings: ReplicaSettings = {
   ...defaultsOf(replicaSettings),
   historyMs: Number.MAX_SAFE_INTEGER,
+  historyBytesMax: Number.MAX_SAFE_INTEGER,
   retainRecords: Number.MAX_SAFE_INTEGER,
   retainBytes: Number.MAX_SAFE_INTEGER,
   checkpointBytesMin: Number.MAX_SAFE_INTEGER,

@@ -21,9 +21,14 @@ export interface RestorePoint {
   /** All that it names is of a lower epoch. */
   epoch: number;
   purgedAt?: number | undefined;
+  /** The archive's `uploaded` at that time. */
+  uploaded: number;
   /** Objects that it or an earlier point needs, and that the manifest lost while this was the latest. */
   holds: string[];
 }
+
+/** What points are searched by. */
+export type Place = Pick<RestorePoint, "position" | "at" | "purgedAt" | "uploaded">;
 
 /** Some restore points, and the pages from the first of them to the next point after the last. */
 export interface Stretch {
@@ -32,7 +37,7 @@ export interface Stretch {
 }
 
 /** A stretch in an object of its own, so that a root stays small however long the archive is. */
-export interface ArchivePart extends Packed, Pick<RestorePoint, "position" | "at" | "purgedAt"> {
+export interface ArchivePart extends Packed, Place {
   after: number;
   through: number;
   /** The time of the point after its first. */
@@ -49,6 +54,8 @@ export interface Archive {
   events: (Run & { through: number })[];
   /** No record up to the manifest's position is later than this. */
   at: number;
+  /** The bytes of all objects that were ever committed beside it. What came after a point bounds what the point keeps. */
+  uploaded: number;
 }
 
 /** What a job that works on objects has stored. Each flush keeps it for as long as that job runs. */

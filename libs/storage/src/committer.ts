@@ -12,7 +12,7 @@ import {
   type Summary,
 } from "./checkpoint.ts";
 import { type LogStorage, Upload } from "./log-objects.ts";
-import { agesFrom, holdingLost } from "./restore-points.ts";
+import { agesFrom, countingUpload, holdingLost } from "./restore-points.ts";
 
 /** What a process knows of a log's checkpoint. */
 export interface Knowledge {
@@ -26,6 +26,8 @@ export interface Revision {
   root: Root;
   /** For a flush. Otherwise both stay as they are. */
   advance?: { head: Head; summary: Summary; takenBlobs?: readonly string[] };
+  /** Its objects take the place of others of the archive, so the archive has not grown by them. */
+  isRewrite?: boolean;
 }
 
 /** Other nodes seldom commit to the same log, so more lost races than this mean that one has taken it over. */
@@ -70,8 +72,8 @@ export class Committer {
       const revision = upload.epoch >= (pointer?.floor ?? 0) ? revise(base.root, base) : undefined;
       const head = revision?.advance?.head ?? checkpoint?.head;
       if (!revision || !head) return "given up";
-      const { advance } = revision;
-      const root = holdingLost(base.root, revision.root);
+      const { advance, isRewrite } = revision;
+      const root = countingUpload(holdingLost(base.root, revision.root), isRewrite ? 0 : upload.bytes);
       const summary: Summary | undefined = advance?.summary ?? pointer;
       const address = addressOf(await upload.putPacked("root", Buffer.from(JSON.stringify(root))));
       await upload.stored();

@@ -9,6 +9,7 @@ import {
   objectsIn,
   objectsOf,
   objectsOfStretch,
+  type Place,
   type Pointer,
   type RestorePoint,
   type Root,
@@ -18,10 +19,16 @@ import {
 import { epochOf, type LogStorage, readPacked, type Upload } from "./log-objects.ts";
 
 const partsAtOnce = 8;
-/** Of the retention. However slowly a board is written, it gets a point this often, since only whole points expire. */
-const pointAgeShare = 1 / 8;
-/** Of the same. Expiry waits this much longer, so that it takes many points at once. */
+/** Of either bound. However a board is written, it gets a point this often, since only whole points expire. */
+const pointShare = 1 / 8;
+/** Of the same. Expiry waits for this much more, so that it takes many points at once. */
 const expirySlackShare = 1 / 64;
+
+/** A board's past ends at whichever it reaches first. */
+export interface PastBounds {
+  historyMs: number;
+  historyBytesMax: number;
+}
 
 export function latestStretch({ archive, history }: Root): Stretch {
   return { points: archive?.points ?? [], history };
@@ -34,12 +41,13 @@ export async function readPart(storage: LogStorage, part: ArchivePart): Promise<
 /** `followingAt` is the time of the point after the stretch, which must have a point and a page. */
 export async function writePart(upload: Upload, stretch: Stretch, followingAt: number): Promise<ArchivePart> {
   const { points, history } = stretch;
-  const { position, at, purgedAt } = points[0] as RestorePoint;
+  const { position, at, purgedAt, uploaded } = points[0] as RestorePoint;
   return {
     ...(await upload.putPacked("archive", Buffer.from(JSON.stringify(stretch)))),
     position,
     at,
     purgedAt,
+    uploaded,
     after: (history[0] as HistoryPage).after,
     through: (history.at(-1) as HistoryPage).through,
     secondAt: points[1]?.at ?? followingAt,
@@ -73,8 +81,6 @@ export async function pageAfter(
   return (part ? await readPart(storage, part) : root).history.find(hasIt);
 }
 
-export type Place = Pick<RestorePoint, "position" | "at" | "purgedAt">;
-
 /** `fits` must hold for the oldest points, and from some point on for none. */
 export async function lastPoint(
   storage: LogStorage,
@@ -90,18 +96,24 @@ export async function lastPoint(
 export function isPointDue(
   { archive, history }: Root,
   bytesMin: number,
-  historyMs: number,
+  { historyMs, historyBytesMax }: PastBounds,
   now: number,
 ): boolean {
   const last = archive?.points.at(-1);
-  if (!last) return true;
+  if (!archive || !last) return true;
   const bytes = history.reduce((sum, page) => sum + (page.after >= last.position ? page.bytes : 0), 0);
-  return bytes > 0 && (bytes >= bytesMin || now - last.at > historyMs * pointAgeShare);
+  const share = Math.max((now - last.at) / historyMs, (archive.uploaded - last.uploaded) / historyBytesMax);
+  return bytes > 0 && (bytes >= bytesMin || share > pointShare);
 }
 
-export function pointAt({ pointer, root: { manifest } }: Stored, at: number): RestorePoint {
+export function pointAt({ pointer, root: { manifest } }: Stored, at: number, uploaded: number): RestorePoint {
   const { position, purgedAt } = manifest;
-  return { position, at, root: pointer?.root, epoch: pointer?.epoch ?? 0, purgedAt, holds: [] };
+  return { position, at, root: pointer?.root, epoch: pointer?.epoch ?? 0, purgedAt, uploaded, holds: [] };
+}
+
+export function countingUpload(root: Root, bytes: number): Root {
+  const { archive } = root;
+  return archive ? { ...root, archive: { ...archive, uploaded: archive.uploaded + bytes } } : root;
 }
 
 /** `next`, with what it has lost of `earlier` noted in its latest point. Each commit must pass through this. */
@@ -145,16 +157,24 @@ export interface Tidied extends Pick<Archive, "parts" | "events"> {
   from: number;
 }
 
-/** Gives up what no time from `oldestAt` on needs. */
-export async function expire(
-  upload: Upload,
-  root: Root,
-  archive: Archive,
-  oldestAt: number,
-): Promise<Tidied> {
+/** The position before which no time from `oldestAt` on needs anything. */
+export async function endByAge(storage: LogStorage, root: Root, oldestAt: number): Promise<number> {
+  if (root.archive && root.archive.at <= oldestAt) return root.manifest.position;
+  return (await lastPoint(storage, root, ({ at }) => at <= oldestAt))?.position ?? 0;
+}
+
+/** The position of the latest point since which `bytesMax` have been stored, or 0 if no point is due to go. */
+export async function endBySize(storage: LogStorage, root: Root, bytesMax: number): Promise<number> {
+  const { parts = [], points = [], uploaded = 0 } = root.archive ?? {};
+  const oldest = parts[0] ?? points[0];
+  if (!oldest || uploaded - oldest.uploaded < bytesMax * (1 + expirySlackShare)) return 0;
+  const point = await lastPoint(storage, root, (each) => uploaded - each.uploaded >= bytesMax);
+  return point && point.position > oldest.position ? point.position : 0;
+}
+
+/** Gives up all that lies before `from`, which is the position of a point or of the manifest. */
+export async function expire(upload: Upload, archive: Archive, from: number): Promise<Tidied> {
   const { storage } = upload;
-  const first = await lastPoint(storage, root, ({ at }) => at <= oldestAt);
-  const from = archive.at <= oldestAt ? root.manifest.position : (first?.position ?? 0);
   const parts = archive.parts.filter(({ through }) => through > from);
   const [cut, following = archive.points[0]] = parts;
   if (cut && cut.after < from)

@@ -7,11 +7,14 @@ import { type Event, mergeEvents, writeEvents } from "#storage/events";
 import type { Loader } from "#storage/loader";
 import type { Upload } from "#storage/log-objects";
 import {
+  endByAge,
+  endBySize,
   expire,
   fold,
   isExpiryDue,
   isPointDue,
   latestStretch,
+  type PastBounds,
   pointAt,
   stretchFrom,
 } from "#storage/restore-points";
@@ -53,9 +56,8 @@ export function* eventsIn<Rec>(machine: Machine<Rec>, entry: Entry, take: (event
   }
 }
 
-interface AdditionTerms {
+interface AdditionTerms extends PastBounds {
   checkpointBytesMin: number;
-  historyMs: number;
   /** By the journal's clock. */
   now: number;
   /** After a drop, nothing before the flush is kept. */
@@ -75,11 +77,11 @@ export class ArchiveAddition<Rec> {
     base: Stored,
     private readonly terms: AdditionTerms,
   ) {
-    const { checkpointBytesMin, historyMs, now, beginsAnew } = terms;
+    const { checkpointBytesMin, now, beginsAnew } = terms;
     // A checkpoint of format 1 has no root to keep.
     const hasRoot = base.pointer !== undefined || base.checkpoint === undefined;
     this.makesPoint =
-      hasRoot && !beginsAnew && isPointDue(base.root, checkpointBytesMin * pointShare, historyMs, now);
+      hasRoot && !beginsAnew && isPointDue(base.root, checkpointBytesMin * pointShare, terms, now);
   }
 
   *note(entries: Entry[]): Task {
@@ -99,13 +101,14 @@ export class ArchiveAddition<Rec> {
     const firstAt = Math.min(this.#firstAt ?? now, now + timeAheadMsMax);
     const lastAt = Math.min(this.#lastAt || now, now + timeAheadMsMax);
     return (base) => {
-      const empty = { parts: [], points: [], events: [], at: base.checkpoint ? firstAt : 0 };
-      const { parts, points, events, at } = (!beginsAnew && base.root.archive) || empty;
+      const empty = { parts: [], points: [], events: [], at: base.checkpoint ? firstAt : 0, uploaded: 0 };
+      const { parts, points, events, at, uploaded } = (!beginsAnew && base.root.archive) || empty;
       return {
         parts,
-        points: this.makesPoint ? [...points, pointAt(base, at)] : points,
+        points: this.makesPoint ? [...points, pointAt(base, at, uploaded)] : points,
         events: [...run, ...events],
         at: Math.max(at, lastAt),
+        uploaded,
       };
     };
   }
@@ -113,6 +116,11 @@ export class ArchiveAddition<Rec> {
 
 export function withHistory(root: Root, changes: Pick<Root, "history" | "archive">): Root {
   return { ...root, ...changes, historyRevision: (root.historyRevision ?? 0) + 1 };
+}
+
+/** Before that, it can still be tidied. Otherwise one job after another would keep all of it for ever. */
+function hasJobBegunWork({ job, manifest }: Root): boolean {
+  return job !== undefined && (job.objects.length > 0 || manifest.purgedAt === job.began);
 }
 
 /** Expires, folds and merges what is due of a log's archive. It leaves that to a job which is working on it. */
@@ -123,24 +131,31 @@ export async function tidyArchive(
 ): Promise<void> {
   const { root: base, pointer } = committer.knowledge.latest;
   const { archive } = base;
-  if (!archive || !pointer || base.job) return;
-  const now = await committer.storage.store.time();
+  if (!archive || !pointer || hasJobBegunWork(base)) return;
+  const { storage } = committer;
+  const now = await storage.store.time();
   const historyMs = pointer.historyMs ?? settings.historyMs;
   const isOld = isExpiryDue(pointer, now, historyMs);
+  const end = Math.max(
+    isOld ? await endByAge(storage, base, now - historyMs) : 0,
+    await endBySize(storage, base, settings.historyBytesMax),
+  );
+  const expires = isOld || end > 0;
   const pagesMin = Math.min(
     Math.max(settings.checkpointBytesMin * partPagesShare, partPages.min),
     partPages.max,
   );
 
-  await committer.uploading(isOld, async (upload) => {
-    const kept = isOld ? await expire(upload, base, archive, now - historyMs) : { ...archive, from: 0 };
+  await committer.uploading(expires, async (upload) => {
+    const kept = expires ? await expire(upload, archive, end) : { ...archive, from: 0 };
     const { parts, from } = await fold(upload, base, kept, pagesMin);
     const events = await mergeEvents(upload, loader, kept.events);
-    if (!isOld && parts === archive.parts && events === archive.events) return;
+    if (!expires && parts === archive.parts && events === archive.events) return;
     await committer.commit(upload, (root) => {
       if (root.flushId !== base.flushId || root.historyRevision !== base.historyRevision) return undefined;
+      if (!root.archive || hasJobBegunWork(root)) return undefined;
       const { points, history } = stretchFrom(latestStretch(root), from);
-      return { root: withHistory(root, { history, archive: { ...archive, parts, points, events } }) };
+      return { root: withHistory(root, { history, archive: { ...root.archive, parts, points, events } }) };
     });
   });
 }

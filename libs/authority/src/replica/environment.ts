@@ -32,6 +32,10 @@ export const replicaSettings = {
     "How long a board's past is kept in a bucket or a folder, unless the board has set its own time. 0 keeps no archive.",
     { min: 0 },
   ),
+  historyBytesMax: setting.whole(
+    256 * 1024 * MiB,
+    "A board's past ends sooner where the board has since stored this much, so that no board can fill the object store.",
+  ),
   archiveLagMs: setting.whole(
     60_000,
     "How far the objects may trail the journal, and so what `recover` can lose.",

@@ -80,6 +80,7 @@ export class Flusher<Rec> {
     const terms = {
       checkpointBytesMin: settings.checkpointBytesMin,
       historyMs,
+      historyBytesMax: settings.historyBytesMax,
       beginsAnew: erased > from || eraseThrough > 0,
     };
     const addition =

@@ -5,11 +5,11 @@ import type { Task } from "#protocol/task";
 import { emptyManifest, type Manifest, rebase } from "#state/manifest";
 import type { Draft, State } from "#state/state";
 import { readPage } from "#storage/archive";
-import { type RestorePoint, type Root, readRoot } from "#storage/checkpoint";
+import { type Place, type RestorePoint, type Root, readRoot } from "#storage/checkpoint";
 import { eventFinder } from "#storage/events";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
-import { lastPoint, type Place, pageAfter } from "#storage/restore-points";
+import { lastPoint, pageAfter } from "#storage/restore-points";
 import type { Machine, PastRules, Snapshot } from "../machine.ts";
 import { eventsIn, timesOf } from "./archiving.ts";
 import type { Checkpoints } from "./checkpoints.ts";
@@ -64,7 +64,7 @@ export class PastReader<Rec> {
   }
 
   async stateAt(moment: Moment): Promise<PastSnapshot> {
-    const fits = ({ position, at }: Place): boolean =>
+    const fits = ({ position, at }: Pick<Place, "position" | "at">): boolean =>
       position <= this.through && ("time" in moment ? at <= moment.time : position <= moment.position);
     const { manifest, archive } = this.#root;
     // A checkpoint that a command made has no time, but a record after it may tell.

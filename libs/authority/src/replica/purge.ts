@@ -10,6 +10,7 @@ import {
   addressOf,
   type HistoryPage,
   objectsIn,
+  type Place,
   type RestorePoint,
   type Root,
 } from "#storage/checkpoint";
@@ -18,7 +19,7 @@ import { rewriteEvents } from "#storage/events";
 import type { Loader } from "#storage/loader";
 import { ObjectDamaged, type Upload } from "#storage/log-objects";
 import { mergeRuns } from "#storage/merge";
-import { lastPoint, latestStretch, type Place, readPart, writePart } from "#storage/restore-points";
+import { lastPoint, latestStretch, readPart, writePart } from "#storage/restore-points";
 import type { Machine } from "../machine.ts";
 import { withHistory } from "./archiving.ts";
 import { storeChanges } from "./flush.ts";
@@ -52,7 +53,7 @@ export class Purge<Rec> {
       const isCommitted = await this.committer.commit(upload, (root) => {
         const isSame = root.job?.began === this.began && root.historyRevision === base.historyRevision;
         const changes = isSame ? revise(root) : undefined;
-        return changes && { root: withHistory(root, changes) };
+        return changes && { root: withHistory(root, changes), isRewrite: true };
       });
       return !isCommitted ? "overtaken" : number < 0 ? "done" : "more";
     });
@@ -140,6 +141,7 @@ export class Purge<Rec> {
         root,
         epoch: upload.epoch,
         purgedAt: this.began,
+        uploaded: (old.findLast((point) => point.position <= position) ?? old[0]).uploaded,
         holds: [...holds],
       });
     }

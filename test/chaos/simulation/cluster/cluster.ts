@@ -94,6 +94,7 @@ export class Cluster {
     };
     // In a bucket, a board has no archive, one that expires during the run, or one that lasts.
     this.nodeSettings.historyMs = { 0: 0, 4: 200 }[this.nodeSettings.retainRecords] ?? nodeDefaults.historyMs;
+    if (this.nodeSettings.historyMs === 200) this.nodeSettings.historyBytesMax = 16_000;
     this.#routerSettings = {
       ...routerDefaults,
       node: this.nodes,

@@ -1,0 +1,48 @@
+import { randomBytes } from "node:crypto";
+import { beforeAll, expect, test } from "vitest";
+import { verifyLog } from "#archive/verify";
+import { until } from "#harness/until";
+import { boardLog, busyFlags, Stage, seqOf } from "./stage.ts";
+
+const bytesMax = 400_000;
+let stage: Stage;
+beforeAll(async () => {
+  stage = await Stage.start({ nodeFlags: [...busyFlags, "--history-bytes-max", String(bytesMax)] });
+  return stage.stop;
+});
+
+/** About 50 KB that do not compress. */
+const rows = () =>
+  Array.from({ length: 50 }, (_, n) => ({ id: `${n}`, text: randomBytes(1000).toString("base64") }));
+
+async function storedBytes(name: string) {
+  const { objects } = stage.store;
+  let bytes = 0;
+  for (const object of await objects.list(boardLog(name)))
+    bytes += (await objects.get(boardLog(name), object)).length;
+  return bytes;
+}
+
+/** The past expires a flush at a time, so it can pass its bound by one. Waiting keeps each of them small. */
+async function replaceAndFlush(board, head: number) {
+  const result = await board.insert(rows(), { onConflict: "replace" });
+  await until("it is flushed", async () => (await stage.rootOf("writes")).manifest.position > head);
+  return result;
+}
+
+test.each([
+  ["restores", (board, head) => board.restore({ at: head })],
+  ["writes", replaceAndFlush],
+])("%s without end cost a board its oldest past, and the store no more room", async (name, change) => {
+  const board = stage.board(name);
+  await seqOf(board.retainHistory(10 * 365 * 86_400_000));
+  const first = await seqOf(board.insert(rows()));
+  const heads = [first];
+  for (let n = 0; n < 60; n++) heads.push(await seqOf(change(board, heads.at(-1))));
+  await stage.rest(name);
+
+  expect(await storedBytes(name)).toBeLessThan(2 * bytesMax);
+  await expect(board.get(["0"], { at: first })).rejects.toMatchObject({ _tag: "HistoryUnavailable" });
+  expect((await board.find({ at: heads.at(-2), limit: 100 })).rows).toHaveLength(50);
+  expect(await verifyLog(stage.store, boardLog(name))).toHaveProperty("tally");
+});

@@ -1,5 +1,6 @@
 import { type Json, type JsonObject, repeatedKey } from "./json.ts";
-import { flatten, JsonText, stringify } from "./json-text.ts";
+import { flatten, JsonText } from "./json-text.ts";
+import { stringify } from "./stringify.ts";
 import { finish, type Task } from "./task.ts";
 
 /**

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseStrictJson } from "../src/json.ts";
-import { JsonText, stringify } from "../src/json-text.ts";
+import { JsonText } from "../src/json-text.ts";
 import { layoutOf, parseLargeJson, pieceBytes } from "../src/large-json.ts";
+import { stringify } from "../src/stringify.ts";
 import { finish } from "../src/task.ts";
 
 const scrutiny = {

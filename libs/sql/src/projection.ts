@@ -3,7 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import { type Envelope, failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { foldName } from "#protocol/board/rows";
-import { stringify } from "#protocol/json-text";
+import { stringify } from "#protocol/stringify";
 import { pastLimit } from "./failures.ts";
 import type { Command, Parsed, Resources, View } from "./messages.ts";
 import type { CommandEnd, Requester, Sandbox } from "./sandbox.ts";

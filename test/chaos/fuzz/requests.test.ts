@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parseInput } from "#node/boards/input";
+import { mutationContent } from "#protocol/board/content";
 import { boardLimits } from "#protocol/board/limits";
-import { mutationContent } from "#protocol/board/mutations";
 import { pieceBytes } from "#protocol/large-json";
 import { finish } from "#protocol/task";
 import { decodeBase64 } from "#protocol/transit/blocks";

@@ -4,7 +4,7 @@ import type { Snapshot } from "#authority/machine";
 import type { Positioned } from "#authority/replica/replay";
 import { type Failure, failure, ok } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
-import { stringify } from "#protocol/json-text";
+import { stringify } from "#protocol/stringify";
 import type { Task } from "#protocol/task";
 import type { Answer } from "../answer.ts";
 import { answer, answerJson, answerRefusal, type BoardRequest } from "./request.ts";

@@ -18,6 +18,7 @@ import type { BoardRecord } from "#authority/board/record";
 import { needsOfKey } from "#authority/board/user-keys";
 import type { Overlay } from "#authority/machine";
 import type { WriteOptions } from "#authority/replica/write-queue";
+import { mutationContent } from "#protocol/board/content";
 import {
   type BoardError,
   boardErrors,
@@ -26,7 +27,7 @@ import {
   failure,
   ok,
 } from "#protocol/board/errors";
-import { type Mutation, mutationContent, processSource, type SchemaStep } from "#protocol/board/mutations";
+import { type Mutation, processSource, type SchemaStep } from "#protocol/board/mutations";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { header } from "#protocol/headers";
 import type { Outcome } from "#protocol/outcome";

@@ -8,7 +8,7 @@ import { Rejection } from "#protocol/board/rejection";
 import type { At, Column } from "#protocol/board/rows";
 import { field, widened } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
-import { stringify } from "#protocol/json-text";
+import { stringify } from "#protocol/stringify";
 import type { Task } from "#protocol/task";
 import { renamed } from "#state/fields";
 import type { Draft, Reader, State } from "#state/state";

@@ -1,6 +1,7 @@
 import type { SchemaStep } from "#protocol/board/mutations";
 import { type ColumnType, foldName } from "#protocol/board/rows";
-import { JsonText, stringify } from "#protocol/json-text";
+import { JsonText } from "#protocol/json-text";
+import { stringify } from "#protocol/stringify";
 import { finish, type Task } from "#protocol/task";
 import { renamed } from "#state/fields";
 import { adopt } from "#state/manifest";

@@ -7,8 +7,9 @@ import {
   type Row,
   type StoredRow,
 } from "#protocol/board/rows";
-import { flatten, JsonText, stringify } from "#protocol/json-text";
+import { flatten, JsonText } from "#protocol/json-text";
 import { type Layout, parseLargeJson, pieceBytes } from "#protocol/large-json";
+import { stringify } from "#protocol/stringify";
 import { finish, type Task } from "#protocol/task";
 import type { Renames } from "#state/fields";
 import type { Draft, Reader, State } from "#state/state";

@@ -119,11 +119,21 @@ export class BoardApi {
     input: Input<P>,
     signal?: AbortSignal,
   ): Promise<Value<P>> {
+    return this.retryRead(this.reading(board, procedure, input, signal), signal);
+  }
+
+  /** Gives the way to make one attempt at a read. */
+  reading<P extends Procedure>(
+    board: string,
+    procedure: P,
+    input: Input<P>,
+    signal?: AbortSignal,
+  ): () => Promise<BoardAttempt<Value<P>>> {
     const loss = findInputLoss(input);
     if (loss) throw new ReadError({ _tag: "InvalidInput", message: loss });
-    const call = rpc(board, procedure, JSON.stringify(input));
+    const body = JSON.stringify(input);
     const values: z.ZodType = procedureValues[procedure];
-    return this.retryRead(() => this.attempt(call, values as z.ZodType<Value<P>>, { signal }), signal);
+    return () => this.attempt(rpc(board, procedure, body), values as z.ZodType<Value<P>>, { signal });
   }
 
   /** Asks `/health` unless a recent reply told the time. A failure is a refusal, as no write has left. */

@@ -21,6 +21,7 @@ import { Board } from "./board.ts";
 import type { TokenSource } from "./credentials.ts";
 import { BoardLink } from "./link.ts";
 import type { QueryResult } from "./query.ts";
+import { Reader } from "./reader.ts";
 import { isSchema, type Schema } from "./schema/define.ts";
 import type { MigrateOptions, MigrationOutcome } from "./schema/migrate.ts";
 import type { TypedBoard } from "./schema/typed-board.ts";
@@ -31,7 +32,7 @@ export interface ClientOptions {
   url: string;
   token?: TokenSource | undefined;
   retry?: Partial<RetryPolicy>;
-  /** Whether concurrent writes to a board may share a request. True by default. */
+  /** Whether concurrent writes to a board, and concurrent reads by id, may share a request. True by default. */
   join?: boolean;
   /** With a `transport`, the client opens no WebSocket. */
   runtime?: Partial<Runtime>;
@@ -41,6 +42,7 @@ export interface ClientOptions {
 export class Client {
   readonly #api: BoardApi;
   readonly #writer: Writer;
+  readonly #reader: Reader | undefined;
 
   constructor(options: ClientOptions, platform: Runtime = portableRuntime, sockets = browserSockets()) {
     checkOptions("connect", options, ["url", "token", "retry", "join", "runtime"]);
@@ -49,6 +51,7 @@ export class Client {
     const endpoint = new Endpoint(url, withDefaults({ ...platform, ...overSocket }, runtime));
     this.#api = new BoardApi(endpoint, token, retryPolicyOf(retry));
     this.#writer = new Writer(this.#api, join);
+    this.#reader = join ? new Reader(this.#api) : undefined;
   }
 
   /** With a schema, the board's calls are typed by it, and fail with `SchemaBehind` until the board has had it. */
@@ -112,7 +115,8 @@ export class Client {
   }
 
   #link(id: string, schema?: Schema): BoardLink {
-    if (typeof id === "string" && isLogName(id)) return new BoardLink(this.#api, this.#writer, id, schema);
+    if (typeof id === "string" && isLogName(id))
+      return new BoardLink(this.#api, this.#writer, id, schema, this.#reader);
     throw new TypeError(
       `a board id is 1 to 64 ASCII letters, digits and underscores, not ${JSON.stringify(id)}`,
     );

@@ -129,8 +129,7 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
   /** The rows that exist, in the order asked. */
   async get(ids: readonly string[], options: AbortOptions & PastOptions = {}): Promise<Rows<Stored<Item>>> {
     checkOptions("get", options, ["at", "signal"]);
-    const found = await this.link.read(
-      "rows.get",
+    const found = await this.link.get(
       { entity: this.#entity, ids: ids as string[], at: options.at },
       options.signal,
     );

@@ -1,6 +1,7 @@
 import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Input, Value } from "#protocol/board/procedures";
 import { BoardApi } from "./api.ts";
+import type { Reader } from "./reader.ts";
 import type { Schema } from "./schema/define.ts";
 import { type Prepared, type WriteInput, type WriteOutcome, Writer } from "./writer.ts";
 
@@ -13,6 +14,8 @@ export class BoardLink {
     readonly writer: Writer,
     readonly board: string,
     readonly schema?: Schema,
+    /** Without one, each read by id has a request of its own. */
+    private readonly reader?: Reader,
   ) {}
 
   get schemaVersion(): number | undefined {
@@ -28,6 +31,12 @@ export class BoardLink {
 
   read<P extends VersionedRead>(procedure: P, input: Input<P>, signal?: AbortSignal): Promise<Value<P>> {
     return this.api.read(this.board, procedure, this.#versioned(input), signal);
+  }
+
+  get(input: Input<"rows.get">, signal?: AbortSignal): Promise<Value<"rows.get">> {
+    return (
+      this.reader?.get(this.board, this.#versioned(input), signal) ?? this.read("rows.get", input, signal)
+    );
   }
 
   /** The board's watermark. The feed takes no schema version, so this is also how its readers check theirs. */

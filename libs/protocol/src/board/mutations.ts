@@ -1,7 +1,5 @@
 import { z } from "zod";
 import { logNamePattern } from "../headers.ts";
-import { stringify } from "../json-text.ts";
-import type { Task } from "../task.ts";
 import { decimalPattern } from "./decimal.ts";
 import { collectedCursorsMax, defaultEntity, lengthMax } from "./limits.ts";
 import {
@@ -182,13 +180,3 @@ export const resolveInput = z.strictObject({
     .regex(/^[0-9a-f]{64}$/)
     .optional(),
 });
-
-/**
- * The text whose SHA-256 is a mutation's digest: the procedure, a newline, and the input as compact JSON
- * with its defaults filled in, its keys sorted and its identity left out. `schemaVersion` is left out too, since a
- * retry may come from a later build of the same program.
- */
-export function* mutationContent({ procedure, input }: Mutation): Task<string> {
-  const content = { ...input, idempotencyKey: undefined, cursor: undefined, schemaVersion: undefined };
-  return `${procedure}\n${yield* stringify(content, true)}`;
-}

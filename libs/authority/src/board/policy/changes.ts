@@ -10,7 +10,7 @@ import {
   withNames,
 } from "#protocol/board/policy";
 import { quote, Rejection } from "#protocol/board/rejection";
-import { stringify } from "#protocol/json-text";
+import { stringify } from "#protocol/stringify";
 import type { Task } from "#protocol/task";
 import { policies } from "../tables.ts";
 import type { Workspace } from "../workspace.ts";

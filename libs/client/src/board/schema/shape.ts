@@ -13,7 +13,7 @@ import type { ColumnType, Row } from "#protocol/board/rows";
 import type { Declaration, SchemaStep } from "#protocol/board/schema-steps";
 import { converted, describeType, field } from "#protocol/board/values";
 import type { Json } from "#protocol/json";
-import { stringify } from "#protocol/json-text";
+import { stringify } from "#protocol/stringify";
 import { finish } from "#protocol/task";
 
 type Rules = Exclude<Declaration, string>;

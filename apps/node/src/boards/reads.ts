@@ -114,7 +114,10 @@ export function findPage(
   snapshot: Snapshot,
   input: ParsedInput<"rows.find">,
 ): Answer | Promise<Answer> {
-  if (!input.asUser) return search(request, (asker) => findRows(snapshot, input, asker));
+  if (!input.asUser) {
+    const find = (): Promise<Answer> => search(request, (asker) => findRows(snapshot, input, asker));
+    return request.node.pages.answer(request, snapshot, input, find);
+  }
   const user = userToViewAs(request, input.asUser);
   if (isFailure(user)) return answer(user);
   return search(request, (asker) => findRows(snapshot, input, { ...asker, claims: user.claims, user }));

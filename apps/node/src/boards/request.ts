@@ -24,6 +24,7 @@ import { allows, type Claims } from "../auth/claims.ts";
 import type { NodeContext } from "../context.ts";
 import type { RequestHead } from "../routes.ts";
 import type { BoardCosts } from "./costs.ts";
+import type { RecentPages } from "./recent-pages.ts";
 
 // The two ends of every board request: how it is let in (who sends it, whether they may, and whether there is room),
 // and the envelope in which it is answered.
@@ -36,6 +37,7 @@ export interface Boards extends NodeContext {
   streams: Slots;
   sql: SqlEngine;
   costs: BoardCosts;
+  pages: RecentPages;
 }
 
 /** `claims` is undefined when auth is off. */

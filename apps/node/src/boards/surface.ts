@@ -13,6 +13,7 @@ import { serveListing } from "./listing.ts";
 import { liveRoute } from "./live/route.ts";
 import { procedureRoute } from "./procedures.ts";
 import { atHead } from "./reads.ts";
+import { RecentPages } from "./recent-pages.ts";
 import { answer, authenticate, type Boards, boardReplica, identify, isFailure } from "./request.ts";
 import { watchRoute } from "./watch.ts";
 
@@ -33,6 +34,7 @@ export function serveBoards(
     streams: new Slots("streamsMax", settings.streamsMax),
     sql: new SqlEngine(settings),
     costs: new BoardCosts(),
+    pages: new RecentPages(settings.blockCacheBytesMax),
   };
   tokens?.keySet?.follow(node);
   server.addHook("onClose", () => node.sql.close());

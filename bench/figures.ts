@@ -12,6 +12,8 @@ export interface Figure {
   ratio?: number;
   target?: Target;
   met?: boolean;
+  /** Of the ratio, or else of the value, over several runs. */
+  range?: [lowest: number, highest: number];
   /** CPU microseconds an operation, by part. */
   cpuMicros?: Record<string, number>;
 }
@@ -25,6 +27,18 @@ export function figure(given: Omit<Figure, "ratio" | "met">): Figure {
     ratio,
     met: target && ("atLeast" in target ? judged >= target.atLeast : judged <= target.atMost),
   };
+}
+
+/** For each figure, that of the run in which it came out in the middle. Each run lists the same figures. */
+export function medians(runs: Figure[][]): Figure[] {
+  const judged = ({ ratio, value }: Figure): number => ratio ?? value;
+  const [first = [], second] = runs;
+  if (!second) return first;
+  return first.map((_, place) => {
+    const sorted = runs.map((run) => run[place] as Figure).sort((a, b) => judged(a) - judged(b));
+    const all = sorted.map(judged);
+    return { ...(sorted[sorted.length >> 1] as Figure), range: [Math.min(...all), Math.max(...all)] };
+  });
 }
 
 export function throughput(work: string, ours: Score, name: string, theirs: Score, atLeast: number): Figure {
@@ -51,13 +65,13 @@ export function latency(work: string, ours: Score, name: string, theirs: Score, 
 type Cost = Pick<Score, "cpuMicros">;
 
 /** A cost counts as flat if ten times the size adds less than half. The load generator is left out. */
-export function growthOf(work: string, large: Cost, name: string, small: Cost): Figure {
+export function growthOf(work: string, large: Cost, name: string, small: Cost, atMost = 1.5): Figure {
   const total = ({ cpuMicros: { load: _, ...parts } }: Cost): number => sum(Object.values(parts));
   return figure({
     work,
     unit: "µs",
     value: total(large),
     beside: { name, value: total(small) },
-    target: { atMost: 1.5 },
+    target: { atMost },
   });
 }

@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import buildProduct from "#harness/build-product";
 import { provide } from "../infra/tools/provide.mjs";
-import type { Figure } from "./figures.ts";
+import { type Figure, medians } from "./figures.ts";
 import type { Effort } from "./load/contest.ts";
 import { describeMachine, watchStolenPercent } from "./load/machine.ts";
 import { installPeerPackages, noteVersion, versionsUsed } from "./peers/programs.ts";
@@ -63,6 +63,7 @@ const options = new Command("npm run bench --")
   .option("--seconds <n>", "the length of a round", fromOneTo(60), 2)
   .option("--rounds <n>", "rounds that count", fromOneTo(15), 5)
   .option("--warm-up <n>", "seconds of load before them", fromOneTo(60), 10)
+  .option("--runs <n>", "runs of each scenario, of which the median and the range are given", fromOneTo(9), 1)
   .option(
     "--matching <pattern>",
     "only the work of direct or containment that matches, or of growth: rows, boards, watchers, processes",
@@ -78,7 +79,7 @@ const options = new Command("npm run bench --")
   .option("--plot <file>", "write the waits through the faults as SVG")
   .option("--json", "print JSON in place of tables")
   .parse()
-  .opts<Effort & { only: Name[]; matching?: string; plot?: string; json?: boolean }>();
+  .opts<Effort & { only: Name[]; runs: number; matching?: string; plot?: string; json?: boolean }>();
 
 // The harness stops its programs when this process exits, which a signal would skip.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
@@ -94,7 +95,9 @@ try {
   for (const name of names.filter((each) => options.only.includes(each))) {
     console.error(`Measuring ${name}`);
     const stolen = watchStolenPercent();
-    figures.push(...(await scenarios[name](options)));
+    const runs: Figure[][] = [];
+    while (runs.length < options.runs) runs.push(await scenarios[name](options));
+    figures.push(...medians(runs));
     stolenPercent[name] = stolen();
     console.error(`  The host took ${stolenPercent[name]} % of the CPU time`);
   }
@@ -107,8 +110,8 @@ try {
 function print(): void {
   const versions = versionsUsed();
   if (options.json) {
-    const { warmUp, seconds, rounds } = options;
-    const report = { version: 1, machine, versions, warmUp, seconds, rounds, stolenPercent, figures };
+    const { warmUp, seconds, rounds, runs } = options;
+    const report = { version: 1, machine, versions, warmUp, seconds, rounds, runs, stolenPercent, figures };
     console.log(JSON.stringify(report, null, 2));
     return;
   }

@@ -77,8 +77,8 @@ export class Product implements Store {
           await accepted(board.insert(items.slice(at, at + rowsPerLoad)));
       },
       get: async (board, id) => (await client.board<Item>(board).get([id])).rows,
-      page: async (board, status) =>
-        (await client.board<Item>(board).find({ ...page, where: { status } })).rows,
+      page: async (board, status, gte) =>
+        (await client.board<Item>(board).find({ ...page, where: { status, amount: { gte } } })).rows,
     };
   }
 

@@ -26,12 +26,14 @@ export function figuresTable(figures: Figure[]): string {
   return markdown(
     ["Work", "Lakefront", "Beside", "Ratio", "Target"],
     figures.map((figure) => {
-      const { work, value, unit, beside, ratio } = figure;
+      const { work, value, unit, beside, ratio, range } = figure;
+      const spread = (show: (end: number) => string): string =>
+        range ? ` (${range.map(show).join("–")})` : "";
       return [
         work,
-        amount(value, unit),
+        amount(value, unit) + (beside ? "" : spread(digits.format)),
         beside ? `${beside.name}: ${amount(beside.value, unit)}` : "",
-        ratio === undefined ? "" : `${ratio.toFixed(2)}×`,
+        ratio === undefined ? "" : `${ratio.toFixed(2)}×${spread((end) => end.toFixed(2))}`,
         targetOf(figure),
       ];
     }),

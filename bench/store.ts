@@ -24,8 +24,8 @@ export interface Library extends Store {
   /** Fills a new board, and gives it the index that `page` needs. */
   loadIndexed(board: string, items: Item[]): Promise<void>;
   get(board: string, id: string): Promise<Item[]>;
-  /** The first 50 items of a status, by amount. */
-  page(board: string, status: string): Promise<Item[]>;
+  /** The first 50 items of a status, by amount. A bound below 0 lets in every row, and makes the search one of a kind. */
+  page(board: string, status: string, amountMin: number): Promise<Item[]>;
 }
 
 export const pages = { rowCount: 50_000, pageRows: 50, statusCount: 50 };

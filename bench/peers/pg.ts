@@ -44,8 +44,8 @@ export class Pg implements Library {
     return (await this.pool.query(statements.get(board, id))).rows;
   }
 
-  async page(board: string, status: string): Promise<Item[]> {
-    return (await this.pool.query(statements.page(board, status))).rows;
+  async page(board: string, status: string, amountMin: number): Promise<Item[]> {
+    return (await this.pool.query(statements.page(board, status, amountMin))).rows;
   }
 
   async count(board: string): Promise<number> {

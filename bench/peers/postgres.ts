@@ -79,8 +79,8 @@ export class Postgres implements Store {
     return this.#http.post("/get", JSON.stringify({ ids: [id] }), ["board", board]);
   }
 
-  page(board: string, status: string): Promise<Reply> {
-    return this.#http.post("/page", JSON.stringify({ status }), ["board", board]);
+  page(board: string, status: string, amountMin: number): Promise<Reply> {
+    return this.#http.post("/page", JSON.stringify({ status, amountMin }), ["board", board]);
   }
 
   sql<Row>(sql: string, params?: unknown[]): Promise<Row[]> {

@@ -22,18 +22,21 @@ export function expectOnlyLoopback(peer: string): void {
 /** As Lakefront's servers set it. */
 const v8Flag = "--no-allocation-site-pretenuring";
 
-/** Starts a program of `servers`, whose last argument is its port. */
-export async function startServer(
-  file: string,
-  ...args: number[]
-): Promise<{ program: Program; url: string }> {
+interface Listener {
+  program: Program;
+  url: string;
+}
+
+/** Starts a program of `servers`. */
+export function startServer(file: string, ...args: number[]): Promise<Listener> {
+  return startListener([join(serversFolder, file), ...args.map(String)]);
+}
+
+/** Runs Node with these arguments, and then a port. */
+export async function startListener(args: string[]): Promise<Listener> {
   const port = await reservePort();
-  const program = new Program(process.execPath, [
-    v8Flag,
-    join(serversFolder, file),
-    ...[...args, port].map(String),
-  ]);
-  await program.ready(`${file} is listening`, () => program.stdout.includes("listening"));
+  const program = new Program(process.execPath, [v8Flag, ...args, String(port)]);
+  await program.ready(`${args.join(" ")} is listening`, () => program.stdout.includes("listening"));
   return { program, url: `http://127.0.0.1:${port}` };
 }
 

@@ -37,11 +37,24 @@ export async function direct(effort: Effort & { matching?: string }): Promise<Fi
       expectEqual("the row", (await library.get("pages", id))[0]?.title, title);
     },
   }));
-  await compare("A filtered page of 50, of 50,000", 64, 1.5, (library) => ({
+  const paging = (amountMin: () => number) => (library: Library) => ({
     parts: library.parts,
-    call: async (n) =>
-      expectEqual("the rows", (await library.page("pages", statusOf(n))).length, pages.pageRows),
-  }));
+    call: async (n: number) =>
+      expectEqual("the rows", (await library.page("pages", statusOf(n), amountMin())).length, pages.pageRows),
+  });
+  let searches = 0;
+  await compare(
+    "A filtered page of 50, asked for before",
+    64,
+    1.5,
+    paging(() => 0),
+  );
+  await compare(
+    "A filtered page of 50, a new one",
+    64,
+    1.5,
+    paging(() => -++searches),
+  );
 
   await Promise.all([product.stop(), pg.stop(), bucket.stop()]);
   return figures;

@@ -9,7 +9,9 @@ import { ResendingClient } from "../peers/etcd-resending.ts";
 import { plotWaits } from "../plot.ts";
 import { Product } from "../product.ts";
 import { expectEqual, Filling } from "../store.ts";
+import { slowBucket } from "./storage.ts";
 
+const boardRows = 1_000_000;
 const runSeconds = 14;
 const freezeAtSeconds = 3;
 const killAtSeconds = 8;
@@ -62,8 +64,10 @@ async function runProduct(
   effort: Effort,
   { rate, faulty, routerFlags }: { rate?: number; faulty: boolean; routerFlags?: string[] },
 ): Promise<Waits> {
-  const product = await Product.start({ routerFlags });
+  const bucket = await slowBucket();
+  const product = await Product.start({ routerFlags, objects: bucket.objects });
   const filling = new Filling(product, "tail");
+  await product.load(filling, boardRows);
   const capacity = await capacityOf(filling, effort);
   const waits = await writeThrough(
     filling,
@@ -71,6 +75,7 @@ async function runProduct(
     async () => faulty && freezeThenKill(product),
   );
   await product.stop();
+  await bucket.stop();
   return waits;
 }
 
@@ -85,7 +90,7 @@ async function runEtcd(effort: Effort, electionMs?: number): Promise<Waits> {
   return waits;
 }
 
-/** Writes to one board at a third of capacity, while its node is frozen and then the next is killed. */
+/** Writes to a large board at a third of capacity, while its node is frozen and then the next is killed. */
 export async function faults(effort: Effort & { plot?: string }): Promise<Figure[]> {
   const [calm, hedged, etcd, quickEtcd]: [Waits[], Waits[], Waits[], Waits[]] = [[], [], [], []];
   for (let round = 0; round < effort.rounds; round += 2) {
@@ -128,9 +133,9 @@ export async function faults(effort: Effort & { plot?: string }): Promise<Figure
     figure({ work: "Through faults: errors", unit: "", value: errorsOf(hedged), target: { atMost: 0 } }),
     compare("p50", 0.5, "no fault", calm),
     compare("p99", 0.99, "no fault", calm),
-    compare("p99.9", 0.999, "no fault", calm, 5),
+    compare("p99.9", 0.999, "no fault", calm, 2),
     compare("p99.9", 0.999, "hedging off", [unhedged]),
-    compare("worst wait", 1, "etcd, default timers", etcd, 0.1),
+    compare("worst wait", 1, "etcd, default timers", etcd, 0.05),
     compare("worst wait", 1, "etcd, timers halved", quickEtcd, 0.1),
   ];
 }

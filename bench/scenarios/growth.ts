@@ -89,7 +89,7 @@ async function manyBoards(effort: Effort): Promise<Figure[]> {
   const many = await writeToBoards(10_000, effort);
   const target = { atMost: cacheBytesMax / MiB };
   return [
-    growthOf("CPU a write, 10,000 boards", many, "1,000", few),
+    growthOf("CPU a write, 10,000 boards", many, "1,000", few, 1.3),
     figure({ work: "10,000 boards: the fullest cache", unit: "MiB", value: many.cached, target }),
     figure({
       work: "10,000 boards: the largest node",

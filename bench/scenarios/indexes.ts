@@ -36,9 +36,15 @@ async function page(effort: Effort): Promise<Figure> {
   await postgres.sql("VACUUM ANALYZE");
 
   const orderBy = [{ amount: "asc" }];
+  // No two are equal, so that each is run.
+  let searches = 0;
   const ours = (status: string): Promise<Reply> =>
-    product.rpc("pages", "rows.find", { where: { status }, orderBy, limit: pageRows });
-  const theirs = (status: string): Promise<Reply> => postgres.page("pages", status);
+    product.rpc("pages", "rows.find", {
+      where: { status, amount: { gte: -++searches } },
+      orderBy,
+      limit: pageRows,
+    });
+  const theirs = (status: string): Promise<Reply> => postgres.page("pages", status, -++searches);
   const idsOf = (rows: Item[]): string => rows.map(({ id }) => id).join();
   const expected: Item[] = JSON.parse((await theirs("s7")).text);
   expectEqual("a page's rows", expected.length, pageRows);

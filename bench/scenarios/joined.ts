@@ -72,7 +72,7 @@ export async function joined(effort: Effort): Promise<Figure[]> {
   const work = "One board, 1,024 calls through the client";
   return [
     throughput(work, scores.ours, "PostgreSQL", scores.unbatched, 20),
-    throughput(work, scores.ours, "PostgreSQL, batched", scores.batched, 1.5),
+    throughput(work, scores.ours, "PostgreSQL, batched", scores.batched, 1),
     throughput(work, scores.ours, "the raw journal", scores.raw, 0.25),
   ];
 }

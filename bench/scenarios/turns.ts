@@ -32,7 +32,7 @@ const one = await beside(byDefault, 64, 1);
 await Promise.all([byDefault.stop(), counters.stop()]);
 
 const figures: Figure[] = [
-  throughput("A call and its turn, 64 processes", many.ours, "Restate", many.restate, 1.5),
+  throughput("A call and its turn, 64 processes", many.ours, "Restate", many.restate, 3),
   latency("A call and its turn, p50, one client", alone.ours, "Restate", alone.restate, 1),
   throughput("A call and its turn, one process", one.ours, "Restate", one.restate, 5),
 ];

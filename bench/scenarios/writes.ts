@@ -22,7 +22,7 @@ export async function writes(effort: Effort): Promise<Figure[]> {
   for (const filling of [spread, single].flatMap(Object.values)) await filling.check();
   await Promise.all([product.stop(), postgres.stop(), etcd.stop()]);
   return [
-    throughput("Keyed inserts, 64 boards", many.ours, "PostgreSQL", many.postgres, 1.2),
+    throughput("Keyed inserts, 64 boards", many.ours, "PostgreSQL", many.postgres, 1.3),
     throughput("Keyed inserts, 64 boards", many.ours, "etcd", many.etcd, 1),
     throughput("Keyed inserts, one board", one.ours, "PostgreSQL", one.postgres, 4),
     latency("Insert p50, one client", alone.ours, "PostgreSQL", alone.postgres, 1.5),

@@ -15,7 +15,7 @@ function serve(path, queryOf) {
 serve("/insert", (board, { rows, idempotencyKey }) => statements.insert(board, idempotencyKey, rows[0]));
 serve("/insert-many", statements.insertMany);
 serve("/get", (board, { ids }) => statements.get(board, ids[0]));
-serve("/page", (board, { status }) => statements.page(board, status));
+serve("/page", (board, { status, amountMin }) => statements.page(board, status, amountMin));
 serve("/sql", (_board, { sql, params }) => ({ text: sql, values: params }));
 
 await app.listen({ host: "127.0.0.1", port });

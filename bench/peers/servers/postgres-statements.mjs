@@ -55,9 +55,9 @@ export const statements = {
     values: [board, JSON.stringify(writes)],
   }),
   get: (board, id) => ({ name: "get", text: `${selected} AND id = $2`, values: [board, id] }),
-  page: (board, status) => ({
+  page: (board, status, amountMin) => ({
     name: "page",
-    text: `${selected} AND status = $2 ORDER BY amount, id LIMIT 50`,
-    values: [board, status],
+    text: `${selected} AND status = $2 AND amount >= $3 ORDER BY amount, id LIMIT 50`,
+    values: [board, status, amountMin],
   }),
 };

@@ -8,7 +8,7 @@ import { startLakefront } from "#harness/program";
 import { succeed } from "#harness/succeed";
 import { testWith } from "#harness/tools";
 import { root } from "../../scripts/project.mjs";
-import { examplesOf, runScript } from "./pages.ts";
+import { examplesOf, promisedBy, runScript } from "./pages.ts";
 
 const test = await testWith("curl");
 const cwd = builtClone();
@@ -84,8 +84,19 @@ test("the programs of the README print what it says", async () => {
   }
 });
 
+test.each(["choosing-a-journal", "upgrading"])("the program of docs/%s.md prints what it says", async (page) => {
+  const [code] = blocksOf(`docs/${page}.md`, "ts");
+  expect((await runProgram(code)).trim().split("\n")).toEqual(promisedBy(code));
+});
+
+test("the examples of the guide to workflows and of its reference run as one program", async () => {
+  const code = ["workflows", "workflow-reference"].flatMap((page) => blocksOf(`docs/${page}.md`, "ts")).join("");
+  const printed = await runProgram(code.replace("process.env.LAKEFRONT_URL ?? ", ""));
+  expect(printed.trim().split("\n")).toEqual(promisedBy(code));
+});
+
 test("the program of docs/permissions.md passes its own assertions", async () => {
-  expect(await runProgram(`${blocksOf("docs/permissions.md", "js")[0]}console.log("done");`)).toBe("done\n");
+  expect(await runProgram(`${blocksOf("docs/permissions.md", "ts")[0]}console.log("done");`)).toBe("done\n");
 });
 
 test("the examples of docs/client.md run as one program", async () => {

@@ -4,13 +4,13 @@ import { transform } from "esbuild";
 import { expect, test } from "vitest";
 import { succeed } from "#harness/succeed";
 import { root } from "../../scripts/project.mjs";
-import { examplesOf } from "./pages.ts";
+import { examplesOf, promisedBy } from "./pages.ts";
 
-test.each(["modelling", "new-code", "erasure"])(
+test.each(["modelling", "new-code", "erasure", "alerts"])(
   "the program of docs/%s.md prints what it says",
   async (page) => {
     const [example] = examplesOf(`docs/${page}.md`, "ts", "");
-    const promised = Array.from(example.matchAll(/^console\.log\(.*\); \/\/ (.*)$/gm), ([, line]) => line);
+    const promised = promisedBy(example);
     const file = join(process.env.LAKEFRONT_TEST_DIST, `guide-${page}.mjs`);
     const { code } = await transform(example.replace(/"lakefront\/(\w+)"/g, '"./$1.js"'), { loader: "ts" });
     writeFileSync(file, code);

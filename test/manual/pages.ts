@@ -16,6 +16,11 @@ export function examplesOf(page: string, language: string, url: string): string[
   return blocks;
 }
 
+/** The lines that a program must print: the comment after each `console.log`. */
+export function promisedBy(code: string): string[] {
+  return Array.from(code.matchAll(/^ *console\.log\(.*\); \/\/ (.*)$/gm), ([, line]) => line);
+}
+
 /** Runs commands in a built clone, and returns what they printed. Fails at the first that fails. */
 export async function runScript(script: string, clone: string, url: string): Promise<string> {
   const [curl, node, program] = [

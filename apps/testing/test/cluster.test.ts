@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { transform } from "esbuild";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { Mirror } from "#harness/mirror";
 import { succeed } from "#harness/succeed";
@@ -219,9 +220,10 @@ test("clusters share nothing, and mistakes are named", async () => {
 });
 
 test("the example of docs/testing.md passes, and its program ends", async () => {
-  const [example] = examplesOf("docs/testing.md", "js", "");
+  const [example] = examplesOf("docs/testing.md", "ts", "");
   const file = join(dist, "example.mjs");
-  writeFileSync(file, example.replace(/"lakefront\/(\w+)"/g, '"./$1.js"'));
+  const { code } = await transform(example.replace(/"lakefront\/(\w+)"/g, '"./$1.js"'), { loader: "ts" });
+  writeFileSync(file, code);
   expect(await succeed(process.execPath, [file])).toMatch(/pass 2\n.*fail 0/);
 });
 

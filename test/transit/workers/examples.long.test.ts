@@ -72,8 +72,8 @@ test.each(["bank", "orders", "workflows"])(
   },
 );
 
-test.each(["processes", "workflows"])("the examples of the guide to %s print what it says", async (page) => {
-  const guide = readFileSync(join(root, `docs/${page}.md`), "utf8");
+test("the examples of the guide to processes print what it says", async () => {
+  const guide = readFileSync(join(root, "docs/processes.md"), "utf8");
   const code = [...guide.matchAll(/^```js\n([\s\S]*?)^```$/gm)].map(([, block]) => block).join("\n");
   const promised = [...code.matchAll(/^console\.log\(.*\); \/\/ (.*)$/gm)].map(([, line]) => line);
   writeFileSync(join(cwd, "guide.mjs"), code);

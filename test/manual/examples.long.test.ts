@@ -84,13 +84,18 @@ test("the programs of the README print what it says", async () => {
   }
 });
 
-test.each(["choosing-a-journal", "upgrading"])("the program of docs/%s.md prints what it says", async (page) => {
-  const [code] = blocksOf(`docs/${page}.md`, "ts");
-  expect((await runProgram(code)).trim().split("\n")).toEqual(promisedBy(code));
-});
+test.each(["choosing-a-journal", "upgrading"])(
+  "the program of docs/%s.md prints what it says",
+  async (page) => {
+    const [code] = blocksOf(`docs/${page}.md`, "ts");
+    expect((await runProgram(code)).trim().split("\n")).toEqual(promisedBy(code));
+  },
+);
 
 test("the examples of the guide to workflows and of its reference run as one program", async () => {
-  const code = ["workflows", "workflow-reference"].flatMap((page) => blocksOf(`docs/${page}.md`, "ts")).join("");
+  const code = ["workflows", "workflow-reference"]
+    .flatMap((page) => blocksOf(`docs/${page}.md`, "ts"))
+    .join("");
   const printed = await runProgram(code.replace("process.env.LAKEFRONT_URL ?? ", ""));
   expect(printed.trim().split("\n")).toEqual(promisedBy(code));
 });

@@ -3,7 +3,7 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 const prefix = "lakefront_worker_";
 const secondsBuckets = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
 
-/** Every metric of a worker. Each also needs a row in docs/workflows.md. No label holds a key or a step's name. */
+/** Every metric of a worker. Each also needs a row in docs/workflow-reference.md. No label holds a key or a step's name. */
 export class WorkerMetrics {
   readonly registry = new Registry();
   readonly turns = this.#counter("turns_total", "Turns, by what became of them.", ["kind", "outcome"]);

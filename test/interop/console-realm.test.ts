@@ -1,12 +1,19 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Browser } from "playwright-core";
-import { afterAll, beforeAll, expect } from "vitest";
-import type { Realm } from "#client/node";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { connect, type Realm } from "#client/node";
 import { routerOfDev } from "#harness/dev";
 import { type Program, scratchFolder, startLakefront } from "#harness/program";
 import { testWith } from "#harness/tools";
-import { connectWithKeyFile, defineKind, defineWorkflow, RetryAfter, startWorker } from "#worker/index";
+import {
+  connectWithKeyFile,
+  defineKind,
+  defineWorkflow,
+  RetryAfter,
+  startBridge,
+  startWorker,
+} from "#worker/index";
 import { launchChromium } from "./chromium.ts";
 import { act, button, fill, link, look, openConsole, shows, textsOf } from "./console-page.ts";
 
@@ -52,6 +59,24 @@ const report = defineWorkflow({
   },
 });
 
+const booking = defineWorkflow({
+  name: "booking",
+  async run(ctx) {
+    const board = ctx.board("travel");
+    await board.entity("trips").insert([{ id: "<i>t1</i>", hotel: "<b>Lux</b>", nights: 2 }]);
+    await board.batch([
+      { kind: "update", entity: "trips", rows: [{ id: "<i>t1</i>", nights: 3 }] },
+      { kind: "insert", entity: "bills", rows: [{ id: "b1", cents: 900 }] },
+    ]);
+    await board.entity("trips").update([{ id: "absent", nights: 1 }]);
+  },
+});
+
+function boardsOfDev() {
+  const { origin, hash } = new URL(printed);
+  return connect({ url: origin, token: new URLSearchParams(hash.slice(1)).get("token") as string });
+}
+
 beforeAll(async () => {
   const secret = join(data, "secret");
   writeFileSync(secret, "a secret that is long enough for HS256");
@@ -59,7 +84,7 @@ beforeAll(async () => {
   const { url } = await routerOfDev(dev);
   printed = /console +(\S+)/.exec(dev.stdout)?.[1] as string;
   realm = await connectWithKeyFile({ url, keyFile: join(data, "dev.key") });
-  worker = await startWorker(realm, { kinds: [account], workflows: [trip, report], onProblem() {} });
+  worker = await startWorker(realm, { kinds: [account], workflows: [trip, report, booking], onProblem() {} });
   browser = await launchChromium();
 });
 afterAll(async () => {
@@ -167,4 +192,35 @@ test("a blocked run is on the first page once, and a retry completes it when its
   await act(page, "Retry…", "Retry");
   await shows(page, "[aria-label=Input]", "quarter");
   await shows(page, "[aria-label=Result]", "printed");
+});
+
+test("a board step shows its board, its write and the answer, and its values only to a token that may read them", async () => {
+  const bridge = await startBridge(realm, { boards: boardsOfDev() });
+  onTestFinished(() => bridge.stop());
+  await realm.workflow(booking, "b").start();
+  const address = `${printed}&workflow=booking&run=b`;
+  const { page } = await openConsole(browser, address);
+  await shows(page, ".write", "rejected");
+  expect(await textsOf(page, ".write")).toEqual([
+    "Board travel · insert trips: <i>t1</i> · accepted as seq 1",
+    "Board travel · update trips: <i>t1</i>; insert bills: b1 · accepted as seq 2",
+    "Board travel · update trips: absent · rejected with RowNotFound",
+  ]);
+  for (const step of await page.locator(".step").all()) await step.click();
+  await shows(page, ".facts", "Proceduremutate.batch");
+  await shows(page, "[aria-label='Rows written'] ins", "<b>Lux</b>");
+  await shows(page, "[aria-label='Rows written'] > li", /^updatetrips · <i>t1<\/i>nights23$/);
+  await shows(page, "[aria-label=Receipt]", '"seq": 2');
+  await shows(page, "[aria-label=Rejection]", "RowNotFound");
+  await page
+    .locator(".step")
+    .nth(1)
+    .evaluate((step) => step.scrollIntoView());
+  await look(page, "board-steps");
+
+  const { page: keyOnly } = await openConsole(browser, address.replace(/token=[^&]*&?/, ""));
+  await keyOnly.locator(".step").first().click();
+  await shows(keyOnly, "[role=alert]", "Give other credentials");
+  await shows(keyOnly, "[aria-label=Receipt]", '"seq": 1');
+  expect(await keyOnly.content()).not.toContain("Lux");
 });

@@ -13,8 +13,13 @@ import { malformed } from "#protocol/transit/canonical";
 /** The bridge gives each write its identity. */
 type Unkeyed<Options> = Omit<Options, "idempotencyKey" | "sentAt" | "cursor">;
 
-/** Takes a write: a few words that name it, and its mutation in hex. */
-type Emit<Returned> = (what: string, mutation: string) => Returned;
+/** Takes a write: a few words that name it, its mutation in hex, and what that was made from. */
+type Emit<Returned> = (
+  what: string,
+  mutation: string,
+  procedure: MutationProcedure,
+  input: object,
+) => Returned;
 
 /** Writes to one table of a board, as outputs of a turn or steps of a run. */
 export class EntityWrites<Item extends { id: string }, Returned> {
@@ -45,7 +50,7 @@ export class EntityWrites<Item extends { id: string }, Returned> {
     if ("idempotencyKey" in input || "cursor" in input) {
       throw new TypeError("a turn's board write takes no key or cursor: it is applied once without");
     }
-    return this.emit(procedure.replace("mutate", this.#entity ?? "items"), mutation);
+    return this.emit(procedure.replace("mutate", this.#entity ?? "items"), mutation, procedure, input);
   }
 }
 

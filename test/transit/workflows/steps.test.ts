@@ -310,6 +310,31 @@ test("a board step gives back its receipt or its rejection", async () => {
   expect(JSON.stringify(await boards.board(board).entity("trips").get(["a"]))).toContain(text);
 });
 
+test("the history outlines a board write of any size, and has none of its values", async () => {
+  const ids = Array.from({ length: 300 }, (_, n) => `${n}${'"語'.repeat(30)}`);
+  const { realm } = await stage(
+    flow((ctx) => {
+      const board = ctx.board("b".repeat(64));
+      return Promise.all([
+        board.insert([..."abcdefg"].map((id) => ({ id, card: "4111" }))),
+        board.delete(ids.slice(0, 12)),
+        board.batch(ids.map((id) => ({ kind: "delete", entity: "trips", ids: [id] }))),
+      ]);
+    }),
+  );
+  const run = await started(realm);
+  await stepOf(run, `${"b".repeat(64)}/items.batch`);
+  const [inserted, deleted, batch] = (await run.history()).map(({ write }) => write);
+  expect(inserted).toEqual({
+    procedure: "mutate.insert",
+    stepCount: 1,
+    steps: [{ kind: "insert", entity: "items", count: 7, ids: [..."abcde"] }],
+  });
+  expect(deleted.steps).toEqual([{ kind: "delete", entity: "items", count: 12, ids: ids.slice(0, 1) }]);
+  expect(batch).toMatchObject({ procedure: "mutate.batch", stepCount: 300 });
+  expect(batch.steps.at(-1)).toEqual({ kind: "delete", entity: "trips", count: 1, ids: [] });
+});
+
 test("an input, a signal, a step's result and a run's result can each be 1 MiB, through a replay", async () => {
   const workflow = flow(async (ctx, input) => {
     const result = await ctx.run("large", () => mebibyte("r"));

@@ -4,6 +4,7 @@ import { useRoute } from "../route.ts";
 import { Empty, Facts, JsonText } from "../ui/parts.tsx";
 import { Pager } from "../ui/table.tsx";
 import { clipped, counted, duration, moment } from "../wording.ts";
+import { WriteDetails, WriteSummary } from "./board-step.tsx";
 import { Status, toneOf } from "./names.tsx";
 
 const stepsAtOnce = 100;
@@ -17,6 +18,7 @@ interface StepProps {
 
 function Step({ step, from, to }: StepProps): ReactNode {
   const { name, occurrence, type, status, startedAt, endedAt = to, attempts, errors } = step;
+  const board = type === "board" ? step.target : undefined;
   const [isOpen, setOpen] = useState(false);
   const share = (ms: number): string => `${Math.min(100, Math.max(0, (100 * ms) / Math.max(1, to - from)))}%`;
   return (
@@ -41,6 +43,7 @@ function Step({ step, from, to }: StepProps): ReactNode {
           {attempts > 1 && ` · ${counted(attempts, "attempt")}`}
         </small>
       </button>
+      {board && <WriteSummary step={step} />}
       {(isOpen ? errors : errors.slice(-1)).map(({ attempt, at, message }) => (
         <p key={attempt} className="attempt">
           {attempt > 0 && `Attempt ${attempt}, `}
@@ -53,11 +56,15 @@ function Step({ step, from, to }: StepProps): ReactNode {
             facts={{
               Began: moment(startedAt),
               Ended: step.endedAt && moment(step.endedAt),
-              Target: step.target,
+              Target: board ? undefined : step.target,
               Trace: step.traceparent,
             }}
           />
-          {status === "completed" && <JsonText value={step.result} />}
+          {board ? (
+            <WriteDetails step={step} board={board} />
+          ) : (
+            status === "completed" && <JsonText value={step.result} />
+          )}
         </>
       )}
     </li>

@@ -12,6 +12,7 @@ import {
   type WorkflowContract,
 } from "#client/transit/workflows/run";
 import type { StepResult } from "#client/transit/workflows/step-results";
+import { outlineOf } from "#client/transit/workflows/write-outline";
 import type { BoardError } from "#protocol/board/errors";
 import type { Row } from "#protocol/board/rows";
 import { malformed } from "#protocol/transit/canonical";
@@ -208,12 +209,12 @@ export class WorkflowContext {
   ): BoardWrites<Item, Promise<BoardStepOutcome>>;
   board(board: string, options: BoardStepOptions & { schema?: Schema } = {}): unknown {
     checkOptions("board", options, ["step", "cancellable", "schema"]);
-    return new BoardWrites((what, mutation) => {
+    return new BoardWrites((what, mutation, procedure, input) => {
       const check = options.step
         ? undefined
         : createHash("sha256").update(mutation).digest("hex").slice(0, 12);
       const request = (): Request => ({
-        note: { type: "board", target: board, check, shielded: shieldOf(options) },
+        note: { type: "board", target: board, check, write: outlineOf(procedure, input), shielded: shieldOf(options) },
         action: checked({ board: { board, mutation } }, { board: { board, mutation: "" } }),
       });
       return this.#step(options.step ?? `${board}/${what}`, request, (result, step) =>

@@ -6,6 +6,7 @@ import { untag, type Variant } from "#protocol/transit/values";
 import type { RealmApi } from "../api.ts";
 import { decodeValue, ValueError } from "../json-values.ts";
 import type { LargeValues } from "../large-values.ts";
+import type { WriteOutline } from "./write-outline.ts";
 
 export type StepType = "run" | "sleep" | "wait" | "child" | "start" | "board" | "send" | "now" | "random";
 
@@ -16,6 +17,8 @@ export interface StepNote {
   target?: string | undefined;
   /** The same, for a hash of a board write whose name was derived, and so could be another write's. */
   check?: string | undefined;
+  /** Of a board write, for those who read the history. Replay does not compare it. */
+  write?: WriteOutline | undefined;
   /** When a sleep ends, or a wait times out. */
   due?: number | undefined;
   /** Of `now` and `random`. */

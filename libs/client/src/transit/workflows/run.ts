@@ -1,3 +1,4 @@
+import type { BoardError } from "#protocol/board/errors";
 import type { OperationInput } from "#protocol/transit/commands";
 import type { Label, RunInfo } from "#protocol/transit/runs";
 import { type Address, key as keySchema } from "#protocol/transit/values";
@@ -11,6 +12,7 @@ import { type AwaitOptions, awaitMsDefault, type SendOptions } from "../process.
 import type { ReplyWatcher } from "../reply-watcher.ts";
 import { Ledger, type Step, type StepType, splitStepId } from "./ledger.ts";
 import { type RunError, resultOf, type StepResult } from "./step-results.ts";
+import type { WriteOutline } from "./write-outline.ts";
 
 /** A workflow's name with its types. What `defineWorkflow` returns is one. */
 export interface WorkflowContract<Input = unknown, Result = unknown> {
@@ -65,10 +67,14 @@ export interface HistoryStep {
   status: StepResult["status"] | "pending";
   startedAt: number;
   endedAt: number | undefined;
-  /** Those that have ended. */
+  /** Those that have ended. Only a `run` step makes any. */
   attempts: number;
   errors: Step["errors"];
   result: unknown;
+  /** What a board step asked for, if the worker that began it recorded that. Its receipt is the `result`. */
+  write: WriteOutline | undefined;
+  /** Why the board turned a board step down. */
+  rejection: BoardError | undefined;
   traceparent: string | undefined;
 }
 
@@ -261,6 +267,9 @@ export class WorkflowRun<Input = unknown, Result = unknown> {
       attempts,
       errors,
       result: result?.status === "completed" ? result.value : undefined,
+      write: note.write,
+      rejection:
+        note.type === "board" && result?.status === "failed" ? (result.cause as BoardError) : undefined,
       traceparent: ledger.traceparentOf(id),
     };
   }

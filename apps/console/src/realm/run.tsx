@@ -20,6 +20,8 @@ interface Props {
 const restFactor = 20;
 
 const retryMeanings: Partial<Record<RunSummary["status"], string>> = {
+  stuck:
+    "This only ends the backoff of its steps. A stuck run needs a worker or a bridge that can serve it, and then goes on by itself.",
   blocked: "The run is replayed from its history. Deploy the mended code first, or it blocks again.",
   suspended: "The run goes on. If a restore suspended it, steps that were lost may run a second time.",
 };

@@ -82,10 +82,12 @@ test("a run shows as stuck while no worker takes its input or its step, and not 
   advance(newer, { version: 3, alarm: 0 });
   expect(root.list("runs", { status: "stuck" })).toEqual([]);
   realm.pass(2 * minute);
+  const remedy = "is waiting; start a worker that has this workflow, or see the log of the one that should";
+  const { kind } = info("unseen");
   expect(root.list("runs", { status: "stuck" }).map(({ key, reason }) => [key, reason])).toEqual([
-    ["newer", "no worker of version 3 or later has taken its next input"],
-    ["unattempted", "no worker has taken its step s0"],
-    ["unseen", "no worker has taken its next input"],
+    ["newer", `no worker is serving workflow ${kind} at version 3 or later, so its next input ${remedy}`],
+    ["unattempted", `no worker is serving workflow ${kind}, so its step s0 ${remedy}`],
+    ["unseen", `no worker is serving workflow ${kind}, so its next input ${remedy}`],
   ]);
   expect(advance(newer, { version: 2 })).toBe("StaleOwner");
   realm.pass(hour);
@@ -107,7 +109,8 @@ test("a run whose writes no bridge delivers is stuck after a minute, and is list
   advance(both, { begins: writes });
   expect(info("writing").status).toBe("running");
   realm.pass(2 * minute);
-  const reason = "no bridge has delivered its write to board one; see the bridge's log";
+  const reason =
+    "no bridge has delivered its write to board one; start one with `lakefront bridge run`, or see the log of the one that is running";
   expect(info("writing")).toMatchObject({ status: "stuck", reason });
   expect(
     root.list("inspection.stuck", { limit: 1 }).map(({ source, reason }) => [source.key, reason]),

@@ -3,7 +3,7 @@ import { realmLimits } from "#protocol/transit/limits";
 import { may } from "../access/rights.ts";
 import { endOf, pad, part, slotOf, take, unpad, within } from "../keys.ts";
 import type { OutputOf } from "../outputs/pending.ts";
-import { isRunnable, sourceOf } from "../processes/directory.ts";
+import { isRun, isRunnable, sourceOf } from "../processes/directory.ts";
 import { outputs, type Process, pendingOutputs, processes, runnable, type Source, stuck } from "../tables.ts";
 import { reject, required } from "../transaction.ts";
 import { type Candidate, type Paging, paginate, rowsUnder } from "./pages.ts";
@@ -18,19 +18,27 @@ type Served = "effect" | "board";
 
 /** Why no worker is serving a process that needs one, or null. */
 export function whyStuck({ state, now }: Reading, process: Process): string | null {
-  const { pid, phase, version = 1, runnableAt = now } = process;
+  const { pid, phase, runnableAt = now } = process;
   const declined = state.get(stuck, pad(pid));
   if (declined) return declined.reason;
   const overdueBefore = now - realmLimits.stuckAfterMs;
-  const worker = version > 1 ? `worker of version ${version} or later` : "worker";
-  if (isRunnable(process) && runnableAt < overdueBefore) return `no ${worker} has taken its next input`;
+  if (isRunnable(process) && runnableAt < overdueBefore) return unserved(process, "next input");
   if (phase === "suspended" || process.outputs === 0) return null;
   const isOverdue = ({ expectedAt = now }: { expectedAt?: number }): boolean => expectedAt < overdueBefore;
   const effect = oldestPending(state, process, "effect").find(isOverdue);
-  if (effect)
-    return `no ${worker} has taken its ${effect.step ? `step ${effect.step}` : `effect ${effect.name}`}`;
+  if (effect) return unserved(process, effect.step ? `step ${effect.step}` : `effect ${effect.name}`);
   const write = oldestPending(state, process, "board").find(isOverdue);
-  return write ? `no bridge has delivered its write to board ${write.board}; see the bridge's log` : null;
+  return write
+    ? `no bridge has delivered its write to board ${write.board}; start one with \`lakefront bridge run\`, or see the log of the one that is running`
+    : null;
+}
+
+/** The realm sees only that nobody takes the work, so the remedy also covers a worker that runs and cannot. */
+function unserved(process: Process, work: string): string {
+  const { kind, version = 1 } = process;
+  const sort = isRun(process) ? "workflow" : "kind";
+  const wanted = version > 1 ? `${kind} at version ${version} or later` : kind;
+  return `no worker is serving ${sort} ${wanted}, so its ${work} is waiting; start a worker that has this ${sort}, or see the log of the one that should`;
 }
 
 /** The prefix, in `pendingOutputs`, of a process's effects or of its writes to all boards. */

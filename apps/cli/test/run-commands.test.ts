@@ -2,7 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { type Cluster, startCluster } from "#harness/cluster";
 import { EffectFailed, RetryAfter } from "#worker/index";
 import { workersOfEachTest } from "../../../test/transit/workers/realms.ts";
-import { completed, flow, stepOf, whenStatus } from "../../../test/transit/workflows/stage.ts";
+import { completed, flow, stepOf, untilAborted, whenStatus } from "../../../test/transit/workflows/stage.ts";
 import { realmShell } from "./realm-shell.ts";
 
 let cluster: Cluster;
@@ -47,6 +47,27 @@ test("a run is started, signalled and shown with its times, attempts, errors and
     result: { value: [9000, 7] },
     steps: [{ attempts: 2, result: "x".repeat(99) }, { name: "go" }],
   });
+});
+
+test("no count of attempts is shown for a step that makes none, or whose first is under way", async () => {
+  const { ok, runOf } = await shellWith(async (ctx, isChild) => {
+    if (isChild) throw new Error("no");
+    await ctx.run("once", () => {});
+    await ctx.child("flow", true, { id: "kid" }).catch(() => {});
+    await Promise.all([ctx.board("b").delete(["a"]), ctx.run("slow", untilAborted)]);
+  });
+  await ok("run start flow/a");
+  await stepOf(runOf("a"), "slow");
+  const shown = await ok("run show flow/a");
+  for (const line of [
+    /^once#1 +run +completed +\S+Z +\S+s +1$/m,
+    /^flow#1 +child flow\/kid +failed +\S+Z +\S+s$/m,
+    /^b\/items.delete#1 +board b +pending +\S+Z$/m,
+    /^slow#1 +run +pending +\S+Z$/m,
+    /^flow#1 +\S+Z +no$/m,
+  ])
+    expect(shown).toMatch(line);
+  await ok("run cancel flow/a");
 });
 
 test("only a start that did nothing has status 1", async () => {

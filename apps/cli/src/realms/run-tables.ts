@@ -47,6 +47,14 @@ function idOf({ name, occurrence }: HistoryStep): string {
   return `${name}#${occurrence}`;
 }
 
+/**
+ * Only a `run` step makes attempts, and the history counts one when it ends. So 0 would be untrue of a step whose
+ * first is under way or was lost in a restore, and is shown only for one that was cancelled before it.
+ */
+function attemptsOf({ type, status, attempts }: HistoryStep): number | "" {
+  return type === "run" && (attempts > 0 || status === "cancelled") ? attempts : "";
+}
+
 /** The run, a table of its steps, and one of their errors. `ending` is its result or its error. */
 export function describeRun(run: RunSummary, ending: JsonObject, steps: HistoryStep[]): string {
   const facts = {
@@ -58,20 +66,21 @@ export function describeRun(run: RunSummary, ending: JsonObject, steps: HistoryS
   const head = Object.entries(facts).flatMap(([name, value]) =>
     value ? printable(`${name.padEnd(8)} ${value}`) : [],
   );
+  const hasAttempts = steps.some((step) => attemptsOf(step) !== "");
   const stepRows = steps.map((step) => ({
     step: idOf(step),
     type: step.target ? `${step.type} ${step.target}` : step.type,
     status: step.status,
     started: timeOf(step.startedAt),
     took: tookOf(step),
-    attempts: step.attempts,
+    ...(hasAttempts && { attempts: attemptsOf(step) }),
     ...(step.traceparent && { span: step.traceparent.split("-")[2] as string }),
     result: brief(step.result),
   }));
   const errorRows = steps.flatMap((step) =>
     step.errors.map(({ attempt, at, message }) => ({
       step: idOf(step),
-      attempt,
+      attempt: attempt || "",
       at: timeOf(at),
       error: message,
     })),

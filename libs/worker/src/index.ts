@@ -34,4 +34,5 @@ export type {
 } from "./workflows/context.ts";
 export { Cancelled, StepFailed, StepUnknown } from "./workflows/errors.ts";
 export { nextCronTime } from "./workflows/schedules.ts";
+export type { StepWork } from "./workflows/step-work.ts";
 export { defineWorkflow, type Workflow, type WorkflowDefinition } from "./workflows/workflow.ts";

@@ -26,6 +26,7 @@ import { flowLimitOf, type Limit } from "../effects/limit.ts";
 import { type RetryOptions, retriesOf } from "../effects/retries.ts";
 import { errorOf } from "./errors.ts";
 import type { Execution, Request } from "./execution.ts";
+import type { StepWork } from "./step-work.ts";
 
 export interface CancelOptions {
   /** False lets it run to its end though the run is cancelled, as a compensation should. */
@@ -84,11 +85,7 @@ export class WorkflowContext {
   }
 
   /** Runs `work` as an effect, and records its result. Throws `StepFailed`, `StepUnknown` or `Cancelled`. */
-  run<Value>(
-    name: string,
-    work: (attempt: EffectAttempt) => Value | Promise<Value>,
-    options: StepOptions = {},
-  ): Promise<Value> {
+  run<Value>(name: string, work: StepWork<Value>, options: StepOptions = {}): Promise<Value> {
     return this.#step(name, () => {
       if (typeof work !== "function") throw new TypeError("run takes a step's name, and then a function");
       const { realm, source, deliver } = this.#host;
@@ -214,7 +211,13 @@ export class WorkflowContext {
         ? undefined
         : createHash("sha256").update(mutation).digest("hex").slice(0, 12);
       const request = (): Request => ({
-        note: { type: "board", target: board, check, write: outlineOf(procedure, input), shielded: shieldOf(options) },
+        note: {
+          type: "board",
+          target: board,
+          check,
+          write: outlineOf(procedure, input),
+          shielded: shieldOf(options),
+        },
         action: checked({ board: { board, mutation } }, { board: { board, mutation: "" } }),
       });
       return this.#step(options.step ?? `${board}/${what}`, request, (result, step) =>

@@ -68,7 +68,6 @@ function ChangedRows({ change }: { change: Change }): ReactNode {
   return (
     <ol className="events" aria-label="Rows written">
       {all.slice(0, rowsShownMax).map(({ kind, entity, id, before, after }, index) => (
-        // biome-ignore lint/suspicious/noArrayIndexKey: a batch can write a row twice, and a change never alters.
         <li key={index}>
           <header>
             <Badge tone="plain">{kind}</Badge>

@@ -224,3 +224,35 @@ test("a board step shows its board, its write and the answer, and its values onl
   await shows(keyOnly, "[aria-label=Receipt]", '"seq": 1');
   expect(await keyOnly.content()).not.toContain("Lux");
 });
+
+test("stopped writes are resumed from the first page", async () => {
+  const stop = { cause: "history_lost", detail: "<b>restored</b>" } as const;
+  await realm.command({ stop_bridge: { bridge: { writes: { board: "ledger" } }, stop } });
+  const { page } = await openConsole(browser, printed);
+  await button(page, "Resume…").click();
+  await shows(page, "dialog", /<b>restored<\/b>.*accepts the loss/);
+  await button(page, "Resume").click();
+  await shows(page, ".tray .badge", "accepted");
+  expect((await realm.query("stopped_writes", {})).body.items).toEqual([]);
+});
+
+test("a subscription's board that has lost changes is resumed only once the operator agrees to skip them", async () => {
+  const board = boardsOfDev().board("feed_a");
+  await board.insert([{ id: "a" }]);
+  await board.drop();
+  await realm.command({ subscribe: { name: "audit", prefix: "feed_", kind: "auditor" } });
+  const bridge = { subscription: { name: "audit", board: "feed_a" } };
+  await realm.command({ stop_bridge: { bridge, stop: { cause: "dropped", detail: "It is dropped." } } });
+  const cursors = async () => (await realm.query("cursors", { subscription: "audit" })).body.items;
+  const { page } = await openConsole(browser, printed);
+  await shows(page, ".concerns li", "Subscription audit on feed_a");
+  await look(page, "stopped");
+  await act(page, "Resume…", "Resume");
+  await shows(page, "dialog [role=alert]", "stays stopped: it is dropped");
+  expect(await cursors()).toMatchObject([{ seq: 0, stop: { cause: "dropped" } }]);
+  await page.getByLabel("Skip the changes").check();
+  await look(page, "resume");
+  await button(page, "Resume").click();
+  await shows(page, ".tray .badge", "accepted");
+  expect(await cursors()).toMatchObject([{ seq: 2, stop: null }]);
+});

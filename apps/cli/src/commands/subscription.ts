@@ -1,4 +1,5 @@
 import { type Client, ReadError, type Realm } from "#client/node";
+import { resumePoint } from "#client/transit/resume-point";
 import { OperatorError, quoted } from "#operator/messages";
 import { setting } from "#operator/settings";
 import { type BoardCursor, type RowTerms, rowChangeKinds } from "#protocol/transit/bridges";
@@ -9,7 +10,7 @@ import { describeError } from "../cluster.ts";
 import { defineCommand } from "../command.ts";
 import { defineRealmCommand, withRealm } from "../realms/access.ts";
 import { nameOf } from "../realms/arguments.ts";
-import { bridgeSettings, connectBoards, cursorsOf, resumePoint } from "../realms/bridges.ts";
+import { bridgeSettings, connectBoards, cursorsOf } from "../realms/bridges.ts";
 import { accepted } from "../realms/outcomes.ts";
 import { listFlags, printList } from "../terminal.ts";
 

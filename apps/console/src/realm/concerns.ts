@@ -1,6 +1,7 @@
-import type { Realm } from "#client/index";
+import { type Realm, RealmError } from "#client/index";
+import type { BridgeStop } from "#protocol/transit/bridges";
 import type { RealmCounts } from "#protocol/transit/inspection";
-import type { Concern } from "../concern.ts";
+import { type Concern, stoppedLog } from "../concern.ts";
 import { moment, problem } from "../wording.ts";
 import { nameOf } from "./names.tsx";
 
@@ -31,6 +32,16 @@ const runsThatAre =
     );
     return { concerns, hasMore: next !== null };
   };
+
+function stoppedSubscription(name: string, board: string | null, stop: BridgeStop): Concern {
+  return {
+    label: stop.cause,
+    tone: "bad",
+    subject: `Subscription ${name} on ${board ?? "all boards"}`,
+    detail: stop.detail,
+    stopped: { bridge: { subscription: { name, board } }, stop },
+  };
+}
 
 const checks: Record<string, Check> = {
   "blocked runs": runsThatAre("blocked"),
@@ -82,6 +93,7 @@ const checks: Record<string, Check> = {
         tone: "bad",
         subject: `Writes to ${board ?? "all boards"}`,
         detail: `${stop.cause}: ${stop.detail}`,
+        stopped: { bridge: { writes: { board } }, stop },
       }),
     );
     return { concerns, hasMore: next !== null };
@@ -92,15 +104,9 @@ const checks: Record<string, Check> = {
     for (const { name, stop } of items) {
       const cursors = (await realm.query("cursors", { subscription: name, limit: cursorsMax })).body;
       found.hasMore ||= cursors.next !== null;
-      for (const each of [{ board: "all boards", stop }, ...cursors.items]) {
-        if (each.stop)
-          found.concerns.push({
-            label: each.stop.cause,
-            tone: "bad",
-            subject: `Subscription ${name} on ${each.board}`,
-            detail: each.stop.detail,
-          });
-      }
+      if (stop) found.concerns.push(stoppedSubscription(name, null, stop));
+      for (const cursor of cursors.items)
+        if (cursor.stop) found.concerns.push(stoppedSubscription(name, cursor.board, cursor.stop));
     }
     return found;
   },
@@ -110,7 +116,14 @@ const checks: Record<string, Check> = {
 export async function surveyRealm(
   realm: Realm,
 ): Promise<{ counts: RealmCounts | undefined; concerns: Concern[] }> {
-  const counts = await realm.inspect("realm", {}).catch(() => undefined);
+  let counts: RealmCounts | undefined;
+  try {
+    counts = await realm.inspect("realm", {});
+  } catch (error) {
+    // Every check would fail in the same way.
+    if (error instanceof RealmError && (error.code === "LogQuarantined" || error.code === "LogCorrupt"))
+      return { counts, concerns: [stoppedLog(error.code, `Realm ${realm.name}`, error.message)] };
+  }
   const needed = Object.entries(checks).filter(
     ([name]) => !name.startsWith("stopped") || counts?.stopped_bridges !== 0,
   );

@@ -9,7 +9,7 @@ type Outcome = WriteOutcome | CommandOutcome | SendOutcome;
 const entryShape = z.object({
   id: z.number(),
   what: z.string(),
-  /** A board or a process. It takes no other write from this tab while this one is open. */
+  /** A board, a process or a realm's bridges. It takes no other write from this tab while this one is open. */
   target: z.string(),
   /** Who sent it. Keys can be scoped to their sender, so another could get a wrong answer. */
   sender: z.string(),
@@ -51,6 +51,7 @@ export function dismiss(entry: Entry): void {
 }
 
 export const boardTarget = (board: string): string => `board ${board}`;
+export const bridgeTarget = (realm: string): string => `the bridges of realm ${realm}`;
 export const processTarget = (realm: string, pid: number): string => `process ${pid} of realm ${realm}`;
 
 function senderTo(target: string, { subject, realm }: Session): string {

@@ -12,6 +12,7 @@ import {
   type WorkflowContract,
 } from "#client/transit/workflows/run";
 import type { StepResult } from "#client/transit/workflows/step-results";
+import { outlineOf } from "#client/transit/workflows/write-outline";
 import type { BoardError } from "#protocol/board/errors";
 import type { Row } from "#protocol/board/rows";
 import { malformed } from "#protocol/transit/canonical";
@@ -25,6 +26,7 @@ import { flowLimitOf, type Limit } from "../effects/limit.ts";
 import { type RetryOptions, retriesOf } from "../effects/retries.ts";
 import { errorOf } from "./errors.ts";
 import type { Execution, Request } from "./execution.ts";
+import type { StepWork } from "./step-work.ts";
 
 export interface CancelOptions {
   /** False lets it run to its end though the run is cancelled, as a compensation should. */
@@ -83,11 +85,7 @@ export class WorkflowContext {
   }
 
   /** Runs `work` as an effect, and records its result. Throws `StepFailed`, `StepUnknown` or `Cancelled`. */
-  run<Value>(
-    name: string,
-    work: (attempt: EffectAttempt) => Value | Promise<Value>,
-    options: StepOptions = {},
-  ): Promise<Value> {
+  run<Value>(name: string, work: StepWork<Value>, options: StepOptions = {}): Promise<Value> {
     return this.#step(name, () => {
       if (typeof work !== "function") throw new TypeError("run takes a step's name, and then a function");
       const { realm, source, deliver } = this.#host;
@@ -208,12 +206,18 @@ export class WorkflowContext {
   ): BoardWrites<Item, Promise<BoardStepOutcome>>;
   board(board: string, options: BoardStepOptions & { schema?: Schema } = {}): unknown {
     checkOptions("board", options, ["step", "cancellable", "schema"]);
-    return new BoardWrites((what, mutation) => {
+    return new BoardWrites((what, mutation, procedure, input) => {
       const check = options.step
         ? undefined
         : createHash("sha256").update(mutation).digest("hex").slice(0, 12);
       const request = (): Request => ({
-        note: { type: "board", target: board, check, shielded: shieldOf(options) },
+        note: {
+          type: "board",
+          target: board,
+          check,
+          write: outlineOf(procedure, input),
+          shielded: shieldOf(options),
+        },
         action: checked({ board: { board, mutation } }, { board: { board, mutation: "" } }),
       });
       return this.#step(options.step ?? `${board}/${what}`, request, (result, step) =>

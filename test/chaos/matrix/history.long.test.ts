@@ -8,8 +8,10 @@ import { placesHolding } from "#harness/stored-text";
 import { testWith } from "#harness/tools";
 import { settingsFor } from "#harness/transit-realm";
 import { until } from "#harness/until";
+import { everyLog } from "#journal/every-log";
 import { openStore } from "#journal/open";
 import type { Store } from "#journal/store";
+import { isMarker } from "#storage/markers";
 import { churn, seqOf } from "../../history/stage.ts";
 import { newFolder } from "../../storage/sample.ts";
 import { Random } from "../random.ts";
@@ -144,6 +146,9 @@ test("copies of a restore and of an erasure that reach both nodes at once are ea
 });
 
 test("recover finds the logs in the bucket", async () => {
+  // The objects trail the journal, so the latest boards may not be there yet.
+  for await (const log of everyLog(store.journal))
+    await until(`${log.name} is archived`, async () => (await store.objects.list(log)).some(isMarker));
   await rig.cluster.kill();
   const { objects, env } = rig.cluster;
   const recovered = await runLakefront(["recover", objects, "--journal", newFolder()], { env });

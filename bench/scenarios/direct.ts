@@ -1,14 +1,14 @@
+import { startS3 } from "#harness/s3";
 import { type Figure, throughput } from "../figures.ts";
 import { contest, type Effort, type Entrant } from "../load/contest.ts";
 import { Pg } from "../peers/pg.ts";
 import { Product } from "../product.ts";
 import { expectEqual, Filling, itemOf, itemsToPage, type Library, pages, statusOf } from "../store.ts";
-import { slowBucket } from "./storage.ts";
 
 /** One program, on `lakefront/client` and on `pg`. */
 export async function direct(effort: Effort & { matching?: string }): Promise<Figure[]> {
-  const bucket = await slowBucket();
-  const [product, pg] = await Promise.all([Product.start({ objects: bucket.objects }), Pg.start()]);
+  const bucket = await startS3();
+  const [product, pg] = await Promise.all([Product.start({ objects: bucket }), Pg.start()]);
   const libraries = [product.throughClient(), pg] as const;
   const figures: Figure[] = [];
   const compare = async (
@@ -56,6 +56,6 @@ export async function direct(effort: Effort & { matching?: string }): Promise<Fi
     paging(() => -++searches),
   );
 
-  await Promise.all([product.stop(), pg.stop(), bucket.stop()]);
+  await Promise.all([product.stop(), pg.stop(), bucket.kill()]);
   return figures;
 }

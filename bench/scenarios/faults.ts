@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
+import { startS3 } from "#harness/s3";
 import { type Figure, figure } from "../figures.ts";
 import type { Effort } from "../load/contest.ts";
 import { closedLoop, openLoop, quantile } from "../load/loops.ts";
@@ -9,7 +10,6 @@ import { ResendingClient } from "../peers/etcd-resending.ts";
 import { plotWaits } from "../plot.ts";
 import { Product } from "../product.ts";
 import { expectEqual, Filling } from "../store.ts";
-import { slowBucket } from "./storage.ts";
 
 const boardRows = 1_000_000;
 const runSeconds = 14;
@@ -64,8 +64,8 @@ async function runProduct(
   effort: Effort,
   { rate, faulty, routerFlags }: { rate?: number; faulty: boolean; routerFlags?: string[] },
 ): Promise<Waits> {
-  const bucket = await slowBucket();
-  const product = await Product.start({ routerFlags, objects: bucket.objects });
+  const bucket = await startS3();
+  const product = await Product.start({ routerFlags, objects: bucket });
   const filling = new Filling(product, "tail");
   await product.load(filling, boardRows);
   const capacity = await capacityOf(filling, effort);
@@ -75,7 +75,7 @@ async function runProduct(
     async () => faulty && freezeThenKill(product),
   );
   await product.stop();
-  await bucket.stop();
+  await bucket.kill();
   return waits;
 }
 

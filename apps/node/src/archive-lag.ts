@@ -13,6 +13,9 @@ const scansPerLag = 4;
 /** How many scans after it has seen a write a node flushes it. Others leave it to the writer, which has the log cached. */
 const scansWaited = { writer: 1, other: 2 };
 const logsAtOnce = 16;
+/** A scan spreads its logs over this share of the time to the next, since a burst of flushes holds up requests. */
+const spreadShare = 1 / 2;
+const spacingMsMax = 250;
 
 interface Tracked {
   /** The position of the latest checkpoint that this node knows to have a marker. */
@@ -29,9 +32,12 @@ interface Tracked {
 export function archiveInTime(node: NodeContext, timers: Timers): () => number {
   const { store, settings, replicas, draining } = node;
   const inTurn = pLimit(logsAtOnce);
+  const periodMs = settings.archiveLagMs / scansPerLag;
   let tracked = new Map<string, Tracked>();
   /** When the last scan began that saw all the logs. */
   let listedAt = timers.elapsed();
+  /** How long the last scan took to begin its work, which counts as part of the pause after it. */
+  let spreadMs = 0;
 
   async function scan(): Promise<void> {
     const [began, since] = [timers.elapsed(), listedAt];
@@ -49,7 +55,20 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
       }
     }
     [tracked, listedAt] = [next, began];
-    await Promise.allSettled(due.map((work) => inTurn(work)));
+    await spreadOut(due);
+  }
+
+  async function spreadOut(due: (() => Promise<void>)[]): Promise<void> {
+    const began = timers.elapsed();
+    const spacingMs = Math.min((periodMs * spreadShare) / due.length, spacingMsMax);
+    const begun: Promise<void>[] = [];
+    for (const work of due) {
+      const waitMs = began + begun.length * spacingMs - timers.elapsed();
+      if (waitMs > 0 && !draining.aborted) await new Promise<void>((resolve) => timers.after(waitMs, resolve));
+      begun.push(inTurn(work).catch(() => {}));
+    }
+    spreadMs = timers.elapsed() - began;
+    await Promise.all(begun);
   }
 
   async function archive(log: LogId, listed: ListedLog, own: Tracked, since: number): Promise<void> {
@@ -70,7 +89,7 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
   }
 
   // The health check already tells of a journal that is down.
-  const stop = repeat(timers, settings.archiveLagMs / scansPerLag, () => scan().catch(() => {}));
+  const stop = repeat(timers, () => Math.max(periodMs - spreadMs, 0), () => scan().catch(() => {}));
   draining.addEventListener("abort", stop);
   return () => {
     let oldest = listedAt;

@@ -24,12 +24,12 @@ export const systemTimers: Timers = {
 };
 
 /** Runs `step`, which must not throw, again `pauseMs` after each time that it ends. */
-export function repeat(timers: Timers, pauseMs: number, step: () => Promise<void>): Cancel {
+export function repeat(timers: Timers, pauseMs: number | (() => number), step: () => Promise<void>): Cancel {
   let stopped = false;
   let cancel: Cancel | undefined;
   const run = async (): Promise<void> => {
     await step();
-    if (!stopped) cancel = timers.after(pauseMs, run);
+    if (!stopped) cancel = timers.after(typeof pauseMs === "number" ? pauseMs : pauseMs(), run);
   };
   void run();
   return () => {

@@ -14,7 +14,7 @@ import { liveRoute } from "./live/route.ts";
 import { procedureRoute } from "./procedures.ts";
 import { atHead } from "./reads.ts";
 import { RecentPages } from "./recent-pages.ts";
-import { answer, authenticate, type Boards, boardReplica, identify, isFailure } from "./request.ts";
+import { answer, answerRefusal, authenticate, type Boards, boardReplica, identify, isFailure } from "./request.ts";
 import { watchRoute } from "./watch.ts";
 
 const names = Object.keys(procedureVerbs) as Procedure[];
@@ -56,7 +56,8 @@ export function serveBoards(
       const caller = await identify(node, head, verbs);
       if (isFailure(caller)) return answer(caller);
       if (!(await boardReplica(node, caller.board).isWorthWarming())) return undefined;
-      return atHead(node, caller.board, () => undefined);
+      const read = await boardReplica(node, caller.board).warm();
+      return read.kind === "refused" ? answerRefusal(read) : atHead(node, caller.board, () => undefined, read.reply);
     },
   };
 }

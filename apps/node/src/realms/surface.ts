@@ -71,7 +71,7 @@ export function serveRealms(node: NodeContext): Surface {
     if (!charge) return failure("Overloaded");
     try {
       charge.moveToUnverified(unverifiedGroup(realms, { hintedRealm: realm }, 0), 0);
-      const head = await realmReplica(realms.replicas, realm).read();
+      const head = await realmReplica(realms.replicas, realm).warm();
       if (head.kind === "refused") return refused(head);
       realms.maintenance.notice(realm, head.reply, false);
       return undefined;

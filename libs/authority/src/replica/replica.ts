@@ -3,6 +3,7 @@ import { type AppendOptions, appendedBytes, type LogId, type LogRead } from "#jo
 import { type Task, taskOf } from "#protocol/task";
 import { Missing } from "#state/stored-table";
 import { Hold } from "#storage/hold";
+import { IndexPrefetch } from "#storage/index-prefetch";
 import { Loader } from "#storage/loader";
 import type { Machine, Snapshot, Work } from "../machine.ts";
 import { commit } from "./commit.ts";
@@ -60,6 +61,7 @@ export class Replica<Rec> {
   readonly #follower: Follower<Rec>;
   readonly #compactor: Compactor<Rec>;
   readonly #tail: TailWatch;
+  #prefetch: IndexPrefetch | undefined;
   readonly #writer: string;
   readonly #listeners = new Set<(advance: Advance<Rec>) => void>();
   readonly #resized: (stateBytes: number) => void;
@@ -140,6 +142,14 @@ export class Replica<Rec> {
   async isWorthWarming(): Promise<boolean> {
     // The read that follows tells of a journal that is down.
     return !(await this.#tail.outpacesWarmUps().catch(() => false));
+  }
+
+  /** For a standby: catches up, and goes on to load what the first writes after a takeover would wait for. */
+  async warm(): Promise<ReadResult<Snapshot>> {
+    const head = await this.read();
+    this.#prefetch ??= new IndexPrefetch(this.loader);
+    if (head.kind === "settled") void this.#prefetch.start(this.#follower.checkpoints.latest.root.manifest);
+    return head;
   }
 
   submit<Reply>(work: Work<Rec, Reply>): Promise<WriteResult<Reply>> {

@@ -64,7 +64,8 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
     const begun: Promise<void>[] = [];
     for (const work of due) {
       const waitMs = began + begun.length * spacingMs - timers.elapsed();
-      if (waitMs > 0 && !draining.aborted) await new Promise<void>((resolve) => timers.after(waitMs, resolve));
+      if (waitMs > 0 && !draining.aborted)
+        await new Promise<void>((resolve) => timers.after(waitMs, resolve));
       begun.push(inTurn(work).catch(() => {}));
     }
     spreadMs = timers.elapsed() - began;
@@ -89,7 +90,11 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
   }
 
   // The health check already tells of a journal that is down.
-  const stop = repeat(timers, () => Math.max(periodMs - spreadMs, 0), () => scan().catch(() => {}));
+  const stop = repeat(
+    timers,
+    () => Math.max(periodMs - spreadMs, 0),
+    () => scan().catch(() => {}),
+  );
   draining.addEventListener("abort", stop);
   return () => {
     let oldest = listedAt;

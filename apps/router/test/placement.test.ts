@@ -93,11 +93,27 @@ test("only active logs are warmed, each once an interval, and all within the rat
     const { clock, policy } = simulateFleet({ warmIntervalMs: 1000, warmsPerSecondMax: 50 });
     return Array.from({ length: 10_000 }).filter((_, ms) => {
       clock.run(1);
-      return policy.standbyToWarm({ surface: "boards", log: logAt(ms) }, isRead);
+      return policy.standbysToWarm({ surface: "boards", log: logAt(ms) }, isRead).length > 0;
     }).length;
   };
   expect([warmsOf(() => "written"), warmsOf(() => "read", true)]).toEqual([10, 1]);
   expect(warmsOf((ms) => `once${ms}`)).toBe(0);
   expect(warmsOf((ms) => `log${ms % 101}`)).toBeGreaterThan(450);
   expect(warmsOf((ms) => `log${ms % 101}`)).toBeLessThanOrEqual(500);
+});
+
+test("a node that was silent is warmed for a while before it has its logs back", () => {
+  const { clock, policy } = simulateFleet({ warmIntervalMs: 100, demotionMs: 1000 });
+  const log = { surface: "boards", log: "acme" } as const;
+  const [home, second, third] = policy.fleet.nodesOf(log);
+  const warmed = () => Array.from({ length: 4 }).flatMap(() => policy.standbysToWarm(log, false));
+  const answerProbes = (now: number) => [1, 2, 3].map(() => home.demotion.probed(true, now));
+  const silentAt = clock.now();
+  home.fellSilent(silentAt);
+  home.heard(silentAt + 5000);
+  answerProbes(silentAt + 5999);
+  expect(policy.next(log, [])).toBe(second);
+  expect(warmed()).toEqual([third, home]);
+  answerProbes(silentAt + 6000);
+  expect(policy.next(log, [])).toBe(home);
 });

@@ -56,11 +56,9 @@ function compiledOf<Value>(schema: z.ZodType<Value>): z.ZodType<Value> {
 }
 
 /** A position or a time, in a header or a URL. */
-export const wholeNumberText = z
-  .string()
-  .regex(/^\d+$/, "expected a whole number")
-  .transform(Number)
-  .pipe(z.int());
+export const wholeNumberText = compiledOf(
+  z.string().regex(/^\d+$/, "expected a whole number").transform(Number).pipe(z.int()),
+);
 
 export function check<Value>(
   schema: z.ZodType<Value>,

@@ -14,7 +14,15 @@ import { liveRoute } from "./live/route.ts";
 import { procedureRoute } from "./procedures.ts";
 import { atHead } from "./reads.ts";
 import { RecentPages } from "./recent-pages.ts";
-import { answer, answerRefusal, authenticate, type Boards, boardReplica, identify, isFailure } from "./request.ts";
+import {
+  answer,
+  answerRefusal,
+  authenticate,
+  type Boards,
+  boardReplica,
+  identify,
+  isFailure,
+} from "./request.ts";
 import { watchRoute } from "./watch.ts";
 
 const names = Object.keys(procedureVerbs) as Procedure[];
@@ -57,7 +65,9 @@ export function serveBoards(
       if (isFailure(caller)) return answer(caller);
       if (!(await boardReplica(node, caller.board).isWorthWarming())) return undefined;
       const read = await boardReplica(node, caller.board).warm();
-      return read.kind === "refused" ? answerRefusal(read) : atHead(node, caller.board, () => undefined, read.reply);
+      return read.kind === "refused"
+        ? answerRefusal(read)
+        : atHead(node, caller.board, () => undefined, read.reply);
     },
   };
 }

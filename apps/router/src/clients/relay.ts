@@ -298,9 +298,9 @@ function deliver(inbound: Inbound, isRead: boolean, result: RaceResult<NodeReply
 
 /** The standby catches up with the rights of the caller who made the log active. */
 function warmStandby({ services, request }: Inbound, log: Placement, isRead: boolean): void {
-  const standby = services.policy.standbyToWarm(log, isRead);
-  if (!standby) return;
-  const warm = warmRequest(log, request.headers.authorization);
-  const abandon = services.upstreams.to(standby).http.send("warm", warm, () => clearTimeout(timer));
-  const timer = setTimeout(abandon, warmMsMax).unref();
+  for (const standby of services.policy.standbysToWarm(log, isRead)) {
+    const warm = warmRequest(log, request.headers.authorization);
+    const abandon = services.upstreams.to(standby).http.send("warm", warm, () => clearTimeout(timer));
+    const timer = setTimeout(abandon, warmMsMax).unref();
+  }
 }

@@ -171,6 +171,7 @@ export class Member {
   heard(now: number): void {
     this.#heardAt = now;
     this.#hedgesSinceHeard.length = 0;
+    if (this.#silent) this.demotion.holdFrom(now);
     this.#silent = false;
   }
 
@@ -276,6 +277,11 @@ export class Demotion {
     this.#heldUntil = now + this.#holdFactor * this.#settings.demotionMs;
     this.keptUp();
     this.#active = true;
+  }
+
+  /** A node that has been silent is behind on its logs, and needs this time to be warmed. */
+  holdFrom(now: number): void {
+    this.#heldUntil = Math.max(this.#heldUntil, now + this.#settings.demotionMs);
   }
 
   probed(prompt: boolean, now: number): void {

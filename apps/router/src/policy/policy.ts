@@ -118,25 +118,29 @@ export class Policy {
   }
 
   /**
-   * Counts a request that a node has accepted as this log's. Returns the log's second-ranked node, if that should
-   * catch up now so that a hedge finds it ready. However busy the log, that node then has only a short tail to replay.
+   * Counts a request that a node has accepted as this log's. Returns the nodes that should catch up now: the one that a
+   * hedge would go to, and a demoted one that will have the log back. However busy the log, they then have only a short
+   * tail to replay.
    */
-  standbyToWarm(placement: Placement, isRead: boolean): Member | undefined {
+  standbysToWarm(placement: Placement, isRead: boolean): Member[] {
     const { warmIntervalMs, warmsPerSecondMax } = this.settings;
-    if (placement.log === "" || warmsPerSecondMax === 0) return undefined;
+    if (placement.log === "" || warmsPerSecondMax === 0) return [];
     const tenant = this.tenant(logKey(placement));
     const { missed } = tenant;
     missed.hasWrite ||= !isRead;
-    if (++missed.requests < requestsPerWarmMin) return undefined;
+    if (++missed.requests < requestsPerWarmMin) return [];
     const now = this.clock.now();
     const intervalMs = missed.hasWrite ? warmIntervalMs : readOnlyWarmFactor * warmIntervalMs;
-    if (now < missed.since + intervalMs || now < this.#nextWarmAt) return undefined;
+    if (now < missed.since + intervalMs || now < this.#nextWarmAt) return [];
     Object.assign(missed, { requests: 0, hasWrite: false, since: now });
     this.#nextWarmAt = now + 1000 / warmsPerSecondMax;
     const first = this.next(placement, [], tenant);
     const standby = first && this.next(placement, [first], tenant);
+    const [top] = this.#confinedTo(placement) ?? this.fleet.nodesOf(placement);
     // A node with only the native surface has no route beyond its spec.
-    return standby?.fit && standby.serves("boards") ? standby : undefined;
+    return [...new Set([standby, top])].filter(
+      (member): member is Member => member !== first && !!member?.fit && member.serves("boards"),
+    );
   }
 
   /** Notes the nodes that still had a copy when a request of the log ended with no answer. */

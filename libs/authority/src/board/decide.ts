@@ -283,8 +283,8 @@ function lookUpKey(
   context: Context,
 ): { identity: KeyIdentity; known?: Decision | undefined } {
   const { key, sentAt, digest } = sent;
-  const { horizon = -1, ...place } = placeOfKey(state, key, context);
-  const identity = { ...sent, ...place };
+  const { key: storedKey, owner, horizon = -1 } = placeOfKey(state, key, context);
+  const identity = { key: storedKey, sentAt, digest, owner };
   const waiting = answerJobUnderWay(state, identity);
   if (waiting) return { identity, known: waiting };
   const known = boardKeys.lookUp(state, identity.key, sentAt);

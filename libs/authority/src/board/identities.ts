@@ -301,7 +301,7 @@ export function dueExpiry(
     const share = state.size(users) > 0 ? recall(state, { key })?.share : undefined;
     if (share) ofUsers.push({ key, share });
   }
-  return { ...expiry, ofUsers };
+  return { oldest: expiry.oldest, ahead: expiry.ahead, ofUsers };
 }
 
 export function expireKeys(

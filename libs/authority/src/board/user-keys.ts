@@ -34,8 +34,13 @@ const keyBytes = 256;
 /** Enough to outrun the largest reply that a user's key can hold. */
 const forgetPerRecordMax = 256;
 
+/** Writes mostly come in runs from one subject. */
+let latest: { subject: string; owner: string } | undefined;
+
 function ownerOf(subject: string): string {
-  return hash("sha256", JSON.stringify(subject), "base64url").slice(0, ownerChars);
+  if (latest?.subject !== subject)
+    latest = { subject, owner: hash("sha256", JSON.stringify(subject), "base64url").slice(0, ownerChars) };
+  return latest.owner;
 }
 
 function scoped(owner: string, key: string): string {

@@ -8,12 +8,7 @@ export default defineConfig({
     ...main.test,
     // The others start no node. The simulation picks small caches by itself.
     include: ["test/**/*.test.ts", "apps/cli/test/**/*.test.ts"],
-    exclude: [
-      "test/{interop,setup,tools}/**",
-      "test/chaos/{fuzz,history,planted,simulation}/**",
-      // It counts and damages blobs in the journal, from where a flush takes them at once.
-      "test/transit/conformance/blocks.test.ts",
-    ],
+    exclude: ["test/{interop,setup,tools}/**", "test/chaos/{fuzz,history,planted,simulation}/**"],
     env: smallCacheVariables,
   },
 });

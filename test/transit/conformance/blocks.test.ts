@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { describe, expect } from "vitest";
+import { describe, expect, vi } from "vitest";
 import { hex, type Signer } from "#harness/transit";
 import {
   blockWrites,
@@ -30,6 +30,8 @@ import {
   waitAt,
 } from "./stage.ts";
 
+// These tests count and damage blobs in the journal, from where a flush after each append would take them at once.
+vi.stubEnv("LAKEFRONT_CHECKPOINT_BYTES_MIN", undefined);
 const test = await testOnStage();
 
 const KiB = 1024;

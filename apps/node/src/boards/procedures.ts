@@ -9,6 +9,7 @@ import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
+import { changeSchema, eraseHistory, restoreBoard } from "./job-writes.ts";
 import { readAt } from "./past.ts";
 import { atHead, findPage, getRows, readColumns, readSchema, readStats, runQuery } from "./reads.ts";
 import {
@@ -25,14 +26,11 @@ import { readRowHistory } from "./row-history.ts";
 import { forbiddenToUsers } from "./users.ts";
 import {
   beginWrite,
-  changeSchema,
   collectCursors,
   dropBoard,
-  eraseHistory,
   mutate,
   mutateMany,
   resolve,
-  restoreBoard,
   type WriteRequest,
 } from "./writes.ts";
 

@@ -13,6 +13,7 @@ import {
   pendingOutputs,
   processes,
   resolvedOutputs,
+  type Source,
   sourceOutputs,
 } from "../tables.ts";
 import { type RealmTransaction, required } from "../transaction.ts";
@@ -21,8 +22,13 @@ export type OutputOf<Class extends Output["class"]> = Extract<Output, { class: C
 
 /** The prefix, in `pendingOutputs`, of the outputs that queue together with this one. */
 export function queueOf(output: Output): string {
-  const queue = part(output.class) + slotOf(output.class === "message" ? output.place : output.source);
-  return output.class === "board" ? queue + pad(output.source.pid) + part(output.board) : queue;
+  if (output.class === "message") return part(output.class) + slotOf(output.place);
+  return queuesOf(output.source, output.class) + (output.class === "board" ? part(output.board) : "");
+}
+
+/** The same, for a process's effects or for its writes to all boards. */
+export function queuesOf(source: Source, kind: Exclude<Output["class"], "message">): string {
+  return part(kind) + slotOf(source) + (kind === "board" ? pad(source.pid) : "");
 }
 
 /** The prefix, in `messageOrder`, of the messages with this source and destination. */

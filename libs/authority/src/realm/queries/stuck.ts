@@ -1,8 +1,8 @@
 import { action } from "#protocol/transit/authorization";
 import { realmLimits } from "#protocol/transit/limits";
 import { may } from "../access/rights.ts";
-import { endOf, pad, part, slotOf, take, unpad, within } from "../keys.ts";
-import type { OutputOf } from "../outputs/pending.ts";
+import { endOf, pad, part, take, unpad, within } from "../keys.ts";
+import { type OutputOf, queuesOf } from "../outputs/pending.ts";
 import { isRun, isRunnable, sourceOf } from "../processes/directory.ts";
 import { outputs, type Process, pendingOutputs, processes, runnable, type Source, stuck } from "../tables.ts";
 import { reject, required } from "../transaction.ts";
@@ -39,11 +39,6 @@ function unserved(process: Process, work: string): string {
   const sort = isRun(process) ? "workflow" : "kind";
   const wanted = version > 1 ? `${kind} at version ${version} or later` : kind;
   return `no worker is serving ${sort} ${wanted}, so its ${work} is waiting; start a worker that has this ${sort}, or see the log of the one that should`;
-}
-
-/** The prefix, in `pendingOutputs`, of a process's effects or of its writes to all boards. */
-function queuesOf(source: Source, kind: Served): string {
-  return part(kind) + slotOf(source) + (kind === "board" ? pad(source.pid) : "");
 }
 
 function oldestPending<Kind extends Served>(

@@ -17,11 +17,17 @@ const logsAtOnce = 16;
 const spreadShare = 1 / 2;
 const spacingMsMax = 250;
 
+/** A scan that saw all the logs, and when it began. */
+interface Listing {
+  number: number;
+  at: number;
+}
+
 interface Tracked {
   /** The position of the latest checkpoint that this node knows to have a marker. */
   archived: number;
-  /** A later position, a time before which it had not been written, and how many scans have seen it since. */
-  behind?: { position: number; since: number; scans: number } | undefined;
+  /** A later position, the listing that showed it, and the last one of which all is archived. */
+  behind?: { position: number; shownBy: Listing; since: Listing } | undefined;
 }
 
 /**
@@ -34,13 +40,13 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
   const inTurn = pLimit(logsAtOnce);
   const periodMs = settings.archiveLagMs / scansPerLag;
   let tracked = new Map<string, Tracked>();
-  /** When the last scan began that saw all the logs. */
-  let listedAt = timers.elapsed();
+  let latest: Listing = { number: 0, at: timers.elapsed() };
   /** How long the last scan took to begin its work, which counts as part of the pause after it. */
   let spreadMs = 0;
 
   async function scan(): Promise<void> {
-    const [began, since] = [timers.elapsed(), listedAt];
+    const listing = { number: latest.number + 1, at: timers.elapsed() };
+    spreadMs = 0;
     const next = new Map<string, Tracked>();
     const due: (() => Promise<void>)[] = [];
     for (const kind of store.installation.objects ? kindsServed(settings) : []) {
@@ -50,11 +56,11 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
         const own = tracked.get(queueOf(log)) ?? { archived: 0 };
         next.set(queueOf(log), own);
         if (own.archived >= listed.position) continue;
-        own.behind ??= { position: listed.position, since, scans: 0 };
-        due.push(() => archive(log, listed, own, since));
+        own.behind ??= { position: listed.position, shownBy: listing, since: latest };
+        due.push(() => archive(log, listed, own, listing));
       }
     }
-    [tracked, listedAt] = [next, began];
+    [tracked, latest] = [next, listing];
     await spreadOut(due);
   }
 
@@ -72,9 +78,9 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
     await Promise.all(begun);
   }
 
-  async function archive(log: LogId, listed: ListedLog, own: Tracked, since: number): Promise<void> {
+  async function archive(log: LogId, listed: ListedLog, own: Tracked, listing: Listing): Promise<void> {
     const behind = own.behind as NonNullable<Tracked["behind"]>;
-    const scans = behind.scans++;
+    const scans = listing.number - behind.since.number - 1;
     const flushed = flushedThrough(listed);
     if (draining.aborted) return;
     if (flushed < behind.position) {
@@ -86,7 +92,8 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
     await writeMarker({ store, log }, page.checkpoint);
     own.archived = flushedThrough(page);
     if (own.archived < behind.position) return;
-    own.behind = own.archived < listed.position ? { position: listed.position, since, scans: 1 } : undefined;
+    const rest = { position: listed.position, shownBy: listing, since: behind.shownBy };
+    own.behind = own.archived < listed.position ? rest : undefined;
   }
 
   // The health check already tells of a journal that is down.
@@ -97,8 +104,8 @@ export function archiveInTime(node: NodeContext, timers: Timers): () => number {
   );
   draining.addEventListener("abort", stop);
   return () => {
-    let oldest = listedAt;
-    for (const { behind } of tracked.values()) oldest = Math.min(oldest, behind?.since ?? oldest);
+    let oldest = latest.at;
+    for (const { behind } of tracked.values()) oldest = Math.min(oldest, behind?.since.at ?? oldest);
     return store.installation.objects ? timers.elapsed() - oldest : 0;
   };
 }

@@ -117,3 +117,15 @@ test("a node that was silent is warmed for a while before it has its logs back",
   answerProbes(silentAt + 6000);
   expect(policy.next(log, [])).toBe(home);
 });
+
+test("the warm-ups of a demoted node count towards the rate", () => {
+  const { clock, policy } = simulateFleet({ warmIntervalMs: 1, warmsPerSecondMax: 50 });
+  const log = { surface: "boards", log: "acme" } as const;
+  policy.fleet.nodesOf(log)[0].demotion.begin(clock.now());
+  const warmed = Array.from({ length: 1000 }).flatMap(() => {
+    clock.run(1);
+    return policy.standbysToWarm(log, false);
+  });
+  expect(new Set(warmed).size).toBe(2);
+  expect(warmed).toHaveLength(50);
+});

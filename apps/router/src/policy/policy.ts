@@ -133,14 +133,15 @@ export class Policy {
     const intervalMs = missed.hasWrite ? warmIntervalMs : readOnlyWarmFactor * warmIntervalMs;
     if (now < missed.since + intervalMs || now < this.#nextWarmAt) return [];
     Object.assign(missed, { requests: 0, hasWrite: false, since: now });
-    this.#nextWarmAt = now + 1000 / warmsPerSecondMax;
     const first = this.next(placement, [], tenant);
     const standby = first && this.next(placement, [first], tenant);
     const [top] = this.#confinedTo(placement) ?? this.fleet.nodesOf(placement);
     // A node with only the native surface has no route beyond its spec.
-    return [...new Set([standby, top])].filter(
+    const members = [...new Set([standby, top])].filter(
       (member): member is Member => member !== first && !!member?.fit && member.serves("boards"),
     );
+    this.#nextWarmAt = now + (1000 * Math.max(members.length, 1)) / warmsPerSecondMax;
+    return members;
   }
 
   /** Notes the nodes that still had a copy when a request of the log ended with no answer. */

@@ -57,3 +57,12 @@ test("a read that is aborted ends no other", async () => {
   abort.abort("enough");
   expect(await reads).toMatchObject([{ reason: "enough" }, { value: { rows: [rowOf("b")] } }]);
 });
+
+test("a row that cannot be read fails no other read where there is only one attempt", async () => {
+  const unreadable = failingFor("bad", error(503, "refused", "NodeUnavailable"));
+  const { board } = await fakeCluster([unreadable], { retry: { retryForMs: 0 } });
+  expect(await Promise.allSettled([board.get(["bad"]), board.get(["good"])])).toMatchObject([
+    { reason: { _tag: "NodeUnavailable" } },
+    { value: { rows: [rowOf("good")] } },
+  ]);
+});

@@ -51,7 +51,8 @@ export class Client {
     const endpoint = new Endpoint(url, withDefaults({ ...platform, ...overSocket }, runtime));
     this.#api = new BoardApi(endpoint, token, retryPolicyOf(retry));
     this.#writer = new Writer(this.#api, join);
-    this.#reader = join ? new Reader(this.#api) : undefined;
+    // Only a retry tells whose row it was that could not be read.
+    this.#reader = join && this.#api.policy.retryForMs > 0 ? new Reader(this.#api) : undefined;
   }
 
   /** With a schema, the board's calls are typed by it, and fail with `SchemaBehind` until the board has had it. */

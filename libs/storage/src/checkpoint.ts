@@ -54,7 +54,7 @@ export interface Archive {
   events: (Run & { through: number })[];
   /** No record up to the manifest's position is later than this. */
   at: number;
-  /** The bytes of all objects that were ever committed beside it. What came after a point bounds what the point keeps. */
+  /** The bytes ever committed beside it, with its points' roots. What came after a point bounds what the point keeps. */
   uploaded: number;
 }
 

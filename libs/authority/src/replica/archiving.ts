@@ -103,12 +103,14 @@ export class ArchiveAddition<Rec> {
     return (base) => {
       const empty = { parts: [], points: [], events: [], at: base.checkpoint ? firstAt : 0, uploaded: 0 };
       const { parts, points, events, at, uploaded } = (!beginsAnew && base.root.archive) || empty;
+      // Only as a point does a root stay. With its small tables, it can be far larger than what the flush wrote.
+      const [, rootBytes = 0] = (this.makesPoint && base.pointer?.root) || [];
       return {
         parts,
         points: this.makesPoint ? [...points, pointAt(base, at, uploaded)] : points,
         events: [...run, ...events],
         at: Math.max(at, lastAt),
-        uploaded,
+        uploaded: uploaded + rootBytes,
       };
     };
   }

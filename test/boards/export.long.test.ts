@@ -16,9 +16,9 @@ beforeAll(async () => {
 });
 
 /** With far more than the sockets hold, so that an export that nobody reads is still running. */
-async function fill(board: string) {
+async function fill(board: string, { router } = cluster) {
   for (let n = 0; n < 20; n++) {
-    await cluster.router.value(board, "mutate.insert", {
+    await router.value(board, "mutate.insert", {
       rows: [{ id: `${n}`, text: "x".repeat(2_000_000) }],
     });
   }
@@ -47,6 +47,17 @@ test("an export is cut off when its token expires, whatever the allowance for sk
   await expect(expiring.text()).rejects.toThrow("terminated");
   expect((await openExport(cluster.url, "expiring", token)).status).toBe(401);
   expect((await lasting.text()).slice(-100)).toContain('{"kind":"end","rowCount":20}');
+});
+
+test("an export that is read too slowly is cut off, so that it cannot keep replaced objects for ever", async () => {
+  const nodeFlags = ["--reader-stall-ms-max", hourMs, "--export-ms-max", "200", "--watch-poll-ms", "20"];
+  const own = await startCluster({ nodes: 1, nodeFlags });
+  const [node] = own.nodes;
+  await fill("slow", own);
+  const response = await openExport(node.url, "slow");
+  await until("it is cut off", () => node.program.output.includes("--export-ms-max"));
+  await expect(response.text()).rejects.toThrow("terminated");
+  await own.kill();
 });
 
 test("an export is cut off when another node drops its board, even if that is reopened at once", async () => {

@@ -78,7 +78,9 @@ async function sendAll(
 ): Promise<void> {
   const { node, replica } = request;
   const lease = new ReadLease(replica.loader.storage, snapshot.state.base.position, node.runtime.now);
+  const endsAt = node.runtime.now() + node.settings.exportMsMax;
   const watch = async (): Promise<void> => {
+    if (node.runtime.now() > endsAt) return cutOff(request, stream, "it has run for `--export-ms-max`");
     await lease.keep();
     const obstacle = await obstacleTo(request, snapshot);
     if (obstacle) cutOff(request, stream, obstacle);

@@ -29,6 +29,10 @@ export const boardSettings = {
     "Board requests in progress. One board gets at most half of what is free.",
   ),
   streamsMax: setting.whole(24_576, "Open streams, shared in the same way."),
+  exportMsMax: setting.whole(
+    6 * 3_600_000,
+    "The longest that an export may take. While it runs, the objects that its board replaces are not deleted.",
+  ),
   watchPollMs: setting.whole(
     500,
     "How often a board that is being watched, followed by a live query or exported is checked for other nodes' writes.",

@@ -98,6 +98,7 @@ test("dropping columns reads and rewrites no row, in replay neither, and their v
 test("a board at its limit of keys loads many at a time of those that its writes push out", async () => {
   const own = await startRedis();
   const nodeFlags = ["--idle-ms", "600000", "--keys-max", "6000", "--checkpoint-bytes-min", "64000000"];
+  nodeFlags.push("--block-cache-bytes-max", "64000000");
   const [full] = (await startCluster({ journal: own.url, objects: "folder", nodes: 1, nodeFlags })).nodes;
   let made = 0;
   async function write(count: number) {

@@ -115,6 +115,8 @@ test("with the object store down, a warm board goes on to a tail of 16 MiB, and 
     journal: (await startRedis()).url,
     objects: { url: `${proxy.url}/outage`, env: proxy.env },
     nodes: 1,
+    // A board is warm only in a cache that holds it.
+    nodeFlags: ["--block-cache-bytes-max", "64000000", "--checkpoint-bytes-min", `${2 ** 20}`],
   });
   const { router, nodes } = cluster;
   const rowBytes = 2 ** 19;

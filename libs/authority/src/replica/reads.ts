@@ -45,7 +45,8 @@ export class Reads<Rec> {
 
   /**
    * Hands `use` the state at a head that the log had after this call, or at `head`, which came from `read`. If `use`
-   * finds that an object has been collected, it is called again with a later head. What else it throws is a refusal.
+   * misses a block, it is called again once that is loaded, and if it finds that an object has been collected, with a
+   * later head. What else it throws is a refusal.
    */
   async atHead<Reply>(
     use: (snapshot: Snapshot) => Reply | Promise<Reply>,
@@ -57,7 +58,7 @@ export class Reads<Rec> {
         : await this.#rounds.read();
       if (found.kind === "refused") return found;
       try {
-        return { kind: "settled", reply: await use(found.reply) };
+        return { kind: "settled", reply: await withLoads(this.#loader, () => use(found.reply)) };
       } catch (error) {
         const refused = await this.outliveCollection(error, found.reply);
         if (!refused) continue;
@@ -67,10 +68,9 @@ export class Reads<Rec> {
     }
   }
 
-  /** The same, for a task that starts again whenever it misses a block. */
+  /** The same, for a task. */
   ask<Reply>(work: (snapshot: Snapshot) => Task<Reply>, head?: Snapshot): Promise<ReadResult<Reply>> {
-    const loader = this.#loader;
-    return this.atHead((snapshot) => withLoads(loader, () => loader.storage.run(work(snapshot))), head);
+    return this.atHead((snapshot) => this.#loader.storage.run(work(snapshot)), head);
   }
 
   /** For a long read, which needs its objects to last: a head, on the manifest that the journal names now. */

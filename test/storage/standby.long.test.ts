@@ -18,7 +18,7 @@ test("a standby that has been warmed takes a new row with no request for a segme
     objects: s3,
     nodes: 2,
     envFor: (id) => (id === "n2" ? proxy.env : {}),
-    nodeFlags: ["--checkpoint-bytes-min", "100000"],
+    nodeFlags: ["--checkpoint-bytes-min", "100000", "--block-cache-bytes-max", "64000000"],
   });
   const [writer, standby] = cluster.nodes;
   const rows = Array.from({ length: 5000 }, (_, n) => ({ id: `${2 * n}`, text: `${n}`.padEnd(200) }));

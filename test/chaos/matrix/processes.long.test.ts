@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect } from "vitest";
 import { startRedis } from "#harness/redis";
+import { scaledToCache } from "#harness/small-cache";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { checkHistory } from "../history/check.ts";
@@ -53,7 +54,7 @@ test("a worker that was taken for dead and comes back doubles no turn and no eff
     await until("both workers are members", async () => (await members()).length === 2);
     const thaw = await freeze(rig.workers[0]);
     await until("its peer has taken over", async () => (await members()).length === 1);
-    await round.advance(30);
+    await round.advance(scaledToCache(30));
     await thaw();
     await until("it is a member again", async () => (await members()).length === 2);
   });

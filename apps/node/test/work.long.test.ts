@@ -12,6 +12,7 @@ import { InFlight } from "#node/admission";
 import { bytesOf } from "#node/answer";
 import { check, parseInput } from "#node/boards/input";
 import { procedures } from "#node/boards/procedures";
+import { RecentPages } from "#node/boards/recent-pages";
 import { BoardRequest } from "#node/boards/request";
 import { boardSettings } from "#node/boards/settings";
 import { defaultsOf } from "#operator/settings";
@@ -95,6 +96,7 @@ function board(now = systemRuntime.now, queryMsMax = limits.queryMsMax) {
       settings: { ...limits, queryMsMax },
       limits: { current: limits },
       clock,
+      pages: new RecentPages(KiB),
     };
     const admitted = new BoardRequest(node, { board: "b", user }, { headers: {}, reply: {} }, charge);
     const write = () => procedures[procedure](admitted, parsed, procedure);

@@ -124,6 +124,8 @@ function refused(name: string, procedure: string, body: () => object | string): 
 }
 
 const keyed = (input: object) => ({ ...input, idempotencyKey: "KEY" });
+/** A node would answer an equal search from its last reply. */
+const neverEqual = { id: { ne: "KEY" } };
 const replacing = (rows: object[]) => keyed({ rows, onConflict: "replace" });
 const many = (count: number, procedure: string, input: object) => ({
   mutations: list(count, () => ({ procedure, input: keyed(input) })),
@@ -202,7 +204,7 @@ export const costlyBoardRequests: CostlyRequest[] = [
   costly("A search of 16 MB of text, 20 times over", async (tenant) => {
     await tenant.store(4, 1, { t: "a ".repeat(2 * MB) });
     return tenant.sender("rows.find", {
-      where: { $or: list(20, (n) => ({ t: { contains: `a a a ${n}` } })) },
+      where: { ...neverEqual, $or: list(20, (n) => ({ t: { contains: `a a a ${n}` } })) },
     });
   }),
   costly("An update by condition of 10,000 rows in eight indexes", async (tenant) => {

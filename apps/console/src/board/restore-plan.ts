@@ -1,4 +1,5 @@
 import type { Board, Change, JsonObject } from "#client/index";
+import { stepsOf } from "#protocol/board/changes";
 import { changedColumns } from "./difference.tsx";
 import type { EntityShape } from "./shape.ts";
 
@@ -15,8 +16,7 @@ export interface RestorePlan {
 }
 
 function* rowsWritten(change: Change): Generator<[entity: string, id: string]> {
-  if (change.kind === "schema") return;
-  for (const step of change.kind === "batch" ? change.payload.steps : [change.payload])
+  for (const step of stepsOf(change))
     for (const id of "ids" in step ? step.ids : step.rows.map((row) => row.id)) yield [step.entity, id];
 }
 

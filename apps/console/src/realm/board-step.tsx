@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import type { HistoryStep } from "#client/index";
 import type { OutlinedStep, WriteOutline } from "#client/transit/workflows/write-outline";
-import type { Change, ChangeStep } from "#protocol/board/changes";
+import { type Change, type ChangeStep, stepsOf } from "#protocol/board/changes";
 import type { Row } from "#protocol/board/rows";
 import { Difference } from "../board/difference.tsx";
 import { useRead } from "../read.ts";
@@ -38,11 +38,6 @@ export function WriteSummary({ step }: { step: HistoryStep }): ReactNode {
     rejection && `rejected with ${rejection._tag}`,
   ];
   return <p className="write">{parts.filter(Boolean).join(" · ")}</p>;
-}
-
-function stepsOf(change: Change): ChangeStep[] {
-  if (change.kind === "batch") return change.payload.steps;
-  return change.kind === "schema" ? [] : [{ kind: change.kind, ...change.payload } as ChangeStep];
 }
 
 interface ChangedRow {

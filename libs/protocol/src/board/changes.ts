@@ -34,6 +34,15 @@ export type Change = { seq: number; actor?: string } & (
   | { kind: "schema"; payload: { steps: SchemaStep[] } & Stamp }
 );
 
+/** A change of the schema has none. */
+export function stepsOf(change: Change): ChangeStep[] {
+  if (change.kind === "batch") return change.payload.steps;
+  if (change.kind === "delete") return [{ kind: change.kind, ...change.payload }];
+  return change.kind === "insert" || change.kind === "update"
+    ? [{ kind: change.kind, ...change.payload }]
+    : [];
+}
+
 /** The value of `GET /boards?prefix=&after=&limit=`, in the order of the ids. */
 export interface BoardList {
   boards: { board: string; watermark: number; dropped?: true }[];

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Change, ChangeStep } from "#protocol/board/changes";
+import { type Change, stepsOf } from "#protocol/board/changes";
 import type { Row, StoredRow } from "#protocol/board/rows";
 import { type RowTerms, rowKey } from "#protocol/transit/bridges";
 import { transitLimits } from "#protocol/transit/limits";
@@ -9,14 +9,6 @@ export type RowChange<Item extends { id: string } = Row> = { entity: string; id:
   | { kind: "insert" | "update"; row: Item & { _seq: number }; before: Row | undefined }
   | { kind: "delete"; row: undefined; before: Row | undefined }
 );
-
-function stepsOf(change: Change): ChangeStep[] {
-  if (change.kind === "batch") return change.payload.steps;
-  if (change.kind === "delete") return [{ kind: change.kind, ...change.payload }];
-  return change.kind === "insert" || change.kind === "update"
-    ? [{ kind: change.kind, ...change.payload }]
-    : [];
-}
 
 /** A change row by row, in the order of its steps. A change of the schema has none. */
 export function rowsOf<Item extends { id: string } = Row>(change: Change): RowChange<Item>[] {

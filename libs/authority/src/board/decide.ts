@@ -14,7 +14,6 @@ import { cursorHorizons, horizonOver, widened } from "./collected-cursors.ts";
 import { continueHistoryJob, type Report } from "./history-jobs.ts";
 import {
   boardKeys,
-  dueExpiry,
   isShareFull,
   type KeyLimits,
   needsOfIdentity,
@@ -23,11 +22,11 @@ import {
   recall,
   receiptOf,
   recordedReply,
-  type Times,
   withValues,
 } from "./identities.ts";
 import { continueJob, describeJob, hasJob, type Running, runningJob } from "./job.ts";
 import { checkRoom, judge, needsOfSteps } from "./judge.ts";
+import { dueExpiry, type Times } from "./key-expiry.ts";
 import {
   type Ahead,
   type BoardRecord,

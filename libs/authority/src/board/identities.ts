@@ -9,14 +9,14 @@ import {
 import { processSource } from "#protocol/board/mutations";
 import type { Returned } from "#protocol/board/procedures";
 import type { Task } from "#protocol/task";
-import { pad, unpad } from "#state/padding";
+import { pad } from "#state/padding";
 import type { Draft, Reader, State } from "#state/state";
 import { forEachLoaded, type Need } from "#state/stored-table";
-import { type Key, type Table, table, weighRow } from "#state/table";
+import { type Table, table, weighRow } from "#state/table";
 import type { Write } from "#state/transaction";
-import { KeyWindow, keysAheadMax } from "../key-window.ts";
+import { KeyWindow } from "../key-window.ts";
 import { cursorHorizons } from "./collected-cursors.ts";
-import type { Ahead, Identity, Share, Verdict } from "./record.ts";
+import type { Identity, Share, Verdict } from "./record.ts";
 import { factsOf, noteFacts } from "./tables.ts";
 
 export interface Receipt {
@@ -49,12 +49,6 @@ export interface Account {
   horizon: number;
 }
 
-/** A user's key that the board forgets. */
-export interface Expired {
-  key: string;
-  share: Share;
-}
-
 export interface KeyLimits {
   keysMax: number;
   keyMsMax: number;
@@ -62,25 +56,12 @@ export interface KeyLimits {
   boardBytesMax: number;
 }
 
-export interface Times {
-  /** The cluster's time. */
-  now: number;
-  /** `now`, less any jump ahead that may yet be taken back. */
-  steady: number;
-}
-
-interface KeyExpiry {
-  /** How many keys leave the front of the order. */
-  oldest: number;
-  ahead: Pick<Ahead, "keepAfter" | "forget">;
-}
-
 /** As packed text, since a board holds up to a million. */
-const keys = table<string, string>("keys");
+export const keys = table<string, string>("keys");
 /** By position, with all that expiry needs to know, so that it reads this table from the front and no other. */
-const keysByAge = table<number, string>("keyQueue");
+export const keysByAge = table<number, string>("keyQueue");
 /** By time of sending: the keys that have left `keysByAge` but cannot be forgotten yet. */
-const keysAhead = table<string, string>("keysAhead");
+export const keysAhead = table<string, string>("keysAhead");
 /** These two are kept by user-keys.ts: the accounts by subject, and the keys by subject and number. */
 export const users = table<string, Account>("users");
 export const userKeys = table<string, string>("userKeys");
@@ -89,11 +70,6 @@ const cursors = table<string, string>("cursors");
 const rejections = table<string, BoardError>("rejections");
 /** The same for what `returning` gave back, as JSON text. */
 const returned = table<string, string>("returned");
-
-/** Bounds the work that one write does for others, while still letting expiry outrun new keys. */
-const forgetPerRecordMax = 256;
-/** This many of the shortest keys take more memory than one of the longest. */
-const forgetWhenFull = 8;
 
 /** Words, with none for a missing digest or count. A rejection's tag stands where a receipt's `seq` would. */
 export function pack({ position, at, sentAt, digest, result, hasValues, owner, share }: Remembered): string {
@@ -123,7 +99,7 @@ function shareIn(word: string): Share | undefined {
   return word.split("#")[1]?.split(",").map(Number) as Share | undefined;
 }
 
-interface Queued {
+export interface Queued {
   key: string;
   at: number;
   sentAt: number;
@@ -140,7 +116,7 @@ function enqueue(state: Draft, key: string, remembered: Remembered, packed: stri
   state.set(keysByAge, position, `${at} ${sentAt} ${weighRow(key, packed)} ${rest} ${key}`);
 }
 
-function queued(text: string): Queued {
+export function queued(text: string): Queued {
   const words = text.split(" ", 4);
   const [at, sentAt, weight, rest] = words.map((word) => Number.parseInt(word, 10)) as [
     number,
@@ -170,7 +146,7 @@ export function* convertKeys(state: Draft): Task {
 
 type Name = { key: string } | { source: string };
 
-function replyKey(name: Name): string {
+export function replyKey(name: Name): string {
   return "key" in name ? `key:${name.key}` : `cursor:${name.source}`;
 }
 
@@ -259,68 +235,6 @@ export function bytesPastShares(state: State, boardBytesMax: number): number {
   );
 }
 
-/** Which keys should expire with a record that is written now. */
-export function dueExpiry(
-  state: State,
-  times: Times,
-  limits: KeyLimits,
-  addsKey: boolean,
-): KeyExpiry & { ofUsers: Expired[] } {
-  const { now, steady } = times;
-  const { horizon } = factsOf(state);
-  const latestSentAt = now + limits.sentAtAheadMsMax;
-  const surplus = Math.max(
-    state.size(keysByAge) + Number(addsKey) - limits.keysMax,
-    isShareFull(state, "keys", limits) || isShareFull(state, "returned", limits) ? forgetWhenFull : 0,
-  );
-  // To forget a key that was sent later than this could take the horizon past the true time.
-  const keepAfter = Math.max(horizon, steady + limits.sentAtAheadMsMax);
-  const hasRoom = state.size(keysAhead) < keysAheadMax;
-  const expiry: KeyExpiry = { oldest: 0, ahead: {} };
-  const ofUsers: Expired[] = [];
-  const isDue = ({ at, sentAt }: Queued): boolean => {
-    // A key that is dated in the future must not hold up those behind it.
-    const since = at > latestSentAt ? sentAt : at;
-    return expiry.oldest < surplus || since > latestSentAt || steady - since > limits.keyMsMax;
-  };
-  const [position, front] = state.first(keysByAge) ?? [];
-  // Most writes expire nothing, which the first word tells.
-  const frontAt = Number.parseInt(front ?? "", 10);
-  const mayExpire = surplus > 0 || frontAt > latestSentAt || steady - frontAt > limits.keyMsMax;
-  for (const [, text] of mayExpire ? state.entries(keysByAge, position) : []) {
-    const oldest = queued(text);
-    if (expiry.oldest === forgetPerRecordMax || !isDue(oldest)) break;
-    expiry.oldest++;
-    if (oldest.sentAt > keepAfter && hasRoom) expiry.ahead.keepAfter = keepAfter;
-    else if (oldest.share) ofUsers.push({ key: oldest.key, share: oldest.share });
-  }
-  for (const [place, key] of state.entries(keysAhead)) {
-    const count = expiry.ahead.forget ?? 0;
-    if (count === forgetPerRecordMax || unpad(place) > Math.max(horizon, steady - limits.keyMsMax)) break;
-    expiry.ahead.forget = count + 1;
-    const share = state.size(users) > 0 ? recall(state, { key })?.share : undefined;
-    if (share) ofUsers.push({ key, share });
-  }
-  return { oldest: expiry.oldest, ahead: expiry.ahead, ofUsers };
-}
-
-export function expireKeys(
-  state: Draft,
-  { oldest, ahead: { keepAfter = Infinity, forget = 0 } }: KeyExpiry,
-): void {
-  for (let left = forget; left > 0; left--) boardKeys.forget(state, takeFirst(state, keysAhead));
-  for (let left = oldest; left > 0; left--) {
-    const { key, sentAt, weight, rest } = queued(takeFirst(state, keysByAge));
-    if (sentAt > keepAfter) {
-      state.set(keysAhead, pad(sentAt) + key, key);
-      continue;
-    }
-    boardKeys.raiseHorizon(state, sentAt);
-    state.delete(keys, key, weight);
-    if (rest) state.delete(rest, replyKey({ key }));
-  }
-}
-
 /** The writes that forget a key out of its turn. The caller answers for the horizon. */
 export function forgetting(key: string, { position, sentAt, result, hasValues }: Remembered): Write[] {
   const rest = typeof result === "string" ? [rejections] : hasValues ? [returned] : [];
@@ -330,13 +244,6 @@ export function forgetting(key: string, { position, sentAt, result, hasValues }:
     [keysAhead.name, pad(sentAt) + key],
     ...rest.map(({ name }): Write => [name, replyKey({ key })]),
   ];
-}
-
-function takeFirst<K extends Key>(state: Draft, queue: Table<K, string>): string {
-  const first = state.first(queue);
-  if (!first) throw new Error("it forgets more keys than the board has");
-  state.delete(queue, first[0], weighRow(...first));
-  return first[1];
 }
 
 export function remember(

@@ -14,13 +14,13 @@ import { eventsOf, mayHaveEvents } from "./events.ts";
 import {
   boardKeys,
   convertKeys,
-  expireKeys,
   forgetCursors,
   forgetRejectionTexts,
   forgetReplyTexts,
   remember,
 } from "./identities.ts";
 import { doomJob, forgetJob, jobs, runningJob } from "./job.ts";
+import { expireKeys } from "./key-expiry.ts";
 import { type BoardRecord, decodeRecord, type Effect, type RecordedStep } from "./record.ts";
 import {
   type Entity,

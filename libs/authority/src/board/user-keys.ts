@@ -7,16 +7,15 @@ import type { Need } from "#state/stored-table";
 import type { Write } from "#state/transaction";
 import {
   type Account,
-  type Expired,
   forgetting,
   type KeyLimits,
   needsOfIdentity,
   type Remembered,
   recall,
-  type Times,
   userKeys,
   users,
 } from "./identities.ts";
+import type { Expired, Times } from "./key-expiry.ts";
 import type { KeyIdentity, Share, Verdict } from "./record.ts";
 
 export interface Sender {

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Snapshot } from "#authority/machine";
 import type { ParsedInput } from "#protocol/board/procedures";
+import { detached } from "#protocol/frames/format";
 import type { Charge } from "../admission.ts";
 import type { Answer } from "../answer.ts";
 
@@ -13,7 +14,7 @@ interface Asker {
 interface Page {
   /** Any change to the board makes another snapshot. */
   of: WeakRef<Snapshot>;
-  body: string;
+  body: Buffer;
 }
 
 /** Of the memory for cached blocks. */
@@ -30,7 +31,7 @@ export class RecentPages {
   constructor(blockCacheBytesMax: number) {
     this.#pages = new LRUCache({
       maxSize: Math.ceil(blockCacheBytesMax * memoryShare),
-      sizeCalculation: ({ body }, key) => pageOverheadBytes + 2 * (key.length + body.length),
+      sizeCalculation: ({ body }, key) => pageOverheadBytes + 2 * key.length + body.buffer.byteLength,
     });
   }
 
@@ -45,14 +46,15 @@ export class RecentPages {
     if (key === undefined || key.includes('"$claim"')) return search();
     const known = this.#pages.get(key);
     if (known?.of.deref() === snapshot) {
-      charge.add(Buffer.byteLength(known.body));
+      charge.add(known.body.length);
       return { status: 200, label: "settled", body: known.body };
     }
     const answer = await search();
     const { body, error, needsHttp } = answer;
     // A long reply is in parts, and is not kept.
-    if (typeof body === "string" && !error && !needsHttp)
-      this.#pages.set(key, { of: new WeakRef(snapshot), body });
-    return answer;
+    if (typeof body !== "string" || error || needsHttp) return answer;
+    const page = { of: new WeakRef(snapshot), body: detached(Buffer.from(body)) };
+    this.#pages.set(key, page);
+    return { ...answer, body: page.body };
   }
 }

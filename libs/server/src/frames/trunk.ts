@@ -73,10 +73,20 @@ export class FrameReader {
 
   /** Answers false at a frame that is past the limits, after which the stream is of no use. */
   push(chunk: Buffer): boolean {
-    this.#chunks.push(chunk);
-    this.#held += chunk.length;
-    if (this.#held < this.#needed) return true;
-    const bytes = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks);
+    let rest = chunk;
+    // Only a frame that lies across chunks is copied. Under large replies, copies bring on full collections.
+    while (this.#held > 0 && rest.length > 0) {
+      const part = rest.subarray(0, this.#needed - this.#held);
+      rest = rest.subarray(part.length);
+      this.#chunks.push(part);
+      this.#held += part.length;
+      if (this.#held === this.#needed && !this.#read(Buffer.concat(this.#chunks))) return false;
+    }
+    return rest.length === 0 || this.#read(rest);
+  }
+
+  /** Holds what is left of `bytes` after its last whole frame. */
+  #read(bytes: Buffer): boolean {
     let at = 0;
     for (this.#needed = prefixBytes; bytes.length - at >= prefixBytes; this.#needed = prefixBytes) {
       const size = frameBytesAt(bytes, at, this.#bodyBytesMax);

@@ -291,6 +291,21 @@ describe("checkpoints", () => {
     expect([node, standby].map(({ environment }) => environment.resources.reads)).toEqual([3, 1]);
   });
 
+  test("once eight writes have had to load, the log's other indexes are loaded before any write asks", async () => {
+    const { store, said } = await compacted();
+    const writer = join(store).replica;
+    await Promise.all(said.map((word) => writer.submit(say(word))));
+    expect(await writer.rest()).toBe(true);
+    const { replica, environment } = join(store);
+    for (let position = 1; position < 8; position++) await replica.submit(recall(position));
+    // The root, the first segment's index, and a block for each.
+    expect(environment.resources.reads).toBe(2 + 7);
+    await replica.submit(recall(8));
+    await until("the second segment's index is asked for", () => environment.resources.reads === 3 + 8);
+    await replica.submit(recall(50));
+    expect(environment.resources.reads).toBe(3 + 9);
+  });
+
   test.each([
     ["is missing", async () => undefined, "missing or damaged"],
     ["has other bytes", async (_log, _name, { length }) => Buffer.alloc(length), "missing or damaged"],

@@ -37,6 +37,8 @@ interface Round<Rec> {
 
 /** One lost race is usually a stale cache. After more, another node is writing, and this one asks for a turn. */
 const racesLostBeforeClaim = 2;
+/** Once this many writes have waited for a load, the log is busy enough to be worth all its indexes. */
+const loadsPerPrefetch = 8;
 /** Finding that a log cannot be served can cost a whole load, so the answer stands for this long. */
 const stoppedPauseMs: Record<StopReason, number> = {
   quarantined: 0,
@@ -71,6 +73,7 @@ export class Replica<Rec> {
     threw: (write, error) => void this.#setAside(write, error),
   };
   #writeCount = 0;
+  #writesThatLoaded = 0;
   /** Those who wait for the next round to have moved the state onto the latest manifest. */
   #rebasing: (() => void)[] = [];
   #readers: Reader[] = [];
@@ -147,8 +150,7 @@ export class Replica<Rec> {
   /** For a standby: catches up, and goes on to load what the first writes after a takeover would wait for. */
   async warm(): Promise<ReadResult<Snapshot>> {
     const head = await this.read();
-    this.#prefetch ??= new IndexPrefetch(this.loader);
-    if (head.kind === "settled") void this.#prefetch.start(this.#follower.checkpoints.latest.root.manifest);
+    if (head.kind === "settled") this.#prefetchIndexes();
     return head;
   }
 
@@ -234,6 +236,11 @@ export class Replica<Rec> {
     return this.#compactor.merger.settled();
   }
 
+  #prefetchIndexes(): void {
+    this.#prefetch ??= new IndexPrefetch(this.loader);
+    void this.#prefetch.start(this.#follower.checkpoints.latest.root.manifest);
+  }
+
   /** A flush must get its turn however many requests wait, since they may be waiting for it. */
   #readAtAnyLoad(): Promise<ReadResult<Snapshot>> {
     if (!this.#running) void this.#run();
@@ -253,6 +260,7 @@ export class Replica<Rec> {
     try {
       if (error instanceof TailTooLong) await this.#compactor.shortenTail();
       else {
+        if (!write.hold && ++this.#writesThatLoaded % loadsPerPrefetch === 0) this.#prefetchIndexes();
         write.hold ??= new Hold(this.loader);
         await write.hold.load(error.need, error.further, write.likely?.(snapshot.state) ?? []);
       }

@@ -71,11 +71,21 @@ export class Transaction implements Tables {
   }
 
   entries<K extends Key, V>(of: Table<K, V>, from?: K, until?: K): Iterable<[K, V]> {
+    this.#noteGapInBase(of, from, until);
     return this.stateFor(of).entries(of, from, until);
   }
 
   first<K extends Key, V>(of: Table<K, V>): [K, V] | undefined {
+    this.#noteGapInBase(of);
     return this.stateFor(of).first(of);
+  }
+
+  /**
+   * A table that has been written is scanned in a copy, and the gaps noted there end with the transaction. Without
+   * this, each transaction that adds to a queue and takes from it would pass all of its tombstones again.
+   */
+  #noteGapInBase<K extends Key>(of: Table<K, unknown>, from?: K, until?: K): void {
+    if (this.#written.has(of.name)) this.#base.entries(of, from, until)[Symbol.iterator]().next();
   }
 
   hasWritten<K extends Key>({ name }: Table<K, unknown>, key: K): boolean {

@@ -1,5 +1,6 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { BTreeEx } from "sorted-btree/extended/index.js";
+import { expect, test, vi } from "vitest";
 import { finish } from "#protocol/task";
 import { State } from "../src/state.ts";
 import { table } from "../src/table.ts";
@@ -54,4 +55,31 @@ test("a transaction reads, scans, rolls back and journals as a plain map would, 
     },
   );
   fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test.each([
+  ["first", (tx) => tx.first(rows)],
+  ["entries", (tx) => tx.entries(rows)[Symbol.iterator]().next().value],
+])("transactions that add to a queue and take from it by %s pass each tombstone a few times", (_, front) => {
+  const state = new State().fork();
+  state.set(rows, 0, 0);
+  const { entries } = BTreeEx.prototype;
+  let passed = 0;
+  const counting = vi.spyOn(BTreeEx.prototype, "entries").mockImplementation(function* (from) {
+    for (const entry of entries.call(this, from)) {
+      passed++;
+      yield entry;
+    }
+  });
+  const turns = 1000;
+  for (let n = 1; n <= turns; n++) {
+    const tx = new Transaction(state);
+    tx.set(rows, n, n);
+    expect(front(tx)).toEqual([n - 1, n - 1]);
+    tx.delete(rows, n - 1);
+    finish(applyWrites(state, finish(tx.netWrites())));
+  }
+  counting.mockRestore();
+  expect(passed).toBeGreaterThan(turns);
+  expect(passed).toBeLessThan(40 * turns);
 });

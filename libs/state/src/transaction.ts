@@ -1,6 +1,6 @@
 import { finish, type Task } from "#protocol/task";
 import type { Draft, State, Tables } from "./state.ts";
-import { forEachLoaded } from "./stored-table.ts";
+import { forEachLoaded, ifLoaded } from "./stored-table.ts";
 import { type Key, type Table, table } from "./table.ts";
 
 /** A table, a key, and the row to store there. With no row, the key is deleted. */
@@ -85,7 +85,8 @@ export class Transaction implements Tables {
    * this, each transaction that adds to a queue and takes from it would pass all of its tombstones again.
    */
   #noteGapInBase<K extends Key>(of: Table<K, unknown>, from?: K, until?: K): void {
-    if (this.#written.has(of.name)) this.#base.entries(of, from, until)[Symbol.iterator]().next();
+    if (this.#written.has(of.name))
+      ifLoaded(() => this.#base.entries(of, from, until)[Symbol.iterator]().next());
   }
 
   hasWritten<K extends Key>({ name }: Table<K, unknown>, key: K): boolean {

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import type { Manifest } from "#state/manifest";
 import { indexPiece } from "#state/segment";
-import type { Loader } from "./loader.ts";
+import { isLoadedWhole, type Loader } from "./loader.ts";
 
 /** Of the cache, for one log. By default that holds the indexes of some millions of rows. */
 const cacheShareMax = 1 / 16;
@@ -26,8 +26,8 @@ export class IndexPrefetch {
     let bytesLeft = this.loader.storage.resources.cache.bytesMax * cacheShareMax;
     const wanted = manifest.runs
       .flatMap(({ segments }) => segments.map((segment) => ({ segment, index: indexPiece(segment) })))
-      .filter(({ index }) => {
-        bytesLeft -= index.weight;
+      .filter(({ segment, index }) => {
+        bytesLeft -= index.weight + (isLoadedWhole(segment) ? segment.size : 0);
         return bytesLeft >= 0;
       });
     const untried = wanted.filter(({ index }) => !this.#tried.has(index.id));

@@ -11,6 +11,10 @@ const largeLoadBytesMin = 256 * KiB;
 /** A segment this small is loaded whole, which saves the round trip between its index and a block. */
 const wholeSegment = { lengthMax: 64 * KiB, sizeMax: 512 * KiB };
 
+export function isLoadedWhole({ length, size }: Segment): boolean {
+  return length <= wholeSegment.lengthMax && size <= wholeSegment.sizeMax;
+}
+
 /** Caches a segment that is in hand, and answers its index. `bytes` begin where it does. */
 export function cacheSegment(
   { resources }: LogStorage,
@@ -37,7 +41,7 @@ export class Loader {
   constructor(readonly storage: LogStorage) {}
 
   async index({ segment, index }: Located): Promise<{ loaded: Loaded; index: SegmentIndex }> {
-    const isSmall = segment.length <= wholeSegment.lengthMax && segment.size <= wholeSegment.sizeMax;
+    const isSmall = isLoadedWhole(segment);
     const whole = async (): Promise<Loaded[]> => [
       cacheSegment(this.storage, segment, await readRange(this.storage, segment), true),
     ];

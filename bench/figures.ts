@@ -37,7 +37,13 @@ export function medians(runs: Figure[][]): Figure[] {
   return first.map((_, place) => {
     const sorted = runs.map((run) => run[place] as Figure).sort((a, b) => judged(a) - judged(b));
     const all = sorted.map(judged);
-    return { ...(sorted[sorted.length >> 1] as Figure), range: [Math.min(...all), Math.max(...all)] };
+    // What must never happen is judged by the worst run.
+    const { target } = first[place] as Figure;
+    const isNever = target && "atMost" in target && target.atMost === 0;
+    return {
+      ...(sorted.at(isNever ? -1 : sorted.length >> 1) as Figure),
+      range: [Math.min(...all), Math.max(...all)],
+    };
   });
 }
 

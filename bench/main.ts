@@ -99,7 +99,7 @@ try {
     while (runs.length < options.runs) runs.push(await scenarios[name](options));
     figures.push(...medians(runs));
     stolenPercent[name] = stolen();
-    console.error(`  The host took ${stolenPercent[name]} % of the CPU time`);
+    console.error(`  The hypervisor took ${stolenPercent[name]} % of the CPU time for other guests`);
   }
 } finally {
   // A scenario that fails leaves the figures of those before it.

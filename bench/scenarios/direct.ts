@@ -17,7 +17,8 @@ export async function direct(effort: Effort & { matching?: string }): Promise<Fi
     target: number,
     entrantOf: (library: Library) => Entrant | Filling,
   ): Promise<void> => {
-    if (!new RegExp(effort.matching ?? "").test(work)) return;
+    if (!new RegExp(effort.matching ?? "", "i").test(work)) return;
+    console.error(`  ${work}`);
     const entrants = { ours: entrantOf(libraries[0]), theirs: entrantOf(libraries[1]) };
     const { ours, theirs } = await contest(effort, clients, entrants);
     for (const entrant of Object.values(entrants)) if (entrant instanceof Filling) await entrant.check();

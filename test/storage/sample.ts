@@ -1,12 +1,14 @@
 import { createPrivateKey, createPublicKey } from "node:crypto";
 import { join } from "node:path";
+import { verifyLog } from "#archive/verify";
 import { initRealm } from "#cli/realms/operator";
 import { Cluster, type Member } from "#harness/cluster";
 import { scratchFolder } from "#harness/program";
 import { hex, Key, Signer } from "#harness/transit";
 import { settingsFor as defaultsFor, putBlocks, sendTo } from "#harness/transit-realm";
 import { until } from "#harness/until";
-import { initJournal, openStore } from "#journal/open";
+import { everyLog } from "#journal/every-log";
+import { initJournal, openStore, openStoreToRead } from "#journal/open";
 import type { Store } from "#journal/store";
 import { header } from "#protocol/headers";
 
@@ -24,6 +26,21 @@ export async function withStore<Result>(url: string, use: (store: Store) => Prom
   return use(store).finally(() => store.close());
 }
 
+export async function reading<Result>(url: string, use: (store: Store) => Promise<Result>) {
+  const store = await openStoreToRead(settingsFor(url));
+  return use(store).finally(() => store.close());
+}
+
+/** The name of each log, or in its place the problem that `verify` finds in it. */
+export function soundLogs(url: string) {
+  return reading(url, async (store) => {
+    const sound = [];
+    for await (const log of everyLog(store.journal))
+      sound.push((await verifyLog(store, log)).problem ?? log.name);
+    return sound;
+  });
+}
+
 /** One node that flushes and trims after very little, and keeps even small tables in segments. */
 export function nodeOn(journal: string, env?: NodeJS.ProcessEnv) {
   const nodeFlags = ["--checkpoint-bytes-min", "4000", "--retain-records", "20", "--drain-grace-ms", "0"];
@@ -31,9 +48,11 @@ export function nodeOn(journal: string, env?: NodeJS.ProcessEnv) {
   return new Cluster({ journal, nodeFlags, env }).addNode("n1");
 }
 
-/** Made from a fixed seed, so that a stored realm can still be asked. */
+/** It is fixed, so that a stored realm can still be asked. */
+export const rootSeed = Buffer.alloc(32, 7);
+
 function rootKey() {
-  const der = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), Buffer.alloc(32, 7)]);
+  const der = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), rootSeed]);
   const secret = createPrivateKey({ key: der, format: "der", type: "pkcs8" });
   const publicKey = createPublicKey(secret)
     .export({ format: "der", type: "spki" })

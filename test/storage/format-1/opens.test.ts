@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { backUp } from "#archive/backup";
 import { move } from "#archive/move";
@@ -11,9 +9,7 @@ import { startRedis } from "#harness/redis";
 import { lacks } from "#harness/tools";
 import { keyOf } from "#journal/embedded/log-state";
 import { sealEntry } from "#journal/entry";
-import { everyLog } from "#journal/every-log";
-import { initJournal, openStoreToRead } from "#journal/open";
-import type { Store } from "#journal/store";
+import { initJournal } from "#journal/open";
 import { alter, misspell, remove } from "../damage.ts";
 import {
   acme,
@@ -23,24 +19,17 @@ import {
   newObjects,
   nodeOn,
   observe,
+  reading,
   rootAt,
   settingsFor,
+  soundLogs,
   withStore,
 } from "../sample.ts";
-import { loadFolder, loadRedis } from "./stores.ts";
+import { loadFolder, loadRedis, storedFile, storedLines } from "../stores.ts";
 
-const here = (name: string) => join(import.meta.dirname, name);
-const linesOf = (name: string) =>
-  readFileSync(here(name), "utf8")
-    .trimEnd()
-    .split("\n")
-    .map((line) => JSON.parse(line));
+const here = (name: string) => storedFile(1, name);
+const linesOf = (name: string) => storedLines(1, name);
 const [{ facts, seen, sequence }] = linesOf("expected.jsonl");
-
-async function reading<Result>(url: string, use: (store: Store) => Promise<Result>) {
-  const store = await openStoreToRead(settingsFor(url));
-  return use(store).finally(() => store.close());
-}
 
 async function storedFolder() {
   const url = newFolder();
@@ -54,13 +43,8 @@ async function expectUpgradedAndServed(url: string) {
   await expectServed(url);
 }
 
-function expectSound(url: string) {
-  return reading(url, async (store) => {
-    const sound = [];
-    for await (const log of everyLog(store.journal))
-      sound.push((await verifyLog(store, log)).problem ?? log.name);
-    expect(sound).toEqual(["acme", "gone", "small", "shop"]);
-  });
+async function expectSound(url: string) {
+  expect(await soundLogs(url)).toEqual(["acme", "gone", "small", "shop"]);
 }
 
 async function expectServed(url: string, { keepsSequences = true } = {}) {

@@ -5,8 +5,8 @@ import { type RedisServer, startRedis } from "#harness/redis";
 import { awsVariables, type S3Proxy, startS3, startS3Proxy } from "#harness/s3";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
-import { loadRedis } from "../format-1/stores.ts";
 import { nodeOn, settingsFor } from "../sample.ts";
+import { loadRedis } from "../stores.ts";
 import { expectServed, expectUpgraded, linesOf } from "./sample.ts";
 
 const test = await testWith("redis-server", "weed");

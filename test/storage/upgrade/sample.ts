@@ -1,19 +1,12 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect } from "vitest";
 import type { Member } from "#harness/cluster";
 import { everyLog } from "#journal/every-log";
 import { pointerOf } from "#storage/checkpoint";
 import { observe, withStore } from "../sample.ts";
+import { storedLines } from "../stores.ts";
 
 /** Of the stored installation of format 1. */
-export function linesOf(name: string) {
-  const text = readFileSync(join(import.meta.dirname, "../format-1", name), "utf8");
-  return text
-    .trimEnd()
-    .split("\n")
-    .map((line) => JSON.parse(line));
-}
+export const linesOf = (name: string) => storedLines(1, name);
 
 const [{ facts, seen }] = linesOf("expected.jsonl");
 

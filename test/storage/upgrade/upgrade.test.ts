@@ -9,8 +9,8 @@ import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { initJournal, openStoreToRead } from "#journal/open";
 import { allBuckets, markerKey } from "#journal/redis/format";
-import { loadFolder, loadRedis } from "../format-1/stores.ts";
 import { acme, keyed, newFolder, nodeOn, settingsFor, withStore } from "../sample.ts";
+import { loadFolder, loadRedis } from "../stores.ts";
 import { expectServed, expectUpgraded, linesOf } from "./sample.ts";
 
 const testWithRedis = await testWith("redis-server");

@@ -153,7 +153,7 @@ export const plants: Plant[] = [
         if (!loaded) return group.forEach((lookups) => this.#pinAnswer(lookups.shift(), null));`,
       also: {
         file: "libs/storage/src/loader.ts",
-        find: "segment.length <= wholeSegment.lengthMax",
+        find: "length <= wholeSegment.lengthMax",
         put: "false",
       },
     },

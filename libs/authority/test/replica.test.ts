@@ -81,6 +81,16 @@ describe("group commit", () => {
     expect(events).toMatchObject([{ kind: "append", outcome: "accepted", records: 3 }]);
   });
 
+  test("a read that shares a round with an append in doubt is refused, with the journal as the cause", async () => {
+    const { replica, calls } = join(memoryStore());
+    await replica.submit(say("a"));
+    Object.assign(calls, { append: async () => inDoubt, read: down });
+    expect(await Promise.all([replica.submit(say("b")), replica.read()])).toMatchObject([
+      { kind: "uncertain" },
+      { kind: "refused", reason: "unavailable", cause: expect.any(JournalUnavailable) },
+    ]);
+  });
+
   test("work that throws leaves nothing behind and fails no other", async () => {
     const { replica } = join(memoryStore());
     const broken = (overlay: Overlay<Word>) => {

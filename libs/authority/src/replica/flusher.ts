@@ -1,4 +1,3 @@
-import { JournalUnavailable } from "#journal/journal";
 import type { Root } from "#storage/checkpoint";
 import type { Committer } from "#storage/committer";
 import type { Loader } from "#storage/loader";
@@ -144,10 +143,8 @@ export class Flusher<Rec> {
   async #catchUp(): Promise<Root> {
     const { root } = this.#follower.checkpoints.latest;
     const head = await this.#rounds.readHead();
-    if (head.kind === "settled") return root;
-    // A round whose append is in doubt refuses its readers with no cause, but it is the journal that has failed.
-    if (!head.cause && head.reason === "unavailable") throw new JournalUnavailable(head.message);
-    throw head.cause ?? new Refused(head.reason, head.message);
+    if (head.kind === "refused") throw head.cause ?? new Refused(head.reason, head.message);
+    return root;
   }
 
   /** A flush that did not come about is no failure if the checkpoint has changed meanwhile. */

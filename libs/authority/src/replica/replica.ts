@@ -1,5 +1,11 @@
 import { sealing } from "#journal/entry";
-import { type AppendOptions, appendedBytes, type LogId, type LogRead } from "#journal/journal";
+import {
+  type AppendOptions,
+  appendedBytes,
+  JournalUnavailable,
+  type LogId,
+  type LogRead,
+} from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
 import { Missing } from "#state/stored-table";
 import { Hold } from "#storage/hold";
@@ -366,7 +372,11 @@ export class Replica<Rec> {
           break;
         case "uncertain":
           giveBack(round, finishMarked(pending, "emitted", outcome));
-          return refusal("unavailable", `an earlier write is in doubt: ${outcome.message}`);
+          return refusal(
+            "unavailable",
+            `an earlier write is in doubt: ${outcome.message}`,
+            new JournalUnavailable(outcome.message),
+          );
         case "refused":
           if (outcome.reason !== "pinned" && outcome.reason !== "full") {
             giveBack(round, pending.decided);

@@ -19,7 +19,7 @@ export function storedLines(format: number, name: string) {
     .map((line) => JSON.parse(line));
 }
 
-export function rawFolder(url: string) {
+function rawFolder(url: string) {
   const path = url.slice("file:".length);
   mkdirSync(path, { recursive: true });
   return open({ path, noSubdir: false, overlappingSync: false, encoding: "binary", keyEncoding: "binary" });
@@ -43,7 +43,7 @@ export function loadObjects(url: string, rows: Rows) {
   }
 }
 
-export async function withClient<Result>(server: RedisServer, use: (client: Redis) => Promise<Result>) {
+async function withClient<Result>(server: RedisServer, use: (client: Redis) => Promise<Result>) {
   const client = new Redis({ host: "127.0.0.1", port: server.port, protocol: 2 });
   return use(client).finally(() => client.disconnect());
 }

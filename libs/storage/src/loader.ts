@@ -41,13 +41,11 @@ export class Loader {
   constructor(readonly storage: LogStorage) {}
 
   async index({ segment, index }: Located): Promise<{ loaded: Loaded; index: SegmentIndex }> {
-    const isSmall = isLoadedWhole(segment);
     const whole = async (): Promise<Loaded[]> => [
       cacheSegment(this.storage, segment, await readRange(this.storage, segment), true),
     ];
-    const [loaded] = (await this.#load([index], isSmall ? whole : () => this.#read([index], true))) as [
-      Loaded,
-    ];
+    const read = isLoadedWhole(segment) ? whole : () => this.#read([index], true);
+    const [loaded] = (await this.#load([index], read)) as [Loaded];
     return { loaded, index: loaded.asIndex(segment) };
   }
 

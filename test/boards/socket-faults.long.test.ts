@@ -149,8 +149,31 @@ test("ten thousand watches of one board share one socket and one trunk, and all 
   const ids = Array.from({ length: 10_000 }, () => socket.request("crowd", "/watch?after=0"));
   await until("all have begun", () => ids.every((id) => socket.of(id).length > 0));
   await cluster.router.value("crowd", "mutate.insert", { rows: [{ id: "a" }] });
-  await until("all have the change", () => ids.every((id) => socket.text(id).includes("id: 1\n")));
+  await until("all have an event", () => ids.every((id) => socket.text(id).includes("event: ")));
+  expect(ids.map((id) => socket.text(id)).find((text) => !text.includes("id: 1\n"))).toBeUndefined();
   expect((await byTrunk()) - before).toBeGreaterThanOrEqual(ids.length);
   socket.close();
   await until("the router has let them go", async () => (await streams()) === 0);
+});
+
+test("streams that open or move at once are not held to the bound on a board's waiting requests", async () => {
+  const small = await startCluster({ nodes: 2, nodeFlags: ["--log-waiting-max", "4"] });
+  onTestFinished(() => small.kill());
+  const write = (id: string) =>
+    small.router.rpc("rush", "mutate.insert", { rows: [{ id }], idempotencyKey: id });
+  const home = small.node((await write("first")).servedBy);
+  const socket = await RawSocket.open(small.router);
+  const watches = Array.from({ length: 200 }, () => socket.request("rush", "/watch?after=0"));
+  const queries = Array.from({ length: 200 }, () => socket.request("rush", "/live", {}));
+  const allHear = async (ids: number[], id: string) => {
+    const texts = () => ids.map((each) => socket.text(each));
+    await until("all have heard", () => texts().every((text) => text.includes(id) || text.includes("_tag")));
+    expect(texts().find((text) => !text.includes(id))).toBeUndefined();
+  };
+  await allHear([...watches, ...queries], "first");
+
+  await home.kill();
+  expect(await write("second")).toMatchObject({ outcome: "settled" });
+  await allHear(watches, "second");
+  socket.close();
 });

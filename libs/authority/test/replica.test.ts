@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { until } from "#harness/until";
 import { memoryStore } from "#journal/embedded/memory-store";
 import { sealEntry } from "#journal/entry";
@@ -121,9 +121,37 @@ describe("group commit", () => {
     expect(results[2]).toMatchObject({ kind: "refused", reason: "overloaded" });
     expect(await wordsOf(replica)).toEqual(["a", "b"]);
   });
+
+  test("shared reads pass that bound, and together take one place below it", async () => {
+    const { replica } = join(memoryStore(), { logWaitingMax: 2 });
+    const shared = () => Array.from({ length: 5 }, () => replica.readShared());
+    const results = await Promise.all([...shared(), replica.submit(say("a")), ...shared()]);
+    expect(new Set(results.map(({ kind }) => kind))).toEqual(new Set(["settled"]));
+  });
 });
 
 describe("disclosure", () => {
+  test("a shared read does not join one that began before another node's write", async () => {
+    const store = memoryStore();
+    const writer = join(store).replica;
+    let answer: (() => void) | undefined;
+    await writer.submit(say("a"));
+    const { replica } = join(store);
+    await replica.read();
+    const read = store.journal.read.bind(store.journal);
+    vi.spyOn(store.journal, "read").mockImplementationOnce(async (...args) => {
+      const page = await read(...args);
+      await new Promise<void>((resolve) => (answer = resolve));
+      return page;
+    });
+    const early = replica.readShared();
+    const answerEarly = await until("the journal has been read", () => answer);
+    await writer.submit(say("b"));
+    const late = replica.readShared();
+    answerEarly();
+    expect([await early, await late]).toMatchObject([{ reply: { position: 1 } }, { reply: { position: 2 } }]);
+  });
+
   test("a read, and a reply that appends nothing, see what another node has acknowledged", async () => {
     const store = memoryStore();
     const [writer, reader, decider] = [0, 1, 2].map(() => join(store).replica);

@@ -44,7 +44,7 @@ export function pollerOf(replica: Replica<BoardRecord>, fail: Fail): () => Promi
   return async () => {
     if (isPolling) return;
     isPolling = true;
-    const head = await replica.read();
+    const head = await replica.readShared();
     isPolling = false;
     if (head.kind === "refused" && head.reason !== "overloaded" && head.reason !== "conflict")
       fail(failureOf(head));

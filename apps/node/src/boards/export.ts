@@ -112,7 +112,7 @@ const noRoom = "the node has no memory left for it";
 
 async function obstacleTo(request: BoardRequest, snapshot: Snapshot): Promise<string | undefined> {
   if (msLeft(request) <= 0) return "its token has expired";
-  const head = await request.replica.read();
+  const head = await request.replica.readShared();
   if (head.kind === "refused") return head.reason === "unloaded" ? noRoom : undefined;
   const { state } = head.reply;
   // By position, since the board may have been reopened meanwhile.

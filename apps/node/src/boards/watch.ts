@@ -75,7 +75,7 @@ async function watch(
   const alarm = new Alarm();
   const { feed, leave } = feeds.join(replica, alarm.ring);
   try {
-    const head = await replica.read();
+    const head = await replica.readShared();
     if (node.draining.aborted) return draining;
     const fault = head.kind === "refused" ? failureOf(head) : unissued(after ?? 0, head.reply);
     if (fault && boardErrors[fault.error._tag].status !== 200) return fault;

@@ -59,7 +59,7 @@ export const replicaSettings = {
     MiB,
     "Bytes appended before a flush is due. Other nodes' count half. A quarter is enough once writes pause.",
   ),
-  logWaitingMax: setting.whole(8192, "Requests that may wait on one log."),
+  logWaitingMax: setting.whole(8192, "Requests that may wait on one log. Its streams together count as one."),
   appendBytesMax: setting.whole(MiB, "Bytes after which a group commit takes no further request."),
   appendAttemptsMax: setting.whole(32, "Times that a write is decided before lost races make it a refusal."),
   appendMsMax: setting.whole(

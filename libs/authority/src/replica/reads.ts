@@ -15,6 +15,8 @@ import { type ReadResult, type Refusal, refusalFor } from "./result.ts";
 export interface Rounds {
   /** The state at a head that the log had after this call. */
   read(): Promise<ReadResult<Snapshot>>;
+  /** The same, however many requests wait. */
+  readShared(): Promise<ReadResult<Snapshot>>;
   /** Resolves once the follower's snapshot has been moved onto the latest manifest, or could not be. */
   rebased(): Promise<void>;
 }
@@ -76,11 +78,11 @@ export class Reads<Rec> {
   /** For a long read, which needs its objects to last: a head, on the manifest that the journal names now. */
   async latest(): Promise<ReadResult<Snapshot>> {
     const follower = this.#follower;
-    const head = await this.#rounds.read();
+    const head = await this.#rounds.readShared();
     if (head.kind === "refused" || head.reply.position === 0) return head;
     // With the object store down, what is cached can still be read.
     await follower.checkpoints.refresh().catch(() => {});
-    return follower.snapshot === head.reply && !follower.isOnOldManifest ? head : this.#rounds.read();
+    return follower.snapshot === head.reply && !follower.isOnOldManifest ? head : this.#rounds.readShared();
   }
 
   /**

@@ -83,6 +83,7 @@ export class Replica<Rec> {
   /** Those who wait for the next round to have moved the state onto the latest manifest. */
   #rebasing: (() => void)[] = [];
   #readers: Reader[] = [];
+  #sharedRead: Promise<ReadResult<Snapshot>> | undefined;
   #running = false;
   #stopped: { refusal: Refusal; until: number } | undefined;
   #mustUnload = false;
@@ -111,6 +112,7 @@ export class Replica<Rec> {
     });
     this.reads = new Reads(environment, this.loader, machine, this.#follower, {
       read: () => this.read(),
+      readShared: () => this.readShared(),
       rebased: () => this.#rebased(),
     });
     this.#tail = new TailWatch(environment, log, this.#follower);
@@ -120,7 +122,7 @@ export class Replica<Rec> {
       machine,
       this.#follower,
       () => this.#rebased(),
-      () => this.#readAtAnyLoad(),
+      () => this.readShared(),
     );
     this.jobStorage = new JobStorage(environment, this.loader, machine, this.#follower, this.#compactor);
   }
@@ -145,6 +147,18 @@ export class Replica<Rec> {
       const finish = this.#reporting<ReadResult<Snapshot>>(resolve);
       if (this.#admit(finish)) this.#readers.push(finish);
     });
+  }
+
+  /**
+   * The same, however many requests wait. All its callers together take one place among those. It is for streams,
+   * which have a bound of their own and move to a node by the thousand, and for upkeep, which requests may wait for.
+   */
+  readShared(): Promise<ReadResult<Snapshot>> {
+    if (!this.#running) void this.#run();
+    this.#sharedRead ??= new Promise((resolve) =>
+      this.#readers.push(this.#reporting<ReadResult<Snapshot>>(resolve)),
+    );
+    return this.#sharedRead;
   }
 
   /** For a standby: whether to catch up now would leave it readier for a takeover. */
@@ -247,12 +261,6 @@ export class Replica<Rec> {
     void this.#prefetch.start(this.#follower.checkpoints.latest.root.manifest);
   }
 
-  /** A flush must get its turn however many requests wait, since they may be waiting for it. */
-  #readAtAnyLoad(): Promise<ReadResult<Snapshot>> {
-    if (!this.#running) void this.#run();
-    return new Promise((resolve) => this.#readers.push(resolve));
-  }
-
   #rebased(): Promise<void> {
     if (!this.#running) void this.#run();
     return new Promise((resolve) => this.#rebasing.push(resolve));
@@ -304,6 +312,7 @@ export class Replica<Rec> {
       const round = { writes: this.#writes.take(), readers: this.#readers, confirmed: false };
       const rebasing = this.#rebasing.splice(0);
       this.#readers = [];
+      this.#sharedRead = undefined;
       const failure = this.#pausedRefusal() ?? (await this.#serve(round).catch(refusalFor));
       if (failure) this.#refuse(round, failure);
       else this.#stopped = undefined;

@@ -116,7 +116,7 @@ export class BoardQueries implements Host {
   }
 
   async #reload(): Promise<void> {
-    const head = await this.#replica.read();
+    const head = await this.#replica.readShared();
     this.#reloading = undefined;
     if (head.kind === "refused") this.#fail(failureOf(head));
     else this.#reached = head.reply.position;

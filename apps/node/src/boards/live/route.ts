@@ -86,7 +86,7 @@ async function serve(
   have: string | undefined,
 ): Promise<Failure | undefined> {
   const { node, head, claims, user } = request;
-  const latest = await request.replica.read();
+  const latest = await request.replica.readShared();
   if (latest.kind === "refused") return failureOf(latest);
   const reader = new Reader(queries, input, { claims: claims?.payload, user }, have);
   head.response.on("close", reader.close);

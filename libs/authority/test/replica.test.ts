@@ -130,6 +130,20 @@ describe("group commit", () => {
   });
 });
 
+test.each(["asc", "desc"] as const)("a cold scan (%s) loads many blocks at a time", async (direction) => {
+  const store = memoryStore();
+  const writer = join(store).replica;
+  const count = 10_000;
+  await writer.submit((overlay) => {
+    for (let n = 0; n < count; n++) overlay.emit({ v: 1, word: `${n} `.repeat(40) });
+  });
+  await writer.rest();
+  const { replica, environment } = join(store);
+  const found = await replica.reads.atHead(({ state }) => [...state.scan(words, direction)].length);
+  expect(found).toEqual({ kind: "settled", reply: count });
+  expect(environment.resources.reads).toBeLessThan(25);
+});
+
 describe("disclosure", () => {
   test("a shared read does not join one that began before another node's write", async () => {
     const store = memoryStore();

@@ -122,6 +122,16 @@ test.each([
         const sorted = [...model.get(name)].sort(([a], [b]) => (a < b ? -1 : 1));
         const [from, until] = [keyOf(name, range[0]), keyOf(name, range[0] + range[1])];
         const keys = Array.from({ length: 40 }, (_, n) => keyOf(name, (range[0] + n * 17) % 700));
+        // First, so that the gaps which it notes are put to the test by the other reads.
+        const backwards = await nodes[reader].reads.ask(({ state }) =>
+          taskOf(() =>
+            [[], [from, until]].map((range) =>
+              [...state.scan(table(name), "desc", ...range)].filter(Boolean),
+            ),
+          ),
+        );
+        const inRange = sorted.filter(([key]) => key >= from && key < until);
+        expect(backwards.reply ?? backwards).toEqual([sorted.toReversed(), inRange.toReversed()]);
         const inSteps = await nodes[reader].reads.atHead(async ({ state }) => ({
           count: state.size(table(name)),
           all: await collected(scanTable(loader, state, table(name))),
@@ -135,10 +145,7 @@ test.each([
         const atOnce = await nodes[reader].reads.ask(({ state }) =>
           taskOf(() => [state.first(table(name)), [...state.entries(table(name), from, until)]]),
         );
-        expect(atOnce.reply ?? atOnce).toEqual([
-          sorted[0],
-          sorted.filter(([key]) => key >= from && key < until),
-        ]);
+        expect(atOnce.reply ?? atOnce).toEqual([sorted[0], inRange]);
       }
 
       // Once all is deleted, the totals are back at nothing, whichever node counted and whatever was merged.

@@ -1,16 +1,13 @@
 import { BTreeEx } from "sorted-btree/extended/index.js";
 import { type DroppedFields, unpadded, withoutDropped } from "./fields.ts";
-import { type Gap, gapAt, withGap, withRowAt } from "./gaps.ts";
+import { type Gap, gapAt, gapTombstonesMin, withGap, withRowAt } from "./gaps.ts";
 import { Missing, RunCursor, type StoredTable } from "./stored-table.ts";
-import { compareKeys, type Key, type Version } from "./table.ts";
+import { compareKeys, type Key, type Scan, tombstonesPerPause, type Version } from "./table.ts";
 
 /** A version that is in memory, with what it takes there. */
 export interface Change extends Version {
   readonly weight: number;
 }
-
-/** A scan notes a gap once it has passed this many tombstones in a row. */
-const gapTombstonesMin = 16;
 
 /** One table at one position: the changes that are in memory, over what lies in segments. */
 export class Contents {
@@ -86,7 +83,12 @@ export class Contents {
     return this.#first;
   }
 
-  *entries(from?: Key, until?: Key): Generator<[Key, unknown], undefined> {
+  entries(from?: Key, until?: Key): Iterable<[Key, unknown]> {
+    return this.ascending(from, until, false) as Iterable<[Key, unknown]>;
+  }
+
+  *ascending(from?: Key, until?: Key, pauses = true): Scan<[Key, unknown]> {
+    let sincePause = 0;
     // No row lies between this and the place that the scan has come to.
     let emptyFrom: Key | null | undefined = from ?? null;
     for (let start = from, gap = gapAt(this.gaps, emptyFrom); ; ) {
@@ -114,6 +116,7 @@ export class Contents {
         }
         if (emptyFrom === undefined) emptyFrom = key;
         if (++tombstones % gapTombstonesMin === 0) gap = gapAt(this.gaps, key);
+        if (pauses && ++sincePause % tombstonesPerPause === 0) yield undefined;
       }
     }
   }

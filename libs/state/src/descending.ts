@@ -1,12 +1,55 @@
 import type { Contents } from "./contents.ts";
+import { gapAt, gapTombstonesMin, withGap } from "./gaps.ts";
 import type { BlockPiece } from "./segment.ts";
 import { Missing, type StoredRun, StoredTable } from "./stored-table.ts";
-import { type Key, seek, type Version } from "./table.ts";
+import { type Key, type Scan, seek, tombstonesPerPause, type Version } from "./table.ts";
 
 type Versions = Iterator<[Key, Version], void>;
 
 /** A table's rows from the highest key below `until` down to `from`. */
-export function* descending(contents: Contents, from?: Key, until?: Key): Generator<[Key, unknown], void> {
+export function* descending(contents: Contents, from?: Key, until?: Key): Scan<[Key, unknown]> {
+  let sincePause = 0;
+  // No row lies between this tombstone and the place that the scan has come to.
+  let emptyTo: Key | undefined;
+  for (let below: Key | null | undefined = until; below !== null; ) {
+    const versions = newestVersions(contents, from, below);
+    below = null;
+    let lowest: Key | undefined;
+    let tombstones = 0;
+    const endStretch = (): void => {
+      if (tombstones >= gapTombstonesMin)
+        contents.gaps = withGap(contents.gaps, [lowest as Key, emptyTo as Key]);
+      tombstones = 0;
+    };
+    try {
+      for (const [key, version] of versions) {
+        if (version.value !== undefined) {
+          endStretch();
+          emptyTo = undefined;
+          yield [key, contents.valueIn(version)];
+          continue;
+        }
+        emptyTo ??= key;
+        lowest = key;
+        if (++sincePause % tombstonesPerPause === 0) yield undefined;
+        const gap = ++tombstones % gapTombstonesMin === 0 && gapAt(contents.gaps, key);
+        if (!gap) continue;
+        [below] = gap;
+        lowest = gap[0] ?? lowest;
+        break;
+      }
+    } finally {
+      // After a miss too, so that the next try goes on from here.
+      endStretch();
+    }
+  }
+}
+
+function* newestVersions(
+  contents: Contents,
+  from: Key | undefined,
+  until: Key | undefined,
+): Iterable<[Key, Version]> {
   const { changes, stored } = contents;
   const inRuns = stored?.runs.map((run) => runDescending(new StoredTable([run], stored.cache), from, until));
   // The newest first.
@@ -17,7 +60,7 @@ export function* descending(contents: Contents, from?: Key, until?: Key): Genera
     for (const head of heads) if (head && (!highest || head[0] > highest[0])) highest = head;
     if (!highest || (from !== undefined && highest[0] < from)) return;
     const [key, version] = highest;
-    if (version.value !== undefined) yield [key, contents.valueIn(version)];
+    yield [key, version];
     for (const [at, source] of sources.entries())
       if (heads[at]?.[0] === key) heads[at] = source.next().value ?? undefined;
   }
@@ -44,7 +87,8 @@ function* runDescending(table: StoredTable, from: Key | undefined, until: Key | 
   const run = table.runs[0] as StoredRun;
   const start = (keys: number, found: number): number =>
     until === undefined ? keys - 1 : Math.min(found, keys - 1);
-  const missing = (key: Key): Missing => new Missing({ kind: "scan", table, key, reach: key });
+  const missing = (key: Key): Missing =>
+    new Missing({ kind: "scan", table, key, reach: key, isDescending: true });
   for (let number = start(run.segments.length, run.seek(until)); number >= 0; number--) {
     const { segment, index: indexPiece } = run.segments[number] as StoredRun["segments"][number];
     if (from !== undefined && segment.last < from) return;

@@ -6,6 +6,8 @@ import type { Key } from "./table.ts";
 export type Gap = readonly [from: Key | null, to: Key];
 
 const gapsMax = 8;
+/** A scan notes a gap once it has passed this many tombstones in a row, and looks for one as often. */
+export const gapTombstonesMin = 16;
 
 function holds([from, to]: Gap, key: Key | null): boolean {
   return key === null ? from === null : (from === null || from <= key) && key < to;

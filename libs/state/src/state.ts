@@ -1,8 +1,9 @@
+import type { Direction } from "#protocol/board/sort-keys";
 import type { BlockCache } from "./block-cache.ts";
 import { Contents } from "./contents.ts";
 import { descending } from "./descending.ts";
 import type { Need } from "./stored-table.ts";
-import { compareKeys, type Key, type Table, weighRow } from "./table.ts";
+import { compareKeys, type Key, type Scan, type Table, weighRow } from "./table.ts";
 
 /** A state or a transaction, to be read by key. */
 export type Reader = Pick<State, "get">;
@@ -77,10 +78,12 @@ export class State {
     return (this.tables.get(name)?.entries(from, until) ?? []) as Iterable<[K, V]>;
   }
 
-  /** The same rows, from the last to the first. */
-  descending<K extends Key, V>({ name }: Table<K, V>, from?: K, until?: K): Iterable<[K, V]> {
+  /** The same in either direction, for a range that a tenant can fill with deleted rows. */
+  scan<K extends Key, V>({ name }: Table<K, V>, direction: Direction, from?: K, until?: K): Scan<[K, V]> {
     const contents = this.tables.get(name);
-    return (contents ? descending(contents, from, until) : []) as Iterable<[K, V]>;
+    if (!contents) return [];
+    const rows = direction === "asc" ? contents.ascending(from, until) : descending(contents, from, until);
+    return rows as Scan<[K, V]>;
   }
 
   /** It is remembered, so that looking at the front of a queue costs nothing. */

@@ -3,15 +3,22 @@ import type { Block } from "./block.ts";
 import type { BlockCache } from "./block-cache.ts";
 import { hashKey, type KeyHash, mayHold } from "./filter.ts";
 import { type BlockPiece, indexPiece, type Piece, type Segment, type SegmentIndex } from "./segment.ts";
-import { type Key, seek, type Version } from "./table.ts";
+import { type Key, type Scan, seek, type Version } from "./table.ts";
 
 /**
  * A lookup of `key`, or a scan from there or from the start. The scan has no need yet of segments that begin past
- * `reach`. `isQueue` says that later work will go on from where this ends.
+ * `reach`. `isQueue` says that later work will go on from where this ends. A descending scan is of one run.
  */
 export type Need =
   | { kind: "row"; table: StoredTable; key: Key }
-  | { kind: "scan"; table: StoredTable; key: Key | undefined; reach: Key; isQueue?: true };
+  | {
+      kind: "scan";
+      table: StoredTable;
+      key: Key | undefined;
+      reach: Key;
+      isQueue?: true;
+      isDescending?: true;
+    };
 
 /**
  * Thrown by a read that needs something which is not in memory. Whoever runs the work loads that, and runs the work
@@ -39,10 +46,32 @@ const itemsPerStep = 16;
 /** Does `work` for each item, going on past those that miss, so that the task starts again once and not for each. */
 export function* forEachLoaded<Item>(items: Iterable<Item>, work: (item: Item) => void): Task {
   let missed: Missing | undefined;
-  let [count, scans] = [0, 0];
+  let count = 0;
   for (const item of items) {
     try {
       work(item);
+    } catch (error) {
+      missed = Missing.joined(missed, error);
+    }
+    if (++count % itemsPerStep === 0) yield;
+  }
+  if (missed) throw missed;
+}
+
+/** The same for a scan of each item, whose rows go to `take` for as long as it answers true. */
+export function* scanEachLoaded<Item, Row>(
+  items: Iterable<Item>,
+  scanOf: (item: Item) => Scan<Row>,
+  take: (row: Row, item: Item) => boolean,
+): Task {
+  let missed: Missing | undefined;
+  let [count, scans] = [0, 0];
+  for (const item of items) {
+    try {
+      for (const row of scanOf(item)) {
+        if (row === undefined) yield;
+        else if (!take(row, item)) break;
+      }
     } catch (error) {
       missed = Missing.joined(missed, error);
       if ((error as Missing).need.kind === "scan" && ++scans === scansMissedMax) break;

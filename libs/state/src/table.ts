@@ -56,3 +56,7 @@ const slotBytes = 40;
 export function weighRow(key: Key, value: unknown): number {
   return slotBytes + weigh(key) + weigh(value);
 }
+
+/** Rows in order. Among deleted ones it gives `undefined` now and then, and its reader's task must then yield. */
+export type Scan<Row> = Iterable<Row | undefined>;
+export const tombstonesPerPause = 256;

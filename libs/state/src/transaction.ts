@@ -1,7 +1,8 @@
+import type { Direction } from "#protocol/board/sort-keys";
 import { finish, type Task } from "#protocol/task";
 import type { Draft, State, Tables } from "./state.ts";
-import { forEachLoaded, ifLoaded } from "./stored-table.ts";
-import { type Key, type Table, table } from "./table.ts";
+import { forEachLoaded, Missing } from "./stored-table.ts";
+import { type Key, type Scan, type Table, table } from "./table.ts";
 
 /** A table, a key, and the row to store there. With no row, the key is deleted. */
 export type Write = [table: string, key: Key, row?: unknown];
@@ -29,7 +30,7 @@ export class Transaction implements Tables {
    * A state for scans and counts of one table, which holds until the next write. It is made on first use, since a
    * table that is only read by key needs no copy.
    */
-  stateFor({ name }: Table<Key, unknown>): State {
+  #stateFor({ name }: Table<Key, unknown>): State {
     const rows = this.#written.get(name);
     let draft = this.#tableDrafts?.get(name);
     if (rows && !draft) {
@@ -63,30 +64,47 @@ export class Transaction implements Tables {
   }
 
   size(of: Table<Key, unknown>): number {
-    return this.stateFor(of).size(of);
+    return this.#stateFor(of).size(of);
   }
 
   bytes(of: Table<Key, unknown>): number {
-    return this.stateFor(of).bytes(of);
+    return this.#stateFor(of).bytes(of);
   }
 
   entries<K extends Key, V>(of: Table<K, V>, from?: K, until?: K): Iterable<[K, V]> {
-    this.#noteGapInBase(of, from, until);
-    return this.stateFor(of).entries(of, from, until);
+    if (this.#written.has(of.name)) finish(this.#noteGapInBase(of, "asc", from, until));
+    return this.#stateFor(of).entries(of, from, until);
   }
 
   first<K extends Key, V>(of: Table<K, V>): [K, V] | undefined {
-    this.#noteGapInBase(of);
-    return this.stateFor(of).first(of);
+    if (this.#written.has(of.name)) finish(this.#noteGapInBase(of, "asc"));
+    return this.#stateFor(of).first(of);
+  }
+
+  scan<K extends Key, V>(of: Table<K, V>, direction: Direction, from?: K, until?: K): Scan<[K, V]> {
+    return this.#written.has(of.name)
+      ? this.#scanWritten(of, direction, from, until)
+      : this.#base.scan(of, direction, from, until);
+  }
+
+  *#scanWritten<K extends Key, V>(of: Table<K, V>, direction: Direction, from?: K, until?: K): Scan<[K, V]> {
+    for (const _ of this.#noteGapInBase(of, direction, from, until)) yield undefined;
+    yield* this.#stateFor(of).scan(of, direction, from, until);
   }
 
   /**
    * A table that has been written is scanned in a copy, and the gaps noted there end with the transaction. Without
    * this, each transaction that adds to a queue and takes from it would pass all of its tombstones again.
    */
-  #noteGapInBase<K extends Key>(of: Table<K, unknown>, from?: K, until?: K): void {
-    if (this.#written.has(of.name))
-      ifLoaded(() => this.#base.entries(of, from, until)[Symbol.iterator]().next());
+  *#noteGapInBase<K extends Key>(of: Table<K, unknown>, direction: Direction, from?: K, until?: K): Task {
+    try {
+      for (const row of this.#base.scan(of, direction, from, until)) {
+        if (row) return;
+        yield;
+      }
+    } catch (error) {
+      if (!(error instanceof Missing)) throw error;
+    }
   }
 
   hasWritten<K extends Key>({ name }: Table<K, unknown>, key: K): boolean {

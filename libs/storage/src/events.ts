@@ -113,7 +113,8 @@ export async function eventFinder(
   return (subject, below) =>
     withLoads(loader, () => {
       const prefix = prefixOf(subject);
-      const [last] = state.descending(events, prefix, prefix + pad(below));
-      return last ? unpad(last[0].slice(prefixLength)) : 0;
+      for (const last of state.scan(events, "desc", prefix, prefix + pad(below)))
+        if (last) return unpad(last[0].slice(prefixLength));
+      return 0;
     });
 }

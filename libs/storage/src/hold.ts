@@ -157,7 +157,11 @@ export class Hold {
     }
   }
 
-  async #loadScan({ table, key, reach }: Need & { kind: "scan" }, cachedBytes: number): Promise<void> {
+  async #loadScan(
+    { table, key, reach, isDescending }: Need & { kind: "scan" },
+    cachedBytes: number,
+  ): Promise<void> {
+    if (isDescending) return this.#readBehind(table.runs[0] as StoredRun, reach);
     const runs = table.runs.filter((run) => {
       const first = run.segments[run.seek(key)]?.segment.first;
       return first !== undefined && first <= reach;
@@ -196,6 +200,20 @@ export class Hold {
       const blocks = await this.#loader.blocks(pieces, this.#readAheadBytes <= cachedReadAheadBytesMax);
       for (const [at, piece] of pieces.slice(0, wanted).entries()) this.#pin(piece, blocks[at] as Loaded);
     }
+  }
+
+  /** Loads the block that may have `key`, and some of those before it in its segment. */
+  async #readBehind(run: StoredRun, key: Key): Promise<void> {
+    const located = run.segments[run.seek(key)] as Located;
+    const { loaded, index } = await this.#loader.index(located);
+    this.#pin(located.index, loaded);
+    const end = seek(index.lastKeys, key) + 1;
+    let start = end;
+    for (let bytes = 0; start > 0 && bytes < this.#readAheadBytes; )
+      bytes += (index.blocks[--start] as BlockPiece).weight;
+    const pieces = index.blocks.slice(start, end);
+    const blocks = await this.#loader.blocks(pieces, this.#readAheadBytes <= cachedReadAheadBytesMax);
+    for (const [at, piece] of pieces.entries()) this.#pin(piece, blocks[at] as Loaded);
   }
 
   #keepIfWorthIt(piece: Piece, loaded: Loaded): void {

@@ -2,7 +2,7 @@
 import type { Task } from "#protocol/task";
 import type { State } from "#state/state";
 import { Missing, type Need } from "#state/stored-table";
-import { type Key, type Table, weigh } from "#state/table";
+import { type Key, type Scan, type Table, weigh } from "#state/table";
 import { Hold, type Likely } from "./hold.ts";
 import type { Loader } from "./loader.ts";
 
@@ -15,7 +15,7 @@ const prefetchedKeysMax = 2048;
 type Convert<Row, Batch> = (rows: Row[]) => Batch;
 
 function* fill<Row, Batch>(
-  rows: Iterable<Row>,
+  rows: Scan<Row>,
   convert: Convert<Row, Batch>,
 ): Task<{ batch: Batch | undefined; end: "full" | "done" | Missing }> {
   const taken: Row[] = [];
@@ -23,6 +23,10 @@ function* fill<Row, Batch>(
   let end: "full" | "done" | Missing = "done";
   try {
     for (const row of rows) {
+      if (row === undefined) {
+        yield;
+        continue;
+      }
       bytes += weigh(row);
       if (taken.push(row) % rowsPerStep === 0) yield;
       if (bytes < batchBytes) continue;
@@ -76,7 +80,7 @@ export async function resuming<Result>(
 /** `rest` gives the rows after those that it has given so far. */
 async function* inBatches<Row, Batch>(
   loader: Loader,
-  rest: () => Iterable<Row>,
+  rest: () => Scan<Row>,
   convert: Convert<Row, Batch>,
   likely?: Likely,
 ): AsyncGenerator<Batch> {
@@ -111,11 +115,11 @@ export function scanTableAs<K extends Key, V, Batch>(
 ): AsyncGenerator<Batch> {
   let from: K | undefined;
   let given: K | undefined;
-  function* rest(): Iterable<[K, V]> {
+  function* rest(): Scan<[K, V]> {
     try {
-      for (const row of state.entries(table, from)) {
-        if (row[0] === given) continue;
-        from = given = row[0];
+      for (const row of state.scan(table, "asc", from)) {
+        if (row && row[0] === given) continue;
+        if (row) from = given = row[0];
         yield row;
       }
     } catch (error) {

@@ -5,7 +5,7 @@ import { after, sortKey } from "#protocol/board/sort-keys";
 import { field } from "#protocol/board/values";
 import type { Task } from "#protocol/task";
 import { forEachLoaded } from "#state/stored-table";
-import { type Table, table } from "#state/table";
+import { type Scan, type Table, table } from "#state/table";
 import type { StoredIndex } from "./tables.ts";
 import { lookupBytes, type Workspace } from "./workspace.ts";
 
@@ -82,9 +82,9 @@ export function* reindex(
 }
 
 /** The ids of the rows whose first column in this index is `id`. Nothing may be written while they are read. */
-export function* idsReferringTo(space: Workspace, index: StoredIndex, id: string): Iterable<string> {
+export function* idsReferringTo(space: Workspace, index: StoredIndex, id: string): Scan<string> {
   const entries = entriesOf(index);
   const key = sortKey("text", id);
   space.charge(lookupBytes);
-  for (const [, referrer] of space.tx.stateFor(entries).entries(entries, key, after(key))) yield referrer;
+  for (const entry of space.tx.scan(entries, "asc", key, after(key))) yield entry?.[1];
 }

@@ -167,11 +167,13 @@ function* step(space: Workspace, { passes }: Job, before: Progress, stepBytes: n
     const rows = rowsOf(space.base, pass.from);
     const costOf = costIn(pass);
     const changes: RowChange[] = [];
-    for (const [id, text] of space.base.entries(rows, progress.after && `${progress.after}\0`)) {
+    for (const found of space.base.scan(rows, "asc", progress.after && `${progress.after}\0`)) {
+      yield;
+      if (!found) continue;
+      const [id, text] = found;
       changes.push({ id, row: yield* parseRow(renamed(text, rows.toShown)) });
       bytes += costOf(text.length);
       if (bytes >= stepBytes) break;
-      yield;
     }
     progress.widest = yield* widestIn(progress.widest, pass, yield* carry(space, pass, changes));
     progress.rowsDone += changes.length;

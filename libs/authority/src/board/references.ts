@@ -1,7 +1,8 @@
 import { describeRow, quote, Rejection } from "#protocol/board/rejection";
 import { field } from "#protocol/board/values";
 import type { Task } from "#protocol/task";
-import { forEachLoaded } from "#state/stored-table";
+import { forEachLoaded, scanEachLoaded } from "#state/stored-table";
+import type { Scan } from "#state/table";
 import { table } from "#state/table";
 import type { EntityDraft } from "./catalog.ts";
 import { idsReferringTo, type RowChange } from "./indexes.ts";
@@ -85,14 +86,13 @@ export function danglingReference({ child, column, parent }: Link, id: string, t
 /** `changes` are the parent's. */
 export function checkNoneOrphaned(space: Workspace, link: Link, changes: readonly RowChange[]): Task {
   const { child, column, index, parent } = link;
-  return forEachLoaded(changes, ({ id, old, row }) => {
-    if (!old || row) return;
-    for (const referrer of idsReferringTo(space, index, id)) {
-      throw new Rejection(
-        "ReferenceViolation",
-        `${describeRow(parent, id)} cannot be deleted, since column ${quote(column)} of ${describeRow(child, referrer)} refers to it`,
-        { entity: child, id: referrer, column, references: parent },
-      );
-    }
+  const referrersOf = ({ id, old, row }: RowChange): Scan<string> =>
+    old && !row ? idsReferringTo(space, index, id) : [];
+  return scanEachLoaded(changes, referrersOf, (referrer, { id }) => {
+    throw new Rejection(
+      "ReferenceViolation",
+      `${describeRow(parent, id)} cannot be deleted, since column ${quote(column)} of ${describeRow(child, referrer)} refers to it`,
+      { entity: child, id: referrer, column, references: parent },
+    );
   });
 }

@@ -6,7 +6,8 @@ import type { Json } from "#protocol/json";
 import { JsonText, textOf } from "#protocol/json-text";
 import type { Task } from "#protocol/task";
 import { renamed } from "#state/fields";
-import { forEachLoaded } from "#state/stored-table";
+import { forEachLoaded, scanEachLoaded } from "#state/stored-table";
+import type { Scan } from "#state/table";
 import { textBytes } from "#state/table";
 import type { Write } from "#state/transaction";
 import type { EntityDraft } from "./catalog.ts";
@@ -184,11 +185,11 @@ export class RowWriter {
         if (onDelete === "restrict") continue;
         const child = this.#space.catalog.findOrEmpty(name);
         const ids: string[] = [];
-        yield* forEachLoaded(recorded.ids, (parent) => {
-          for (const id of idsReferringTo(this.#space, index, parent)) {
-            this.countUnnamed(1, child);
-            ids.push(id);
-          }
+        const referrersOf = (parent: string): Scan<string> => idsReferringTo(this.#space, index, parent);
+        yield* scanEachLoaded(recorded.ids, referrersOf, (id) => {
+          this.countUnnamed(1, child);
+          ids.push(id);
+          return true;
         });
         if (ids.length === 0) continue;
         yield* forEachLoaded(ids, (id) => this.exists(child, id));

@@ -357,3 +357,27 @@ test("a migration applies once, in order, and a request that needs a later one i
   ).toEqual(["SchemaBehind", "SchemaBehind", 1, "CheckFailed"]);
   expect(brief(board.insert(rows("a"), { schemaVersion: 1 }))).toBe(2);
 });
+
+test("searches and references find the rows that lie beyond many deleted ones", () => {
+  const board = boardWith(
+    declare("parents", {}),
+    declare("items", { n: "integer", parent: refers("parents", "cascade"), owner: refers("parents") }),
+    index("items", ["n"]),
+  );
+  const item = (n: number) => ({ id: String(n).padStart(4, "0"), n: n >> 1, parent: "p", owner: "o" });
+  const all = Array.from({ length: 2000 }, (_, n) => item(n));
+  const kept = ["0700", "1300", "1301"];
+  board.batch(insert("parents", ...rows("p", "o")), insert("items", ...all));
+  board.batch(remove("items", ...all.map(({ id }) => id).filter((id) => !kept.includes(id))));
+
+  // A replay has noted no gap, so each of these is the first to pass the deleted rows.
+  const found = (input) => board.replay().find({ ...input, count: true });
+  const ids = (input) => found(input).rows.map(({ id }) => id);
+  expect(ids({ orderBy: [{ id: "asc" }] })).toEqual(kept);
+  expect(ids({ orderBy: [{ id: "desc" }] })).toEqual(kept.toReversed());
+  expect(ids({ orderBy: [{ n: "desc" }, { id: "asc" }] })).toEqual(["1300", "1301", "0700"]);
+  expect(found({ where: { n: { gte: 0 } }, limit: 0 }).count).toBe(3);
+  expect(board.replay().batch(remove("parents", "o")).error.details).toMatchObject({ id: "0700" });
+  const copy = board.replay();
+  expect([tag(copy.batch(remove("parents", "p"))), copy.ids()]).toEqual(["accepted", []]);
+});

@@ -101,7 +101,7 @@ export class PolicyChanges {
   /** The entity's own policy, and those that name it in `$exists`. */
   *#naming(entity: string): Task<[string, Policy][]> {
     const found: [string, Policy][] = [];
-    for (const [owner, policy] of this.#space.tx.stateFor(policies).entries(policies)) {
+    for (const [owner, policy] of this.#space.tx.entries(policies)) {
       yield this.#space.charge(JSON.stringify(policy).length);
       const names = actions.flatMap((action) => entitiesIn(policy[action] ?? {}));
       if (owner === entity || names.includes(entity)) found.push([owner, policy]);

@@ -86,7 +86,7 @@ export class Guard {
       const direct = yield* this.#within(search, branch);
       const parts = direct ? branch : yield* this.#withLists(branch);
       const served = direct ?? (yield* this.#within(search, parts));
-      const own = served ?? this.#blind(search, parts);
+      const own = served ?? this.#blind(parts);
       if (!served && own.some(({ isWhole }) => isWhole)) return { sources: own, unserved: parts };
       if (!served || !unserved) unserved = parts;
       sources.push(...own);
@@ -109,10 +109,14 @@ export class Guard {
   }
 
   /** The sources of the rule alone, each to be read to its end. */
-  #blind(search: Search, parts: Filter[]): Source[] {
+  #blind(parts: Filter[]): Source[] {
     const entity = this.#entity;
-    const stateFor = search.stateFor.bind(search);
-    const sources = plan({ entity, filter: { kind: "and", parts }, order: new Order(entity), stateFor });
+    const sources = plan({
+      entity,
+      filter: { kind: "and", parts },
+      order: new Order(entity),
+      tx: this.#space.tx,
+    });
     this.#space.charge(lookupBytes * sources.length);
     return sources.map(({ ids, isWhole }) => ({
       ids,

@@ -5,8 +5,8 @@ import type { Order, Place, Term } from "#protocol/board/order";
 import { outerColumnsOf } from "#protocol/board/rewrite";
 import type { Row } from "#protocol/board/rows";
 import { compareSortKeys, type Direction, nullKey } from "#protocol/board/sort-keys";
-import type { State } from "#state/state";
-import type { Table } from "#state/table";
+import type { Scan } from "#state/table";
+import type { Transaction } from "#state/transaction";
 import type { EntityDraft } from "../catalog.ts";
 import { entriesOf } from "../indexes.ts";
 import type { StoredIndex } from "../tables.ts";
@@ -27,7 +27,7 @@ export interface Source {
   isBlind?: boolean;
   /** The values that all its rows share, and the part of a rule that those decide. It counts only if that holds. */
   given?: { row: Row; rule: Filter } | undefined;
-  ids(): Iterable<string>;
+  ids(): Scan<string>;
 }
 
 export interface Search {
@@ -38,7 +38,7 @@ export interface Search {
   after?: Place | undefined;
   /** The id of the row that was there. */
   afterId?: string | undefined;
-  stateFor(table: Table<string, string>): State;
+  tx: Transaction;
 }
 
 type In = Filter & { kind: "in" | "null" };
@@ -171,7 +171,7 @@ function byId(search: Search, conditions: Conditions): Candidate {
     hasRange: ranges.length > 0,
   };
 
-  function* ids(): Iterable<string> {
+  function* ids(): Scan<string> {
     if (named) return yield* (named.kind === "in" ? named.values.values() : []) as Iterable<string>;
     const limits = ranges.map(({ operator, operand }) => ({ operator, id: operand as string }));
     // A cursor's other terms tell nothing here unless they are those of every match.
@@ -192,9 +192,8 @@ function byId(search: Search, conditions: Conditions): Candidate {
       )
         until = above;
     }
-    const state = search.stateFor(entity.rows);
-    const isDescending = isSorted && last.direction === "desc";
-    for (const [id] of state[isDescending ? "descending" : "entries"](entity.rows, from, until)) yield id;
+    for (const row of search.tx.scan(entity.rows, isSorted ? last.direction : "asc", from, until))
+      yield row?.[0];
   }
 
   return {
@@ -275,7 +274,7 @@ function byIndex(search: Search, conditions: Conditions, index: StoredIndex): Ca
       given: givenAt(keys),
       isOrdered,
       groupOf: (_, place) => place.filter((_key, at) => walked.has(at)).join(""),
-      ids: () => walk(search.stateFor(entries), entries, keys.join(""), directions, bounds, start),
+      ids: () => walk(search.tx, entries, keys.join(""), directions, bounds, start),
     };
   }
 

@@ -9,9 +9,8 @@ import type { OrderBy, Where } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
 import type { Task } from "#protocol/task";
 import { renamed } from "#state/fields";
-import type { State } from "#state/state";
-import { forEachLoaded } from "#state/stored-table";
-import type { Table } from "#state/table";
+import { forEachLoaded, scanEachLoaded } from "#state/stored-table";
+import type { Transaction } from "#state/transaction";
 import type { EntityDraft } from "../catalog.ts";
 import { ruleFor } from "../policy/rules.ts";
 import { noRows, parseRow } from "../tables.ts";
@@ -106,8 +105,8 @@ export class RowSearch implements Search {
     return this.#parts.some(({ kind }) => kind === "exists");
   }
 
-  stateFor(table: Table<string, string>): State {
-    return this.#space.tx.stateFor(table);
+  get tx(): Transaction {
+    return this.#space.tx;
   }
 
   /** The first `limit` matches, in order. */
@@ -130,7 +129,7 @@ export class RowSearch implements Search {
     if (!sources.every(({ isExact }) => isExact) || this.after || this.#through)
       return (yield* this.first(limit)).length;
     if (conjuncts(this.filter).length === 0 && !this.#guard)
-      return Math.min(this.stateFor(this.entity.rows).size(this.entity.rows), limit);
+      return Math.min(this.tx.size(this.entity.rows), limit);
     // Two sources may have the same row.
     const seen = sources.length > 1 ? new Set<string>() : undefined;
     let [count, entries] = [0, 0];
@@ -138,6 +137,10 @@ export class RowSearch implements Search {
       yield;
       for (const id of source.ids()) {
         if (count === limit) return count;
+        if (id === undefined) {
+          yield;
+          continue;
+        }
         if (!this.#space.scan("entry")) throw this.#tooMany();
         this.#space.charge(lookupBytes / 8);
         if (seen) this.#space.asker.hold(lookupBytes + id.length);
@@ -180,10 +183,11 @@ export class RowSearch implements Search {
    * of their first rows, and each only as far as it can still add to the page.
    */
   *#merge(sources: Source[], limit: number): Task<Match[]> {
-    const { tx } = this.#space;
-    yield* forEachLoaded(sources, (source) => {
-      for (const id of source.ids()) return void tx.get(this.entity.rows, id);
-    });
+    const loadFirst = (id: string): boolean => {
+      this.tx.get(this.entity.rows, id);
+      return false;
+    };
+    yield* scanEachLoaded(sources, (source) => source.ids(), loadFirst);
     const heads: (Match & { source: Source })[] = [];
     for (const source of sources) {
       const head = new Map<string, Match>();
@@ -227,8 +231,9 @@ export class RowSearch implements Search {
       const batch: Match[] = [];
       const wanted = source.isExact && source.isOrdered ? Math.min(size, limit - count) : size;
       for (let next = ids.next(); !next.done; next = ids.next()) {
-        if (batch.push({ id: next.value, text: "" }) === wanted) break;
-        if (batch.length % entriesPerStep === 0) yield;
+        const id = next.value;
+        if (id !== undefined && batch.push({ id, text: "" }) === wanted) break;
+        if (id === undefined || batch.length % entriesPerStep === 0) yield;
       }
       let bytes = 0;
       yield* forEachLoaded(batch, (match) => {

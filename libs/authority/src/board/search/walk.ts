@@ -1,8 +1,8 @@
 // An index is stored ascending, and is read in any direction for each of its columns. Entries that share a column's
 // value lie together, so a group is found in that column's direction, and then read in the directions of the rest.
 import { after, type Direction, nullKey, valueKeys } from "#protocol/board/sort-keys";
-import type { State } from "#state/state";
-import type { Table } from "#state/table";
+import type { Scan, Table } from "#state/table";
+import type { Transaction } from "#state/transaction";
 
 /** Bounds on the sort key that follows a prefix. */
 export interface Bounds {
@@ -27,18 +27,18 @@ export function within(a: Bounds, b: Bounds): Bounds {
 
 /** The ids of the entries under `prefix`. Columns past the last of `directions` come ascending. */
 export function* walk(
-  state: State,
+  tx: Transaction,
   entries: Table<string, string>,
   prefix: string,
   directions: readonly Direction[],
   bounds = unbounded,
   start?: Start,
-): Generator<string, void> {
+): Scan<string> {
   const [direction = "asc", ...later] = directions;
   const [startKey, ...laterKeys] = start?.keys ?? [];
   if (start && startKey === undefined && !start.isIncluded) return;
-  const inGroup = (key: string, from?: Start): Iterable<string> =>
-    walk(state, entries, prefix + key, later, unbounded, from);
+  const inGroup = (key: string, from?: Start): Scan<string> =>
+    walk(tx, entries, prefix + key, later, unbounded, from);
 
   // An entry of a unique index ends before its id. It is the whole of its group, so a start in there is past it.
   const values = { from: startKey === undefined ? "" : valueKeys.from, until: valueKeys.until };
@@ -54,16 +54,15 @@ export function* walk(
   const isAscending = !directions.includes("desc");
   for (let part of parts) {
     while (part.from < part.until) {
-      const range = [entries, prefix + part.from, prefix + part.until] as const;
-      const scan = direction === "asc" ? state.entries(...range) : state.descending(...range);
       // An entry is held back until the next shows whether it is alone in its group.
       let held: { key: string; id: string } | undefined;
       let crowded: string | undefined;
-      for (const [whole, id] of scan) {
-        if (isAscending) {
-          yield id;
+      for (const entry of tx.scan(entries, direction, prefix + part.from, prefix + part.until)) {
+        if (isAscending || !entry) {
+          yield entry?.[1];
           continue;
         }
+        const [whole, id] = entry;
         const key = whole.slice(prefix.length, whole.indexOf(" ", prefix.length) + 1);
         if (key === held?.key) {
           crowded = key;

@@ -3,15 +3,26 @@ import type { Clock } from "#client/runtime";
 // Handlers and effects are the user's code, which may throw anything or never end.
 
 const reasonLengthMax = 512;
+const causeDepthMax = 3;
+const causesMax = 4;
 
 /** Whatever was thrown, as text that the realm takes for a reason. */
 export function reasonOf(thrown: unknown): string {
   return textOf(thrown).slice(0, reasonLengthMax).toWellFormed();
 }
 
-function textOf(thrown: unknown): string {
+/** With the causes, since `fetch` and `Promise.any` say nothing of their own. */
+function textOf(thrown: unknown, depth = 0): string {
   try {
-    return thrown instanceof Error ? String(thrown.message) : String(thrown);
+    if (!(thrown instanceof Error))
+      return String((thrown as { message?: unknown } | undefined)?.message ?? thrown);
+    const message = String(thrown.message);
+    const causes: unknown[] = thrown instanceof AggregateError ? thrown.errors : [thrown.cause];
+    const told = causes
+      .slice(0, depth < causeDepthMax ? causesMax : 0)
+      .flatMap((cause) => (cause instanceof Error ? textOf(cause, depth + 1) : []))
+      .filter((text) => !message.includes(text));
+    return [message, told.join("; ")].filter(Boolean).join(": ");
   } catch {
     return "a value that has no text was thrown";
   }

@@ -67,7 +67,7 @@ test("a compensation of any type can be kept from a cancellation", async () => {
 });
 
 /** Charges a and b in parallel. Once a is charged, a deploy adds an audit before each charge, and `slow`'s is held. */
-async function auditAdded({ nameOf, slow, waits = true }) {
+async function auditAdded({ nameOf, slow, waits = true, sleeps = false }) {
   const { realm } = await fresh();
   const charged = [];
   const passed = gate();
@@ -75,7 +75,8 @@ async function auditAdded({ nameOf, slow, waits = true }) {
     flow(async (ctx) => {
       const charges = ["a", "b"].map(async (item) => {
         if (waits) await ctx.waitFor(`ready ${item}`);
-        if (isAudited) await ctx.run("audit", () => (item === slow ? passed.opened : undefined));
+        if (isAudited && sleeps) await ctx.sleep("audit", item === slow ? 3_600_000 : 0);
+        else if (isAudited) await ctx.run("audit", () => (item === slow ? passed.opened : undefined));
         return ctx.run(nameOf(item), () => charged.push(item) && item);
       });
       const results = await Promise.all(charges);
@@ -93,16 +94,17 @@ async function auditAdded({ nameOf, slow, waits = true }) {
 }
 
 test.each([
-  ["in the middle", true],
-  ["at the top", false],
-])("a step added %s of branches blocks the run before they swap results", async (_, waits) => {
+  ["a sleep added in the middle", true],
+  ["a step added at the top", false],
+])("%s of branches blocks the run before they swap results", async (_, waits) => {
   const { realm, run, charged, passed, after, shop } = await auditAdded({
     nameOf: () => "charge",
     slow: "a",
     waits,
+    sleeps: waits,
   });
   const { reason } = await whenStatus(run, "blocked").finally(passed.open);
-  expect(reason).toContain("charge#1");
+  expect(reason).toContain("share the name of step charge#1");
   await after.stop();
   await work(realm, [shop(false)]);
   await run.retry();
@@ -110,19 +112,30 @@ test.each([
   expect(charged).toEqual(["a", "b"]);
 });
 
-test.each([
-  ["a", 2],
-  ["b", 1],
-])(
+test.each(["a", "b"])(
   "branches whose steps have names of their own take an added step, though %s's is slow",
-  async (slow, other) => {
-    const { run, charged, passed } = await auditAdded({ nameOf: (item) => `charge ${item}`, slow });
+  async (slow) => {
+    const nameOf = (item) => `charge ${item}`;
+    const { run, charged, passed } = await auditAdded({ nameOf, slow, waits: false });
+    const other = slow === "a" ? 2 : 1;
     await stepOf(run, "audit", ({ occurrence, status }) => occurrence === other && status === "completed");
     passed.open();
     expect(await completed(run)).toEqual(["a", "b"]);
     expect(charged).toEqual(["a", "b"]);
   },
 );
+
+test("a branch waits while an added step keeps another from an earlier result, so they do not swap", async () => {
+  const { run, charged, passed } = await auditAdded({ nameOf: () => "charge", slow: "a" });
+  await stepOf(run, "ready b", ({ status }) => status === "completed");
+  await stepOf(run, "audit");
+  expect((await run.history()).filter(({ name }) => name === "audit")).toHaveLength(1);
+  passed.open();
+  expect([await completed(run), charged]).toEqual([
+    ["a", "b"],
+    ["a", "b"],
+  ]);
+});
 
 test("a failure says whether its step ran, through a child and in the run's result", async () => {
   const inner = defineWorkflow({

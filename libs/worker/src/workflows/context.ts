@@ -240,6 +240,11 @@ export class WorkflowContext {
       .value as number;
   }
 
+  /** Throws `Cancelled` if the run was cancelled before the step that has just woken the code ended. */
+  throwIfCancelled(): void {
+    this.#execution.throwIfCancelled();
+  }
+
   #step<Value>(
     name: string,
     request: (step: string) => Request,
@@ -250,13 +255,15 @@ export class WorkflowContext {
     const value = ended.then(
       (result) => (read && result.status !== "cancelled" ? read : valueIn)(result, step) as Value,
     );
-    // The code may have stopped waiting for it, as for the loser of a race, and that must not end the program.
+    // The code may have stopped waiting for it, as for the loser of a race, and the program need not hear of that.
     value.catch(() => {});
     return value;
   }
 
   #dueOf(when: number | { at: number } | undefined): number {
-    const deadline = deadlineOf(typeof when === "object" ? when : { afterMs: when as number });
+    if (typeof when !== "number" && typeof when !== "object")
+      throw new TypeError("a time to wait is a number of milliseconds, or { at } in epoch milliseconds");
+    const deadline = deadlineOf(typeof when === "object" ? when : { afterMs: when });
     const { now } = this.#execution;
     const due = "at" in deadline ? deadline.at : now + deadline.after_ms;
     if (due - now > delayMsMax) throw new RangeError(`a run can wait at most ${delayMsMax} ms at a time`);

@@ -39,13 +39,28 @@ export function errorOf(
     case "unknown":
       return new StepUnknown(step, result.message, result.cause);
     case "cancelled":
-      return Object.assign(new Cancelled(step, "the run was cancelled"), { mayHaveRun: result.mayHaveRun });
+      return Object.assign(new Cancelled(step, "the run was cancelled", result.cause), {
+        mayHaveRun: result.mayHaveRun,
+      });
   }
 }
 
-export function runErrorOf(thrown: unknown): RunError {
+/** Of the errors that `Promise.any` gathers, the one that a caller must not miss. */
+export function weightiest(thrown: unknown): unknown {
+  if (!(thrown instanceof AggregateError)) return thrown;
+  const errors = thrown.errors.map(weightiest);
+  return (
+    errors.find((error) => error instanceof StepUnknown) ??
+    errors.find((error) => error instanceof StepFailed && error.ran) ??
+    errors.find((error) => error instanceof Cancelled) ??
+    thrown
+  );
+}
+
+/** `hasReturned` says that the function did all its work, and that its result cannot be stored. */
+export function runErrorOf(thrown: unknown, hasReturned: boolean): RunError {
   const name = thrown instanceof Error ? reasonOf(thrown.name) : "Error";
   const step = thrown instanceof StepError ? thrown.step : undefined;
-  const ran = (thrown instanceof StepFailed && thrown.ran) || undefined;
+  const ran = hasReturned || (thrown instanceof StepFailed && thrown.ran) || undefined;
   return { name, message: reasonOf(thrown), step, ran };
 }

@@ -1,13 +1,21 @@
 import { encodeLarge } from "#client/transit/json-values";
 import type { LargeValues } from "#client/transit/large-values";
-import type { Ledger, Step, StepNote, StepOutcome } from "#client/transit/workflows/ledger";
+import {
+  type Ledger,
+  type Step,
+  type StepNote,
+  type StepOutcome,
+  splitStepId,
+} from "#client/transit/workflows/ledger";
 import { isStepName, stepNameLengthMax } from "#client/transit/workflows/run";
 import { resultOf, type StepResult } from "#client/transit/workflows/step-results";
 import type { StepAction, StepRecord } from "#protocol/transit/runs";
 import type { RunEnding } from "#protocol/transit/values";
 import type { Job } from "../effects/attempts.ts";
+import { AddedSteps, orderOf } from "./added-steps.ts";
 import { Branches } from "./branches.ts";
-import { Cancelled, runErrorOf } from "./errors.ts";
+import { Cancelled, errorOf, runErrorOf, weightiest } from "./errors.ts";
+import { inIsolation } from "./isolation.ts";
 
 export const executionLimits = {
   /** A worker that takes a run over replays them all, which takes seconds at this many. */
@@ -32,19 +40,6 @@ export interface Requested extends Request {
   settle(result: StepResult): void;
 }
 
-let nextTick: Promise<void> | undefined;
-
-/** Resolves when no promise can make progress. All runs share the wait, so their commands share a batch. */
-function whenQuiet(): Promise<void> {
-  nextTick ??= new Promise((resolve) =>
-    setImmediate(() => {
-      nextTick = undefined;
-      resolve();
-    }),
-  );
-  return nextTick;
-}
-
 /** These go ahead even if the function returns without waiting for them. */
 function outlivesRun({ note }: Request): boolean {
   return note.type === "board" || note.type === "send" || note.type === "start";
@@ -60,7 +55,10 @@ export class Execution {
   now = 0;
   /** Set once the function has returned or thrown. */
   ending: { status: RunEnding; value: string } | undefined;
+  /** Told if the code turns out, between turns, to have awaited something that is not a step. */
+  onStrayed: (fault: Error) => void = () => {};
   readonly #values: LargeValues;
+  readonly #added: AddedSteps;
   readonly #branches: Branches;
   #call: ((input: unknown) => unknown) | undefined;
   readonly #occurrences = new Map<string, number>();
@@ -68,6 +66,8 @@ export class Execution {
   readonly #open = new Map<string, Requested>();
   /** Those that are not in the ledger yet, in the order in which they were asked for. */
   readonly #unbegun = new Set<Requested>();
+  /** Those among them that send nothing out, and so need not wait behind a large fan-out. */
+  readonly #unbegunInward = new Set<Requested>();
   /** Those whose outcome is known, with the next to be given last. */
   readonly #ready: Step[] = [];
   #steps = 0;
@@ -79,6 +79,10 @@ export class Execution {
     this.ledger = ledger;
     this.#values = values;
     this.#branches = new Branches(ledger);
+    this.#added = new AddedSteps(ledger, ({ id }) => {
+      const { name, occurrence } = splitStepId(id);
+      return occurrence <= (this.#occurrences.get(name) ?? 0);
+    });
     this.#call = (input) => call(this, input);
     for (const step of ledger.steps.values()) if (!step.outcome) this.#countOutput(step.note, 1);
     ledger.onOutcome = (step) => {
@@ -88,12 +92,20 @@ export class Execution {
   }
 
   get hasWork(): boolean {
-    return this.#ready.length > 0 && !this.ending;
+    return !this.ending && this.#added.nextOf(this.#ready) >= 0;
   }
 
   /** Whether the code waits for a step that is under way, and so may yet ask for others. */
   get isWaiting(): boolean {
     return this.#open.size > 0;
+  }
+
+  /** Called by the code. It goes by the outcome that the code is acting on, so that a replay does the same. */
+  throwIfCancelled(): void {
+    const { ended, cancelledAfter = Number.POSITIVE_INFINITY } = this.ledger;
+    const { current = -1 } = this.#branches;
+    if (current >= cancelledAfter)
+      throw errorOf((ended[current] as Step).id, { status: "cancelled", mayHaveRun: false });
   }
 
   jobOf(step: string): Job | undefined {
@@ -127,13 +139,19 @@ export class Execution {
       this.#fail(
         `parallel branches share the name of step ${id}, and this code may give it to another branch`,
       );
-    if (!recorded) this.#unbegun.add(requested);
+    if (!recorded) {
+      if (this.#added.isInThePast) request.note.added = true;
+      this.#unbegun.add(requested);
+      if (!request.action) this.#unbegunInward.add(requested);
+    }
+    const note = recorded?.note ?? request.note;
     if (settle) {
       this.#open.set(id, requested);
+      this.#added.opened(id, note);
       this.#branches.opened(name);
       if (recorded?.outcome) this.#makeReady(recorded);
     }
-    return recorded?.note ?? request.note;
+    return note;
   }
 
   #expectSame({ id, note }: Step, asked: StepNote): void {
@@ -163,57 +181,77 @@ export class Execution {
       await this.#resume("running", () => void this.#follow(async () => call(input)));
     }
     while (this.hasWork) {
-      const step = this.#ready.pop() as Step;
+      const [step] = this.#ready.splice(this.#added.nextOf(this.#ready), 1) as [Step];
       const outcome = step.outcome as StepOutcome;
       const result = await resultOf(step, outcome, this.#values);
       const { settle, isCompensation, note } = this.#open.get(step.id) as Requested;
       this.#open.delete(step.id);
       outcome.value = "";
       this.#branches.resumed(step.id, outcome.order, note.after);
+      this.#added.resumed(step, result.status !== "completed" && result.status !== "timedOut");
       const phase = isCompensation || result.status === "cancelled" ? "compensating" : "running";
       await this.#resume(phase, () => settle(result));
     }
     if (this.#fault) throw this.#fault;
+    if (this.ending && this.#added.cutOff) throw new Error(this.#added.cutOff);
     if (!this.ending && !this.isWaiting) throw new Error("the workflow awaits something that is not a step");
   }
 
   async #resume(phase: "running" | "compensating", action: () => void): Promise<void> {
     if (this.#fault) throw this.#fault;
-    this.#phase = phase;
-    action();
-    await whenQuiet();
-    this.#phase = "idle";
+    const begin = (): void => {
+      this.#phase = phase;
+      action();
+    };
+    await inIsolation(begin, () => {
+      this.#phase = "idle";
+    });
   }
 
   async #follow(call: () => Promise<unknown>): Promise<void> {
     let ending: Execution["ending"];
+    let hasReturned = false;
     try {
-      ending = { status: "completed", value: encodeLarge(await call(), "the run's result") };
-    } catch (error) {
-      const isCancelled = error instanceof Cancelled && this.ledger.isCancelled;
-      ending = isCancelled
-        ? { status: "cancelled", value: "" }
-        : { status: "failed", value: encodeLarge(runErrorOf(error), "the run's error") };
+      const value = await call();
+      hasReturned = true;
+      ending = { status: "completed", value: encodeLarge(value, "the run's result") };
+    } catch (thrown) {
+      const error = weightiest(thrown);
+      ending =
+        error instanceof Cancelled && this.ledger.isCancelled
+          ? { status: "cancelled", value: "" }
+          : { status: "failed", value: encodeLarge(runErrorOf(error, hasReturned), "the run's error") };
     }
-    if (this.#phase === "idle")
+    if (this.#phase !== "idle") this.ending = ending;
+    else {
       this.#fault ??= new Error("the workflow awaited something that is not a step");
-    else this.ending = ending;
+      this.onStrayed(this.#fault);
+    }
   }
 
   /** The next step to begin, as it would be begun now. Undefined if there is none, or it must wait for others to end. */
   nextToBegin(): Requested | undefined {
     for (const next of this.#unbegun) {
       if (this.ending && !outlivesRun(next)) {
-        this.#unbegun.delete(next);
+        this.#dequeue(next);
       } else if (this.ledger.isCancelled && next.isCancellable) {
         next.note.cancelled = true;
         next.action = undefined;
         return next;
+      } else if (!isOutput(next.note) || this.#outputs < executionLimits.outputsMax) {
+        return next;
       } else {
-        return isOutput(next.note) && this.#outputs >= executionLimits.outputsMax ? undefined : next;
+        // A cancelled run's sleeps and waits end in their turn.
+        const [inward] = this.ending || this.ledger.isCancelled ? [] : this.#unbegunInward;
+        return inward;
       }
     }
     return undefined;
+  }
+
+  #dequeue(requested: Requested): void {
+    this.#unbegun.delete(requested);
+    this.#unbegunInward.delete(requested);
   }
 
   get hasBegunAll(): boolean {
@@ -221,7 +259,7 @@ export class Execution {
   }
 
   begin(requested: Requested, record: StepRecord): void {
-    this.#unbegun.delete(requested);
+    this.#dequeue(requested);
     requested.action = undefined;
     this.#countOutput(requested.note, 1);
     this.ledger.begin(this.now, record);
@@ -232,7 +270,6 @@ export class Execution {
   }
 
   #makeReady(step: Step): void {
-    const orderOf = ({ outcome }: Step): number => (outcome as StepOutcome).order;
     let low = 0;
     for (let high = this.#ready.length; low < high; ) {
       const middle = (low + high) >>> 1;

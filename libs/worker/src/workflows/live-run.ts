@@ -57,6 +57,8 @@ export class LiveRun {
   readonly #deliveries: Delivery[] = [];
   /** The realm has said that a cancellation is in the inbox, and takes no attempt until it is consumed. */
   #isCancelQueued = false;
+  /** Found between turns. A replay would not find it in time, so the next turn fails with it. */
+  #fault: Error | undefined;
   #line: Promise<unknown> = Promise.resolve();
 
   constructor(scope: WorkflowScope, source: RunHost["source"]) {
@@ -71,7 +73,13 @@ export class LiveRun {
   /** Takes the run through the inputs that a poll found. */
   take({ process, inputs }: RunnableProcess): Promise<void> {
     const { context } = this.#scope;
+    const fault = this.#fault;
+    this.#fault = undefined;
     const advance = async (): Promise<void> => {
+      if (fault) {
+        this.#committed = placeOf(process);
+        throw fault;
+      }
       const loaded = await this.#loadedAt(process);
       const left = inputs.filter(({ number }) => number >= this.#committed.input);
       if (left[0]?.number !== this.#committed.input) return;
@@ -181,12 +189,26 @@ export class LiveRun {
       };
       return workflow.run(new WorkflowContext(running, host), input);
     });
+    execution.onStrayed = (fault) =>
+      void this.#inLine(() => this.#wakeToFail(execution, fault)).catch(() => {});
     if (ledger.start) {
       context.metrics.replays.inc({ kind: workflow.name });
       await execution.run(await realm.time());
     }
     this.#loaded = { execution, alarm: undefined, isWakeQueued: false };
     return this.#loaded;
+  }
+
+  /** Only a turn can block a run, and it may have no input to come. */
+  async #wakeToFail(execution: Execution, fault: Error): Promise<void> {
+    const { context, workflow } = this.#scope;
+    if (this.#loaded?.execution !== execution || context.isStopping) return;
+    [this.#loaded, this.#fault] = [undefined, fault];
+    const { revision, generation } = this.#committed;
+    const turn = { pid: this.source.pid, revision, generation, at: await context.realm.time(), inputs: 0 };
+    await context.realm.operate({
+      advance: { ...turn, ends: [], begins: [], alarm: 0, version: workflow.version },
+    });
   }
 
   async #advance(loaded: Loaded, inputs: Input[], deliveries: Delivery[]): Promise<void> {

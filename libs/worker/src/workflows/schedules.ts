@@ -1,4 +1,5 @@
 import { Cron, CronPattern } from "croner";
+import { encodeLarge } from "#client/transit/json-values";
 import { labelList } from "#client/transit/workflows/run";
 import {
   type ScheduleMessage,
@@ -75,6 +76,8 @@ export function schedulesOf(workflow: string, time: () => Promise<number>): Kind
       };
       const { error } = operation.safeParse({ start });
       if (error) throw new TypeError(malformed(error).problem);
+      // Or the schedule would block at its first time.
+      encodeLarge({ ...terms, lastRun: start.key, nextAt: now }, "the schedule, with its input,");
       nextAt = nextCronTime(terms, now);
     } catch (error) {
       return { problem: `The schedule is not valid: ${reasonOf(error)}` };

@@ -26,6 +26,8 @@ export interface StepNote {
   /** The `order` of the outcome that the code was acting on when it asked for this step. */
   after?: number | undefined;
   shielded?: true | undefined;
+  /** It was asked for ahead of steps that had already ended, as after a deploy. */
+  added?: true | undefined;
   /** It was never begun, because the run had been cancelled. */
   cancelled?: true | undefined;
 }
@@ -71,7 +73,10 @@ export class Ledger {
   readonly pid: number;
   readonly steps = new Map<string, Step>();
   start: { value: string; traceparent: string | null } | undefined;
-  isCancelled = false;
+  /** The steps that have an outcome, in the order of those. */
+  readonly ended: Step[] = [];
+  /** How many steps had ended when the run was cancelled. */
+  cancelledAfter: number | undefined;
   /** No sleep or wait is due before this. */
   nextDue: number | undefined;
   onOutcome: (step: Step) => void = () => {};
@@ -80,11 +85,14 @@ export class Ledger {
   /** By name, oldest first: signals that no wait has taken, and waits that have no signal. */
   readonly #signals = new Map<string, string[]>();
   readonly #waits = new Map<string, Set<Step>>();
-  #outcomes = 0;
 
   constructor(pid: number, values: LargeValues) {
     this.pid = pid;
     this.#values = values;
+  }
+
+  get isCancelled(): boolean {
+    return this.cancelledAfter !== undefined;
   }
 
   /** Reads the whole history. Answers the process as it was at the end of that. */
@@ -180,7 +188,7 @@ export class Ledger {
 
   /** Effects and children end when the realm says how. A board write cannot be taken back. */
   #cancel(at: number): void {
-    this.isCancelled = true;
+    this.cancelledAfter ??= this.ended.length;
     for (const step of [...this.#pending]) {
       const { type, shielded } = step.note;
       step.wasCancelled = !shielded && type !== "board";
@@ -191,7 +199,7 @@ export class Ledger {
   #end(step: Step | undefined, at: number, status: StepOutcome["status"], value = "", attempts = 0): void {
     if (!step || !this.#pending.delete(step)) return;
     if (step.note.type === "wait") this.#waits.get(nameOf(step))?.delete(step);
-    step.outcome = { order: this.#outcomes++, at, status, attempts, value };
+    step.outcome = { order: this.ended.push(step) - 1, at, status, attempts, value };
     this.onOutcome(step);
   }
 }

@@ -255,8 +255,9 @@ export class WorkflowRun<Input = unknown, Result = unknown> {
     const { id, note, startedAt, outcome, errors } = step;
     const result = outcome && (await resultOf(step, outcome, this.#operations.values));
     const attempts = outcome?.attempts ?? errors.at(-1)?.attempt ?? 0;
-    if (outcome && result && "message" in result)
-      errors.push({ attempt: attempts, at: outcome.at, message: result.message });
+    const error = result?.status === "cancelled" ? result.cause : result;
+    if (outcome && error && "message" in error)
+      errors.push({ attempt: attempts, at: outcome.at, message: error.message });
     return {
       ...splitStepId(id),
       type: note.type,

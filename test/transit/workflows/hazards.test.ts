@@ -1,0 +1,206 @@
+// Code as people write it, under cancellations and deploys.
+import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
+import { expect, onTestFinished, test } from "vitest";
+import { caught, completed, started, whenStatus } from "./stage.ts";
+
+const built = (name: string) => import(join(process.env.LAKEFRONT_TEST_DIST as string, name));
+const { createTestCluster } = await built("testing.js");
+const { defineWorkflow, EffectFailed, startWorker } = await built("worker.js");
+const day = 86_400_000;
+
+/** `deploy` replaces the worker with one that has these workflows. */
+async function stage(flows) {
+  const cluster = await createTestCluster();
+  const realm = await cluster.realm();
+  let worker;
+  const deploy = async (next) => {
+    await worker?.stop();
+    const workflows = Object.entries(next).map(([name, run]) =>
+      defineWorkflow(typeof run === "function" ? { name, run } : { name, ...run }),
+    );
+    worker = await startWorker(realm, { workflows, onProblem() {} });
+  };
+  onTestFinished(() => worker.stop().then(() => cluster.close()));
+  await deploy(flows);
+  const begin = async (input?, options?) => {
+    const run = await started(realm, input, options);
+    await cluster.idle();
+    return run;
+  };
+  return { cluster, realm, deploy, begin };
+}
+
+const fail = (message: string) => () => Promise.reject(new EffectFailed(message));
+
+test("a promise of the workflow's that is rejected before it is awaited, or never is, ends no worker", async () => {
+  const listeners = process.listenerCount("unhandledRejection");
+  const { begin, cluster } = await stage({
+    async flow(ctx) {
+      void ctx.waitFor("address").then(() => {});
+      const booking = ctx.run("book", () => {}).then(() => Promise.reject(new Error("its own")));
+      await caught(ctx.waitFor("approval"));
+      return (await caught(booking)).message;
+    },
+  });
+  const run = await begin();
+  await run.cancel();
+  await cluster.idle();
+  expect(await completed(run)).toBe("its own");
+  expect(process.listenerCount("unhandledRejection")).toBe(listeners);
+});
+
+test("a step that is added ahead of a race leaves it its winner, on this replay and the next", async () => {
+  const order = (audits: number) => async (ctx) => {
+    const deadline = ctx.sleep("deadline", day).then(() => "expired");
+    for (let n = 0; n < audits; n++) await ctx.run("audit", () => {});
+    const winner = await Promise.race([ctx.waitFor("paid"), deadline]);
+    return [winner, await ctx.waitFor("shipped"), await ctx.waitFor("delivered")];
+  };
+  const { begin, cluster, deploy } = await stage({ flow: order(0) });
+  const run = await begin();
+  await run.signal("paid", "paid");
+  await cluster.advance(2 * day);
+  for (const signal of ["shipped", "delivered"]) {
+    await deploy({ flow: order(2) });
+    await run.signal(signal, signal);
+    await cluster.idle();
+  }
+  expect(await completed(run)).toEqual(["paid", "shipped", "delivered"]);
+});
+
+const saga = (log: string[], first) => async (ctx) => {
+  const parts = [];
+  try {
+    await first(ctx);
+    for (const part of ["hotel", "flight"]) await ctx.run(part, () => {}).then(() => parts.unshift(part));
+    await ctx.waitFor("approval");
+    await ctx.run("confirm", fail("too late"));
+  } catch (error) {
+    for (const part of parts) await ctx.run(`undo ${part}`, () => log.push(part), { cancellable: false });
+    throw error;
+  }
+};
+
+test.each([
+  ["is cancelled", () => {}, (run) => run.cancel(), "cancelled"],
+  ["fails", fail("down"), (run) => run.signal("approval"), "failed"],
+])(
+  "a saga whose added step %s is blocked, and compensates once that is caught",
+  async (_, work, wake, outcome) => {
+    const undone = [];
+    const { begin, deploy } = await stage({ flow: saga(undone, () => {}) });
+    const run = await begin();
+    await deploy({ flow: saga(undone, (ctx) => ctx.run("audit", work)) });
+    await wake(run);
+    expect((await whenStatus(run, "blocked")).reason).toMatch(/audit#1 was added .* hotel#1/);
+    await deploy({ flow: saga(undone, (ctx) => caught(ctx.run("audit", work))) });
+    await run.retry();
+    expect([(await run.result()).outcome, undone]).toEqual([outcome, ["flight", "hotel"]]);
+  },
+);
+
+test("a saga that has lost a step can still fail and compensate", async () => {
+  const undone = [];
+  const { begin, deploy } = await stage({ flow: saga(undone, (ctx) => ctx.run("audit", () => {})) });
+  const run = await begin();
+  await deploy({ flow: saga(undone, () => {}) });
+  await run.signal("approval");
+  expect([(await run.result()).outcome, undone]).toEqual(["failed", ["flight", "hotel"]]);
+});
+
+test("branches that queue behind each other can tell that the run is cancelled", async () => {
+  const charged = [];
+  const { begin, cluster } = await stage({
+    async flow(ctx) {
+      for (const n of [1, 2, 3]) {
+        ctx.throwIfCancelled();
+        await Promise.allSettled([ctx.sleep(day).then(() => ctx.run("charge", () => charged.push(n)))]);
+      }
+    },
+  });
+  const run = await begin();
+  await cluster.advance(1.5 * day);
+  await run.cancel();
+  expect([await run.result(), charged]).toEqual([{ outcome: "cancelled" }, [1]]);
+});
+
+test("null from a child stays null, and a signal with no value is null, unlike a time-out", async () => {
+  const { begin, cluster } = await stage({
+    give: (_, { value }) => value,
+    flow: async (ctx) =>
+      [
+        await ctx.child("give", { value: null }),
+        await ctx.child("give", {}),
+        await ctx.waitFor("go", { timeoutMs: day }),
+        await ctx.waitFor("go", { timeoutMs: day }),
+      ].map(String),
+  });
+  const run = await begin();
+  await run.signal("go");
+  await cluster.advance(2 * day);
+  expect(await completed(run)).toEqual(["null", "undefined", "null", "undefined"]);
+});
+
+test("a parent learns that its child's work may have happened, however the child ended", async () => {
+  const { begin } = await stage({
+    any: (ctx) =>
+      Promise.any([ctx.run("a", fail("no")), ctx.run("b", () => Promise.reject(new Error("hung up")))]),
+    date: () => new Date(),
+    flow: (ctx, child) => caught(ctx.child(child, null)),
+  });
+  expect(await completed(await begin("any"))).toMatchObject({ name: "StepUnknown", message: "hung up" });
+  expect(await completed(await begin("date", { id: "b" }))).toMatchObject({ name: "StepFailed", ran: true });
+});
+
+test("a cancelled run ends as such through Promise.any, and its history tells of a child that failed to compensate", async () => {
+  const { begin } = await stage({
+    trip: (ctx) => ctx.waitFor("never").catch(() => ctx.run("refund", fail("refused"))),
+    flow: (ctx) => Promise.any([ctx.child("trip", null), ctx.waitFor("never")]),
+  });
+  const run = await begin();
+  await run.cancel();
+  expect(await run.result()).toEqual({ outcome: "cancelled" });
+  expect((await run.history())[0]).toMatchObject({ status: "cancelled", errors: [{ message: "refused" }] });
+});
+
+test("code that awaits what is not a step is blocked, though another step is still open", async () => {
+  const { begin } = await stage({
+    async flow(ctx) {
+      await Promise.race([ctx.run("quote", () => {}), ctx.waitFor("abort")]);
+      await pause(200);
+      await ctx.run("next", () => {});
+    },
+  });
+  expect((await whenStatus(await begin(), "blocked")).reason).toContain("not a step");
+});
+
+test.each([
+  [new TypeError("fetch failed", { cause: new Error("ECONNREFUSED") }), "fetch failed: ECONNREFUSED"],
+  [new AggregateError([new Error("one"), new Error("two")], "all failed"), "all failed: one; two"],
+  [new Error("outer: inner", { cause: new Error("inner") }), "outer: inner"],
+  [{ code: 402, message: "declined" }, "declined"],
+])("a step's error names its cause: %#", async (thrown, message) => {
+  const { begin } = await stage({ flow: (ctx) => caught(ctx.run("call", () => Promise.reject(thrown))) });
+  expect((await completed(await begin())).message).toBe(message);
+});
+
+test("a schedule with no room for the name of its last run is rejected", async () => {
+  const { realm } = await stage({ flow: { schedules: true, run() {} } });
+  const set = await realm.schedule("flow", "s").set({ cron: "0 0 * * *", input: "x".repeat(2 ** 20 - 70) });
+  expect(set).toMatchObject({ outcome: "rejected", error: { message: expect.stringContaining("schedule") } });
+});
+
+test("a signal ends a race with more steps than can be pending", async () => {
+  const limit = { key: "crm", rate: { count: 1, perMs: day } };
+  const { begin } = await stage({
+    flow: (ctx) =>
+      Promise.race([
+        Promise.all(Array.from({ length: 2100 }, () => ctx.run("page", () => {}, { limit }))),
+        ctx.waitFor("abort"),
+      ]),
+  });
+  const run = await begin();
+  await run.signal("abort", "aborted");
+  expect(await completed(run)).toBe("aborted");
+});

@@ -48,7 +48,7 @@ async function following(settings = {}, first = {}) {
     "the first fetch ends",
     () => conditions.raise.mock.calls.length + conditions.clear.mock.calls.length,
   );
-  return { provider, conditions, verify: (token) => tokens.verify(token) };
+  return { provider, conditions, verify: (token, board?) => tokens.verify(token, board) };
 }
 
 const noAudience = { aud: undefined };
@@ -95,23 +95,22 @@ test("a token that names no key is tried against each", async () => {
   expect(await verify(await sign({}, "b", {}))).toMatchObject(granted);
 });
 
-test("forged tokens cause no fetch, are checked a bounded number at a time, and cost a known token nothing", async () => {
+test("forged tokens cause no fetch, are checked a bounded number at a time, and cost a known token, or another board's, nothing", async () => {
   const { verify, provider } = await following();
   const known = await sign();
   await verify(known);
+  const [newcomer, share] = [await sign({ sub: "bob" }), tokenLimits.checksMax / 2];
   const checks = vi.spyOn(crypto.subtle, "verify");
   const [head, , signature] = known.split(".");
   const encode = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
-  const flood = Array.from({ length: tokenLimits.checksMax + 10 }, (_, n) =>
+  const flood = Array.from({ length: share + 10 }, (_, n) =>
     verify(`${n % 2 ? head : encode({ alg: "ES256", kid: `k${n}` })}.${encode({ n })}.${signature}`),
   );
   expect(await verify(known)).toMatchObject(granted);
+  expect(await verify(newcomer, "other")).toMatchObject({ sub: "bob" });
   const tags = (await Promise.all(flood)).map(({ error }) => error._tag);
-  expect(tags).toEqual([
-    ...Array(tokenLimits.checksMax).fill("Unauthenticated"),
-    ...Array(10).fill("Overloaded"),
-  ]);
-  expect([provider.fetches, checks.mock.calls.length]).toEqual([1, tokenLimits.checksMax / 2]);
+  expect(tags).toEqual([...Array(share).fill("Unauthenticated"), ...Array(10).fill("Overloaded")]);
+  expect([provider.fetches, checks.mock.calls.length]).toEqual([1, share / 2 + 1]);
 });
 
 test("only a few signatures are checked at once, however many tokens wait", async () => {

@@ -83,7 +83,10 @@ export async function authenticate(
   const token =
     authorization === undefined ? fromUrl.access_token : /^Bearer +(\S+)$/i.exec(authorization)?.[1];
   if (!token) return failure("Unauthenticated", "send a token as `authorization: Bearer <token>`");
-  const claims = await node.tokens.verify(token);
+  const claims = await node.tokens.verify(
+    token,
+    (head.headers[header.board] as string | undefined) ?? fromUrl.board,
+  );
   return isFailure(claims) ? claims : { claims };
 }
 

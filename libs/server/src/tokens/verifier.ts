@@ -5,6 +5,7 @@ import { z } from "zod";
 import { OperatorError } from "#operator/messages";
 import { type Failure, failure } from "#protocol/board/errors";
 import { conditions } from "#protocol/conditions";
+import { FairShare } from "../fair-share.ts";
 import { type Bearer, readBearer } from "./claims.ts";
 import { KeySet, KeySetUnavailable } from "./key-set.ts";
 import { readSecretFile, type TokenSettings } from "./settings.ts";
@@ -16,8 +17,8 @@ const publicKeyAlgorithms = ["RS", "PS", "ES"]
 export const tokenLimits = {
   /** Of the tokens that are remembered as good, with their claims. */
   verifiedBytesMax: 16 * 1024 * 1024,
-  /** New tokens that are being checked, or wait to be. */
-  checksMax: 1024,
+  /** New tokens that are being checked, or wait to be. Those that come for one board get half. */
+  checksMax: 2048,
   /**
    * Those whose signatures are being checked. Anyone can forge tokens, so this bounds what they add to one turn of the
    * event loop, and to the queue of libuv's four threads, which files and name lookups also need.
@@ -58,6 +59,7 @@ export class TokenVerifier<Claims extends Bearer> {
     sizeCalculation: ({ claims }, token) => 400 + 2 * token.length + this.#reader.bytesOf(claims),
   });
   readonly #checks = new Map<string, Promise<Claims | Failure>>();
+  readonly #checksByBoard = new FairShare(tokenLimits.checksMax);
   readonly #inTurn = pLimit(tokenLimits.runningChecksMax);
   #waiters = 0;
 
@@ -85,8 +87,9 @@ export class TokenVerifier<Claims extends Bearer> {
     this.#reader = reader;
   }
 
-  async verify(token: string): Promise<Claims | Failure> {
-    const claims = this.#remembered(token) ?? (await this.#awaitCheck(token));
+  /** `board` is the one that the request names, and only decides whose share a check uses. */
+  async verify(token: string, board = ""): Promise<Claims | Failure> {
+    const claims = this.#remembered(token) ?? (await this.#awaitCheck(token, board));
     if ("error" in claims) return claims;
     return Date.now() < claims.exp * 1000 + this.#settings.authSkewMs ? claims : tokenExpired;
   }
@@ -99,14 +102,17 @@ export class TokenVerifier<Claims extends Bearer> {
       : undefined;
   }
 
-  async #awaitCheck(token: string): Promise<Claims | Failure> {
+  async #awaitCheck(token: string, board: string): Promise<Claims | Failure> {
     if (this.#waiters >= tokenLimits.waitersMax) return tooManyChecks;
     let check = this.#checks.get(token);
     if (!check) {
-      if (this.#checks.size >= tokenLimits.checksMax) return tooManyChecks;
+      if (!this.#checksByBoard.tryTake(board, 1)) return tooManyChecks;
       check = this.#check(token)
         .catch(explain)
-        .finally(() => this.#checks.delete(token));
+        .finally(() => {
+          this.#checks.delete(token);
+          this.#checksByBoard.giveBack(board, 1);
+        });
       this.#checks.set(token, check);
     }
     this.#waiters++;

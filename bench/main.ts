@@ -106,6 +106,10 @@ try {
   print();
   await removeBuild();
 }
+if (figures.length === 0) {
+  console.error(`No work of ${options.only.join(", ")} matches ${options.matching}`);
+  process.exitCode = 1;
+}
 
 function print(): void {
   const versions = versionsUsed();

@@ -34,7 +34,10 @@ export class IndexPrefetch {
     this.#tried = new Set(wanted.map(({ index }) => index.id));
     this.#manifest = manifest;
     this.#isUnderWay = true;
-    await pLimit(loadsAtOnce).map(untried, (located) => this.loader.index(located).catch(() => {}));
+    const { prefetches } = this.loader.storage.resources;
+    await pLimit(loadsAtOnce).map(untried, (located) =>
+      prefetches(() => this.loader.index(located)).catch(() => {}),
+    );
     this.#isUnderWay = false;
   }
 }

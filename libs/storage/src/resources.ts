@@ -38,6 +38,8 @@ export class Resources {
   readonly mergeSteps: LimitFunction = pLimit(2);
   /** Loads of blocks with very large rows. */
   readonly largeLoads: LimitFunction = pLimit(4);
+  /** Loads of indexes that no request waits for yet. */
+  readonly prefetches: LimitFunction = pLimit(16);
   /** Replays of the past, each of which holds a page and a tail's changes. One log has one at a time. */
   readonly replays: LimitFunction = pLimit(4);
   /** Steps of restores, which hold some objects each. */

@@ -5,6 +5,7 @@ import { type Cluster, type Member, startCluster } from "#harness/cluster";
 import { type RedisServer, startRedis } from "#harness/redis";
 import { until } from "#harness/until";
 import { pointerOf, readRoot } from "#storage/checkpoint";
+import { readPart } from "#storage/restore-points";
 import { withStore } from "../storage/sample.ts";
 
 let redis: RedisServer;
@@ -38,12 +39,14 @@ test("an idle board leaves the journal, even if its writer has died, and keeps i
   await node.restart();
   await atRest("idle");
   expect(await redis.command("MEMORY", "USAGE", (await keysOf("idle"))[0], "SAMPLES", 0)).toBeLessThan(1000);
-  const { archive } = await withStore(cluster.journal, async (store) => {
-    const log = { kind: "board", name: "idle" } as const;
-    const { checkpoint } = await store.journal.read(log, 0, 0);
-    return readRoot(commandStorage(store, log), pointerOf(checkpoint).root, checkpoint.head.position);
+  const points = await withStore(cluster.journal, async (store) => {
+    const storage = commandStorage(store, { kind: "board", name: "idle" });
+    const { checkpoint } = await store.journal.read(storage.log, 0, 0);
+    const { archive } = await readRoot(storage, pointerOf(checkpoint).root, checkpoint.head.position);
+    const parts = await Promise.all((archive.parts ?? []).map((part) => readPart(storage, part)));
+    return [...parts, archive].flatMap((stretch) => stretch.points);
   });
-  const pointRoots = archive.points.filter(({ root }) => root);
+  const pointRoots = points.filter(({ root }) => root);
   expect(objectsOf("idle").filter((path) => path.endsWith(".root"))).toHaveLength(1 + pointRoots.length);
 
   await node.restart();

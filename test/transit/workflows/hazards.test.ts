@@ -13,7 +13,7 @@ const day = 86_400_000;
 async function stage(flows) {
   const cluster = await createTestCluster();
   const realm = await cluster.realm();
-  let worker;
+  let worker: { stop(): Promise<void> } | undefined;
   const deploy = async (next) => {
     await worker?.stop();
     const workflows = Object.entries(next).map(([name, run]) =>

@@ -9,8 +9,9 @@ import { runLakefront } from "#harness/program";
 import { startRedis } from "#harness/redis";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
+import { keysOf } from "#journal/redis/format";
 import { openObjects } from "#objects/open";
-import { newFolder, newObjects } from "../storage/sample.ts";
+import { newFolder, newObjects, withStore } from "../storage/sample.ts";
 import { freshRealm } from "../transit/workers/realms.ts";
 import { started } from "../transit/workflows/stage.ts";
 import { seqOf } from "./stage.ts";
@@ -170,11 +171,14 @@ test("recover can leave out a log whose segments fail their checksum, even after
 
   const journal = newFolder();
   const recover = (...flags: string[]) =>
-    runLakefront(["recover", cluster.objects, "--journal", journal, ...flags]);
+    runLakefront(["recover", cluster.objects, "--journal", journal, "--objects", cluster.objects, ...flags]);
   expect(await recover()).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/board acme is damaged.*checksum.*--skip-damaged/s),
   });
+  const copy = (await openObjects(cluster.objects).folders("")).find((folder) => folder !== prefix);
+  const recoverCopy = () => runLakefront(["recover", `${cluster.objects}/${copy}`, "--journal", newFolder()]);
+  expect(await recoverCopy()).toMatchObject({ code: 1, stderr: expect.stringContaining("unfinished") });
   expect(await recover("--skip-damaged")).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(
@@ -185,7 +189,39 @@ test("recover can leave out a log whose segments fail their checksum, even after
     code: 0,
     stdout: expect.stringContaining("Verified 2 boards"),
   });
+  expect(await recoverCopy()).toMatchObject({ code: 0, stdout: expect.stringContaining("2 boards") });
   const node = await new Cluster({ journal }).addNode("n1");
   for (const board of ["Mixed_Case", "third"])
     expect((await node.value(board, "rows.get", { ids: ["a"] })).rows).toMatchObject(rows);
+});
+
+test("recover has a board as it was last mended, and none of the histories that it lost before", async () => {
+  const redis = await startRedis();
+  const cluster = await startCluster({ journal: redis.url, objects: "folder", nodes: 1, nodeFlags });
+  const [writer] = cluster.nodes;
+  const mend = async () =>
+    expect((await runLakefront(["accept-loss", "--all", "--journal", redis.url])).code).toBe(0);
+  const log = { kind: "board", name: "acme" } as const;
+  const write = async (id: string) => {
+    await writer.value("acme", "mutate.insert", { rows: [{ id }] });
+    const writtenAt = Date.now();
+    await until("it is archived", async () => Date.now() - (await lagOf(cluster)) > writtenAt + lagMs);
+  };
+  await writer.value("acme", "mutate.insert", { rows: [{ id: "first" }] });
+  for (const _ of [1, 2]) {
+    await withStore(redis.url, async ({ journal }) =>
+      journal.quarantine(log, (await journal.read(log, 0, 0)).head, "a failover"),
+    );
+    await mend();
+  }
+  await write("lost");
+  await redis.command("DEL", keysOf(log).log, keysOf(log).index);
+  await mend();
+  await write("kept");
+  await cluster.kill();
+
+  const journal = newFolder();
+  expect((await runLakefront(["recover", cluster.objects, "--journal", journal])).code).toBe(0);
+  const node = await new Cluster({ journal }).addNode("n1");
+  expect((await node.value("acme", "rows.find", {})).rows).toMatchObject([{ id: "kept" }]);
 });

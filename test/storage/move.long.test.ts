@@ -118,6 +118,7 @@ describe.skipIf(await lacks("redis-server"))("a move", () => {
     const sealed = await openStoreToRead(settingsFor(source.journal));
     expect(`${(await backUp(sealed, newFile())).tally}`).toMatch(/^6 boards/);
     await sealed.close();
+    expect((await runLakefront(["verify", "--journal", source.journal])).stderr).toContain("sealed");
   });
 
   test("goes through Cluster and a folder with its quarantine, and is resumed after a failure", async () => {

@@ -81,6 +81,19 @@ describe.skipIf(await lacks("redis-server"))("in Redis", () => {
       expect((await read(node, "saved")).body.value.rows).toHaveLength(1);
   });
 
+  test("running nodes follow each mend, though the board has lost later incarnations than its backup knew", async () => {
+    const file = newFile();
+    await keyed(scene.warm, "again", "a");
+    await scene.run("backup", file);
+    const [accept, restore] = [["accept-loss"], ["restore", file, "--as", "again"]];
+    for (const [round, mend] of [accept, accept, restore, restore, accept].entries()) {
+      await redis.command("DEL", ...(await redis.command("KEYS", "*again")));
+      expect(await scene.run(...mend, "--board", "again")).toMatchObject({ code: 0 });
+      expect((await read(scene.warm, "again")).body.value?.rows).toHaveLength(mend === restore ? 1 : 0);
+      expect((await keyed(scene.warm, "again", `new ${round}`)).body.status).toBe("ok");
+    }
+  });
+
   test("a board that is whole but off the list is named, and no backup leaves it out", async () => {
     await keyed(scene.warm, "unlisted", "a");
     await redis.command("ZREM", keysOf(logOf("unlisted")).catalog, "unlisted");

@@ -80,7 +80,11 @@ export function move(settings: MoveSettings): Promise<Moved> {
     try {
       if (!(await source.changeMarker(serving, sealed)))
         throw new OperatorError("the source could not be sealed");
-      await target.fill(marker, (take) => copy(source.open(sealed), take, tally, leavesObjects));
+      await target.fill(
+        marker,
+        (take) => copy(source.open(sealed), take, tally, leavesObjects),
+        leavesObjects,
+      );
     } catch (error) {
       throw withRemedy(error, "repeatOrCancel");
     }

@@ -17,6 +17,7 @@ import { type PartOf, type TakePart, Tally } from "./parts.ts";
 import { labelOf, withRemedy } from "./problems.ts";
 import { fillAnew } from "./restore.ts";
 import type { TargetSettings } from "./target.ts";
+import { isUnfinishedCopy } from "./unfinished.ts";
 
 const kinds: LogKind[] = ["board", "realm"];
 const logsAtOnce = 8;
@@ -45,7 +46,7 @@ export async function recover(
   settings: TargetSettings,
   { skipDamaged = false } = {},
 ): Promise<Recovered> {
-  const source = await findPrefix(parseObjectsAddress(url).url);
+  const source = await findPrefix(parseObjectsAddress(url, "the source").url);
   const objects = openObjects(source);
   const found: Found[] = [];
   const omitted: Recovered["omitted"] = [];
@@ -64,6 +65,7 @@ export async function recover(
       else if ((await objects.list(log)).length > 0) unarchived.push(log);
     });
   }
+  found.sort((a, b) => (labelOf(a.log) < labelOf(b.log) ? -1 : 1));
   const [damaged] = omitted;
   if (damaged && !skipDamaged)
     throw withRemedy(new OperatorError(`${labelOf(damaged.log)} is ${damaged.reason}`), "skipDamaged");
@@ -101,12 +103,17 @@ async function findPrefix(url: string): Promise<string> {
   const hasLogs = (folders: string[]): boolean => kinds.some((kind) => folders.includes(kind));
   const place = openObjects(url);
   const folders = await place.folders("");
-  if (hasLogs(folders)) return url;
+  const found: string[] = hasLogs(folders) ? [url] : [];
+  for (const folder of folders.filter((name) => found[0] !== url && /^[0-9a-f]{16}$/.test(name)))
+    if (hasLogs(await place.folders(folder))) found.push(`${url}/${folder}`);
+  if (found.length === 0) throw new OperatorError(`${url} has no objects of a board or a realm`);
   const prefixes: string[] = [];
-  for (const folder of folders.filter((name) => /^[0-9a-f]{16}$/.test(name)))
-    if (hasLogs(await place.folders(folder))) prefixes.push(`${url}/${folder}`);
+  for (const prefix of found) if (!(await isUnfinishedCopy(openObjects(prefix)))) prefixes.push(prefix);
   if (prefixes.length === 1) return prefixes[0] as string;
-  if (prefixes.length === 0) throw new OperatorError(`${url} has no objects of a board or a realm`);
+  if (prefixes.length === 0)
+    throw new OperatorError(
+      `${url} has only the part that an unfinished restore, recovery or move has copied; use the source of that`,
+    );
   throw new OperatorError(
     `${url} has the objects of several installations; give one of ${prefixes.join(", ")}`,
   );

@@ -8,6 +8,7 @@ import { OperatorError } from "#operator/messages";
 import { loaderFor } from "./log-loader.ts";
 import type { TakePart } from "./parts.ts";
 import { labelOf } from "./problems.ts";
+import { flaggedUnfinished } from "./unfinished.ts";
 
 export type TargetSettings = JournalSettings & { objects?: string | undefined };
 
@@ -80,9 +81,11 @@ export class Target {
     throw this.refusal("another command has taken it");
   }
 
-  /** Opens the store once `load` has ended. */
-  async fill(marker: Marker, load: (take: TakePart) => Promise<void>): Promise<void> {
-    await load(loaderFor(this.backend.open(marker)));
+  /** Opens the store once `load` has ended. `hasObjects` says that it has taken over a whole prefix. */
+  async fill(marker: Marker, load: (take: TakePart) => Promise<void>, hasObjects = false): Promise<void> {
+    const store = this.backend.open(marker);
+    const copy = (): Promise<void> => load(loaderFor(store));
+    await (marker.objects === undefined || hasObjects ? copy() : flaggedUnfinished(store.objects, copy));
     if (await this.backend.changeMarker(marker, { ...marker, status: "open" })) return;
     throw this.refusal("its marker changed meanwhile");
   }

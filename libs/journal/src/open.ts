@@ -116,10 +116,11 @@ export function openBackend(
 }
 
 /** Opens a store of any format that is serving, or one that a move has sealed, whose data is still whole. */
-export function openStoreToRead(settings: JournalSettings): Promise<Store> {
+export function openStoreToRead(settings: JournalSettings, onSealed?: () => void): Promise<Store> {
   return withBackend(settings, async (backend) => {
     const marker = await backend.readMarker();
     requireServing(beforeSealing(marker), settings.installation);
+    if (marker?.status === "sealed") onSealed?.();
     return backend.open(marker as Marker);
   });
 }

@@ -13,13 +13,13 @@ export type ObjectsAddress = { url: string } & (
 const s3Url = /^s3:\/\/([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])((?:\/[\w=-][\w.=-]*)*)\/?$/;
 
 /** Its errors never quote the URL, into which someone may have put a key. */
-export function parseObjectsAddress(text: string): ObjectsAddress {
+export function parseObjectsAddress(text: string, what = "--objects"): ObjectsAddress {
   const path = /^file:(?:\/\/(?=\/))?(.+)$/.exec(text)?.[1];
   if (path) return { kind: "file", url: `file:${resolve(path)}`, folder: resolve(path) };
   const [, bucket, prefix = ""] = s3Url.exec(text) ?? [];
   if (bucket) return { kind: "s3", url: `s3://${bucket}${prefix}`, bucket, prefix: prefix.slice(1) };
   throw new OperatorError(
-    "--objects must be file:DIR, or s3://BUCKET/PREFIX with a prefix of letters, digits and / . _ - =; keys and the endpoint go in the AWS_* variables",
+    `${what} must be file:DIR, or s3://BUCKET/PREFIX with a prefix of letters, digits and / . _ - =; keys and the endpoint go in the AWS_* variables`,
   );
 }
 

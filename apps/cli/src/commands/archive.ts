@@ -21,6 +21,10 @@ import { checkLogName, chosenLog } from "../arguments.ts";
 import { defineCommand } from "../command.ts";
 import { printConsequences } from "../terminal.ts";
 
+function warnOfSeal(): void {
+  console.error("A move has sealed this store, so it lacks whatever the move's target has taken since");
+}
+
 export const backup = defineCommand({
   arguments: { file: "The backup file to create." },
   flags: {
@@ -28,7 +32,7 @@ export const backup = defineCommand({
   },
   settings: journalSettings,
   async run({ file, skipDamaged, ...settings }) {
-    const store = await openStoreToRead(settings);
+    const store = await openStoreToRead(settings, warnOfSeal);
     const { tally, bytes, omitted } = await backUp(store, file, { skipDamaged }).finally(() => store.close());
     for (const { log, reason } of omitted) console.log(`Left out ${labelOf(log)}: ${reason}`);
     console.log(`Backed up ${tally} to ${file} (${bytes} bytes)`);
@@ -148,7 +152,7 @@ export const verify = defineCommand({
   settings: journalSettings,
   async run({ board, realm, ...settings }) {
     const chosen = chosenLog({ board, realm });
-    const store = await openStoreToRead(settings);
+    const store = await openStoreToRead(settings, warnOfSeal);
     const failures: string[] = [];
     const { tally, signatures } = await verifyStore(store, chosen, (log, problem) => {
       failures.push(labelOf(log));

@@ -14,11 +14,12 @@ export function positionAbove(at: number): number {
   return at * 1000;
 }
 
+/** Its number is its time too, so that it is above those of lost incarnations, which nodes and markers may still know. */
 export function incarnationEntry(after: Head, id: string, start: IncarnationStart): Entry {
   const { at, discardsThrough } = start;
   const record: IncarnationRecord = { v: discardsThrough === undefined ? 1 : 2, at, discardsThrough };
   return sealEntry(after, id, [JSON.stringify(record)], {
-    incarnation: after.incarnation + 1,
+    incarnation: Math.max(after.incarnation + 1, Math.floor(at)),
     position: start.position,
   });
 }

@@ -35,7 +35,7 @@ export function* checkEntry(head: Head | undefined, entry: Entry): Task {
   const inPlace =
     entry.head.incarnation === head.incarnation
       ? entry.first === position
-      : entry.head.incarnation === head.incarnation + 1 && entry.first >= position;
+      : entry.head.incarnation > head.incarnation && entry.first >= position;
   if (inPlace && entry.previous === head.hash) return;
   throw new Damage(position, `the history breaks off after position ${head.position}`);
 }

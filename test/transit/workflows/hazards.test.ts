@@ -14,12 +14,13 @@ async function stage(flows) {
   const cluster = await createTestCluster();
   const realm = await cluster.realm();
   let worker: { stop(): Promise<void> } | undefined;
+  const problems = [];
   const deploy = async (next) => {
     await worker?.stop();
     const workflows = Object.entries(next).map(([name, run]) =>
       defineWorkflow(typeof run === "function" ? { name, run } : { name, ...run }),
     );
-    worker = await startWorker(realm, { workflows, onProblem() {} });
+    worker = await startWorker(realm, { workflows, onProblem: ({ message }) => problems.push(message) });
   };
   onTestFinished(() => worker.stop().then(() => cluster.close()));
   await deploy(flows);
@@ -28,14 +29,14 @@ async function stage(flows) {
     await cluster.idle();
     return run;
   };
-  return { cluster, realm, deploy, begin };
+  return { cluster, realm, deploy, begin, problems };
 }
 
 const fail = (message: string) => () => Promise.reject(new EffectFailed(message));
 
 test("a promise of the workflow's that is rejected before it is awaited, or never is, ends no worker", async () => {
   const listeners = process.listenerCount("unhandledRejection");
-  const { begin, cluster } = await stage({
+  const { begin, cluster, problems } = await stage({
     async flow(ctx) {
       void ctx.waitFor("address").then(() => {});
       const booking = ctx.run("book", () => {}).then(() => Promise.reject(new Error("its own")));
@@ -48,6 +49,18 @@ test("a promise of the workflow's that is rejected before it is awaited, or neve
   await cluster.idle();
   expect(await completed(run)).toBe("its own");
   expect(process.listenerCount("unhandledRejection")).toBe(listeners);
+  expect(problems).toEqual([expect.stringMatching(/threw where nothing awaited it.*its own/)]);
+});
+
+test("a branch that strays from the steps ends no worker, and is reported", async () => {
+  const { begin, problems } = await stage({
+    async flow(ctx) {
+      void pause(1).then(() => ctx.run("late", () => {}));
+      await ctx.waitFor("never");
+    },
+  });
+  await begin();
+  await expect.poll(() => problems).toEqual([expect.stringContaining("not a step")]);
 });
 
 test("a step that is added ahead of a race leaves it its winner, on this replay and the next", async () => {
@@ -73,7 +86,10 @@ const saga = (log: string[], first) => async (ctx) => {
   const parts = [];
   try {
     await first(ctx);
-    for (const part of ["hotel", "flight"]) await ctx.run(part, () => {}).then(() => parts.unshift(part));
+    for (const part of ["hotel", "flight"]) {
+      ctx.throwIfCancelled();
+      await ctx.run(part, () => {}).then(() => parts.unshift(part));
+    }
     await ctx.waitFor("approval");
     await ctx.run("confirm", fail("too late"));
   } catch (error) {
@@ -83,22 +99,42 @@ const saga = (log: string[], first) => async (ctx) => {
 };
 
 test.each([
-  ["is cancelled", () => {}, (run) => run.cancel(), "cancelled"],
-  ["fails", fail("down"), (run) => run.signal("approval"), "failed"],
+  ["cancelled", (ctx) => ctx.run("audit", () => {}), (run) => run.cancel()],
+  ["failed", (ctx) => caught(ctx.run("audit", fail("down"))), (run) => run.signal("approval")],
 ])(
-  "a saga whose added step %s is blocked, and compensates once that is caught",
-  async (_, work, wake, outcome) => {
+  "a saga that is %s under an added step compensates the steps behind that",
+  async (outcome, first, wake) => {
     const undone = [];
-    const { begin, deploy } = await stage({ flow: saga(undone, () => {}) });
+    const { begin, deploy, problems } = await stage({ flow: saga(undone, () => {}) });
     const run = await begin();
-    await deploy({ flow: saga(undone, (ctx) => ctx.run("audit", work)) });
+    await deploy({ flow: saga(undone, first) });
     await wake(run);
-    expect((await whenStatus(run, "blocked")).reason).toMatch(/audit#1 was added .* hotel#1/);
-    await deploy({ flow: saga(undone, (ctx) => caught(ctx.run("audit", work))) });
-    await run.retry();
-    expect([(await run.result()).outcome, undone]).toEqual([outcome, ["flight", "hotel"]]);
+    expect([(await run.result()).outcome, undone, problems]).toEqual([outcome, ["flight", "hotel"], []]);
   },
 );
+
+test("a saga whose added step throws is reported with a step that it has not compensated", async () => {
+  const { begin, cluster, deploy, problems } = await stage({ flow: saga([], () => {}) });
+  const run = await begin();
+  await deploy({ flow: saga([], (ctx) => ctx.run("audit", fail("down"))) });
+  await run.signal("approval");
+  await cluster.idle();
+  expect((await run.result()).outcome).toBe("failed");
+  expect(problems).toEqual([expect.stringContaining("without compensating step hotel#1")]);
+});
+
+test("a step that is added ahead of as many as can be pending is taken", async () => {
+  const limit = { key: "smtp", rate: { count: 1, perMs: day } };
+  const mail = (audits: boolean) => async (ctx) => {
+    if (audits) return ctx.run("audit", () => "audited");
+    await Promise.all(Array.from({ length: 2100 }, () => ctx.run("mail", () => {}, { limit })));
+  };
+  const { begin, deploy } = await stage({ flow: mail(false) });
+  const run = await begin();
+  await deploy({ flow: mail(true) });
+  await run.signal("wake");
+  expect(await completed(run)).toBe("audited");
+});
 
 test("a saga that has lost a step can still fail and compensate", async () => {
   const undone = [];

@@ -1,77 +1,68 @@
 import type { Ledger, Step, StepNote, StepType } from "#client/transit/workflows/ledger";
 
-/** These end without help from the rest of the run, and soon, so its other branches can wait for them. */
+/** These end without help from the rest of the run, so it can wait for them. */
 const prompt = new Set<StepType>(["run", "board", "send", "start"]);
-const withEffect = new Set<StepType>([...prompt, "child"]);
+/** If a deploy has removed a run's last step, all that follow look added. So many in a row are taken for its present. */
+const inARowMax = 1000;
 
 /**
- * A deploy can add a step at a point that a run has long passed. The replay then stops there, short of steps that
- * have ended. This keeps the run from acting meanwhile as if those had never happened.
+ * A deploy can add a step at a point that a run has long passed. Such a step happens at that point: before any later
+ * outcome, and before a cancellation. So the code gets its old outcomes in their old order, and comes to all its old steps.
  */
 export class AddedSteps {
-  readonly #ledger: Ledger;
-  readonly #isAskedFor: (step: Step) => boolean;
   /** The order of the last outcome that the code has had, but for those of added steps. */
-  #position = -1;
-  /** Where the last searches ended, for any step that has not been reached, and for one with an effect. */
-  readonly #searched = { any: 0, effect: 0 };
-  /** The prompt ones whose outcome the code is waiting for. */
+  position = -1;
+  readonly #ledger: Ledger;
+  /** How many outcomes the ledger had before this replay. */
+  readonly #replayed: number;
+  /** Recorded steps that the code has not asked for, and may yet. */
+  readonly #ahead = new Set<Step>();
+  /** Recorded steps that have had an effect, or may have, and that the code has not asked for. */
+  readonly #effects = new Set<Step>();
+  /** The added steps whose outcome the code is waiting for. */
   readonly #open = new Set<string>();
-  #cutOff: { by: string; step: Step } | undefined;
+  #inARow = 0;
 
-  constructor(ledger: Ledger, isAskedFor: (step: Step) => boolean) {
+  constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.#isAskedFor = isAskedFor;
+    this.#replayed = ledger.ended.length;
+    for (const step of ledger.steps.values()) {
+      const { type, cancelled, overtook } = step.note;
+      if (!overtook) this.#ahead.add(step);
+      if ((prompt.has(type) || type === "child") && !cancelled) this.#effects.add(step);
+    }
   }
 
-  /** Whether a step that the code asks for now, and that has no record, lies in the run's past. */
-  get isInThePast(): boolean {
-    return this.#firstUnreached("any") !== undefined;
+  /** A step that the run has taken, and of which its compensations know nothing. */
+  get unreachedEffect(): string | undefined {
+    const [step] = this.#effects;
+    return step?.id;
   }
 
-  opened(step: string, { added, type }: StepNote): void {
-    if (added && prompt.has(type)) this.#open.add(step);
+  /** Whether a step that has no record is added. Steps are recorded in the order in which the code asks for them. */
+  isAdded({ type }: StepNote): boolean {
+    return (
+      prompt.has(type) && this.#ahead.size > 0 && this.position < this.#replayed && this.#inARow < inARowMax
+    );
   }
 
-  /**
-   * Which of the `ready` steps, the earliest of which is last, the code gets next, or -1. While an added step keeps
-   * the code from an earlier outcome, the later ones wait, or a race could get another winner than it had.
-   */
+  /** The code has asked for a step. */
+  asked(id: string, { added }: StepNote, recorded: Step | undefined): void {
+    if (added) this.#open.add(id);
+    if (!recorded) return;
+    this.#inARow = 0;
+    this.#ahead.delete(recorded);
+    this.#effects.delete(recorded);
+  }
+
+  /** Which of the `ready` steps, the earliest of which is last, the code gets next, or -1. */
   nextOf(ready: readonly Step[]): number {
-    const earliest = ready.at(-1);
-    const unreached = earliest && this.#open.size > 0 && this.#firstUnreached("any");
-    return unreached && orderOf(unreached) < orderOf(earliest)
-      ? ready.findLastIndex(({ id }) => this.#open.has(id))
-      : ready.length - 1;
+    return this.#open.size > 0 ? ready.findLastIndex(({ id }) => this.#open.has(id)) : ready.length - 1;
   }
 
-  /** The code gets this step's outcome. */
-  resumed(step: Step, throws: boolean): void {
-    this.#open.delete(step.id);
-    if (!step.note.added) this.#position = Math.max(this.#position, orderOf(step));
-    const unreached = step.note.added && throws && !this.cutOff && this.#firstUnreached("effect");
-    if (unreached) this.#cutOff = { by: step.id, step: unreached };
+  /** The code gets a step's outcome. */
+  resumed(id: string, order: number): void {
+    if (this.#open.delete(id)) this.#inARow++;
+    else while (this.position < order) this.#ahead.delete(this.#ledger.ended[++this.position] as Step);
   }
-
-  /** Why the run must not end: its compensations know nothing of a step that it has taken. */
-  get cutOff(): string | undefined {
-    if (!this.#cutOff || this.#isAskedFor(this.#cutOff.step)) return undefined;
-    const { by, step } = this.#cutOff;
-    return `step ${by} was added under the run and threw, so the code never came to ${step.id}, which the run has taken; catch its error or remove it, and retry the run`;
-  }
-
-  #firstUnreached(which: "any" | "effect"): Step | undefined {
-    const { ended } = this.#ledger;
-    const counts = (step: Step): boolean =>
-      (which === "any" || (withEffect.has(step.note.type) && !step.note.cancelled)) &&
-      !this.#isAskedFor(step);
-    let at = Math.max(this.#searched[which], this.#position + 1);
-    while (at < ended.length && !counts(ended[at] as Step)) at++;
-    this.#searched[which] = at;
-    return ended[at];
-  }
-}
-
-export function orderOf({ outcome }: Step): number {
-  return outcome?.order ?? Number.POSITIVE_INFINITY;
 }

@@ -251,7 +251,7 @@ export class WorkflowContext {
     read?: (result: StepResult, step: string) => unknown,
   ): Promise<Value> {
     const step = this.#execution.nextIdOf(name);
-    const ended = new Promise<StepResult>((resolve) => this.#execution.request(name, request(step), resolve));
+    const ended = this.#execution.perform(name, () => request(step));
     const value = ended.then(
       (result) => (read && result.status !== "cancelled" ? read : valueIn)(result, step) as Value,
     );

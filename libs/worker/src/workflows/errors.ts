@@ -1,7 +1,7 @@
 import type { RunError, StepResult } from "#client/transit/workflows/step-results";
 import { reasonOf } from "../user-code.ts";
 
-abstract class StepError extends Error {
+export abstract class StepError extends Error {
   /** `name#occurrence` */
   readonly step: string;
 

@@ -1,18 +1,12 @@
 import { encodeLarge } from "#client/transit/json-values";
 import type { LargeValues } from "#client/transit/large-values";
-import {
-  type Ledger,
-  type Step,
-  type StepNote,
-  type StepOutcome,
-  splitStepId,
-} from "#client/transit/workflows/ledger";
+import type { Ledger, Step, StepNote, StepOutcome } from "#client/transit/workflows/ledger";
 import { isStepName, stepNameLengthMax } from "#client/transit/workflows/run";
 import { resultOf, type StepResult } from "#client/transit/workflows/step-results";
 import type { StepAction, StepRecord } from "#protocol/transit/runs";
 import type { RunEnding } from "#protocol/transit/values";
 import type { Job } from "../effects/attempts.ts";
-import { AddedSteps, orderOf } from "./added-steps.ts";
+import { AddedSteps } from "./added-steps.ts";
 import { Branches } from "./branches.ts";
 import { Cancelled, errorOf, runErrorOf, weightiest } from "./errors.ts";
 import { inIsolation } from "./isolation.ts";
@@ -40,6 +34,16 @@ export interface Requested extends Request {
   settle(result: StepResult): void;
 }
 
+/** Hears what the code does wrong outside any turn's result. */
+export interface Observer {
+  /** It has turned out, between turns, to have awaited something that is not a step. */
+  strayed(fault: Error): void;
+  /** One of its promises was rejected while nothing awaited it. */
+  rejected(reason: unknown): void;
+}
+
+const outOfTurn = "a step was begun from within another, or after awaiting something that is not a step";
+
 /** These go ahead even if the function returns without waiting for them. */
 function outlivesRun({ note }: Request): boolean {
   return note.type === "board" || note.type === "send" || note.type === "start";
@@ -55,8 +59,7 @@ export class Execution {
   now = 0;
   /** Set once the function has returned or thrown. */
   ending: { status: RunEnding; value: string } | undefined;
-  /** Told if the code turns out, between turns, to have awaited something that is not a step. */
-  onStrayed: (fault: Error) => void = () => {};
+  readonly #observer: Observer;
   readonly #values: LargeValues;
   readonly #added: AddedSteps;
   readonly #branches: Branches;
@@ -71,23 +74,27 @@ export class Execution {
   /** Those whose outcome is known, with the next to be given last. */
   readonly #ready: Step[] = [];
   #steps = 0;
+  /** How many of those that the code waits for are pending effects or board writes. */
   #outputs = 0;
   #phase: "idle" | "running" | "compensating" = "idle";
   #fault: Error | undefined;
 
-  constructor(ledger: Ledger, values: LargeValues, call: (execution: Execution, input: unknown) => unknown) {
+  constructor(
+    ledger: Ledger,
+    values: LargeValues,
+    observer: Observer,
+    call: (execution: Execution, input: unknown) => unknown,
+  ) {
     this.ledger = ledger;
     this.#values = values;
+    this.#observer = observer;
     this.#branches = new Branches(ledger);
-    this.#added = new AddedSteps(ledger, ({ id }) => {
-      const { name, occurrence } = splitStepId(id);
-      return occurrence <= (this.#occurrences.get(name) ?? 0);
-    });
+    this.#added = new AddedSteps(ledger);
     this.#call = (input) => call(this, input);
-    for (const step of ledger.steps.values()) if (!step.outcome) this.#countOutput(step.note, 1);
     ledger.onOutcome = (step) => {
+      if (!this.#open.has(step.id)) return;
       this.#countOutput(step.note, -1);
-      if (this.#open.has(step.id)) this.#makeReady(step);
+      this.#makeReady(step);
     };
   }
 
@@ -103,9 +110,14 @@ export class Execution {
   /** Called by the code. It goes by the outcome that the code is acting on, so that a replay does the same. */
   throwIfCancelled(): void {
     const { ended, cancelledAfter = Number.POSITIVE_INFINITY } = this.ledger;
-    const { current = -1 } = this.#branches;
-    if (current >= cancelledAfter)
-      throw errorOf((ended[current] as Step).id, { status: "cancelled", mayHaveRun: false });
+    const { position } = this.#added;
+    if (position >= cancelledAfter)
+      throw errorOf((ended[position] as Step).id, { status: "cancelled", mayHaveRun: false });
+  }
+
+  /** A step that the run has taken and this code has not come to. */
+  get unreachedEffect(): string | undefined {
+    return this.#added.unreachedEffect;
   }
 
   jobOf(step: string): Job | undefined {
@@ -116,10 +128,17 @@ export class Execution {
     return `${name}#${(this.#occurrences.get(name) ?? 0) + 1}`;
   }
 
+  /** Called by the code. Out of turn it is rejected in isolation, since the branch that asked may be awaited by none. */
+  perform(name: string, request: () => Request): Promise<StepResult> {
+    return new Promise((resolve, reject) => {
+      if (this.#phase !== "idle") this.request(name, request(), resolve);
+      else void inIsolation({ begin: () => reject(new Error(outOfTurn)), rejected: this.#observer.rejected });
+    });
+  }
+
   /** Called by the code. Answers the step's note as it was first recorded. */
   request(name: string, request: Request, settle?: Requested["settle"]): StepNote {
-    if (this.#phase === "idle")
-      throw new Error("a step was begun from within another, or after awaiting something that is not a step");
+    if (this.#phase === "idle") throw new Error(outOfTurn);
     if (!isStepName(name))
       throw new TypeError(
         `a step's name is 1 to ${stepNameLengthMax} characters, none of them a control character`,
@@ -129,29 +148,38 @@ export class Execution {
       this.#fault ??= new Error(`a run can have at most ${executionLimits.stepsMax} steps`);
     const id = this.nextIdOf(name);
     this.#occurrences.set(name, (this.#occurrences.get(name) ?? 0) + 1);
+    const recorded = this.ledger.steps.get(id);
+    if (!recorded && this.#added.isAdded(request.note)) this.#markAdded(request);
     const isCompensation = this.#phase === "compensating";
     const isCancellable = settle !== undefined && !isCompensation && !request.note.shielded;
     request.note.after = this.#branches.current;
     const requested = { ...request, id, isCompensation, isCancellable, settle: settle ?? (() => {}) };
-    const recorded = this.ledger.steps.get(id);
     if (recorded) this.#expectSame(recorded, request.note);
     if (request.action && this.#branches.maySwap(name, recorded))
       this.#fail(
         `parallel branches share the name of step ${id}, and this code may give it to another branch`,
       );
     if (!recorded) {
-      if (this.#added.isInThePast) request.note.added = true;
       this.#unbegun.add(requested);
       if (!request.action) this.#unbegunInward.add(requested);
     }
     const note = recorded?.note ?? request.note;
+    this.#added.asked(id, note, recorded);
     if (settle) {
       this.#open.set(id, requested);
-      this.#added.opened(id, note);
       this.#branches.opened(name);
       if (recorded?.outcome) this.#makeReady(recorded);
+      else if (recorded) this.#countOutput(note, 1);
     }
     return note;
+  }
+
+  /** A cancellation must not stop the code short of steps that it has to compensate. */
+  #markAdded({ note, action }: Request): void {
+    note.added = true;
+    if (!this.unreachedEffect) return;
+    note.shielded = true;
+    if (action && "effect" in action) action.effect.shielded = true;
   }
 
   #expectSame({ id, note }: Step, asked: StepNote): void {
@@ -188,23 +216,25 @@ export class Execution {
       this.#open.delete(step.id);
       outcome.value = "";
       this.#branches.resumed(step.id, outcome.order, note.after);
-      this.#added.resumed(step, result.status !== "completed" && result.status !== "timedOut");
+      this.#added.resumed(step.id, outcome.order);
       const phase = isCompensation || result.status === "cancelled" ? "compensating" : "running";
       await this.#resume(phase, () => settle(result));
     }
     if (this.#fault) throw this.#fault;
-    if (this.ending && this.#added.cutOff) throw new Error(this.#added.cutOff);
     if (!this.ending && !this.isWaiting) throw new Error("the workflow awaits something that is not a step");
   }
 
   async #resume(phase: "running" | "compensating", action: () => void): Promise<void> {
     if (this.#fault) throw this.#fault;
-    const begin = (): void => {
-      this.#phase = phase;
-      action();
-    };
-    await inIsolation(begin, () => {
-      this.#phase = "idle";
+    await inIsolation({
+      begin: () => {
+        this.#phase = phase;
+        action();
+      },
+      end: () => {
+        this.#phase = "idle";
+      },
+      rejected: this.#observer.rejected,
     });
   }
 
@@ -225,7 +255,7 @@ export class Execution {
     if (this.#phase !== "idle") this.ending = ending;
     else {
       this.#fault ??= new Error("the workflow awaited something that is not a step");
-      this.onStrayed(this.#fault);
+      this.#observer.strayed(this.#fault);
     }
   }
 
@@ -243,6 +273,7 @@ export class Execution {
       } else {
         // A cancelled run's sleeps and waits end in their turn.
         const [inward] = this.ending || this.ledger.isCancelled ? [] : this.#unbegunInward;
+        if (inward) inward.note.overtook = true;
         return inward;
       }
     }
@@ -282,4 +313,8 @@ export class Execution {
 
 function isOutput({ type }: StepNote): boolean {
   return type === "run" || type === "board";
+}
+
+function orderOf({ outcome }: Step): number {
+  return (outcome as StepOutcome).order;
 }

@@ -18,18 +18,25 @@ function newTurn(): Turn {
   return { left: 0, ended, end };
 }
 
-/** The code may await it after a later step. Left to Node, it would end each worker that replays the run. */
-function keepForLater(_reason: unknown, promise: Promise<unknown>): void {
-  promise.catch(() => {});
+/** None of these may throw. */
+interface Isolated {
+  begin(): void;
+  /** None of the promises that `begin` has set going can make progress. */
+  end?(): void;
+  /** Left to Node, such a rejection would end each worker that replays the run, though the code may await it later. */
+  rejected(reason: unknown): void;
 }
 
 function ignore(): void {}
 
-/** Calls `begin`, and `end` once none of the promises that it has set going can make progress. Neither may throw. */
-export function inIsolation(begin: () => void, end: () => void): Promise<void> {
+export function inIsolation({ begin, end, rejected }: Isolated): Promise<void> {
   nextTurn ??= newTurn();
   const turn = nextTurn;
   turn.left++;
+  const keepForLater = (reason: unknown, promise: Promise<unknown>): void => {
+    promise.catch(ignore);
+    rejected(reason);
+  };
   setImmediate(() => {
     if (nextTurn === turn) nextTurn = undefined;
     process.on("unhandledRejection", keepForLater).on("rejectionHandled", ignore);
@@ -37,7 +44,7 @@ export function inIsolation(begin: () => void, end: () => void): Promise<void> {
   });
   setImmediate(() => {
     process.off("unhandledRejection", keepForLater).off("rejectionHandled", ignore);
-    end();
+    end?.();
     if (--turn.left === 0) turn.end();
   });
   return turn.ended;

@@ -11,7 +11,8 @@ import { expectCommitted, Interrupted, isOutage, withTries } from "../turns/fail
 import { reasonOf } from "../user-code.ts";
 import { AdvanceDraft, advanceLimits, bytesOf } from "./advance.ts";
 import { type RunHost, WorkflowContext } from "./context.ts";
-import { Execution } from "./execution.ts";
+import { StepError } from "./errors.ts";
+import { Execution, type Observer } from "./execution.ts";
 import type { Workflow } from "./workflow.ts";
 
 /** A replay that fails would fail again, so there are only enough tries to get past a rival's turn. */
@@ -68,6 +69,10 @@ export class LiveRun {
 
   get steps(): number {
     return this.#loaded?.execution.ledger.steps.size ?? 0;
+  }
+
+  get #name(): string {
+    return `run ${JSON.stringify(this.source.key)} of ${this.source.kind}`;
   }
 
   /** Takes the run through the inputs that a poll found. */
@@ -179,7 +184,14 @@ export class LiveRun {
     const process = isNew ? seen : await ledger.read(realm);
     this.#committed = placeOf(process);
     if (process.phase === "retired") throw new Interrupted();
-    const execution = new Execution(ledger, values, (running, input) => {
+    const observer: Observer = {
+      strayed: (fault) => void this.#inLine(() => this.#wakeToFail(execution, fault)).catch(() => {}),
+      rejected: (reason) => {
+        if (!(reason instanceof StepError))
+          context.report(`${this.#name} threw where nothing awaited it`, reason);
+      },
+    };
+    const execution = new Execution(ledger, values, observer, (running, input) => {
       const host: RunHost = {
         realm: realm.name,
         source: this.source,
@@ -189,8 +201,6 @@ export class LiveRun {
       };
       return workflow.run(new WorkflowContext(running, host), input);
     });
-    execution.onStrayed = (fault) =>
-      void this.#inLine(() => this.#wakeToFail(execution, fault)).catch(() => {});
     if (ledger.start) {
       context.metrics.replays.inc({ kind: workflow.name });
       await execution.run(await realm.time());
@@ -262,6 +272,12 @@ export class LiveRun {
       void attempts.abortUnwanted(({ effect }) => "step" in effect && effect.step.pid === pid);
     if (!draft.finish) return this.#scope.noteSize(this);
     context.metrics.runs.inc({ kind: workflow.name, outcome: draft.finish.status });
+    const { unreachedEffect } = execution;
+    if (unreachedEffect && draft.finish.status !== "completed")
+      context.report(
+        `${this.#name} ended as ${draft.finish.status}, perhaps without compensating step ${unreachedEffect}`,
+        "the run had taken that step, and the present code did not come to it",
+      );
     this.#loaded = undefined;
     this.#scope.forget(this);
   }

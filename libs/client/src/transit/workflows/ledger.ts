@@ -26,8 +26,10 @@ export interface StepNote {
   /** The `order` of the outcome that the code was acting on when it asked for this step. */
   after?: number | undefined;
   shielded?: true | undefined;
-  /** It was asked for ahead of steps that had already ended, as after a deploy. */
+  /** It was asked for ahead of recorded steps, as after a deploy, and its outcome comes before theirs. */
   added?: true | undefined;
+  /** It was begun before steps that the code had asked for earlier. */
+  overtook?: true | undefined;
   /** It was never begun, because the run had been cancelled. */
   cancelled?: true | undefined;
 }

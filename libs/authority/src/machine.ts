@@ -78,6 +78,8 @@ export interface IncarnationStart {
   at: number;
   /** Set if all the state before it is given up. No write that the log knew can have been sent after this time. */
   discardsThrough?: number | undefined;
+  /** Format 1 began it, and it must replay as it did there. */
+  isOfFormat1?: boolean;
 }
 
 /** A record that drains may add data, but is a step of work that ends with less. It has no right to the journal's reserve. */

@@ -14,11 +14,12 @@ async function run(...args) {
 test("after a restore both directions wait for an operator, and boards made later need none", async () => {
   const scene = await sceneOn(cluster);
   const [source, half, later, target] = ["in_old", "in_half", "in_later", "out"].map(scene.board);
+  const idle = scene.board("in_idle");
   await scene.subscribe({ prefix: `${scene.prefix}in_` });
   const first = await scene.bridge();
-  accepted(await source.insert([{ id: "kept" }]));
+  for (const board of [source, idle]) accepted(await board.insert([{ id: "kept" }]));
   await scene.emit("p", [target, insert("kept")]);
-  await Promise.all([scene.fed(source), scene.drained("p")]);
+  await Promise.all([scene.fed(source), scene.fed(idle), scene.drained("p")]);
   await first.stop();
   await scene.emit("p", [target, insert("pending")]);
   // Logs are copied at different instants, so the realm may hold part of a change whose board the file lacks.
@@ -52,6 +53,8 @@ test("after a restore both directions wait for an operator, and boards made late
   expect(await scene.cli("subscription", "resume", "all")).toMatchObject({ code: 0 });
   await bridge.reported(/_in_old: stopped for an operator: history_lost/);
   await bridge.reported(/_in_half: stopped for an operator: history_lost/);
+  // Or it would stop whenever it is next used, long after the operator has gone.
+  await bridge.reported(/_in_idle: stopped for an operator: history_lost/);
   await scene.fed(later);
   expect(await idsFed(scene, later)).toEqual(["new"]);
   expect(await idsFed(scene, source)).toEqual(["kept"]);

@@ -58,7 +58,8 @@ async function list(node: Boards, head: RequestHead, query: unknown): Promise<An
       : listNamed(store.journal, claims, page.value));
     const describe = async (listed: ListedLog): Promise<BoardList["boards"][number]> => ({
       board: listed.name,
-      watermark: listed.position,
+      // A restored log moves above its lost history only when it is first used.
+      watermark: Math.max(listed.position, store.installation.restored?.position ?? 0),
       ...((await isDropped(store, listed)) && { dropped: true }),
     });
     return answer(ok({ boards: await pLimit(headReadsMax).map(logs, describe), next }));

@@ -6,6 +6,7 @@ import { doCleanup, hasBudget } from "./collection.ts";
 import type { MaintenanceContext } from "./context.ts";
 import { unpad } from "./keys.ts";
 import { countReferences } from "./large-values.ts";
+import { pastLoss } from "./processes/directory.ts";
 import { retire } from "./processes/lifecycle.ts";
 import { expireOldestKey, oldestKeyDueAt } from "./processes/sends.ts";
 import { fireTimer } from "./processes/timers.ts";
@@ -102,5 +103,5 @@ export function* maintain(tx: RealmTransaction, oldestLease: number | undefined)
 function expire(tx: RealmTransaction, { kind, key }: Expiry): void {
   if (kind === "timer") fireTimer(tx, key);
   else if (kind === "view") dropView(tx, key);
-  else retire(tx, unpad(key), required(tx, processes, unpad(key)).revision + 1);
+  else retire(tx, unpad(key), pastLoss(tx, required(tx, processes, unpad(key))).revision + 1);
 }

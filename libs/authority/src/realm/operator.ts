@@ -7,7 +7,7 @@ import { lastSequence, sequenceBeyond } from "./access/sequences.ts";
 import { blockedCount } from "./processes/directory.ts";
 import type { RealmRecord } from "./records.ts";
 import * as tables from "./tables.ts";
-import { RealmTransaction } from "./transaction.ts";
+import { lostAt, RealmTransaction } from "./transaction.ts";
 
 export interface RealmTerms {
   realm: string;
@@ -36,7 +36,7 @@ export function createRealm(
     maintenance: true,
     timeFloor: 0,
     reclaimedBelow: tx.position,
-    deduplicationHorizon: -1,
+    deduplicationHorizon: lostAt(tx),
     firstRevision: 0,
   });
   const keys = [{ key: rootKey, expiresAt: null, boundAt: tx.position }];

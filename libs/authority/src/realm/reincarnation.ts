@@ -2,6 +2,7 @@ import { finish } from "#protocol/task";
 import type { BridgeStop } from "#protocol/transit/bridges";
 import type { Draft, State } from "#state/state";
 import { applyWrites } from "#state/transaction";
+import type { IncarnationStart } from "../machine.ts";
 import { sequenceBeyond } from "./access/sequences.ts";
 import { within } from "./keys.ts";
 import { countReferences } from "./large-values.ts";
@@ -21,9 +22,13 @@ const stop: BridgeStop = { cause: "history_lost", detail: "The realm may have lo
  * Assumes that anything may have happened in the history that was lost. This runs again on replay, so what it
  * does is part of `recordVersion`.
  */
-export function reincarnate(state: Draft, { position, at }: { position: number; at: number }): void {
+export function reincarnate(state: Draft, { position, at, isOfFormat1 }: IncarnationStart): void {
   const tx = new RealmTransaction({ state, position: position - 1 }, { now: at, interval: undefined });
   assumeLoss(tx, state);
+  if (!isOfFormat1) {
+    tx.set(tombstone, "lostBelow", position);
+    tx.set(tombstone, "lostAt", at);
+  }
   countReferences(tx, state);
   finish(applyWrites(state, finish(tx.netWrites())));
 }
@@ -45,14 +50,9 @@ function assumeLoss(tx: RealmTransaction, state: State): void {
     if (effect && !effect.idempotent)
       notify(tx, effect.source.pid, endEffect(tx, effect, "unknown", effect.value));
   }
-  // A run's lost steps may have run, so it waits for an operator. No worker may go on from what it remembers of it.
-  for (const [, pid] of within(state, runIndex, statusPrefix("open"))) {
-    updateProcess(tx, pid, ({ phase, revision, generation }) => ({
-      phase: phase === "ready" ? "suspended" : phase,
-      revision: revision + 1,
-      generation: generation + 1,
-    }));
-  }
+  // A run's lost steps may have run, so it waits for an operator.
+  for (const [, pid] of within(state, runIndex, statusPrefix("open")))
+    updateProcess(tx, pid, ({ phase }) => ({ phase: phase === "ready" ? "suspended" : phase }));
   stopBridge(tx, { writes: { board: null } }, stop);
   for (const [name] of state.entries(subscriptions))
     stopBridge(tx, { subscription: { name, board: null } }, stop);

@@ -3,8 +3,8 @@ import { type Journal, JournalUnavailable, type LogId } from "#journal/journal";
 import { type IncarnationStart, Unsupported } from "../machine.ts";
 import type { Runtime } from "./runtime.ts";
 
-/** The one record of the entry that begins an incarnation. Version 2 is one that discards. */
-type IncarnationRecord = Omit<IncarnationStart, "position"> & { v: 1 | 2 };
+/** The one record of the entry that begins an incarnation. `v` is the format that wrote it. */
+type IncarnationRecord = Pick<IncarnationStart, "at" | "discardsThrough"> & { v: 1 | 2 };
 
 /**
  * A position above any that a log can have issued by time `at`, even in history that is now lost: no log
@@ -17,7 +17,7 @@ export function positionAbove(at: number): number {
 /** Its number is its time too, so that it is above those of lost incarnations, which nodes and markers may still know. */
 export function incarnationEntry(after: Head, id: string, start: IncarnationStart): Entry {
   const { at, discardsThrough } = start;
-  const record: IncarnationRecord = { v: discardsThrough === undefined ? 1 : 2, at, discardsThrough };
+  const record: IncarnationRecord = { v: 2, at, discardsThrough };
   return sealEntry(after, id, [JSON.stringify(record)], {
     incarnation: Math.max(after.incarnation + 1, Math.floor(at)),
     position: start.position,
@@ -31,8 +31,8 @@ export function beginsIncarnation({ payload }: Entry): boolean {
 
 export function incarnationStart(entry: Entry): IncarnationStart {
   const { v, at, discardsThrough }: IncarnationRecord = JSON.parse(recordsOf(entry)[0] as string);
-  if (v !== (discardsThrough === undefined ? 1 : 2)) throw new Unsupported(`its version is ${v}`);
-  return { position: entry.first, at, discardsThrough };
+  if (v !== 1 && v !== 2) throw new Unsupported(`its version is ${v}`);
+  return { position: entry.first, at, discardsThrough, isOfFormat1: v === 1 };
 }
 
 /** Room for the positions issued after the last one known, where the clock has gone back and bounds nothing. */

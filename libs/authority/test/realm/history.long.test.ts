@@ -50,6 +50,52 @@ describe("after history is lost", () => {
     expect(root.inbox(pid)).toEqual(["kept", "new"]);
   });
 
+  test("a key from the hole is uncertain in a realm that the backup never knew", () => {
+    const realm = new LocalRealm();
+    const { root, now } = realm;
+    deleteRealm(realm, now);
+    realm.pass(minute);
+    realm.backUp()();
+    createRealm(realm, { realm: "shop", rootKey: root.key, clockErrorMsMax: 100, now: realm.now });
+    const send = (sent_at) => root.greet().send(named("a"), "", { deduplication: { key: "k", sent_at } });
+    expect([send(now), accepted(send(realm.now + 1))]).toEqual(["HistoryReclaimed", true]);
+  });
+
+  test("a turn or a write that was decided on what the hole held is stale, whatever has happened since", () => {
+    const realm = new LocalRealm();
+    const { root } = realm;
+    const pid = root.spawn();
+    const write = (resource, expects = []) =>
+      root.try({ write: { expects, writes: [{ resource, key: "k", value: "" }] } });
+    const goOn = (words) => {
+      root.turn(pid);
+      root.send(pid, words);
+      root.do({ create_resource: { resource: "new" } });
+      for (const resource of ["old", "new"]) write(resource);
+    };
+    root.do({ create_resource: { resource: "old" } });
+    const restore = realm.backUp();
+    goOn("lost");
+    const seen = root.basis(pid);
+    restore();
+    root.greet();
+    goOn("other");
+    expect(root.basis(pid).input).toBe(seen.input);
+    expect([
+      root.try({ turn: seen }),
+      root.try({ retire: { pid, revision: seen.revision } }),
+      ...["old", "new"].map((resource) => write(resource, [{ resource, revision: 1 }])),
+    ]).toEqual(["StaleOwner", "StaleRevision", "StaleResource", "StaleResource"]);
+    expect(accepted(root.turn(pid))).toBe(true);
+  });
+
+  test("a restore that format 1 made leaves revisions as they were there", () => {
+    const realm = new LocalRealm();
+    const pid = realm.root.spawn();
+    realm.backUp()({ isOfFormat1: true });
+    expect(realm.root.basis(pid)).toMatchObject({ revision: 0, generation: 0 });
+  });
+
   test("an effect that may have been attempted ends unknown unless it is idempotent, and leases end", () => {
     const realm = new LocalRealm();
     const { root } = realm;

@@ -89,9 +89,10 @@ export class LocalRealm {
   backUp() {
     const saved = this.state;
     this.state = saved.fork();
-    return () => {
+    return (start = {}) => {
       this.state = saved.fork();
-      realmMachine.reincarnate(this.state, { position: ++this.position, at: this.now });
+      this.position += 2 ** 32;
+      realmMachine.reincarnate(this.state, { position: this.position, at: this.now, ...start });
     };
   }
 

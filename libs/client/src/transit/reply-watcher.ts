@@ -95,8 +95,8 @@ export class ReplyWatcher {
       const sends = watches.map(({ reference }) => reference);
       // No realm is at position 0, so the node waits only if it has nothing to tell.
       const options = { wait: { position: 0, ms }, signal: poll.signal };
-      const { body } = await this.#api.query("replies", { sends }, options);
-      for (const [index, watch] of watches.entries()) learn(watch, body.replies[index]);
+      const { body, position } = await this.#api.query("replies", { sends }, options);
+      for (const [index, watch] of watches.entries()) learn(watch, body.replies[index], position);
     } catch (error) {
       if (!(error instanceof RealmError)) throw error;
       if (!poll.signal.aborted)
@@ -111,19 +111,24 @@ export class ReplyWatcher {
 function countThatFit(watches: readonly Watch[]): number {
   let bytes = 0;
   const firstLeftOut = watches.findIndex(({ reference }, index) => {
-    // A UTF-16 unit takes at most three bytes.
-    bytes += "run" in reference ? 32 + reference.run.kind.length + 3 * reference.run.key.length : 66;
+    bytes += bytesAtMost(reference);
     return index === watchLimits.sendsMax || bytes > watchLimits.bytesMax;
   });
   return firstLeftOut < 0 ? watches.length : firstLeftOut;
 }
 
-function learn(watch: Watch, status: ReplyStatus | undefined): void {
+function bytesAtMost(reference: SendReference): number {
+  // A UTF-16 unit takes at most three bytes.
+  if ("run" in reference) return 32 + reference.run.kind.length + 3 * reference.run.key.length;
+  return "input" in reference ? 94 : 66;
+}
+
+function learn(watch: Watch, status: ReplyStatus | undefined, position: number): void {
   if (status === undefined || "unsent" in status) return;
   watch.status = status;
   if ("queued" in status) {
     // A sequence names a send only while the realm keeps its outcome.
-    watch.reference = { input: { pid: status.queued.pid, number: status.queued.number } };
+    watch.reference = { input: { pid: status.queued.pid, number: status.queued.number, position } };
     if (status.queued.failure === null) return;
   }
   if ("running" in status && status.running.failure === null) return;

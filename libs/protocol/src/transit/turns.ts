@@ -37,8 +37,11 @@ const turnOutput = oneOf("TurnOutput", {
   limited_effect: z.strictObject({ name, value, idempotent: z.boolean(), limit: flowLimit }),
   /** The effects that are pending by now get no further attempt. */
   cancel_effects: empty,
-  /** Starts a run, unless one of that name is kept. The signer needs `send` on it. */
-  start: z.strictObject(runTerms),
+  /**
+   * Starts a run, unless one of that name is kept. The signer needs `send` on it. If `due_at` lies before a loss of
+   * history, the run begins suspended.
+   */
+  start: z.strictObject({ ...runTerms, due_at: counter.optional() }),
   /** The worker's version, which becomes the process's. A turn of a lower one is `StaleOwner`. Without this it is 1. */
   version: positive,
 });

@@ -57,11 +57,12 @@ export class Turn<State = unknown, Own = unknown> {
     workflow: string | WorkflowContract<Input>,
     id: string,
     input: NoInfer<Input>,
-    options: Pick<StartOptions, "labels"> = {},
+    options: Pick<StartOptions, "labels"> & { dueAt?: number | undefined } = {},
   ): void {
-    checkOptions("start", options, ["labels"]);
+    checkOptions("start", options, ["labels", "dueAt"]);
     const value = encodeLarge(input, "the input");
-    this.#emit({ start: { kind: nameOf(workflow), key: id, value, labels: labelList(options.labels) } });
+    const labels = labelList(options.labels);
+    this.#emit({ start: { kind: nameOf(workflow), key: id, value, labels, due_at: options.dueAt } });
   }
 
   /** Sends this process a message when it is due, or another process with `to`. Using a name again moves it. */

@@ -59,7 +59,7 @@ export function schedulesOf(workflow: string, time: () => Promise<number>): Kind
     const { state } = turn;
     if (!state || state.nextAt === null || state.nextAt > now) return;
     const lastRun = runIdOf(turn.key, state.nextAt);
-    turn.start(workflow, lastRun, state.input, { labels: state.labels });
+    turn.start(workflow, lastRun, state.input, { labels: state.labels, dueAt: state.nextAt });
     // Times that passed while no worker ran are not made up for one by one.
     plan(turn, { ...state, lastRun }, nextCronTime(state, now));
   };

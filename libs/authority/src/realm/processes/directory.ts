@@ -15,7 +15,7 @@ import {
   type Source,
   stuck,
 } from "../tables.ts";
-import { type RealmTransaction, type Rejection, reject } from "../transaction.ts";
+import { lostBelow, type RealmTransaction, type Rejection, reject } from "../transaction.ts";
 
 export function sourceOf({ pid, kind, key }: Source): Source {
   return { pid, kind, key };
@@ -34,10 +34,21 @@ export function blockedCount(state: Tables): number {
   return state.size(blocked) + state.size(stuck);
 }
 
+/**
+ * A process that has outlived a lost history goes on above it, so that nothing which was decided on what it saw there
+ * passes its condition. That is done as it is read, since a realm may have more processes than one record can change.
+ */
+export function pastLoss(state: Tables, process: Process): Process {
+  const floor = lostBelow(state);
+  const isStale = process.pid < floor && process.revision < floor;
+  return isStale ? { ...process, revision: floor, generation: floor } : process;
+}
+
 /** A name finds the latest process that had it, even a retired one. */
 export function findProcess(state: Tables, address: Address): Process | undefined {
   const pid = "pid" in address ? address.pid : state.get(names, slotOf({ pid: null, ...address.named }));
-  return pid === undefined ? undefined : state.get(processes, pid);
+  const process = pid === undefined ? undefined : state.get(processes, pid);
+  return process && pastLoss(state, process);
 }
 
 /** What a send to this address would reach: a process, a name that is free, or nothing. */
@@ -109,7 +120,7 @@ export function updateProcess(
   pid: number,
   change: (old: Process) => Partial<Process>,
 ): void {
-  const old = tx.get(processes, pid);
+  const old = findProcess(tx, { pid });
   if (!old) throw new Error(`process ${pid} is changed but does not exist`);
   const process = { ...old, ...change(old) };
   if (isRunnable(process) && (!isRunnable(old) || process.next !== old.next)) process.runnableAt = tx.now;

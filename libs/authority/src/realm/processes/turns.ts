@@ -11,7 +11,7 @@ import { addOutput, createOutput } from "../outputs/pending.ts";
 import { changeResources } from "../resources/contents.ts";
 import { createRun, mayStart } from "../runs/lifecycle.ts";
 import { inputs, type Process, states } from "../tables.ts";
-import { done, isRejection, type Rejection, reject, required } from "../transaction.ts";
+import { done, isRejection, lostAt, type Rejection, reject, required } from "../transaction.ts";
 import { cancelPending } from "./cancellation.ts";
 import { isFree, isRun, liveProcess, queuedCount, updateProcess } from "./directory.ts";
 import { consume, inputKey } from "./inbox.ts";
@@ -135,7 +135,11 @@ function emitOutput(call: Invocation, process: Process, output: TurnOutput): Res
       return done;
     case "start": {
       if (!mayStart(call, body)) return reject("AccessDenied");
-      if (isFree(tx, body)) createRun(tx, body, { sentAt: tx.now, traceparent: null, parent: null });
+      if (!isFree(tx, body)) return done;
+      const run = createRun(tx, body, { sentAt: tx.now, traceparent: null, parent: null });
+      // A lost history may have started it too, and run its steps.
+      if (body.due_at !== undefined && body.due_at <= lostAt(tx))
+        updateProcess(tx, run, () => ({ phase: "suspended" }));
       return done;
     }
     case "version":

@@ -72,7 +72,7 @@ function listProcesses(
   const page = scan(state, phase === "failed" ? blocked : catalog, prefixes, selector, (pid) => {
     const process = required(state, processes, pid);
     const wanted = (phase ?? process.phase) === process.phase && may(rights, action.inspect, process);
-    return wanted ? describeProcess(process) : undefined;
+    return wanted ? describeProcess(state, process) : undefined;
   });
   return { body: { processes: page } };
 }

@@ -6,7 +6,7 @@ import { workerActions } from "../access/permissions.ts";
 import { may, slotsInScope } from "../access/rights.ts";
 import { lifetime } from "../context.ts";
 import { part, within } from "../keys.ts";
-import { queuedCount } from "../processes/directory.ts";
+import { pastLoss, queuedCount } from "../processes/directory.ts";
 import { inputKey } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
 import { inputs, type Process, processes, runnable, states, workers } from "../tables.ts";
@@ -14,8 +14,8 @@ import { isRejection, type Rejection, reject, required } from "../transaction.ts
 import { fitting, isEmpty, pageBytesMax, scan } from "./pages.ts";
 import type { Found, Reading, Selector } from "./reading.ts";
 
-export function describeProcess(process: Process): ProcessInfo {
-  const { pid, kind, key, phase, revision, owner, generation, failure } = process;
+export function describeProcess(state: Tables, process: Process): ProcessInfo {
+  const { pid, kind, key, phase, revision, owner, generation, failure } = pastLoss(state, process);
   return {
     pid,
     kind,
@@ -33,7 +33,7 @@ export function describeProcess(process: Process): ProcessInfo {
 }
 
 export function withState(state: Tables, process: Process): Omit<RunnableProcess, "inputs"> {
-  return { process: describeProcess(process), state: state.get(states, process.pid) ?? "" };
+  return { process: describeProcess(state, process), state: state.get(states, process.pid) ?? "" };
 }
 
 /** The process, if the caller holds any of these actions on it. */

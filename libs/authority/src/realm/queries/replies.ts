@@ -7,7 +7,7 @@ import { findProcess, isRun } from "../processes/directory.ts";
 import { inputKey } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
 import { runOf } from "../runs/lifecycle.ts";
-import { inputs, processes, replies } from "../tables.ts";
+import { inputs, processes, type QueuedInput, replies } from "../tables.ts";
 import { reject } from "../transaction.ts";
 import { fitting, pageBytesMax } from "./pages.ts";
 import type { Found, Reading, Selector } from "./reading.ts";
@@ -68,16 +68,17 @@ function statusOf(reading: Reading, send: Exclude<SendReference, { run: unknown 
 /** `isOwn`: the caller's own outcome names this input. */
 function inputStatus(
   reading: Reading,
-  { pid, number }: { pid: number; number: number },
+  { pid, number, position = Number.POSITIVE_INFINITY }: Variant<SendReference, "input">,
   isOwn: boolean,
 ): ReplyStatus {
   const { state, rights, principal } = reading;
   const process = state.get(processes, pid);
   // Once the process is collected its scope cannot be told, so a sender needs `send` only somewhere.
   const mayInspect = ((process ? actionsOn(rights, process) : rights.realm) & action.inspect) !== 0;
-  const mayRead = ({ senders }: { senders?: number[] }): boolean =>
-    mayInspect ||
-    (senders !== undefined && (isOwn || senders.includes(principal.id)) && may(rights, action.send, process));
+  const isSender = (senders: number[] | undefined): boolean =>
+    senders !== undefined && (isOwn || senders.includes(principal.id)) && may(rights, action.send, process);
+  const mayRead = ({ senders, since = 0 }: Pick<QueuedInput, "senders" | "since">): boolean =>
+    since <= position && (mayInspect || isSender(senders));
 
   const reply = state.get(replies, inputKey(pid, number));
   if (reply) {

@@ -91,6 +91,6 @@ export function readHistory(reading: Reading, { pid, from }: Selector<"history">
     for (const [, entry] of reading.state.entries(history, historyKey(pid, from), endOf(pad(pid))))
       yield { input: null, begun: [], error: null, ...entry, at: Math.floor(entry.at) };
   }
-  const body = { process: describeProcess(process), length: process.history };
+  const body = { process: describeProcess(reading.state, process), length: process.history };
   return { body: { ...body, entries: fitting(entries(), pageBytesMax) } };
 }

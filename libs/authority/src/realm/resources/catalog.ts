@@ -5,13 +5,21 @@ import { first, pad, within } from "../keys.ts";
 import { liveProcess } from "../processes/directory.ts";
 import { clearDeadline, resolveLifetime, scheduleCleanup, setDeadline } from "../schedule.ts";
 import { associatedProcesses, associatedResources, resources, views } from "../tables.ts";
-import { done, isRejection, type RealmTransaction, realmOf, reject, required } from "../transaction.ts";
+import {
+  done,
+  isRejection,
+  lostBelow,
+  type RealmTransaction,
+  realmOf,
+  reject,
+  required,
+} from "../transaction.ts";
 
 export function createResource(tx: RealmTransaction, name: string): Result {
   if (tx.get(resources, name)) return reject("ResourceExists");
   tx.set(resources, name, {
     id: tx.newId(),
-    revision: realmOf(tx).firstRevision,
+    revision: Math.max(realmOf(tx).firstRevision, lostBelow(tx)),
     entries: 0,
     blocks: 0,
   });

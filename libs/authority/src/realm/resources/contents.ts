@@ -6,7 +6,7 @@ import type { Arguments } from "../invocation.ts";
 import { endOf, first, pad, padLength, part, within } from "../keys.ts";
 import { scheduleCleanup } from "../schedule.ts";
 import { blobs, contents, type Resource, resources, superseded, type Version } from "../tables.ts";
-import { done, type RealmTransaction, reject } from "../transaction.ts";
+import { done, lostBelow, type RealmTransaction, reject } from "../transaction.ts";
 
 export type Space = "entries" | "blocks";
 
@@ -28,7 +28,8 @@ export function changeResources(tx: RealmTransaction, { expects, writes, blocks 
   for (const write of [...writes, ...blocks]) {
     const old = tx.get(resources, write.resource);
     if (!old) return reject("ResourceNotFound");
-    const resource = changed.get(write.resource) ?? { ...old, revision: old.revision + 1 };
+    const revision = Math.max(old.revision + 1, lostBelow(tx));
+    const resource = changed.get(write.resource) ?? { ...old, revision };
     changed.set(write.resource, resource);
     if ("value" in write) resource.entries += store(tx, resource, "entries", write.key, write.value);
     else resource.blocks += store(tx, resource, "blocks", write.key, write.descriptor);

@@ -206,6 +206,7 @@ export const exampleQueries: Record<string, QueryKindInput> = {
     },
   },
   replies: { replies: { sends: [{ sent: { sequence: 1 } }, { input: { pid: 7, number: 1 } }] } },
+  "replies, at a position": { replies: { sends: [{ input_at: { pid: 7, number: 1, position: 12 } }] } },
   "replies, of a run": { replies: { sends: [{ run: { kind: "trip", key: "t-81" } }] } },
   effects_at: { effects_at: { version: 2 } },
   runnable_at: { runnable_at: { version: 2 } },

@@ -34,7 +34,7 @@ test("a call that a restore has lost does not get the reply of the message that 
     const { value } = await process.send(name);
     const numbered = async () => {
       const { sent } = await process.result(value, { timeoutMs: 1500 });
-      return "input" in sent && sent;
+      return "input_at" in sent && sent;
     };
     return until("the call has its number", numbered);
   };

@@ -99,7 +99,7 @@ const saga = (log: string[], first) => async (ctx) => {
 };
 
 test.each([
-  ["cancelled", (ctx) => ctx.run("audit", () => {}), (run) => run.cancel()],
+  ["cancelled", (ctx) => ctx.run("audit", () => {}, { cancellable: false }), (run) => run.cancel()],
   ["failed", (ctx) => caught(ctx.run("audit", fail("down"))), (run) => run.signal("approval")],
 ])(
   "a saga that is %s under an added step compensates the steps behind that",
@@ -112,6 +112,47 @@ test.each([
     expect([(await run.result()).outcome, undone, problems]).toEqual([outcome, ["flight", "hotel"], []]);
   },
 );
+
+test.each([
+  ["step", (ctx, undone) => ctx.run("audit", () => undone.push("audit"))],
+  ["sleep", (ctx) => ctx.sleep("audit", day)],
+])(
+  "a saga that is cancelled at an added %s is blocked, and compensates on the old code",
+  async (_, first) => {
+    const undone = [];
+    const { begin, deploy } = await stage({ flow: saga(undone, () => {}) });
+    const run = await begin();
+    await deploy({ flow: saga(undone, (ctx) => first(ctx, undone)) });
+    await run.cancel();
+    expect((await whenStatus(run, "blocked")).reason).toMatch(/cancelled at audit#1.* hotel#1/);
+    await deploy({ flow: saga(undone, () => {}) });
+    await run.retry();
+    expect([(await run.result()).outcome, undone]).toEqual(["cancelled", ["flight", "hotel"]]);
+  },
+);
+
+test.each([
+  ["cancelled", (run) => run.cancel()],
+  ["completed", (run) => run.signal("stop")],
+])("a run whose wait has been removed can still be stopped, and ends as %s", async (outcome, stop) => {
+  let charges = 0;
+  const billing = (waits: boolean) => (ctx) => {
+    const loop = async () => {
+      if (waits) await ctx.waitFor("approval");
+      for (let n = 0; n < 50; n++) {
+        ctx.throwIfCancelled();
+        await Promise.allSettled([ctx.run("charge", () => charges++)]);
+      }
+    };
+    return Promise.race([ctx.waitFor("stop"), loop()]);
+  };
+  const { begin, deploy } = await stage({ flow: billing(true) });
+  const run = await begin();
+  await deploy({ other() {} });
+  await stop(run);
+  await deploy({ flow: billing(false) });
+  expect([(await run.result()).outcome, charges]).toEqual([outcome, 0]);
+});
 
 test("a saga whose added step throws is reported with a step that it has not compensated", async () => {
   const { begin, cluster, deploy, problems } = await stage({ flow: saga([], () => {}) });
@@ -239,4 +280,26 @@ test("a signal ends a race with more steps than can be pending", async () => {
   const run = await begin();
   await run.signal("abort", "aborted");
   expect(await completed(run)).toBe("aborted");
+});
+
+test("a worker that is replaced among a run's last sends leaves its race the same winner", async () => {
+  let payments = 0;
+  let replaced: Promise<void> | undefined;
+  const flow = async (ctx) => {
+    const verdict = await Promise.race([
+      ctx.waitFor("approve").then(() => ctx.run("pay", () => payments++)),
+      ctx.waitFor("withdraw"),
+    ]);
+    for (let n = 0; n < 150; n++) void ctx.send("inbox", `u${n}`, verdict);
+    replaced ??= deploy({ flow });
+    return verdict;
+  };
+  const { begin, deploy } = await stage({ flow });
+  const run = await begin();
+  await deploy({ other() {} });
+  await run.signal("approve");
+  await run.signal("withdraw", "withdrawn");
+  await deploy({ flow });
+  expect([await completed(run), payments]).toEqual(["withdrawn", 0]);
+  await replaced;
 });

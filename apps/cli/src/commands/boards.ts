@@ -1,6 +1,6 @@
 import { logsOf } from "#journal/every-log";
 import { journalSettings, openStore } from "#journal/open";
-import { isDropped } from "#node/boards/dropped";
+import { describeBoard } from "#node/boards/listing";
 import { setting } from "#operator/settings";
 import { defineCommand } from "../command.ts";
 
@@ -14,10 +14,9 @@ export const boards = defineCommand({
     const store = await openStore(settings);
     try {
       for await (const listed of logsOf(store.journal, "board", prefix)) {
-        const { name, position } = listed;
-        const dropped = (await isDropped(store, listed)) || undefined;
-        const line = `${name}\t${position}${dropped ? "\tdropped" : ""}`;
-        console.log(json ? JSON.stringify({ board: name, watermark: position, dropped }) : line);
+        const found = await describeBoard(store, listed);
+        const line = `${found.board}\t${found.watermark}${found.dropped ? "\tdropped" : ""}`;
+        console.log(json ? JSON.stringify(found) : line);
       }
     } finally {
       await store.close();

@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { refusalFor } from "#authority/replica/result";
 import type { Journal, ListedLog } from "#journal/journal";
+import type { Store } from "#journal/store";
 import type { BoardList } from "#protocol/board/changes";
 import { failure, ok } from "#protocol/board/errors";
 import { isLogName } from "#protocol/headers";
@@ -56,18 +57,22 @@ async function list(node: Boards, head: RequestHead, query: unknown): Promise<An
     const { logs, next } = await (everyBoard
       ? listAll(store.journal, page.value)
       : listNamed(store.journal, claims, page.value));
-    const describe = async (listed: ListedLog): Promise<BoardList["boards"][number]> => ({
-      board: listed.name,
-      // A restored log moves above its lost history only when it is first used.
-      watermark: Math.max(listed.position, store.installation.restored?.position ?? 0),
-      ...((await isDropped(store, listed)) && { dropped: true }),
-    });
-    return answer(ok({ boards: await pLimit(headReadsMax).map(logs, describe), next }));
+    const boards = await pLimit(headReadsMax).map(logs, (listed) => describeBoard(store, listed));
+    return answer(ok({ boards, next }));
   } catch (error) {
     return answerRefusal(refusalFor(error));
   } finally {
     request.charge.release();
   }
+}
+
+export async function describeBoard(store: Store, listed: ListedLog): Promise<BoardList["boards"][number]> {
+  return {
+    board: listed.name,
+    // A restored log moves above its lost history only when it is first used.
+    watermark: Math.max(listed.position, store.installation.restored?.position ?? 0),
+    ...((await isDropped(store, listed)) && { dropped: true }),
+  };
 }
 
 interface Listing {

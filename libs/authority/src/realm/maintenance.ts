@@ -6,7 +6,7 @@ import { doCleanup, hasBudget } from "./collection.ts";
 import type { MaintenanceContext } from "./context.ts";
 import { unpad } from "./keys.ts";
 import { countReferences } from "./large-values.ts";
-import { pastLoss } from "./processes/directory.ts";
+import { pastLoss } from "./lost-history.ts";
 import { retire } from "./processes/lifecycle.ts";
 import { expireOldestKey, oldestKeyDueAt } from "./processes/sends.ts";
 import { fireTimer } from "./processes/timers.ts";

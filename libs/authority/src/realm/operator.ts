@@ -4,10 +4,11 @@ import type { Overlay } from "../machine.ts";
 import { findPrincipal, rootId } from "./access/credentials.ts";
 import { addPrincipal } from "./access/principals.ts";
 import { lastSequence, sequenceBeyond } from "./access/sequences.ts";
+import { lostAt } from "./lost-history.ts";
 import { blockedCount } from "./processes/directory.ts";
 import type { RealmRecord } from "./records.ts";
 import * as tables from "./tables.ts";
-import { lostAt, RealmTransaction } from "./transaction.ts";
+import { RealmTransaction } from "./transaction.ts";
 
 export interface RealmTerms {
   realm: string;

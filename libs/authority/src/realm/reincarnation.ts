@@ -6,6 +6,7 @@ import type { IncarnationStart } from "../machine.ts";
 import { sequenceBeyond } from "./access/sequences.ts";
 import { within } from "./keys.ts";
 import { countReferences } from "./large-values.ts";
+import { lostBelow } from "./lost-history.ts";
 import { realmExists } from "./operator.ts";
 import { stopBridge } from "./outputs/bridges.ts";
 import { endEffect, findEffect } from "./outputs/effects.ts";
@@ -22,12 +23,19 @@ const stop: BridgeStop = { cause: "history_lost", detail: "The realm may have lo
  * Assumes that anything may have happened in the history that was lost. This runs again on replay, so what it
  * does is part of `recordVersion`.
  */
-export function reincarnate(state: Draft, { position, at, isOfFormat1 }: IncarnationStart): void {
+export function reincarnate(
+  state: Draft,
+  { position, at, isOfFormat1 }: IncarnationStart,
+  survivedThrough: number,
+): void {
   const tx = new RealmTransaction({ state, position: position - 1 }, { now: at, interval: undefined });
   assumeLoss(tx, state);
   if (!isOfFormat1) {
+    tx.set(tombstone, "survivedFrom", lostBelow(state));
+    tx.set(tombstone, "survivedThrough", survivedThrough);
     tx.set(tombstone, "lostBelow", position);
     tx.set(tombstone, "lostAt", at);
+    if (realmExists(state)) tx.updateRealm({ policyRevision: position });
   }
   countReferences(tx, state);
   finish(applyWrites(state, finish(tx.netWrites())));

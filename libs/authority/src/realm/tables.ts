@@ -35,9 +35,12 @@ export const realms = table<"realm", Realm>("realm");
 
 /**
  * What earlier histories leave. A deleted realm: where it was deleted, and a sequence that its root never reached.
- * A lost history: a position above all of its own, and a time after it.
+ * A lost history: a position above all of its own, a time after it, and the positions of the incarnation that it ended.
  */
-export const tombstone = table<"deletedAt" | "rootSequence" | "lostBelow" | "lostAt", number>("remains");
+export const tombstone = table<
+  "deletedAt" | "rootSequence" | "lostBelow" | "lostAt" | "survivedFrom" | "survivedThrough",
+  number
+>("remains");
 
 export interface BoundKey {
   key: string;
@@ -158,8 +161,6 @@ export interface QueuedInput {
   value: string;
   /** The principals that may read its reply: its sender, and those that repeated its deduplication key. */
   senders?: number[];
-  /** The realm's `lostBelow` when it was queued. A lost history may have given its number to another input. */
-  since?: number | undefined;
 }
 /** `pid number` */
 export const inputs = table<string, QueuedInput>("inputs");
@@ -167,7 +168,7 @@ export const inputs = table<string, QueuedInput>("inputs");
 /** By output: the inputs that came for a retired process, and told of a failure. */
 export const deadLetters = table<string, QueuedInput & { source: Source; at: number }>("deadLetters");
 
-export interface Reply extends Pick<QueuedInput, "since"> {
+export interface Reply {
   senders: number[];
   value: string | null;
   skipped?: true;

@@ -9,7 +9,7 @@ import type { Attachments, Overlay, Snapshot } from "../machine.ts";
 import type { Clocks, Interval } from "./context.ts";
 import { trustedInterval } from "./context.ts";
 import { type Cause, compacted, type RealmRecord, recordVersion, versionNeeded } from "./records.ts";
-import { blobs, type Realm, realms, tombstone } from "./tables.ts";
+import { blobs, type Realm, realms } from "./tables.ts";
 
 export type Rejection = { rejected: TransitErrorCode };
 export const done: Result = { done: {} };
@@ -25,16 +25,6 @@ export function isRejection(value: object): value is Rejection {
 /** Only for a state in which the realm exists. */
 export function realmOf(state: Reader): Realm {
   return required(state, realms, "realm");
-}
-
-/** A position above all those of the last history that was lost, and so above its revisions too. 0 if none was. */
-export function lostBelow(state: Reader): number {
-  return state.get(tombstone, "lostBelow") ?? 0;
-}
-
-/** A time after the last history that was lost, or -1. */
-export function lostAt(state: Reader): number {
-  return state.get(tombstone, "lostAt") ?? -1;
 }
 
 /** Reads a row that an invariant promises. */

@@ -89,6 +89,42 @@ describe("after history is lost", () => {
     expect(accepted(root.turn(pid))).toBe(true);
   });
 
+  test("an input's number names no other input, through a restore and then one from a later backup", () => {
+    const realm = new LocalRealm();
+    const { root } = realm;
+    const pid = root.spawn();
+    const send = () => {
+      const position = root.greet().send(pid);
+      return { input_at: { pid, number: root.process(pid).queued, position } };
+    };
+    const statuses = (...sends) => root.ask({ replies: { sends } }).replies.flatMap(Object.keys);
+    const first = send();
+    const monday = realm.backUp();
+    const second = send();
+    const tuesday = realm.backUp();
+    monday();
+    const third = send();
+    expect(statuses(first, second, third)).toEqual(["queued", "forgotten", "queued"]);
+    tuesday();
+    expect(statuses(first, second, third)).toEqual(["queued", "queued", "forgotten"]);
+  });
+
+  test("a change that was decided on a lost policy is not staged on another, and a new resource starts at 0", () => {
+    const realm = new LocalRealm();
+    const { root } = realm;
+    const restore = realm.backUp();
+    realm.enroll("lost");
+    const revision = root.ask({ authorization: { identity: {} } }).identity.policy_revision;
+    restore();
+    root.greet();
+    realm.enroll("other");
+    const changes = [{ define_role: { role: "r", grants: [] } }];
+    expect(root.try({ authorization: { stage: { id: "late", revision, changes } } })).toBe("StalePolicy");
+    root.do({ create_resource: { resource: "r" } });
+    const writes = [{ resource: "r", key: "k", value: "" }];
+    root.do({ write: { expects: [{ resource: "r", revision: 0 }], writes } });
+  });
+
   test("a restore that format 1 made leaves revisions as they were there", () => {
     const realm = new LocalRealm();
     const pid = realm.root.spawn();

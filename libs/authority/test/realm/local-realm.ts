@@ -87,12 +87,12 @@ export class LocalRealm {
 
   /** A copy as a backup would hold it. Calling the result restores it, above every position that was issued. */
   backUp() {
-    const saved = this.state;
+    const { state: saved, position } = this;
     this.state = saved.fork();
     return (start = {}) => {
       this.state = saved.fork();
       this.position += 2 ** 32;
-      realmMachine.reincarnate(this.state, { position: this.position, at: this.now, ...start });
+      realmMachine.reincarnate(this.state, { position: this.position, at: this.now, ...start }, position);
     };
   }
 

@@ -120,7 +120,7 @@ function countThatFit(watches: readonly Watch[]): number {
 function bytesAtMost(reference: SendReference): number {
   // A UTF-16 unit takes at most three bytes.
   if ("run" in reference) return 32 + reference.run.kind.length + 3 * reference.run.key.length;
-  return "input" in reference ? 94 : 66;
+  return "input_at" in reference ? 97 : 66;
 }
 
 function learn(watch: Watch, status: ReplyStatus | undefined, position: number): void {
@@ -128,8 +128,9 @@ function learn(watch: Watch, status: ReplyStatus | undefined, position: number):
   watch.status = status;
   if ("queued" in status) {
     // A sequence names a send only while the realm keeps its outcome.
-    watch.reference = { input: { pid: status.queued.pid, number: status.queued.number, position } };
-    if (status.queued.failure === null) return;
+    const { pid, number, failure } = status.queued;
+    if (!("input_at" in watch.reference)) watch.reference = { input_at: { pid, number, position } };
+    if (failure === null) return;
   }
   if ("running" in status && status.running.failure === null) return;
   watch.end();

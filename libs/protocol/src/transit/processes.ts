@@ -149,11 +149,10 @@ export const processCommands = {
 export const sendReference = oneOf("SendReference", {
   /** One of the caller's own sends. It can be named this way while its outcome is kept. */
   sent: z.strictObject({ sequence: positive, item: counter.default(0) }),
-  /**
-   * An input that the caller sent, or that it may `inspect`. `position` is that of the reply which gave its number,
-   * since a restore can give the number to another.
-   */
-  input: z.strictObject({ pid: positive, number: positive, position: counter.optional() }),
+  /** An input that the caller sent, or that it may `inspect`. */
+  input: z.strictObject({ pid: positive, number: positive }),
+  /** The same, with the position of the reply that gave its number. After a restore another input can have that. */
+  input_at: z.strictObject({ pid: positive, number: positive, position: counter }),
   /** The start of a run that the caller may `send` to or `inspect`. Its reply is the run's result. */
   run: z.strictObject({ kind: name, key }),
 });

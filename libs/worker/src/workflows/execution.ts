@@ -6,7 +6,7 @@ import { resultOf, type StepResult } from "#client/transit/workflows/step-result
 import type { StepAction, StepRecord } from "#protocol/transit/runs";
 import type { RunEnding } from "#protocol/transit/values";
 import type { Job } from "../effects/attempts.ts";
-import { AddedSteps } from "./added-steps.ts";
+import { AddedSteps, orderOf } from "./added-steps.ts";
 import { Branches } from "./branches.ts";
 import { Cancelled, errorOf, runErrorOf, weightiest } from "./errors.ts";
 import { inIsolation } from "./isolation.ts";
@@ -76,6 +76,8 @@ export class Execution {
   #steps = 0;
   /** How many of those that the code waits for are pending effects or board writes. */
   #outputs = 0;
+  /** The function has ended, and left a step that will never be begun. */
+  #hasDropped = false;
   #phase: "idle" | "running" | "compensating" = "idle";
   #fault: Error | undefined;
 
@@ -149,7 +151,7 @@ export class Execution {
     const id = this.nextIdOf(name);
     this.#occurrences.set(name, (this.#occurrences.get(name) ?? 0) + 1);
     const recorded = this.ledger.steps.get(id);
-    if (!recorded && this.#added.isAdded(request.note)) this.#markAdded(request);
+    if (!recorded) request.note.added = this.#added.mark;
     const isCompensation = this.#phase === "compensating";
     const isCancellable = settle !== undefined && !isCompensation && !request.note.shielded;
     request.note.after = this.#branches.current;
@@ -174,14 +176,6 @@ export class Execution {
     return note;
   }
 
-  /** A cancellation must not stop the code short of steps that it has to compensate. */
-  #markAdded({ note, action }: Request): void {
-    note.added = true;
-    if (!this.unreachedEffect) return;
-    note.shielded = true;
-    if (action && "effect" in action) action.effect.shielded = true;
-  }
-
   #expectSame({ id, note }: Step, asked: StepNote): void {
     if (note.type === asked.type && note.target === asked.target && note.check === asked.check) return;
     if (note.type === asked.type && note.target === asked.target)
@@ -190,6 +184,15 @@ export class Execution {
       );
     const describe = ({ type, target }: StepNote): string => [type, target].filter(Boolean).join(" ");
     this.#fail(`step ${id} is recorded as ${describe(note)}, and the code asks for ${describe(asked)}`);
+  }
+
+  /** To go on would run a step after the cancellation, and to throw would leave one uncompensated. */
+  #expectNoEffectBehind(cancelled: Step): void {
+    const effect = this.#added.effectBehind(cancelled);
+    if (!effect) return;
+    this.#fail(
+      `it was cancelled at ${cancelled.id}, which is new to it, before the code came to ${effect}, which it has taken and could not compensate; bring the earlier code back, and retry the run`,
+    );
   }
 
   /** Blocks the run, even if the code catches what is thrown. */
@@ -216,8 +219,10 @@ export class Execution {
       this.#open.delete(step.id);
       outcome.value = "";
       this.#branches.resumed(step.id, outcome.order, note.after);
-      this.#added.resumed(step.id, outcome.order);
-      const phase = isCompensation || result.status === "cancelled" ? "compensating" : "running";
+      const isCancelled = result.status === "cancelled";
+      if (isCancelled) this.#expectNoEffectBehind(step);
+      this.#added.resumed(step, isCancelled);
+      const phase = isCompensation || isCancelled ? "compensating" : "running";
       await this.#resume(phase, () => settle(result));
     }
     if (this.#fault) throw this.#fault;
@@ -262,8 +267,10 @@ export class Execution {
   /** The next step to begin, as it would be begun now. Undefined if there is none, or it must wait for others to end. */
   nextToBegin(): Requested | undefined {
     for (const next of this.#unbegun) {
+      if (this.#hasDropped) next.note.overtook = true;
       if (this.ending && !outlivesRun(next)) {
         this.#dequeue(next);
+        this.#hasDropped = true;
       } else if (this.ledger.isCancelled && next.isCancellable) {
         next.note.cancelled = true;
         next.action = undefined;
@@ -313,8 +320,4 @@ export class Execution {
 
 function isOutput({ type }: StepNote): boolean {
   return type === "run" || type === "board";
-}
-
-function orderOf({ outcome }: Step): number {
-  return (outcome as StepOutcome).order;
 }

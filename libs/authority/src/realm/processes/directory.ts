@@ -3,6 +3,7 @@ import type { Address } from "#protocol/transit/values";
 import type { Tables } from "#state/state";
 import type { Table } from "#state/table";
 import { pad, slotOf } from "../keys.ts";
+import { pastLoss } from "../lost-history.ts";
 import { scopes } from "../records.ts";
 import {
   blocked,
@@ -15,7 +16,7 @@ import {
   type Source,
   stuck,
 } from "../tables.ts";
-import { lostBelow, type RealmTransaction, type Rejection, reject } from "../transaction.ts";
+import { type RealmTransaction, type Rejection, reject } from "../transaction.ts";
 
 export function sourceOf({ pid, kind, key }: Source): Source {
   return { pid, kind, key };
@@ -32,16 +33,6 @@ export function queuedCount({ phase, next, end }: Process): number {
 /** The processes that need an operator, or a worker with other code. */
 export function blockedCount(state: Tables): number {
   return state.size(blocked) + state.size(stuck);
-}
-
-/**
- * A process that has outlived a lost history goes on above it, so that nothing which was decided on what it saw there
- * passes its condition. That is done as it is read, since a realm may have more processes than one record can change.
- */
-export function pastLoss(state: Tables, process: Process): Process {
-  const floor = lostBelow(state);
-  const isStale = process.pid < floor && process.revision < floor;
-  return isStale ? { ...process, revision: floor, generation: floor } : process;
 }
 
 /** A name finds the latest process that had it, even a retired one. */

@@ -14,7 +14,7 @@ import {
   replies,
   replyAges,
 } from "../tables.ts";
-import { lostBelow, type RealmTransaction, required } from "../transaction.ts";
+import { type RealmTransaction, required } from "../transaction.ts";
 import { queuedCount, sourceOf, updateProcess } from "./directory.ts";
 
 export interface Queued {
@@ -28,8 +28,7 @@ export function inputKey(pid: number, number: number): string {
 /** The caller has checked that the process is live and has room. */
 export function enqueue(tx: RealmTransaction, pid: number, input: QueuedInput): Queued {
   const number = required(tx, processes, pid).end;
-  const since = lostBelow(tx);
-  tx.set(inputs, inputKey(pid, number), since ? { ...input, since } : input);
+  tx.set(inputs, inputKey(pid, number), input);
   updateProcess(tx, pid, () => ({ end: number + 1 }));
   return { queued: { pid, number, duplicate: false } };
 }
@@ -73,11 +72,11 @@ export function shareReply(
 export function consume(tx: RealmTransaction, process: Process, reply: Omit<Reply, "senders">): QueuedInput {
   const key = inputKey(process.pid, process.next);
   const input = required(tx, inputs, key);
-  const { senders, since } = input;
+  const { senders } = input;
   tx.delete(inputs, key);
   if (queuedCount(process) === realmLimits.inboxDeliveriesMax) tx.wake(scopes.outputs("message"));
   if (!senders) return input;
-  tx.set(replies, key, { senders, ...reply, ...(since && { since }) });
+  tx.set(replies, key, { senders, ...reply });
   tx.set(replyAges, pad(tx.position) + key, key);
   while (tx.size(replies) > realmLimits.repliesKept || tx.bytes(replies) > realmLimits.replyBytesKept) {
     const [age, oldest] = tx.first(replyAges) as [string, string];

@@ -3,11 +3,12 @@ import type { ReplyStatus, SendReference } from "#protocol/transit/processes";
 import type { Variant } from "#protocol/transit/values";
 import { actionsOn, may } from "../access/rights.ts";
 import { findOutcome } from "../access/sequences.ts";
+import { mayBeLost } from "../lost-history.ts";
 import { findProcess, isRun } from "../processes/directory.ts";
 import { inputKey } from "../processes/inbox.ts";
 import { scopes } from "../records.ts";
 import { runOf } from "../runs/lifecycle.ts";
-import { inputs, processes, type QueuedInput, replies } from "../tables.ts";
+import { inputs, processes, replies } from "../tables.ts";
 import { reject } from "../transaction.ts";
 import { fitting, pageBytesMax } from "./pages.ts";
 import type { Found, Reading, Selector } from "./reading.ts";
@@ -55,6 +56,10 @@ function runStatus(
 
 function statusOf(reading: Reading, send: Exclude<SendReference, { run: unknown }>): ReplyStatus {
   if ("input" in send) return inputStatus(reading, send.input, false);
+  if ("input_at" in send)
+    return mayBeLost(reading.state, send.input_at.position)
+      ? forgotten
+      : inputStatus(reading, send.input_at, false);
   const outcome = findOutcome(reading.state, reading.principal.id, send.sent.sequence);
   if (outcome === "open") return { unsent: {} };
   if (outcome === "forgotten") return forgotten;
@@ -68,17 +73,16 @@ function statusOf(reading: Reading, send: Exclude<SendReference, { run: unknown 
 /** `isOwn`: the caller's own outcome names this input. */
 function inputStatus(
   reading: Reading,
-  { pid, number, position = Number.POSITIVE_INFINITY }: Variant<SendReference, "input">,
+  { pid, number }: { pid: number; number: number },
   isOwn: boolean,
 ): ReplyStatus {
   const { state, rights, principal } = reading;
   const process = state.get(processes, pid);
   // Once the process is collected its scope cannot be told, so a sender needs `send` only somewhere.
   const mayInspect = ((process ? actionsOn(rights, process) : rights.realm) & action.inspect) !== 0;
-  const isSender = (senders: number[] | undefined): boolean =>
-    senders !== undefined && (isOwn || senders.includes(principal.id)) && may(rights, action.send, process);
-  const mayRead = ({ senders, since = 0 }: Pick<QueuedInput, "senders" | "since">): boolean =>
-    since <= position && (mayInspect || isSender(senders));
+  const mayRead = ({ senders }: { senders?: number[] }): boolean =>
+    mayInspect ||
+    (senders !== undefined && (isOwn || senders.includes(principal.id)) && may(rights, action.send, process));
 
   const reply = state.get(replies, inputKey(pid, number));
   if (reply) {

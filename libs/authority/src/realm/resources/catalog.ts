@@ -2,24 +2,19 @@ import type { Result } from "#protocol/transit/commands";
 import { realmLimits } from "#protocol/transit/limits";
 import type { Arguments } from "../invocation.ts";
 import { first, pad, within } from "../keys.ts";
+import { lostBelow } from "../lost-history.ts";
 import { liveProcess } from "../processes/directory.ts";
 import { clearDeadline, resolveLifetime, scheduleCleanup, setDeadline } from "../schedule.ts";
 import { associatedProcesses, associatedResources, resources, views } from "../tables.ts";
-import {
-  done,
-  isRejection,
-  lostBelow,
-  type RealmTransaction,
-  realmOf,
-  reject,
-  required,
-} from "../transaction.ts";
+import { done, isRejection, type RealmTransaction, realmOf, reject, required } from "../transaction.ts";
 
 export function createResource(tx: RealmTransaction, name: string): Result {
   if (tx.get(resources, name)) return reject("ResourceExists");
+  const { firstRevision } = realmOf(tx);
   tx.set(resources, name, {
     id: tx.newId(),
-    revision: Math.max(realmOf(tx).firstRevision, lostBelow(tx)),
+    // Revision 0 is empty in every history.
+    revision: firstRevision === 0 ? 0 : Math.max(firstRevision, lostBelow(tx)),
     entries: 0,
     blocks: 0,
   });

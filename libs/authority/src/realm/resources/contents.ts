@@ -4,9 +4,10 @@ import type { BlockWrite } from "#protocol/transit/resources";
 import type { Tables } from "#state/state";
 import type { Arguments } from "../invocation.ts";
 import { endOf, first, pad, padLength, part, within } from "../keys.ts";
+import { lostBelow } from "../lost-history.ts";
 import { scheduleCleanup } from "../schedule.ts";
 import { blobs, contents, type Resource, resources, superseded, type Version } from "../tables.ts";
-import { done, lostBelow, type RealmTransaction, reject } from "../transaction.ts";
+import { done, type RealmTransaction, reject } from "../transaction.ts";
 
 export type Space = "entries" | "blocks";
 

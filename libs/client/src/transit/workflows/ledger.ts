@@ -26,8 +26,8 @@ export interface StepNote {
   /** The `order` of the outcome that the code was acting on when it asked for this step. */
   after?: number | undefined;
   shielded?: true | undefined;
-  /** It was asked for ahead of recorded steps, as after a deploy, and its outcome comes before theirs. */
-  added?: true | undefined;
+  /** It was asked for ahead of recorded steps, as after a deploy. This many outcomes had come by then. */
+  added?: number | undefined;
   /** It was begun before steps that the code had asked for earlier. */
   overtook?: true | undefined;
   /** It was never begun, because the run had been cancelled. */
@@ -47,6 +47,8 @@ export interface StepOutcome {
 export interface Step {
   /** `name#occurrence` */
   id: string;
+  /** How many steps began before it. */
+  index: number;
   note: StepNote;
   startedAt: number;
   /** The run was cancelled while it was pending, or before it began. */
@@ -127,6 +129,7 @@ export class Ledger {
     const note: StepNote = JSON.parse(record.note);
     const step: Step = {
       id: record.step,
+      index: this.steps.size,
       note,
       startedAt: at,
       wasCancelled: note.cancelled === true,

@@ -139,3 +139,21 @@ test("defineSchema proposes the step for a policy, follows renames, and refuses 
     defineSchema({ entities: { items: { columns, policy: { raed: {} } as object } }, migrations }),
   ).toThrow("raed");
 });
+
+test("a write that a user may never make fails none that is joined with it", async () => {
+  const board = admin.board("joined", { schema });
+  await board.migrate();
+  await board.insert([{ id: "a", team: "red" }]);
+  const token = await cluster.token({ sub: "ann", verbs: ["user"], app: { team: "red" } });
+  const own = connect({ url: cluster.url, token }).board("joined");
+  await own.get(["a"]);
+  const rename = () => own.update([{ id: "a", title: "new" }]);
+  const forbidden = () => own.batch([{ kind: "check", where: {}, unchangedSince: 1 }]);
+  const results = await Promise.all([rename(), rename(), forbidden(), rename()]);
+  expect(results.map(({ outcome, error }) => error?._tag ?? outcome)).toEqual([
+    "accepted",
+    "accepted",
+    "Forbidden",
+    "accepted",
+  ]);
+});

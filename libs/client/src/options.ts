@@ -16,6 +16,11 @@ export function checkOptions<Options extends object>(
   }
 }
 
+/** For a method that was released with no options. Programs may pass it as a callback, as to `map`, which adds an index. */
+export const checkAddedOptions: typeof checkOptions = (what, options, known) => {
+  if (typeof options === "object") checkOptions(what, options, known);
+};
+
 /** A `sentAt` that is given, and is no time. That says nothing of the copies that had a good one. */
 export function hasBadTime({ sentAt }: { sentAt?: number | undefined }): boolean {
   return sentAt !== undefined && !(Number.isSafeInteger(sentAt) && sentAt >= 0);

@@ -58,11 +58,19 @@ test("a read that is aborted ends no other", async () => {
   expect(await reads).toMatchObject([{ reason: "enough" }, { value: { rows: [rowOf("b")] } }]);
 });
 
-test("a row that cannot be read fails no other read where there is only one attempt", async () => {
-  const unreadable = failingFor("bad", error(503, "refused", "NodeUnavailable"));
-  const { board } = await fakeCluster([unreadable], { retry: { retryForMs: 0 } });
-  expect(await Promise.allSettled([board.get(["bad"]), board.get(["good"])])).toMatchObject([
-    { reason: { _tag: "NodeUnavailable" } },
-    { value: { rows: [rowOf("good")] } },
-  ]);
+test.each([0, 1])(
+  "a row that cannot be read fails no other read with %i ms for retries",
+  async (retryForMs) => {
+    const unreadable = failingFor("bad", error(503, "refused", "NodeUnavailable"));
+    const { board } = await fakeCluster([unreadable], { retry: { retryForMs } });
+    expect(await Promise.allSettled([board.get(["bad"]), board.get(["good"])])).toMatchObject([
+      { reason: { _tag: "NodeUnavailable" } },
+      { value: { rows: [rowOf("good")] } },
+    ]);
+  },
+);
+
+test("`get` can be passed to `map`, as in the first release", async () => {
+  const { board } = await fakeCluster([found]);
+  expect(await Promise.all([["a"]].map(board.get, board))).toMatchObject([{ rows: [rowOf("a")] }]);
 });

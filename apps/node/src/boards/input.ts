@@ -288,3 +288,8 @@ function deeperThan(value: Json, levels: number): boolean {
   if (value instanceof JsonText) return value.depth > levels;
   return levels === 0 || Object.values(value).some((inner) => deeperThan(inner, levels - 1));
 }
+
+/** Names the item of a `mutate.many` that is at fault, so that its sender can send the others without it. */
+export function inMutation(index: number, { error }: Failure): Failure {
+  return failure(error._tag, `mutations[${index}]: ${error.message}`, { ...error.details, index });
+}

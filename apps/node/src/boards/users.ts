@@ -3,6 +3,7 @@ import { type Failure, failure } from "#protocol/board/errors";
 import type { Cursor, Step } from "#protocol/board/mutations";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { allows } from "../auth/claims.ts";
+import { inMutation } from "./input.ts";
 import type { Caller } from "./request.ts";
 
 /** About what a token in a header can hold. */
@@ -18,13 +19,14 @@ interface Asked {
 
 /** Refuses what no policy can grant: the past, which policies do not cover, and identities that all writers share. */
 export function forbiddenToUsers(input: object, isRead: boolean): Failure | undefined {
-  const { mutations, ...own } = input as Asked;
-  for (const { at, cursor, steps = [] } of mutations?.map((each) => each.input) ?? [own]) {
-    if (at !== undefined) return forbidden("read at an earlier point");
-    if (cursor !== undefined && !isRead) return forbidden("write with a cursor; use an idempotencyKey");
-    if (steps.some(readsHistory)) return forbidden("check `unchangedSince` without `count.eq`");
+  const { mutations, at, cursor, steps = [] } = input as Asked;
+  for (const [index, mutation] of mutations?.entries() ?? []) {
+    const fault = forbiddenToUsers(mutation.input, isRead);
+    if (fault) return inMutation(index, fault);
   }
-  return undefined;
+  if (at !== undefined) return forbidden("read at an earlier point");
+  if (cursor !== undefined && !isRead) return forbidden("write with a cursor; use an idempotencyKey");
+  return steps.some(readsHistory) ? forbidden("check `unchangedSince` without `count.eq`") : undefined;
 }
 
 /** The user whose view a search asks for. Only an admin may ask. */

@@ -37,7 +37,7 @@ import type { Need } from "#state/stored-table";
 import type { Answer, WriteCounts } from "../answer.ts";
 import { timeAheadLastsMs } from "../clock.ts";
 import type { RequestHead } from "../routes.ts";
-import { check, pastLimit, screen, wholeNumberText } from "./input.ts";
+import { check, inMutation, pastLimit, screen, wholeNumberText } from "./input.ts";
 import { runJob } from "./jobs.ts";
 import { earliestBareCheck, RecentRecords } from "./recent-records.ts";
 import { answer, answerRefusal, type BoardRequest, isFailure } from "./request.ts";
@@ -218,10 +218,6 @@ export async function collectCursors(
 const noRoomLeft = failure("Overloaded", "the mutations before this one filled the request; send it again", {
   limit: "changeBytesMax",
 });
-
-function inMutation(index: number, { error }: Failure): Failure {
-  return failure(error._tag, `mutations[${index}]: ${error.message}`, { ...error.details, index });
-}
 
 function* prepare(write: WriteRequest, mutation: Mutation, sentAt: number): Task<MutationRequest | Failure> {
   const fault = yield* screen(mutation, write.request.node.settings);

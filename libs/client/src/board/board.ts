@@ -4,7 +4,7 @@ import { type Input, procedureValues, type Value } from "#protocol/board/procedu
 import type { Row } from "#protocol/board/rows";
 import { header } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
-import { checkOptions } from "../options.ts";
+import { checkAddedOptions, checkOptions } from "../options.ts";
 import { type AbortOptions, type PastOptions, rpc } from "./api.ts";
 import { Entity, type KeyOptions, type ReturningOptions, type WriteOptions } from "./entity.ts";
 import { type ExportOptions, exportBoard } from "./export.ts";
@@ -173,7 +173,7 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   }
 
   async schema(options: AbortOptions & PastOptions = {}): Promise<Value<"schema.read">> {
-    checkOptions("schema", options, ["at", "signal"]);
+    checkAddedOptions("schema", options, ["at", "signal"]);
     return this.link.api.read(this.boardId, "schema.read", { at: options.at }, options.signal);
   }
 
@@ -184,7 +184,7 @@ export class Board<Item extends { id: string } = Row> extends Entity<Item> {
   }
 
   async stats(options: AbortOptions & Input<"node.stats"> = {}): Promise<Value<"node.stats">> {
-    checkOptions("stats", options, ["costliest", "signal"]);
+    checkAddedOptions("stats", options, ["costliest", "signal"]);
     return this.link.api.read(this.boardId, "node.stats", { costliest: options.costliest }, options.signal);
   }
 }

@@ -4,7 +4,7 @@ import type { Row } from "#protocol/board/rows";
 import { isLogName } from "#protocol/headers";
 import type { JsonObject } from "#protocol/json";
 import { type ApiRequest, Endpoint } from "../http/endpoint.ts";
-import { checkOptions, withDefaults } from "../options.ts";
+import { checkAddedOptions, checkOptions, withDefaults } from "../options.ts";
 import { type RetryPolicy, retryPolicyOf } from "../retry.ts";
 import { portableRuntime, type Runtime } from "../runtime.ts";
 import { browserSockets } from "../socket/browser.ts";
@@ -111,7 +111,7 @@ export class Client {
 
   /** The cluster's time in epoch milliseconds, never ahead of it. Store it beside a key of your own. */
   async time(options: AbortOptions = {}): Promise<number> {
-    checkOptions("time", options, ["signal"]);
+    checkAddedOptions("time", options, ["signal"]);
     return this.#api.retryRead(() => this.#api.time(), options.signal);
   }
 

@@ -3,7 +3,7 @@ import type { Input, Value } from "#protocol/board/procedures";
 import type { Row } from "#protocol/board/rows";
 import type { Subquery } from "#protocol/board/where";
 import type { Json } from "#protocol/json";
-import { checkOptions } from "../options.ts";
+import { checkAddedOptions, checkOptions } from "../options.ts";
 import type { AbortOptions, PastOptions } from "./api.ts";
 import type { BulkOptions, BulkOutcome } from "./bulk.ts";
 import type { BoardLink } from "./link.ts";
@@ -128,7 +128,7 @@ export class Entity<Item extends { id: string } = Row, Exists = Subquery> {
 
   /** The rows that exist, in the order asked. */
   async get(ids: readonly string[], options: AbortOptions & PastOptions = {}): Promise<Rows<Stored<Item>>> {
-    checkOptions("get", options, ["at", "signal"]);
+    checkAddedOptions("get", options, ["at", "signal"]);
     const found = await this.link.get(
       { entity: this.#entity, ids: ids as string[], at: options.at },
       options.signal,

@@ -53,8 +53,11 @@ export class Reader {
     if (gets.length === 1) return [await first.alone()];
     const body = JSON.stringify({ ...first.input, ids: gets.flatMap(({ input }) => input.ids) });
     const result = await this.#api.attempt(rpc(first.board, "rows.get", body), procedureValues["rows.get"]);
-    if (result.outcome !== "accepted")
-      return gets.map(() => ("retry" in result && result.retry !== "no" ? result : undefined));
+    if (result.outcome !== "accepted") {
+      // `NodeUnavailable` may be of one row, and there may be no time left for a retry.
+      const isOfAll = "retry" in result && result.retry !== "no" && result.error._tag !== "NodeUnavailable";
+      return gets.map(() => (isOfAll ? result : undefined));
+    }
     const { rows, watermark } = result.value;
     const byId = new Map(rows.map((row) => [row.id, row]));
     const given = new Set<string>();

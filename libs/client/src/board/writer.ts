@@ -221,12 +221,11 @@ async function sendTogether(api: BoardApi, writes: StampedWrite[]): Promise<Boar
       inDoubt(`The reply has ${outcomes.length} outcomes for ${writes.length} writes.`),
     );
   }
-  const { _tag, message } = result.error;
+  const { _tag, message, details } = result.error;
   // Only a write's own outcome settles it, since another request may carry it too.
   if (result.outcome === "rejected") return writes.map(() => inDoubt(message));
-  if (result.outcome !== "refused" || (_tag !== "InvalidInput" && _tag !== "PayloadTooLarge")) {
-    return writes.map(() => result);
-  }
+  const mayBeOfOne = _tag === "InvalidInput" || _tag === "PayloadTooLarge" || details?.index !== undefined;
+  if (result.outcome !== "refused" || !mayBeOfOne) return writes.map(() => result);
   // One write can get the whole request refused. Halving finds it and lets the others through.
   const middle = writes.length >> 1;
   const halves = [writes.slice(0, middle), writes.slice(middle)];

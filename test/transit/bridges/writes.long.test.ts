@@ -172,6 +172,24 @@ test("a write beyond a relay's token or principal waits for one that may, and ho
   expect(await idsWritten(theirs)).toHaveLength(20);
 });
 
+test("a board that does not answer holds only half of a relay's places", async () => {
+  const scene = await sceneOn(cluster);
+  const [silent, healthy] = [scene.board("silent"), scene.board("healthy")];
+  await Promise.all(numbered(300, "a").map((key) => scene.emit(key, [silent, insert(key)])));
+  await scene.emit("z", [healthy, insert("z")]);
+  let answer: () => void;
+  const answering = new Promise<void>((resolve) => (answer = resolve));
+  const transport = meddling((request, pass) =>
+    JSON.stringify(request.headers).includes(silent.boardId) ? answering.then(pass) : pass(),
+  );
+  const { problems } = await scene.bridge({ transport });
+  await scene.drained("z");
+  expect(problems).toEqual([]);
+  answer();
+  await until("all is written", async () => (await scene.pendingWrites()).length === 0);
+  expect(await idsWritten(silent)).toHaveLength(300);
+});
+
 test("a relay whose principal is revoked writes no more, and says so", async () => {
   const scene = await sceneOn(cluster);
   const { name, signer } = await scene.enroll({

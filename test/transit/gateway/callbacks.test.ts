@@ -124,3 +124,20 @@ test("weeks later a callback still counts once, and what may be forgotten is nev
   await cluster.advance(3 * day);
   expect(await post(gateway, url, { body: "first" })).toMatchObject(uncertain("HistoryReclaimed"));
 });
+
+test("a wait gets the webhook that an earlier one took after it had lost a race", async () => {
+  let url: string;
+  const { realm } = await stage(
+    flow(async (ctx) => {
+      const callback = callbacks.create(ctx, "hook");
+      url = callback.url;
+      await Promise.race([callback.wait(), ctx.sleep(1)]);
+      return (await Promise.all([callback.wait(), ctx.sleep("reminded", 1)]))[0].text;
+    }),
+  );
+  const { gateway } = await gatewayOn(realm);
+  const run = await started(realm);
+  await stepOf(run, "reminded");
+  expect(await post(gateway, url, { body: "late" })).toMatchObject(accepted);
+  expect(await completed(run)).toBe("late");
+});

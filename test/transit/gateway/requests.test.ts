@@ -256,6 +256,23 @@ test("unfinished bodies and unread replies count against their subject alone, un
     expect((await replyOf(response)).result.outcome).toBe("completed");
 });
 
+test("a large result is not fetched for a subject that has no room for it", async () => {
+  const { realm, access } = await stage(echo);
+  await completed(await started(realm, "x".repeat(1_000_000)));
+  let release: () => void;
+  const held = new Promise<void>((resolve) => (release = resolve));
+  const runtime = tapped((request, forward) =>
+    request.body.includes("value_blocks") ? held.then(forward) : forward(),
+  );
+  const { ask } = await gatewayOn(connectRealm({ ...access, runtime }), { bytesMax: 5 * 2 ** 20 });
+  const outcomes = [];
+  const asked = range(10).map(() => ask(`GET ${runs}/a`).then(({ result }) => outcomes.push(result.outcome)));
+  await until("all but three are answered", () => outcomes.length === 7);
+  release();
+  await Promise.all(asked);
+  expect(outcomes).toEqual([...Array(7).fill("waiting"), ...Array(3).fill("completed")]);
+});
+
 test("a gateway can lie under a path, and names a mistake in its options", async () => {
   const { realm } = await fresh();
   const { gateway } = await gatewayOn(realm, { basePath: "/api/flows" });

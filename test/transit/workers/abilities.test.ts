@@ -36,6 +36,18 @@ test("effects that back off hold no slot, and go on under another worker", async
   expect(run).toHaveBeenCalledTimes(22);
 });
 
+test.each([0, Number.NaN])(
+  "a delay of %d, as from a header that is absent, leaves the wait to the policy",
+  async (ms) => {
+    const { realm } = await fresh();
+    const run = (_, { attempt }) => Promise.reject(new RetryAfter(ms, `try ${attempt}`));
+    const kind = callerOf({ idempotent: true, retry: { initialMs: 60_000, forMs: 10_000 }, run });
+    await work(realm, [kind]);
+    await realm.process(kind, "a").send(1);
+    expect(await stateWhen(realm.process(kind, "a"), Boolean)).toMatchObject({ reason: "try 1" });
+  },
+);
+
 test("retries end with the last error when the policy's time is up, even with maintenance off", async () => {
   const { realm } = await fresh();
   await realm.policy.change([{ set_maintenance: { enabled: false } }]);

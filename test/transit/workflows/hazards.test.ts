@@ -303,3 +303,22 @@ test("a worker that is replaced among a run's last sends leaves its race the sam
   expect([await completed(run), payments]).toEqual(["withdrawn", 0]);
   await replaced;
 });
+
+test.each([{ cancellable: false }, {}])(
+  "a bulk cancel that is repeated stops no compensation in a child: %j",
+  async (options) => {
+    let refunds = 0;
+    const { begin, cluster, realm } = await stage({
+      flow: (ctx) => ctx.waitFor("shipped").finally(() => ctx.child("undo", null, options)),
+      undo: (ctx) => ctx.child("refund", null),
+      refund: (ctx) => ctx.sleep(day).then(() => ctx.run("refund", () => refunds++)),
+    });
+    const run = await begin();
+    for (const _ of [1, 2]) {
+      expect((await realm.runs({}).cancel()).accepted).toBe(1);
+      await cluster.idle();
+    }
+    await cluster.advance(2 * day);
+    expect([await run.result(), refunds]).toEqual([{ outcome: "cancelled" }, 1]);
+  },
+);

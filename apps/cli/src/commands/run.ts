@@ -7,6 +7,7 @@ import {
   type WorkflowRun,
 } from "#client/node";
 import type { SendOutcome } from "#client/transit/keyed";
+import { cancelOf, retryOf } from "#client/transit/workflows/run";
 import { counted, OperatorError, quoted } from "#operator/messages";
 import { type SettingsOf, setting } from "#operator/settings";
 import type { JsonObject } from "#protocol/json";
@@ -172,11 +173,11 @@ function control(verb: "cancel" | "retry"): CommandDefinition {
   });
 }
 
-async function preview(verb: string, runs: RunList): Promise<void> {
+async function preview(verb: "cancel" | "retry", runs: RunList): Promise<void> {
   let count = 0;
   async function* open(): AsyncGenerator<RunSummary> {
     for await (const run of runs) {
-      if (run.endedAt !== undefined) continue;
+      if (!(verb === "cancel" ? cancelOf : retryOf)(run)) continue;
       count++;
       yield run;
     }

@@ -143,6 +143,8 @@ export interface Run {
   traceparent: string | null;
   /** With no `step`, the parent does not wait for it. */
   parent: { pid: number; kind: string; key: string; step: string | null } | null;
+  /** It is not cancellable by its parent, or is part of a compensation. */
+  isShielded?: true;
   ended?: { status: RunEnding; at: number; keptUntil: number };
   /** Its result, once it has ended. */
   value?: string;

@@ -62,7 +62,14 @@ export class LargeValues {
     return bytesToHex(concatBytes(...(await Promise.all(reads)).flat()));
   }
 
-  async decode<Value = unknown>(value: string, what: string): Promise<Value> {
+  async decode<Value = unknown>(
+    value: string,
+    what: string,
+    hasRoom?: (bytes: number) => boolean,
+  ): Promise<Value> {
+    const bytes = hasRoom ? digestsIn(value).length * blockBytesMax : 0;
+    if (bytes > 0 && !hasRoom?.(bytes))
+      throw new RealmError({ code: "Overloaded", message: `There is no room for ${what} at present.` });
     return decodeValue<Value>(await this.load(value), what);
   }
 

@@ -39,6 +39,8 @@ export type When = { afterMs: number } | { at: number };
 export interface AwaitOptions {
   /** 30 seconds by default. Running out takes nothing back. */
   timeoutMs?: number;
+  /** Asked before a large value is fetched. If it answers false, the outcome is `waiting`. */
+  hasRoom?: ((bytes: number) => boolean) | undefined;
 }
 
 /** What came of a send that was accepted. Pass `sent` to `result` to go on waiting. */
@@ -103,14 +105,14 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
 
   /** Sends, and waits for the turn that consumes the message. */
   async call(message: Message, options: SendOptions & AwaitOptions = {}): Promise<CallOutcome<Reply>> {
-    checkOptions("call", options, [...sendOptions, "timeoutMs"]);
-    const { timeoutMs, ...sending } = options;
+    checkOptions("call", options, [...sendOptions, "timeoutMs", "hasRoom"]);
+    const { timeoutMs, hasRoom, ...sending } = options;
     const sent = await this.send(message, sending);
-    return sent.outcome === "accepted" ? this.result(sent.value, { timeoutMs }) : sent;
+    return sent.outcome === "accepted" ? this.result(sent.value, { timeoutMs, hasRoom }) : sent;
   }
 
   async result(send: Accepted | SendReference, options: AwaitOptions = {}): Promise<SendResult<Reply>> {
-    checkOptions("result", options, ["timeoutMs"]);
+    checkOptions("result", options, ["timeoutMs", "hasRoom"]);
     const asked = "sequence" in send ? { sent: { sequence: send.sequence, item: send.item ?? 0 } } : send;
     const watched = await this.#replies.watch(asked, options.timeoutMs ?? awaitMsDefault);
     const { reference: sent, status, error } = watched;
@@ -119,7 +121,7 @@ export class Process<State = unknown, Message = unknown, Reply = unknown> {
       try {
         return {
           outcome: "replied",
-          reply: await this.#operations.values.decode(status.done.value ?? "", "the reply"),
+          reply: await this.#operations.values.decode(status.done.value ?? "", "the reply", options.hasRoom),
         };
       } catch (cause) {
         if (!(cause instanceof RealmError)) throw cause;

@@ -105,6 +105,8 @@ const runInfo = z
     /** Why it is stuck or blocked. */
     reason: reason.nullable(),
     cancel_requested: z.boolean(),
+    /** It is a `shielded_child`, or was begun by a run that is shielded or has consumed its cancellation. */
+    shielded: z.boolean(),
     started_at: instant,
     ended_at: instant.nullable(),
     labels: z.array(label),

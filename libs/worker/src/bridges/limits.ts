@@ -1,5 +1,5 @@
 export const bridgeLimits = {
-  /** Board writes in flight. */
+  /** Board writes in flight. One board can have half. */
   writesInFlightMax: 256,
   /** Boards that are fed at a time. Each holds one page of changes: 4 MiB and one change more. */
   boardsInFlightMax: 16,

@@ -13,6 +13,7 @@ import { malformed } from "#protocol/transit/canonical";
 import { transitLimits } from "#protocol/transit/limits";
 import type { PendingBoardWrite } from "#protocol/transit/outputs";
 import type { Page } from "#protocol/transit/values";
+import { FairShare } from "#server/fair-share";
 import { pollerLimits, type Selection, type Work } from "../poller.ts";
 import { bridgeLimits } from "./limits.ts";
 import { type Relay, reportDelay, stopAt, tookEffect } from "./relay.ts";
@@ -27,6 +28,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   readonly #relay: Relay;
   /** Oldest first. A board that refuses everything must not fill the room that the others need. */
   readonly #restingUntil = new Map<string, number>();
+  /** By board. One that does not answer holds its places for as long as the client tries. */
+  readonly #places = new FairShare(this.tasksMax);
 
   constructor(relay: Relay) {
     this.#relay = relay;
@@ -39,9 +42,9 @@ export class WriteRelay implements Work<PendingBoardWrite> {
       if (until > context.runtime.clock.now()) break;
       this.#restingUntil.delete(board);
     }
-    const items = body.items.flatMap((item) =>
-      "board" in item && !this.#restingUntil.has(item.board.board) ? item.board : [],
-    );
+    const items = body.items
+      .flatMap((item) => ("board" in item ? item.board : []))
+      .filter(({ board }) => !this.#restingUntil.has(board) && this.#places.tryTake(board, 1));
     // The realm does not wait while it has something to show.
     const isAllResting = items.length === 0 && body.items.length > 0;
     if (isAllResting && body.next === null) await context.rest(pollerLimits.emptyPassMs);
@@ -64,6 +67,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
       if (this.#restingUntil.size >= bridgeLimits.boardsRememberedMax)
         return context.rest(bridgeLimits.restMs);
       this.#restingUntil.set(board, context.runtime.clock.now() + bridgeLimits.restMs);
+    } finally {
+      this.#places.giveBack(board, 1);
     }
   }
 

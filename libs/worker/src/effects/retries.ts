@@ -48,8 +48,8 @@ export function retryDelayMs(
   random: () => number,
 ): number | undefined {
   const { attempt, ageMs, error } = failed;
-  // A header that is absent, or is a date, gives NaN.
-  const named = error instanceof RetryAfter && error.ms >= 0 ? error.ms : undefined;
+  // A header that is absent gives 0, and one that is a date NaN.
+  const named = error instanceof RetryAfter && error.ms > 0 ? error.ms : undefined;
   const ms = Math.ceil(named ?? (Math.min(maxMs, initialMs * factor ** (attempt - 1)) * (1 + random())) / 2);
   return attempt < tries && ageMs + ms <= forMs ? ms : undefined;
 }

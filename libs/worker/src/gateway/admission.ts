@@ -6,6 +6,13 @@ import { type GatewaySettings, gatewayLimits } from "./settings.ts";
 const { transferMsMax, smallReplyBytesMax } = gatewayLimits;
 const replyChunkBytes = 64 * 1024;
 
+/** A request's use of its holder's bytes, which lasts until it has its reply. */
+export interface Allowance {
+  read(bytesMax: number): Promise<Buffer>;
+  /** Takes the bytes, if the holder has them left. */
+  hasRoom(bytes: number): boolean;
+}
+
 /** The requests and bytes in flight, shared between those who send them. */
 export class Admission {
   readonly #requests: FairShare;
@@ -16,24 +23,29 @@ export class Admission {
     this.#bytes = new FairShare(bytesMax);
   }
 
-  /** Runs `work` within the holder's share. It is given a way to read the body. */
+  /** Runs `work` within the holder's share. */
   async admit(
     holder: string,
     request: Request,
-    work: (read: (bytesMax: number) => Promise<Buffer>) => Promise<Reply>,
+    work: (allowance: Allowance) => Promise<Reply>,
   ): Promise<Response> {
     if (!this.#requests.tryTake(holder, 1)) throw overShare("requests");
     let held = 0;
-    const charge = (bytes: number): void => {
-      if (!this.#bytes.tryTake(holder, bytes)) throw overShare("bytes");
-      held += bytes;
+    let isOver = false;
+    const hasRoom = (bytes: number): boolean => {
+      // A wait that the gateway has given up may still end.
+      const isTaken = !isOver && this.#bytes.tryTake(holder, bytes);
+      if (isTaken) held += bytes;
+      return isTaken;
     };
-    try {
-      return this.#respond(holder, await work((bytesMax) => readBody(request, bytesMax, charge)));
-    } finally {
-      this.#bytes.giveBack(holder, held);
-      this.#requests.giveBack(holder, 1);
-    }
+    const reply = await work({ read: (bytesMax) => readBody(request, bytesMax, hasRoom), hasRoom }).finally(
+      () => {
+        isOver = true;
+        this.#bytes.giveBack(holder, held);
+        this.#requests.giveBack(holder, 1);
+      },
+    );
+    return this.#respond(holder, reply);
   }
 
   /** A long reply is counted until it has been read. With no room for it the outcome stands, and the result must wait. */
@@ -57,11 +69,7 @@ function overShare(what: string): Refusal {
 }
 
 /** It never cancels the stream, which could close the connection that the refusal needs. */
-async function readBody(
-  request: Request,
-  bytesMax: number,
-  charge: (bytes: number) => void,
-): Promise<Buffer> {
+async function readBody(request: Request, bytesMax: number, hasRoom: Allowance["hasRoom"]): Promise<Buffer> {
   const checkSize = (bytes: number): void => {
     if (bytes > bytesMax) throw new Refusal("RequestTooLarge", `a body has at most ${bytesMax} bytes`);
   };
@@ -84,7 +92,7 @@ async function readBody(
       checkSize(needed);
       if (needed > body.length) {
         const size = Math.min(Math.max(needed, 2 * body.length), bytesMax);
-        charge(size - body.length);
+        if (!hasRoom(size - body.length)) throw overShare("bytes");
         body = Buffer.concat([body], size);
       }
       body.set(chunk, length);

@@ -39,7 +39,7 @@ export interface Callback {
 }
 
 export interface Callbacks {
-  /** A new one-shot URL for this run. Each replay gets the same one. */
+  /** A new one-shot URL for this run. Each replay gets the same one, while `url` and the secret stay. */
   create(ctx: WorkflowContext, name: string): Callback;
 }
 
@@ -60,9 +60,15 @@ export function createCallbacks(options: CallbackOptions): Callbacks {
       const signal = `${step}/${(ctx.random(`${step} id`) * 2 ** 53).toString(36)}`;
       // Once the realm has forgotten the callback's key, a repeat is queued again. It must never be taken.
       let first: WebhookRecord | undefined;
+      // A wait that has lost a race still takes the signal, and so must hand it to the later ones.
+      let handOn: (taken: WebhookRecord) => void;
+      const answered = new Promise<WebhookRecord>((resolve) => {
+        handOn = resolve;
+      });
       const wait = async (options: { timeoutMs?: number | undefined } = {}): Promise<Webhook | undefined> => {
-        const taken = first ?? (await ctx.waitFor<WebhookRecord>(signal, options));
+        const taken = first ?? (await Promise.race([answered, ctx.waitFor<WebhookRecord>(signal, options)]));
         first ??= taken;
+        if (first) handOn(first);
         return first && webhookOf(first);
       };
       const signed = signCallback({ workflow: ctx.workflow, id: ctx.id, signal, issuedAt }, secret);

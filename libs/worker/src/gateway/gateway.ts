@@ -60,7 +60,7 @@ export async function createGateway(realm: Realm, options: GatewayOptions): Prom
       checkMethod(request, ["POST", "PUT", "PATCH"]);
       const target = readCallback(path.slice(callbacksPath.length), secrets);
       if (!target) throw new Refusal("Forbidden", "none of this gateway's secrets signed this URL");
-      return ofCallbacks.admit(`${target.workflow} ${target.id}`, request, async (read) =>
+      return ofCallbacks.admit(`${target.workflow} ${target.id}`, request, async ({ read }) =>
         deliverWebhook(link, target, request, await read(gatewayLimits.webhookBytesMax)),
       );
     }
@@ -68,9 +68,7 @@ export async function createGateway(realm: Realm, options: GatewayOptions): Prom
     const caller = await authenticate(request, tokens);
     const call = callOf(request, route, caller);
     call.waitMs = Math.min(call.waitMs, settings.waitMsMax);
-    return ofSubjects.admit(caller.sub, request, async (read) =>
-      perform(link, caller.sub, call, await read(gatewayLimits.bodyBytesMax)),
-    );
+    return ofSubjects.admit(caller.sub, request, (allowance) => perform(link, caller.sub, call, allowance));
   };
 
   const inFlight = new Set<Promise<Response>>();

@@ -12,6 +12,11 @@ export function awaitsCancellation({ cancellation, next, phase }: Process): bool
   return phase !== "retired" && next <= (cancellation?.input ?? 0);
 }
 
+/** Whether what a run begins now is its compensation. */
+export function hasTakenCancellation(process: Process): boolean {
+  return process.cancellation?.input !== undefined && !awaitsCancellation(process);
+}
+
 /** Whether the effect may have no further attempt. */
 export function isCancelled(source: Process, effect: EffectBody & { id: number }): boolean {
   const { cancellation } = source;

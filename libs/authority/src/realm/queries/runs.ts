@@ -26,6 +26,7 @@ function describeRun(reading: Reading, process: Process, run: Run): RunInfo {
     status: ended?.status ?? open,
     reason: failure ?? stuck,
     cancel_requested: cancellation?.input !== undefined,
+    shielded: run.isShielded === true,
     started_at: Math.floor(run.startedAt),
     ended_at: ended ? Math.floor(ended.at) : null,
     labels: run.labels,

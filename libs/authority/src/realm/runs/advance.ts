@@ -8,7 +8,7 @@ import { endEffect, findEffect, recordAttempt } from "../outputs/effects.ts";
 import { release } from "../outputs/flows.ts";
 import { routeTo } from "../outputs/messages.ts";
 import { addOutput, createOutput, queueOf, stepKey } from "../outputs/pending.ts";
-import { awaitsCancellation, cancelPending } from "../processes/cancellation.ts";
+import { awaitsCancellation, cancelPending, hasTakenCancellation } from "../processes/cancellation.ts";
 import { isFree, isRun, updateProcess } from "../processes/directory.ts";
 import { consume, enqueue } from "../processes/inbox.ts";
 import { setTimer } from "../processes/timers.ts";
@@ -153,7 +153,10 @@ function beginChild(
   const isNew = isFree(tx, terms);
   if (isNew) {
     const parent = { pid, kind, key, step: terms.detached ? null : step };
-    const child = createRun(tx, terms, { sentAt: tx.now, traceparent: runOf(tx, pid).traceparent, parent });
+    const { traceparent, isShielded } = runOf(tx, pid);
+    const compensates = hasTakenCancellation(required(tx, processes, pid));
+    const shield = (terms.shielded || isShielded || compensates) && { isShielded: true as const };
+    const child = createRun(tx, terms, { sentAt: tx.now, traceparent, parent, ...shield });
     if (!terms.detached && !terms.shielded) tx.set(children, pad(pid) + pad(child), child);
   } else if (!terms.detached) {
     // A child that fails says why, so no value means that its name was taken.

@@ -75,7 +75,7 @@ export function startRun(tx: RealmTransaction, terms: Arguments<"start">): Resul
 export function createRun(
   tx: RealmTransaction,
   { kind, key, value, labels }: RunTerms,
-  about: Pick<Run, "sentAt" | "traceparent" | "parent">,
+  about: Pick<Run, "sentAt" | "traceparent" | "parent" | "isShielded">,
 ): number {
   const { pid } = createProcess(tx, { kind, key, history: 0 });
   const { traceparent } = about;

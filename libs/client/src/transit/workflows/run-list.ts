@@ -7,6 +7,7 @@ import type { RealmApi } from "../api.ts";
 import type { Operations } from "../operations.ts";
 import type { RealmFailure } from "../outcomes.ts";
 import {
+  cancelOf,
   type Labels,
   labelList,
   nameOf,
@@ -26,7 +27,7 @@ export interface RunFilter {
   newerThanMs?: number | undefined;
 }
 
-/** Counts of runs. Those that had ended before they were listed are in none. */
+/** Counts of runs. Those that had ended before they were listed are in none, nor are those that a cancel passes over. */
 export interface RunsOutcome {
   accepted: number;
   rejected: number;
@@ -54,9 +55,7 @@ export class RunList implements AsyncIterable<RunSummary> {
 
   /** Both can be repeated, say after an `uncertain`. */
   cancel(): Promise<RunsOutcome> {
-    return this.#each(({ pid, endedAt }) =>
-      endedAt === undefined ? { cancel: { run: { pid } } } : undefined,
-    );
+    return this.#each(cancelOf);
   }
 
   retry(): Promise<RunsOutcome> {

@@ -50,6 +50,8 @@ export interface RunSummary {
   /** Why it is stuck or blocked. */
   reason: string | undefined;
   cancelRequested: boolean;
+  /** It is part of a compensation, or of a child that is not `cancellable`. A bulk cancel passes over it. */
+  shielded: boolean;
   startedAt: number;
   endedAt: number | undefined;
   labels: Labels;
@@ -109,12 +111,18 @@ export function summaryOf(run: RunInfo): RunSummary {
     status,
     reason: run.reason ?? undefined,
     cancelRequested: run.cancel_requested,
+    shielded: run.shielded,
     startedAt: run.started_at,
     endedAt: run.ended_at ?? undefined,
     labels: Object.fromEntries(run.labels.map(({ name, value }) => [name, value])),
     traceparent: run.traceparent ?? undefined,
     parent: parent ? { workflow: parent.kind, id: parent.key } : undefined,
   };
+}
+
+/** What a bulk cancel does to a run, if anything. A repeat must not stop the compensation that the first began. */
+export function cancelOf({ pid, shielded, endedAt }: RunSummary): OperationInput | undefined {
+  return endedAt === undefined && !shielded ? { cancel: { run: { pid } } } : undefined;
 }
 
 /** What gets a run going again. Undefined if it has ended. */
@@ -190,7 +198,7 @@ export class WorkflowRun<Input = unknown, Result = unknown> {
 
   /** Waits for the run to end. Many waits share a few requests. */
   async result(options: AwaitOptions = {}): Promise<RunResult<Result>> {
-    checkOptions("result", options, ["timeoutMs"]);
+    checkOptions("result", options, ["timeoutMs", "hasRoom"]);
     if (!keySchema.safeParse(this.id).success) return { outcome: "forgotten" };
     const { status, error } = await this.#replies.watch(
       { run: this.#name },
@@ -204,7 +212,7 @@ export class WorkflowRun<Input = unknown, Result = unknown> {
     const { status: outcome, value } = status.ended;
     if (outcome === "cancelled") return { outcome };
     try {
-      const held = await this.#operations.values.decode(value, "the result");
+      const held = await this.#operations.values.decode(value, "the result", options.hasRoom);
       return outcome === "failed" ? { outcome, error: held as RunError } : { outcome, value: held as Result };
     } catch (cause) {
       if (!(cause instanceof RealmError)) throw cause;

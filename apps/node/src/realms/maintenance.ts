@@ -37,6 +37,8 @@ interface Schedule {
   /** What needs an operator, as of the latest position that a snapshot or a checkpoint has shown. */
   troubles: Troubles & { position: number };
   running: boolean;
+  /** The last try could not read or write the realm, and this node has not written it since. */
+  wasRefused: boolean;
   cancel: Cancel | undefined;
 }
 
@@ -46,7 +48,7 @@ const standbyMs = 500;
 const retryMs = 250;
 /** A long sleep is cut into these, so that a clock that has been corrected is noticed. */
 const sleepMsMax = 10_000;
-/** Realms maintained at once. Each may have to be loaded. */
+/** Realms maintained at once: so many that are warm, and apart from those so many that may wait for the object store. */
 const runningMax = 16;
 const crowdedPauseMs = 10;
 
@@ -55,7 +57,7 @@ export class Maintenance {
   readonly #environment: MaintenanceEnvironment;
   readonly #clock: NodeClock;
   readonly #schedules = new Map<string, Schedule>();
-  #running = 0;
+  readonly #running = { warm: 0, cold: 0 };
   #scannedBefore = false;
   #stopped = false;
 
@@ -101,6 +103,7 @@ export class Maintenance {
     const schedule = this.#scheduleOf(realm);
     // A query may have waited for a load since it read its snapshot.
     if (position < schedule.position) return;
+    if (appended) schedule.wasRefused = false;
     const moved = position !== schedule.position;
     // If the front of a schedule is not loaded, a round of maintenance finds out.
     const due = moved ? ifLoaded(() => ({ at: maintenanceDueAt(state) })) : { at: schedule.dueAt };
@@ -154,6 +157,7 @@ export class Maintenance {
         scanned: undefined,
         troubles: { position: 0, blocked: 0, stops: 0 },
         running: false,
+        wasRefused: false,
         cancel: undefined,
       };
       this.#schedules.set(realm, schedule);
@@ -176,15 +180,17 @@ export class Maintenance {
 
   async #wake(realm: string, schedule: Schedule): Promise<void> {
     if (this.#msUntilDue(schedule) > 0) return this.#plan(realm, schedule, 0);
-    if (this.#running >= runningMax) return this.#plan(realm, schedule, crowdedPauseMs);
-    this.#running++;
+    const isLoaded = Boolean(this.#environment.replicas.peek(realmLog(realm))?.cached.position);
+    const lane = isLoaded && !schedule.wasRefused ? "warm" : "cold";
+    if (this.#running[lane] >= runningMax) return this.#plan(realm, schedule, crowdedPauseMs);
+    this.#running[lane]++;
     schedule.running = true;
     const stuck = await this.#maintain(realm, schedule).catch((error) => {
       this.#report(error);
       return true;
     });
     schedule.running = false;
-    this.#running--;
+    this.#running[lane]--;
     this.#plan(realm, schedule, stuck ? retryMs : 0);
   }
 
@@ -201,6 +207,7 @@ export class Maintenance {
       decideMaintenance(overlay, { ...this.#clock.readForMaintenance(), oldestLease }),
     );
     if (result.kind === "refused" && result.reason === "internal") throw result.cause;
+    schedule.wasRefused = result.kind !== "settled";
     if (result.kind !== "settled") return true;
     if (result.reply) this.notice(realm, replica.cached, true);
     else if (!(await this.#inspect(realm, schedule.writer))) return true;
@@ -211,11 +218,13 @@ export class Maintenance {
     const found = await realmReplica(this.#environment.replicas, realm).reads.ask((snapshot) =>
       taskOf(() => ({ ...snapshot, dueAt: maintenanceDueAt(snapshot.state) })),
     );
+    const known = this.#scheduleOf(realm);
+    known.wasRefused = found.kind === "refused";
     if (found.kind === "refused") return false;
     const { position, dueAt } = found.reply;
     this.#noteTroublesIn(realm, found.reply);
-    const known = this.#scheduleOf(realm).position;
-    if (position >= known) this.#learn(realm, position, dueAt, wasWriter && position === known);
+    if (position >= known.position)
+      this.#learn(realm, position, dueAt, wasWriter && position === known.position);
     return true;
   }
 

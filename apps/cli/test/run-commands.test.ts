@@ -123,3 +123,20 @@ test("runs are listed by status, label and age, and a bulk command acts only wit
   expect(await ok("run retry --workflow flow --yes")).toBe("Accepted the retry of 1 run\n");
   await completed(runOf("b2"));
 });
+
+test("a bulk cancel tells of a shielded run, and reaches the run that this hands over to", async () => {
+  const { ok, runOf } = await shellWith(async (ctx) => {
+    if (ctx.id === "saga") return ctx.start("flow", null, { id: "refund", cancellable: false });
+    if (ctx.id === "refund") await ctx.start("flow", null, { id: "next" });
+    await ctx.waitFor("never");
+  });
+  await ok("run start flow/saga");
+  await stepOf(runOf("next"), "never");
+  expect(await ok("run cancel --workflow flow --yes")).toMatch(/of 1 run\n.* over 1 shielded run/);
+  await whenStatus(runOf("next"), "cancelled");
+  expect(await ok("run cancel --workflow flow")).toMatch(
+    /flow\/refund +running, shielded.*over 1 shielded run/s,
+  );
+  await ok("run cancel flow/refund");
+  await whenStatus(runOf("refund"), "cancelled");
+});

@@ -225,6 +225,20 @@ test("a later version migrates each state once, and an earlier one leaves it alo
   expect(earlier.problems).toEqual([]);
 });
 
+test("a migration that returns nothing blocks the process, and leaves its state", async () => {
+  const { realm } = await fresh();
+  const process = realm.process(counter, "a");
+  const earlier = await work(realm, [counter]);
+  await process.call(5);
+  await earlier.stop();
+  await work(realm, [defineKind({ name: "counter", version: 2, migrate() {}, onMessage() {} })]);
+  expect(await process.call(1)).toMatchObject({
+    outcome: "blocked",
+    reason: expect.stringContaining("migrate"),
+  });
+  expect(await process.state()).toEqual({ count: 5 });
+});
+
 test("an effect keeps to its limit, and a turn starts a run", async () => {
   const { realm } = await fresh();
   let [running, most] = [0, 0];

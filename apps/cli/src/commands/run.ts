@@ -7,7 +7,6 @@ import {
   type WorkflowRun,
 } from "#client/node";
 import type { SendOutcome } from "#client/transit/keyed";
-import { cancelOf, retryOf } from "#client/transit/workflows/run";
 import { counted, OperatorError, quoted } from "#operator/messages";
 import { type SettingsOf, setting } from "#operator/settings";
 import type { JsonObject } from "#protocol/json";
@@ -174,17 +173,26 @@ function control(verb: "cancel" | "retry"): CommandDefinition {
 }
 
 async function preview(verb: "cancel" | "retry", runs: RunList): Promise<void> {
-  let count = 0;
+  let [count, shielded] = [0, 0];
   async function* open(): AsyncGenerator<RunSummary> {
     for await (const run of runs) {
-      if (!(verb === "cancel" ? cancelOf : retryOf)(run)) continue;
-      count++;
+      if (run.endedAt !== undefined) continue;
+      if (verb === "cancel" && run.shielded) shielded++;
+      else count++;
       yield run;
     }
   }
   await printList(open(), { json: false }, runRow);
-  if (count === 0) return console.log(`There is no run to ${verb}: none that matches is still open`);
+  if (count + shielded === 0)
+    return console.log(`There is no run to ${verb}: none that matches is still open`);
+  tellOfShielded(shielded);
+  if (count === 0) return;
   throw new OperatorError(`nothing has changed; add --yes to ${verb} ${counted(count, "run")}`);
+}
+
+function tellOfShielded(count = 0): void {
+  if (count > 0)
+    console.log(`A bulk cancel passes over ${counted(count, "shielded run")}. To cancel one, name it.`);
 }
 
 async function controlAll(verb: "cancel" | "retry", runs: RunList): Promise<void> {
@@ -195,6 +203,7 @@ async function controlAll(verb: "cancel" | "retry", runs: RunList): Promise<void
     );
   });
   console.log(`Accepted the ${verb} of ${counted(total.accepted, "run")}`);
+  tellOfShielded(total.shielded);
   if (!total.error) return;
   const first = `The first failure: ${describeFailure(total.error)}`;
   if (total.uncertain === 0) throw rejected(`${counted(total.rejected, "run")}. ${first}`);

@@ -30,10 +30,15 @@ function brief(value: unknown): string {
   return text.length > resultCharsMax ? `${text.slice(0, resultCharsMax - 1).toWellFormed()}…` : text;
 }
 
+function statusOf({ status, endedAt, cancelRequested, shielded }: RunSummary): string {
+  if (endedAt !== undefined) return status;
+  return status + (cancelRequested ? ", cancelling" : shielded ? ", shielded" : "");
+}
+
 export function runRow(run: RunSummary): JsonObject {
   return {
     run: joinKind(run.workflow, run.id),
-    status: run.status + (run.cancelRequested && run.endedAt === undefined ? ", cancelling" : ""),
+    status: statusOf(run),
     started: timeOf(run.startedAt),
     took: tookOf(run),
     labels: Object.entries(run.labels)

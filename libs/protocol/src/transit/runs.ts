@@ -42,8 +42,8 @@ export const stepAction = oneOf("StepAction", {
   }),
   /** Starts a run, whose end is this step's. The step does not wait for a detached one. */
   child: z.strictObject({ ...runTerms, detached: z.boolean() }),
-  /** A child that the step waits for, and that no cancellation of this run reaches. */
-  shielded_child: z.strictObject(runTerms),
+  /** A child that no cancellation of this run reaches, and that is listed as `shielded`. */
+  shielded_child: z.strictObject({ ...runTerms, detached: z.literal(true).optional() }),
   board: z.strictObject({ board: logName, mutation: value }),
   /** A message. The step does not wait for it. */
   send: z.strictObject({ to: address, value, existing: z.boolean() }),
@@ -105,7 +105,7 @@ const runInfo = z
     /** Why it is stuck or blocked. */
     reason: reason.nullable(),
     cancel_requested: z.boolean(),
-    /** It is a `shielded_child`, or was begun by a run that is shielded or has consumed its cancellation. */
+    /** It is a `shielded_child`, a shielded run waits for it, or its parent had consumed a cancellation. */
     shielded: z.boolean(),
     started_at: instant,
     ended_at: instant.nullable(),

@@ -30,6 +30,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   readonly #restingUntil = new Map<string, number>();
   /** By board. One that does not answer holds its places for as long as the client tries. */
   readonly #places = new FairShare(this.tasksMax);
+  /** Boards whose last write failed, oldest first. Each has one place until it answers. */
+  readonly #failing = new Set<string>();
 
   constructor(relay: Relay) {
     this.#relay = relay;
@@ -44,11 +46,17 @@ export class WriteRelay implements Work<PendingBoardWrite> {
     }
     const items = body.items
       .flatMap((item) => ("board" in item ? item.board : []))
-      .filter(({ board }) => !this.#restingUntil.has(board) && this.#places.tryTake(board, 1));
+      .filter(({ board }) => this.#takePlace(board));
     // The realm does not wait while it has something to show.
     const isAllResting = items.length === 0 && body.items.length > 0;
     if (isAllResting && body.next === null) await context.rest(pollerLimits.emptyPassMs);
     return { items, next: body.next };
+  }
+
+  #takePlace(board: string): boolean {
+    if (this.#restingUntil.has(board)) return false;
+    if (this.#failing.has(board) && this.#places.heldBy(board) > 0) return false;
+    return this.#places.tryTake(board, 1);
   }
 
   idOf(write: PendingBoardWrite): number {
@@ -61,8 +69,11 @@ export class WriteRelay implements Work<PendingBoardWrite> {
     try {
       const whole = { ...write, mutation: await context.values.load(write.mutation) };
       await this.#record(write, await writeToBoard(boards.board(board), context.realm.name, whole));
+      this.#failing.delete(board);
     } catch (error) {
       reportDelay(context, { writes: { board } }, error);
+      const [oldest] = this.#failing.add(board);
+      if (this.#failing.size > bridgeLimits.boardsRememberedMax) this.#failing.delete(oldest as string);
       this.#restingUntil.delete(board);
       if (this.#restingUntil.size >= bridgeLimits.boardsRememberedMax)
         return context.rest(bridgeLimits.restMs);

@@ -125,7 +125,10 @@ function stateOf(
   // `initial` may hand out one object to every process, which a handler would then change for all of them.
   if (before.state === "") return decodeValue(encodeLarge(kind.initial?.(key ?? ""), "the initial state"));
   const held = decodeValue(before.state, "the state");
-  return before.version < kind.version && kind.migrate ? kind.migrate(held, before.version) : held;
+  if (before.version >= kind.version || !kind.migrate) return held;
+  const migrated = kind.migrate(held, before.version);
+  if (migrated === undefined) throw new TypeError("migrate must return the new state, and returned nothing");
+  return migrated;
 }
 
 type Handler = Extract<keyof Kind, `on${string}`>;

@@ -286,8 +286,8 @@ export class WorkflowContext {
     const shielded = shieldOf(options);
     const terms = { kind: nameOf(workflow), key, labels: labelList(labels) };
     const actionWith = (value: string): StepAction =>
-      shielded && !detached
-        ? { shielded_child: { ...terms, value } }
+      shielded
+        ? { shielded_child: { ...terms, value, detached: detached || undefined } }
         : { child: { ...terms, value, detached } };
     return {
       note: { type: detached ? "start" : "child", target: `${terms.kind}/${key}`, shielded },

@@ -104,7 +104,7 @@ function beginStep(call: Invocation, process: RunProcess, step: string, action: 
     case "child":
       return beginChild(call, process, step, { ...body, shielded: false });
     case "shielded_child":
-      return beginChild(call, process, step, { ...body, detached: false, shielded: true });
+      return beginChild(call, process, step, { ...body, detached: body.detached === true, shielded: true });
     case "board":
       addOutput(tx, pid, body.mutation, { class: "board", board: body.board, step });
       return done;
@@ -155,7 +155,9 @@ function beginChild(
     const parent = { pid, kind, key, step: terms.detached ? null : step };
     const { traceparent, isShielded } = runOf(tx, pid);
     const compensates = hasTakenCancellation(required(tx, processes, pid));
-    const shield = (terms.shielded || isShielded || compensates) && { isShielded: true as const };
+    // A chain of runs that each start the next must not be shielded for ever.
+    const isInherited = isShielded && !terms.detached;
+    const shield = (terms.shielded || isInherited || compensates) && { isShielded: true as const };
     const child = createRun(tx, terms, { sentAt: tx.now, traceparent, parent, ...shield });
     if (!terms.detached && !terms.shielded) tx.set(children, pad(pid) + pad(child), child);
   } else if (!terms.detached) {

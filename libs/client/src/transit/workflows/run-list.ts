@@ -7,7 +7,6 @@ import type { RealmApi } from "../api.ts";
 import type { Operations } from "../operations.ts";
 import type { RealmFailure } from "../outcomes.ts";
 import {
-  cancelOf,
   type Labels,
   labelList,
   nameOf,
@@ -27,11 +26,13 @@ export interface RunFilter {
   newerThanMs?: number | undefined;
 }
 
-/** Counts of runs. Those that had ended before they were listed are in none, nor are those that a cancel passes over. */
+/** Counts of runs. Those that had ended before they were listed are in none. */
 export interface RunsOutcome {
   accepted: number;
   rejected: number;
   uncertain: number;
+  /** Those that a cancel has passed over, if any. */
+  shielded?: number;
   /** Of the first that was not accepted. */
   error?: RealmFailure;
 }
@@ -53,9 +54,15 @@ export class RunList implements AsyncIterable<RunSummary> {
     for await (const page of this.#pages()) yield* page;
   }
 
-  /** Both can be repeated, say after an `uncertain`. */
-  cancel(): Promise<RunsOutcome> {
-    return this.#each(cancelOf);
+  /** Both can be repeated, say after an `uncertain`. So this passes over the compensations that it may have begun. */
+  async cancel(): Promise<RunsOutcome> {
+    let shielded = 0;
+    const total = await this.#each((run) => {
+      if (run.endedAt !== undefined) return undefined;
+      if (run.shielded) shielded++;
+      return run.shielded ? undefined : { cancel: { run: { pid: run.pid } } };
+    });
+    return shielded > 0 ? { ...total, shielded } : total;
   }
 
   retry(): Promise<RunsOutcome> {

@@ -120,11 +120,6 @@ export function summaryOf(run: RunInfo): RunSummary {
   };
 }
 
-/** What a bulk cancel does to a run, if anything. A repeat must not stop the compensation that the first began. */
-export function cancelOf({ pid, shielded, endedAt }: RunSummary): OperationInput | undefined {
-  return endedAt === undefined && !shielded ? { cancel: { run: { pid } } } : undefined;
-}
-
 /** What gets a run going again. Undefined if it has ended. */
 export function retryOf({ pid, status, endedAt }: RunSummary): OperationInput | undefined {
   if (endedAt !== undefined) return undefined;

@@ -29,3 +29,23 @@ test("realms that wait for the object store hold up no realm that is in memory",
   await until("the warm one is maintained", () => begun.has("warm"));
   expect(begun.size).toBe(17);
 });
+
+test("a survey reads a realm that is in memory while another waits for the object store", async () => {
+  const asked = [];
+  const replicaOf = ({ name }) => ({
+    cached: { position: Number(name === "warm") },
+    reads: {
+      ask() {
+        asked.push(name);
+        return name === "warm" ? { kind: "refused" } : new Promise(() => {});
+      },
+    },
+  });
+  const listed = ["cold", "colder", "warm"].map((name) => ({ name, position: 2 }));
+  await new Maintenance({
+    store: { journal: { list: (_, { after }) => (after ? [] : listed) } },
+    replicas: { get: replicaOf, peek: replicaOf },
+    report: (error) => asked.push(error),
+  }).scan();
+  expect(asked).toEqual(["cold", "warm"]);
+});

@@ -49,7 +49,18 @@ export async function planTable(
   if (update) return update;
   const layout = layoutFor(snapshot);
   const table = tableOf(snapshot, layout, freshTableBytes(snapshot));
-  return { kind: "load", table, commands: loadCommands(name, snapshot, layout) };
+  const commands = loadCommands(name, snapshot, layout);
+  // No other board's copy should make room for rows that cannot be read.
+  const begun = [await commands.next(), await commands.next()];
+  async function* all(): AsyncIterable<Command> {
+    try {
+      for (const { done, value } of begun) if (!done) yield value;
+      yield* commands;
+    } finally {
+      await commands.return();
+    }
+  }
+  return { kind: "load", table, commands: all() };
 }
 
 function layoutFor(snapshot: EntitySnapshot): Layout {
@@ -99,7 +110,7 @@ async function* loadCommands(
   table: string,
   snapshot: EntitySnapshot,
   layout: Layout,
-): AsyncIterable<Command> {
+): AsyncGenerator<Command, void> {
   yield { kind: "create", table, columns: snapshot.columns, layout };
   for await (const rows of snapshot.rows()) {
     if ("runs" in rows) yield { kind: "unpack", table, rows };

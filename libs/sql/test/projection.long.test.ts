@@ -112,6 +112,19 @@ test("the least recently queried boards make way within the byte budget", async 
   expect(own.stats()).toMatchObject({ sqlBoards: 0, sqlCacheBytes: 0 });
 });
 
+test("no board makes way for one whose rows cannot be read", async () => {
+  const own = startEngine({ sqlCacheBytesMax: 10 * 2 ** 20 });
+  await ask(own, "warm", snapshotOf({ t: entity(numbered(5)) }), total);
+  const unreadable = Object.create(entity(numbered(5)), {
+    bytes: { value: 20 * 2 ** 20 },
+    rows: {
+      value: () => ({ [Symbol.asyncIterator]: () => ({ next: () => Promise.reject(new Error("down")) }) }),
+    },
+  });
+  await expect(ask(own, "cold", snapshotOf({ t: unreadable }), total)).rejects.toThrow("down");
+  expect(own.stats().sqlEvictions).toBe(0);
+});
+
 test("forgetting a board lets its running query finish", async () => {
   const answer = ask(
     engine,

@@ -5,12 +5,13 @@ import { until } from "#harness/until";
 import { realmLimits } from "#protocol/transit/limits";
 import { bridgeLimits } from "#worker/bridges/limits";
 import { defineKind, rowsOf } from "#worker/index";
-import { workersOfEachTest } from "../workers/realms.ts";
+import { lost, workersOfEachTest } from "../workers/realms.ts";
 import {
   accepted,
   dieAtEachStep,
   digester,
   digestOf,
+  insert,
   meddling,
   sceneOn,
   startRelayCluster,
@@ -209,4 +210,26 @@ test("a relay feeds only the boards of its token to the processes of its princip
 
   expect((await scene.cursors()).map(({ board }) => board)).toEqual([both.boardId]);
   expect(await scene.inbox(`${both.boardId}/a`)).toHaveLength(1);
+});
+
+test("boards that refuse hold up no other in either direction, and are served once they answer", async () => {
+  const scene = await sceneOn(cluster);
+  const sick = Array.from({ length: 5 * bridgeLimits.boardsInFlightMax }, (_, n) =>
+    scene.board(`a_sick${n}`),
+  );
+  const healthy = scene.board("z_healthy");
+  for (const board of [...sick, healthy]) accepted(await board.insert([{ id: "a" }]));
+  await scene.subscribe();
+  await scene.emit("p", [sick[0], insert("b")], [healthy, insert("b")]);
+  let isSick = true;
+  const transport = meddling((request, pass) =>
+    isSick && JSON.stringify(request.headers).includes("_sick") ? lost : pass(),
+  );
+  await scene.bridge({ transport });
+  await until("the healthy board is written", async () => (await healthy.get(["b"])).rows.length);
+  await scene.fed(healthy);
+  isSick = false;
+  await scene.drained("p");
+  await Promise.all(sick.map((board) => scene.fed(board)));
+  expect(await scene.cursors()).toHaveLength(sick.length + 1);
 });

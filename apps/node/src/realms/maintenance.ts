@@ -58,6 +58,8 @@ export class Maintenance {
   readonly #clock: NodeClock;
   readonly #schedules = new Map<string, Schedule>();
   readonly #running = { warm: 0, cold: 0 };
+  /** Realms that a scan must still load. */
+  readonly #unread = new Set<string>();
   #scannedBefore = false;
   #stopped = false;
 
@@ -133,12 +135,23 @@ export class Maintenance {
         const quiet = position === schedule.scanned || !this.#scannedBefore;
         schedule.scanned = position;
         if (!quiet || position === schedule.position) continue;
-        if (!pointer || checkpoint?.head.position !== position) await this.#inspect(name, false);
-        else if (position > schedule.position) this.#learn(name, position, pointer.dueAt, false);
+        if (pointer && checkpoint?.head.position === position) {
+          if (position > schedule.position) this.#learn(name, position, pointer.dueAt, false);
+        } else if (this.#isWarm(name)) await this.#inspect(name, false);
+        else if (this.#unread.size === 0) void this.#readCold(name);
+        else this.#unread.add(name);
       }
       this.#scannedBefore = true;
     } catch (error) {
       this.#report(error);
+    }
+  }
+
+  /** One at a time, and beside the scan, since each may wait for the object store. */
+  async #readCold(first: string): Promise<void> {
+    for (const realm of this.#unread.add(first)) {
+      if (!this.#stopped) await this.#inspect(realm, false).catch((error) => this.#report(error));
+      this.#unread.delete(realm);
     }
   }
 
@@ -165,6 +178,11 @@ export class Maintenance {
     return schedule;
   }
 
+  #isWarm(realm: string): boolean {
+    const isLoaded = Boolean(this.#environment.replicas.peek(realmLog(realm))?.cached.position);
+    return isLoaded && !this.#scheduleOf(realm).wasRefused;
+  }
+
   /** A deadline has passed only once the earliest that it can be is past it. */
   #msUntilDue({ dueAt, writer }: Schedule): number {
     if (dueAt === undefined) return Number.POSITIVE_INFINITY;
@@ -180,8 +198,7 @@ export class Maintenance {
 
   async #wake(realm: string, schedule: Schedule): Promise<void> {
     if (this.#msUntilDue(schedule) > 0) return this.#plan(realm, schedule, 0);
-    const isLoaded = Boolean(this.#environment.replicas.peek(realmLog(realm))?.cached.position);
-    const lane = isLoaded && !schedule.wasRefused ? "warm" : "cold";
+    const lane = this.#isWarm(realm) ? "warm" : "cold";
     if (this.#running[lane] >= runningMax) return this.#plan(realm, schedule, crowdedPauseMs);
     this.#running[lane]++;
     schedule.running = true;

@@ -43,6 +43,7 @@ export class Client {
   readonly #api: BoardApi;
   readonly #writer: Writer;
   readonly #reader: Reader | undefined;
+  readonly #joins: boolean;
 
   constructor(options: ClientOptions, platform: Runtime = portableRuntime, sockets = browserSockets()) {
     checkOptions("connect", options, ["url", "token", "retry", "join", "runtime"]);
@@ -50,6 +51,7 @@ export class Client {
     const overSocket = sockets && { transport: socketTransport(url, platform.transport, sockets) };
     const endpoint = new Endpoint(url, withDefaults({ ...platform, ...overSocket }, runtime));
     this.#api = new BoardApi(endpoint, token, retryPolicyOf(retry));
+    this.#joins = join;
     this.#writer = new Writer(this.#api, join);
     // Only a retry tells whose row it was that could not be read.
     this.#reader = join && this.#api.policy.retryForMs > 0 ? new Reader(this.#api) : undefined;
@@ -113,6 +115,17 @@ export class Client {
   async time(options: AbortOptions = {}): Promise<number> {
     checkAddedOptions("time", options, ["signal"]);
     return this.#api.retryRead(() => this.#api.time(), options.signal);
+  }
+
+  /** For a bridge, which has other boards to serve while one does not answer. */
+  boardsRetriedFor(msMax: number): (id: string) => Board {
+    const { endpoint, credentials, policy } = this.#api;
+    const api = new BoardApi(endpoint, credentials, {
+      ...policy,
+      retryForMs: Math.min(policy.retryForMs, msMax),
+    });
+    const writer = new Writer(api, this.#joins);
+    return (id) => new Board(new BoardLink(api, writer, id, undefined));
   }
 
   #link(id: string, schema?: Schema): BoardLink {

@@ -43,7 +43,7 @@ export const stepAction = oneOf("StepAction", {
   /** Starts a run, whose end is this step's. The step does not wait for a detached one. */
   child: z.strictObject({ ...runTerms, detached: z.boolean() }),
   /** A child that no cancellation of this run reaches, and that is listed as `shielded`. */
-  shielded_child: z.strictObject({ ...runTerms, detached: z.literal(true).optional() }),
+  shielded_child: z.strictObject({ ...runTerms, detached: z.boolean().default(false) }),
   board: z.strictObject({ board: logName, mutation: value }),
   /** A message. The step does not wait for it. */
   send: z.strictObject({ to: address, value, existing: z.boolean() }),

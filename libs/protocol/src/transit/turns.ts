@@ -41,7 +41,7 @@ const turnOutput = oneOf("TurnOutput", {
    * Starts a run, unless one of that name is kept. The signer needs `send` on it. If `due_at` lies before a loss of
    * history, the run begins suspended.
    */
-  start: z.strictObject({ ...runTerms, due_at: counter.optional() }),
+  start: z.strictObject({ ...runTerms, due_at: orNull(counter) }),
   /** The worker's version, which becomes the process's. A turn of a lower one is `StaleOwner`. Without this it is 1. */
   version: positive,
 });

@@ -53,7 +53,7 @@ export class BoardFeeder {
   async #read(): Promise<{ changes: Change[]; watermark: number } | BridgeStop> {
     const { seq, partial } = this.#place;
     try {
-      const page = await this.#relay.boards.board(this.#board).changes(seq);
+      const page = await this.#relay.board(this.#board).changes(seq);
       if (!page.resync) {
         // A cursor at 0 outlasts the loss of the whole board, but the change that it had begun does not.
         const isPassed = partial !== null && partial.seq <= page.watermark;

@@ -43,7 +43,12 @@ export async function startBridge(realm: Realm, options: BridgeOptions): Promise
   checkWhole("pollMs", pollMs);
 
   const context = await WorkerContext.open(realm, options);
-  const relay: Relay = { context, boards, pollMs };
+  const relay: Relay = {
+    context,
+    boards,
+    board: boards.boardsRetriedFor(bridgeLimits.retryForMsMax),
+    pollMs,
+  };
   const subscriptions = new Subscriptions(relay, names);
   const { loops } = context;
   if (names?.length !== 0)

@@ -1,8 +1,12 @@
 export const bridgeLimits = {
-  /** Board writes in flight. One board can have half. */
+  /** Board writes in flight. One board can have half, and so can all those together whose last write failed. */
   writesInFlightMax: 256,
   /** Boards that are fed at a time. Each holds one page of changes: 4 MiB and one change more. */
   boardsInFlightMax: 16,
+  /** The same, of those whose last try failed. */
+  failingBoardsInFlightMax: 8,
+  /** How long a board that refuses keeps its place. It then rests, and is tried again. */
+  retryForMsMax: 500,
   /** The inputs of one board that are in flight, by count and by bytes: enough to fill the client's batches. */
   windowInputsMax: 256,
   windowBytesMax: 64 * 1024,

@@ -1,3 +1,4 @@
+import type { Board } from "#client/board/board";
 import type { Client } from "#client/board/client";
 import { ReadError } from "#client/board/replies";
 import { type CommandOutcome, RealmError, type RealmErrorCode } from "#client/transit/outcomes";
@@ -11,6 +12,8 @@ import { BridgeStopped, describeBridge } from "./stops.ts";
 export interface Relay {
   context: WorkerContext;
   boards: Client;
+  /** Its calls give up soon. */
+  board(id: string): Board;
   pollMs: number;
 }
 

@@ -1,16 +1,22 @@
 import type { BoardCursor, Subscription } from "#protocol/transit/bridges";
 import { transitLimits } from "#protocol/transit/limits";
-import { BoardFeeder, type Place } from "./board-feeder.ts";
+import { BoardFeeder } from "./board-feeder.ts";
 import { JobPool } from "./job-pool.ts";
 import { bridgeLimits } from "./limits.ts";
 import { type Relay, reportDelay, reportStop } from "./relay.ts";
 import { subscriptionsOf } from "./stops.ts";
 
+/** Boards whose last try failed have places of their own, so that they hold up no other. */
+type Pools = Record<"usual" | "failing", JobPool>;
+
 /** Keeps one relay running for the current epoch of each subscription that is not stopped. */
 export class Subscriptions {
   readonly #relay: Relay;
   readonly #names: readonly string[] | undefined;
-  readonly #pool = new JobPool(bridgeLimits.boardsInFlightMax);
+  readonly #pools: Pools = {
+    usual: new JobPool(bridgeLimits.boardsInFlightMax),
+    failing: new JobPool(bridgeLimits.failingBoardsInFlightMax),
+  };
   /** By epoch, which no two subscriptions share. */
   readonly #running = new Map<number, { relay: SubscriptionRelay; done: Promise<void> }>();
 
@@ -38,11 +44,11 @@ export class Subscriptions {
 
   async finished(): Promise<void> {
     await Promise.all([...this.#running.values()].map(({ done }) => done));
-    await this.#pool.finished();
+    await Promise.all(Object.values(this.#pools).map((pool) => pool.finished()));
   }
 
   #start(subscription: Subscription): void {
-    const relay = new SubscriptionRelay(this.#relay, subscription, this.#pool);
+    const relay = new SubscriptionRelay(this.#relay, subscription, this.#pools);
     const done = relay.run().then(() => {
       this.#running.delete(subscription.epoch);
     });
@@ -60,17 +66,19 @@ type Known = { seq: number } | { stopped: true } | { restingUntil: number };
 class SubscriptionRelay {
   readonly #relay: Relay;
   readonly #subscription: Subscription;
-  readonly #pool: JobPool;
+  readonly #pools: Pools;
+  /** Set while the boards that a sweep found failing are being tried again. */
+  #retrying: Promise<void> | undefined;
   readonly #known = new Map<string, Known>();
   /** Whether a board with changes left had to make way for another since the last sweep began. */
   #hasBacklog = false;
   #hasEnded = false;
   readonly #sweepsMs = [0, 0, 0];
 
-  constructor(relay: Relay, subscription: Subscription, pool: JobPool) {
+  constructor(relay: Relay, subscription: Subscription, pools: Pools) {
     this.#relay = relay;
     this.#subscription = subscription;
-    this.#pool = pool;
+    this.#pools = pools;
   }
 
   end(): void {
@@ -102,6 +110,7 @@ class SubscriptionRelay {
         await context.rest(bridgeLimits.restMs);
       }
     }
+    await this.#retrying;
   }
 
   /** The least of the last few, because a sweep that met an outage says nothing of what one costs. */
@@ -114,25 +123,50 @@ class SubscriptionRelay {
   /** Starts on each board whose head is not its cursor. Answers how long it waited for room in the pool. */
   async #sweep(): Promise<number> {
     const { context, boards } = this.#relay;
-    const { name, prefix, epoch } = this.#subscription;
+    const { name, prefix } = this.#subscription;
     const cursorOf = this.#cursorReader();
+    const failing: BoardCursor[] | undefined = this.#retrying ? undefined : [];
     let waitedMs = 0;
     for await (const { board, watermark } of boards.boards(prefix)) {
       if (this.#isOver) break;
-      const job = `${epoch} ${board}`;
-      if (this.#pool.has(job) || !this.#mayHaveWork(board, watermark)) continue;
+      const hasFailed = "restingUntil" in (this.#known.get(board) ?? {});
+      if (this.#isFollowing(board) || !this.#mayHaveWork(board, watermark) || (hasFailed && !failing))
+        continue;
       const cursor = await cursorOf(board);
       if (cursor.stop) {
         this.#remember(board, { stopped: true });
         reportStop(context, { subscription: { name, board } }, cursor.stop);
       } else if (cursor.seq === watermark) this.#remember(board, { seq: watermark });
+      else if (hasFailed) failing?.push(cursor);
       else {
         const asked = this.#now();
-        await this.#pool.start(job, () => this.#follow(board, cursor));
+        await this.#start(this.#pools.usual, cursor);
         waitedMs += this.#now() - asked;
       }
     }
+    if (failing?.length) {
+      this.#retrying = this.#retry(failing).then(() => {
+        this.#retrying = undefined;
+      });
+    }
     return waitedMs;
+  }
+
+  async #retry(cursors: BoardCursor[]): Promise<void> {
+    for (const cursor of cursors) if (!this.#isOver) await this.#start(this.#pools.failing, cursor);
+  }
+
+  #start(pool: JobPool, cursor: BoardCursor): Promise<void> {
+    return pool.start(this.#jobOf(cursor.board), () => this.#follow(pool, cursor));
+  }
+
+  #jobOf(board: string): string {
+    return `${this.#subscription.epoch} ${board}`;
+  }
+
+  #isFollowing(board: string): boolean {
+    const job = this.#jobOf(board);
+    return this.#pools.usual.has(job) || this.#pools.failing.has(job);
   }
 
   #mayHaveWork(board: string, watermark: number): boolean {
@@ -171,7 +205,8 @@ class SubscriptionRelay {
   }
 
   /** Stays with a board while it keeps changing and no other waits for the pool, since it is likely to change again. */
-  async #follow(board: string, place: Place): Promise<void> {
+  async #follow(pool: JobPool, place: BoardCursor): Promise<void> {
+    const { board } = place;
     const { context, pollMs } = this.#relay;
     const feeder = new BoardFeeder(this.#relay, this.#subscription, board, place);
     const rest = (): void => this.#remember(board, { restingUntil: this.#now() + bridgeLimits.restMs });
@@ -181,8 +216,8 @@ class SubscriptionRelay {
         const progress = await feeder.advance();
         if (progress === "lost") return rest();
         this.#remember(board, { seq: feeder.seq });
-        this.#hasBacklog ||= progress === "fed" && this.#pool.isWanted;
-        if (this.#pool.isWanted) return;
+        this.#hasBacklog ||= progress === "fed" && pool.isWanted;
+        if (pool.isWanted) return;
         if (progress === "idle") await context.rest(lingerMs);
         lingerMs = progress === "idle" ? 2 * lingerMs : bridgeLimits.lingerMsMin;
       }

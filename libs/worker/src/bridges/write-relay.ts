@@ -28,10 +28,12 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   readonly #relay: Relay;
   /** Oldest first. A board that refuses everything must not fill the room that the others need. */
   readonly #restingUntil = new Map<string, number>();
-  /** By board. One that does not answer holds its places for as long as the client tries. */
-  readonly #places = new FairShare(this.tasksMax);
-  /** Boards whose last write failed, oldest first. Each has one place until it answers. */
+  /** Boards whose last write failed, oldest first. */
   readonly #failing = new Set<string>();
+  /** Each board has a share, and those that are failing have one between them. */
+  readonly #places = new FairShare(this.tasksMax);
+  /** By write: whose share it has its place from. */
+  readonly #holders = new Map<number, string>();
 
   constructor(relay: Relay) {
     this.#relay = relay;
@@ -46,17 +48,18 @@ export class WriteRelay implements Work<PendingBoardWrite> {
     }
     const items = body.items
       .flatMap((item) => ("board" in item ? item.board : []))
-      .filter(({ board }) => this.#takePlace(board));
+      .filter((write) => this.#takePlace(write));
     // The realm does not wait while it has something to show.
     const isAllResting = items.length === 0 && body.items.length > 0;
     if (isAllResting && body.next === null) await context.rest(pollerLimits.emptyPassMs);
     return { items, next: body.next };
   }
 
-  #takePlace(board: string): boolean {
-    if (this.#restingUntil.has(board)) return false;
-    if (this.#failing.has(board) && this.#places.heldBy(board) > 0) return false;
-    return this.#places.tryTake(board, 1);
+  #takePlace({ id, board }: PendingBoardWrite): boolean {
+    const holder = this.#failing.has(board) ? "" : board;
+    if (this.#restingUntil.has(board) || !this.#places.tryTake(holder, 1)) return false;
+    this.#holders.set(id, holder);
+    return true;
   }
 
   idOf(write: PendingBoardWrite): number {
@@ -64,11 +67,11 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   }
 
   async handle(write: PendingBoardWrite): Promise<void> {
-    const { context, boards } = this.#relay;
+    const { context } = this.#relay;
     const { board } = write;
     try {
       const whole = { ...write, mutation: await context.values.load(write.mutation) };
-      await this.#record(write, await writeToBoard(boards.board(board), context.realm.name, whole));
+      await this.#record(write, await writeToBoard(this.#relay.board(board), context.realm.name, whole));
       this.#failing.delete(board);
     } catch (error) {
       reportDelay(context, { writes: { board } }, error);
@@ -79,7 +82,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
         return context.rest(bridgeLimits.restMs);
       this.#restingUntil.set(board, context.runtime.clock.now() + bridgeLimits.restMs);
     } finally {
-      this.#places.giveBack(board, 1);
+      this.#places.giveBack(this.#holders.get(write.id) as string, 1);
+      this.#holders.delete(write.id);
     }
   }
 

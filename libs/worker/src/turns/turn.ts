@@ -62,7 +62,7 @@ export class Turn<State = unknown, Own = unknown> {
     checkOptions("start", options, ["labels", "dueAt"]);
     const value = encodeLarge(input, "the input");
     const labels = labelList(options.labels);
-    this.#emit({ start: { kind: nameOf(workflow), key: id, value, labels, due_at: options.dueAt } });
+    this.#emit({ start: { kind: nameOf(workflow), key: id, value, labels, due_at: options.dueAt ?? null } });
   }
 
   /** Sends this process a message when it is due, or another process with `to`. Using a name again moves it. */

@@ -286,9 +286,7 @@ export class WorkflowContext {
     const shielded = shieldOf(options);
     const terms = { kind: nameOf(workflow), key, labels: labelList(labels) };
     const actionWith = (value: string): StepAction =>
-      shielded
-        ? { shielded_child: { ...terms, value, detached: detached || undefined } }
-        : { child: { ...terms, value, detached } };
+      shielded ? { shielded_child: { ...terms, value, detached } } : { child: { ...terms, value, detached } };
     return {
       note: { type: detached ? "start" : "child", target: `${terms.kind}/${key}`, shielded },
       action: checked(actionWith(encodeLarge(input, "the input")), actionWith("")),

@@ -139,7 +139,7 @@ function emitOutput(call: Invocation, process: Process, output: TurnOutput): Res
       if (!isFree(tx, body)) return done;
       const run = createRun(tx, body, { sentAt: tx.now, traceparent: null, parent: null });
       // A lost history may have started it too, and run its steps.
-      if (body.due_at !== undefined && body.due_at <= lostAt(tx))
+      if (body.due_at !== null && body.due_at <= lostAt(tx))
         updateProcess(tx, run, () => ({ phase: "suspended" }));
       return done;
     }

@@ -104,7 +104,7 @@ function beginStep(call: Invocation, process: RunProcess, step: string, action: 
     case "child":
       return beginChild(call, process, step, { ...body, shielded: false });
     case "shielded_child":
-      return beginChild(call, process, step, { ...body, detached: body.detached === true, shielded: true });
+      return beginChild(call, process, step, { ...body, shielded: true });
     case "board":
       addOutput(tx, pid, body.mutation, { class: "board", board: body.board, step });
       return done;

@@ -18,6 +18,7 @@ import {
   observeFeeds,
   observeTail,
   orderWorkflow,
+  raceWorkflow,
   realmAt,
   type Served,
   serve,
@@ -165,6 +166,21 @@ test.each([
     );
   }
   expect(await observe(node, facts)).toMatchObject(seen);
+});
+
+test("a realm that was restored still knows what it lost, and its run that outlived a deploy goes on", async () => {
+  const [{ kept, lost, revision }, ...rows] = linesOf("restored.jsonl");
+  const url = newFolder();
+  await loadFolder(url, rows);
+  expect(await soundLogs(url)).toEqual(["shop"]);
+  const realm = realmAt(await served(url));
+  const { replies } = (await realm.query("replies", { sends: [kept, lost] })).body;
+  expect(replies.flatMap(Object.keys)).toEqual(["queued", "forgotten"]);
+  expect(await realm.process("till", "a").info()).toMatchObject({ revision, queued: 2 });
+  expect((await realm.workflow("refund", "r").info()).shielded).toBe(true);
+  await work(realm, [], { workflows: [raceWorkflow({ audits: true })] });
+  await realm.workflow("race", "a").signal("shipped");
+  expect(await completed(realm.workflow("race", "a"))).toBe("paid");
 });
 
 test("an outbox of version 1 sends its pending writes in order, and still has its failed one", async () => {

@@ -143,3 +143,18 @@ export async function observeFeeds(node: Served, { past }: Facts) {
     past: past && (await ask(node, "past", "changes.read", { after: past.restoredAt, limit: 2 })),
   };
 }
+
+/** Its stored run took `audit` as an added step, after `paid` had won. Nothing serves the run that it starts. */
+export function raceWorkflow({ audits }: { audits: boolean }) {
+  return defineWorkflow({
+    name: "race",
+    async run(ctx) {
+      const late = ctx.waitFor("late");
+      if (audits) await ctx.run("audit", () => {});
+      const winner = await Promise.race([ctx.waitFor("paid"), late]);
+      await ctx.start("refund", null, { id: "r", cancellable: false });
+      await ctx.waitFor("shipped");
+      return winner;
+    },
+  });
+}

@@ -43,12 +43,9 @@ export async function startBridge(realm: Realm, options: BridgeOptions): Promise
   checkWhole("pollMs", pollMs);
 
   const context = await WorkerContext.open(realm, options);
-  const relay: Relay = {
-    context,
-    boards,
-    board: boards.boardsRetriedFor(bridgeLimits.retryForMsMax),
-    pollMs,
-  };
+  // The first release also took an object that wraps a client.
+  const board = boards.boardsRetriedFor?.(bridgeLimits.retryForMsMax) ?? ((id: string) => boards.board(id));
+  const relay: Relay = { context, boards, board, pollMs };
   const subscriptions = new Subscriptions(relay, names);
   const { loops } = context;
   if (names?.length !== 0)

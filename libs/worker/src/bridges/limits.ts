@@ -3,8 +3,9 @@ export const bridgeLimits = {
   writesInFlightMax: 256,
   /** Boards that are fed at a time. Each holds one page of changes: 4 MiB and one change more. */
   boardsInFlightMax: 16,
-  /** The same, of those whose last try failed. */
+  /** The same, of those that have failed `failuresMin` times in a row. */
   failingBoardsInFlightMax: 8,
+  failuresMin: 2,
   /** How long a board that refuses keeps its place. It then rests, and is tried again. */
   retryForMsMax: 500,
   /** The inputs of one board that are in flight, by count and by bytes: enough to fill the client's batches. */

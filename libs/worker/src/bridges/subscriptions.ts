@@ -6,7 +6,7 @@ import { bridgeLimits } from "./limits.ts";
 import { type Relay, reportDelay, reportStop } from "./relay.ts";
 import { subscriptionsOf } from "./stops.ts";
 
-/** Boards whose last try failed have places of their own, so that they hold up no other. */
+/** Boards that keep failing have places of their own, so that they hold up no other. */
 type Pools = Record<"usual" | "failing", JobPool>;
 
 /** Keeps one relay running for the current epoch of each subscription that is not stopped. */
@@ -57,7 +57,7 @@ export class Subscriptions {
 }
 
 /** What holds of a board for the whole epoch: its cursor has reached `seq`, or it is stopped. */
-type Known = { seq: number } | { stopped: true } | { restingUntil: number };
+type Known = { seq: number } | { stopped: true } | { restingUntil: number; failures: number };
 
 /**
  * Feeds one epoch of one subscription. An idle board costs a line in the listing of boards and nothing else: no
@@ -129,7 +129,7 @@ class SubscriptionRelay {
     let waitedMs = 0;
     for await (const { board, watermark } of boards.boards(prefix)) {
       if (this.#isOver) break;
-      const hasFailed = "restingUntil" in (this.#known.get(board) ?? {});
+      const hasFailed = this.#failuresOf(board) >= bridgeLimits.failuresMin;
       if (this.#isFollowing(board) || !this.#mayHaveWork(board, watermark) || (hasFailed && !failing))
         continue;
       const cursor = await cursorOf(board);
@@ -158,6 +158,12 @@ class SubscriptionRelay {
 
   #start(pool: JobPool, cursor: BoardCursor): Promise<void> {
     return pool.start(this.#jobOf(cursor.board), () => this.#follow(pool, cursor));
+  }
+
+  /** In a row. */
+  #failuresOf(board: string): number {
+    const known = this.#known.get(board);
+    return known && "failures" in known ? known.failures : 0;
   }
 
   #jobOf(board: string): string {
@@ -209,12 +215,13 @@ class SubscriptionRelay {
     const { board } = place;
     const { context, pollMs } = this.#relay;
     const feeder = new BoardFeeder(this.#relay, this.#subscription, board, place);
-    const rest = (): void => this.#remember(board, { restingUntil: this.#now() + bridgeLimits.restMs });
+    const rest = (failures: number): void =>
+      this.#remember(board, { restingUntil: this.#now() + bridgeLimits.restMs, failures });
     try {
       let lingerMs: number = bridgeLimits.lingerMsMin;
       while (lingerMs <= Math.max(pollMs, bridgeLimits.lingerMsMin) && !this.#isOver) {
         const progress = await feeder.advance();
-        if (progress === "lost") return rest();
+        if (progress === "lost") return rest(0);
         this.#remember(board, { seq: feeder.seq });
         this.#hasBacklog ||= progress === "fed" && pool.isWanted;
         if (pool.isWanted) return;
@@ -222,7 +229,7 @@ class SubscriptionRelay {
         lingerMs = progress === "idle" ? 2 * lingerMs : bridgeLimits.lingerMsMin;
       }
     } catch (error) {
-      rest();
+      rest(this.#failuresOf(board) + 1);
       const bridge = { subscription: { name: this.#subscription.name, board } };
       reportDelay(context, bridge, error);
     }

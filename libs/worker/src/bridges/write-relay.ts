@@ -18,6 +18,9 @@ import { pollerLimits, type Selection, type Work } from "../poller.ts";
 import { bridgeLimits } from "./limits.ts";
 import { type Relay, reportDelay, stopAt, tookEffect } from "./relay.ts";
 
+/** No board has this id. */
+const probes = "";
+
 /**
  * Carries the writes of processes to their boards. The realm shows only the oldest write of a process to a board,
  * which keeps them in order, and the board's cursor makes a repeat harmless.
@@ -30,10 +33,10 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   readonly #restingUntil = new Map<string, number>();
   /** Boards whose last write failed, oldest first. */
   readonly #failing = new Set<string>();
-  /** Each board has a share, and those that are failing have one between them. */
+  /** By failing board, the one write that is being tried. */
+  readonly #probes = new Map<string, number>();
+  /** Each board has a share, and the probes have one between them. */
   readonly #places = new FairShare(this.tasksMax);
-  /** By write: whose share it has its place from. */
-  readonly #holders = new Map<number, string>();
 
   constructor(relay: Relay) {
     this.#relay = relay;
@@ -56,10 +59,16 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   }
 
   #takePlace({ id, board }: PendingBoardWrite): boolean {
-    const holder = this.#failing.has(board) ? "" : board;
-    if (this.#restingUntil.has(board) || !this.#places.tryTake(holder, 1)) return false;
-    this.#holders.set(id, holder);
+    if (this.#restingUntil.has(board)) return false;
+    if (!this.#failing.has(board)) return this.#places.tryTake(board, 1);
+    if (this.#probes.has(board) || !this.#places.tryTake(probes, 1)) return false;
+    this.#probes.set(board, id);
     return true;
+  }
+
+  #givePlaceBack({ id, board }: PendingBoardWrite): void {
+    const wasProbe = this.#probes.get(board) === id && this.#probes.delete(board);
+    this.#places.giveBack(wasProbe ? probes : board, 1);
   }
 
   idOf(write: PendingBoardWrite): number {
@@ -82,8 +91,7 @@ export class WriteRelay implements Work<PendingBoardWrite> {
         return context.rest(bridgeLimits.restMs);
       this.#restingUntil.set(board, context.runtime.clock.now() + bridgeLimits.restMs);
     } finally {
-      this.#places.giveBack(this.#holders.get(write.id) as string, 1);
-      this.#holders.delete(write.id);
+      this.#givePlaceBack(write);
     }
   }
 

@@ -125,17 +125,21 @@ export class Projection {
       // Each plan may take some milliseconds, and a query may name a thousand entities.
       if (planned++ > 0) await setImmediate();
       const plan = await planTable(entity, this.#tables.get(entity), wanted);
+      if (plan.kind !== "keep") this.#events.planned(plan.kind);
+      // No other board's copy should make room for rows that cannot be read.
+      const opening = plan.kind === "load" ? await openingOf(plan) : [];
       this.#tables.set(entity, plan.table);
       if (plan.kind === "keep") continue;
-      this.#events.planned(plan.kind);
       const isCrowded = this.#measure() > this.#settings.sqlBoardBytesMax;
       const drops = this.#drop((other) => isCrowded && !named.has(other));
       try {
-        fault = await this.#stream(drops, this.#provide(), plan.commands);
+        fault = await this.#stream(drops, this.#provide(), opening, plan.commands);
       } catch (error) {
         // It has only some of its rows.
         this.#fault = await this.#stream(this.#drop((other) => other === entity));
         throw error;
+      } finally {
+        await plan.commands.return();
       }
     }
     // Only now, since a second thread makes inserts a third costlier.
@@ -166,7 +170,7 @@ export class Projection {
   }
 
   /** Returns the first outcome that is not a success. */
-  async #stream(...work: TablePlan["commands"][]): Promise<CommandEnd | undefined> {
+  async #stream(...work: (Command[] | TablePlan["commands"])[]): Promise<CommandEnd | undefined> {
     const inFlight: Promise<CommandEnd>[] = [];
     for (const commands of work) {
       for await (const command of commands) {
@@ -231,4 +235,9 @@ async function jsonText(value: unknown): Promise<string> {
     if (step.done) return step.value;
     if (steps % stepsPerTurn === 0) await setImmediate();
   }
+}
+
+/** Takes a load's first two commands: the one that makes the table, and its first rows. */
+async function openingOf({ commands }: TablePlan): Promise<Command[]> {
+  return [await commands.next(), await commands.next()].flatMap((next) => (next.done ? [] : next.value));
 }

@@ -29,7 +29,7 @@ export interface LoadedTable extends Pick<EntitySnapshot, "version" | "columns" 
 
 export interface TablePlan {
   table: LoadedTable;
-  commands: Iterable<Command> | AsyncIterable<Command>;
+  commands: Generator<Command, void> | AsyncGenerator<Command, void>;
   kind: "load" | "update" | "keep";
 }
 
@@ -49,18 +49,7 @@ export async function planTable(
   if (update) return update;
   const layout = layoutFor(snapshot);
   const table = tableOf(snapshot, layout, freshTableBytes(snapshot));
-  const commands = loadCommands(name, snapshot, layout);
-  // No other board's copy should make room for rows that cannot be read.
-  const begun = [await commands.next(), await commands.next()];
-  async function* all(): AsyncIterable<Command> {
-    try {
-      for (const { done, value } of begun) if (!done) yield value;
-      yield* commands;
-    } finally {
-      await commands.return();
-    }
-  }
-  return { kind: "load", table, commands: all() };
+  return { kind: "load", table, commands: loadCommands(name, snapshot, layout) };
 }
 
 function layoutFor(snapshot: EntitySnapshot): Layout {
@@ -92,7 +81,7 @@ async function planUpdate(
     columns.length > held.columns.length ||
     held.columns.some((column, index) => sqlTypeOf(column) !== sqlTypeOf(columns[index] as Column));
   const replaces = deletedIds.length > 0 || held.rowCount + written.length !== snapshot.rowCount;
-  function* commands(): Iterable<Command> {
+  function* commands(): Generator<Command, void> {
     if (isExtended) yield { kind: "extend", table, columns };
     for (const ids of batches(deletedIds, 1)) yield { kind: "delete", table, ids };
     yield* writeCommands(table, written, width, replaces);

@@ -13,10 +13,9 @@ import { buildFirstRelease } from "#harness/release";
 import { startS3 } from "#harness/s3";
 import { lacks } from "#harness/tools";
 import { until } from "#harness/until";
-import { openStoreToRead } from "#journal/open";
 import { objectsOf } from "#storage/checkpoint";
 import { rootOf } from "./damage.ts";
-import { acme, newFile, newFolder, newObjects, settingsFor, withStore } from "./sample.ts";
+import { acme, newFile, newFolder, newObjects, withStore } from "./sample.ts";
 
 const MiB = 1024 * 1024;
 const peakMiBMax = 128;
@@ -201,19 +200,21 @@ describe("a board of the first release", { timeout: 600_000 }, () => {
         journal,
         "--checkpoint-bytes-min",
         "55000000",
+        "--journal-timeout-ms",
+        "60000",
       ]),
       { dist },
     );
     await old.start();
     for (const input of inputs) receipts.push(await old.value("acme", "mutate.insert", input));
+    // That release can lose a commit when another process opens its folder, so the node is asked and not the store.
+    const count = (result) => old.metric("lakefront_node_checkpoints_total", { result });
     await until(
-      "it has a checkpoint",
-      async () => {
-        const store = await openStoreToRead(settingsFor(journal));
-        return (await store.journal.read(acme, 0, 0).finally(() => store.close())).checkpoint;
-      },
+      "a checkpoint has ended",
+      async () => (await count("written")) + (await count("failed")),
       300_000,
     );
+    expect(await count("failed"), old.program.output).toBe(0);
     await old.stop();
     await run(["backup", file, "--journal", journal], { dist });
   }, 600_000);

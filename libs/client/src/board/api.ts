@@ -63,6 +63,12 @@ export class BoardApi {
       token instanceof Credentials ? token : new Credentials(token, this.runtime.clock, policy.attemptMsMax);
   }
 
+  /** The same, but it retries for at most this long. */
+  retriedFor(msMax: number): BoardApi {
+    const retryForMs = Math.min(this.policy.retryForMs, msMax);
+    return new BoardApi(this.endpoint, this.credentials, { ...this.policy, retryForMs });
+  }
+
   async attempt<Value>(
     call: ApiRequest,
     values: z.ZodType<Value>,

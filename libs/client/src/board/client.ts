@@ -119,11 +119,7 @@ export class Client {
 
   /** For a bridge, which has other boards to serve while one does not answer. */
   boardsRetriedFor(msMax: number): (id: string) => Board {
-    const { endpoint, credentials, policy } = this.#api;
-    const api = new BoardApi(endpoint, credentials, {
-      ...policy,
-      retryForMs: Math.min(policy.retryForMs, msMax),
-    });
+    const api = this.#api.retriedFor(msMax);
     const writer = new Writer(api, this.#joins);
     return (id) => new Board(new BoardLink(api, writer, id, undefined));
   }

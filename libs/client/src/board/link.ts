@@ -1,6 +1,6 @@
 import type { MutationProcedure } from "#protocol/board/mutations";
 import type { Input, Value } from "#protocol/board/procedures";
-import { BoardApi } from "./api.ts";
+import type { BoardApi } from "./api.ts";
 import type { Reader } from "./reader.ts";
 import type { Schema } from "./schema/define.ts";
 import { type Prepared, type WriteInput, type WriteOutcome, Writer } from "./writer.ts";
@@ -24,8 +24,7 @@ export class BoardLink {
 
   /** For a caller that does its own retrying. */
   withoutRetries(): BoardLink {
-    const { endpoint, credentials, policy } = this.api;
-    const api = new BoardApi(endpoint, credentials, { ...policy, retryForMs: 0 });
+    const api = this.api.retriedFor(0);
     return new BoardLink(api, new Writer(api, false), this.board, this.schema);
   }
 

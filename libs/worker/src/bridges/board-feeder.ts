@@ -5,7 +5,7 @@ import { bridgeLimits } from "./limits.ts";
 import { type Part, partsOf } from "./parts.ts";
 import { type Relay, stopAt, tookEffect } from "./relay.ts";
 
-export type Place = Pick<BoardCursor, "seq" | "partial">;
+type Place = Pick<BoardCursor, "seq" | "partial">;
 
 /** After `lost` the cursor is not where this relay thought, and must be read again. */
 export type Progress = "fed" | "idle" | "lost";

@@ -53,8 +53,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
       .flatMap((item) => ("board" in item ? item.board : []))
       .filter((write) => this.#takePlace(write));
     // The realm does not wait while it has something to show.
-    const isAllResting = items.length === 0 && body.items.length > 0;
-    if (isAllResting && body.next === null) await context.rest(pollerLimits.emptyPassMs);
+    const isAllHeldBack = items.length === 0 && body.items.length > 0;
+    if (isAllHeldBack && body.next === null) await context.rest(pollerLimits.emptyPassMs);
     return { items, next: body.next };
   }
 

@@ -1,4 +1,4 @@
-import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -72,9 +72,19 @@ export class Program {
     return this.stdout + this.stderr;
   }
 
-  /** Waits for `check`, and fails with the program's output if it ends first. */
+  /** Tells a program that waits from one that spins, is stopped, is held up by the disk, or is gone. */
+  private get threads() {
+    const columns = "stat=,time=,wchan=,comm=";
+    const { stdout } = spawnSync("ps", ["-L", "-o", columns, "-p", `${this.pid}`], { encoding: "utf8" });
+    return [...new Set(stdout.trim().replace(/ +/g, " ").split("\n"))].join("; ") || "none";
+  }
+
+  /** Waits for `check`, and fails with the program's output if it ends or hangs first. */
   async ready(what: string, check: () => unknown, timeoutMs?: number): Promise<void> {
-    await until(what, async () => !this.alive || (await check()), timeoutMs);
+    await until(what, async () => !this.alive || (await check()), timeoutMs).catch((error) => {
+      error.message += `. Its threads: ${this.threads}. Its output:\n${this.output.slice(-4000)}`;
+      throw error;
+    });
     if (!this.alive) throw new Error(`the program ended before ${what}:\n${this.output.slice(-4000)}`);
   }
 

@@ -77,7 +77,7 @@ export const plants: Plant[] = [
     "a reply is sent before its write is durable",
     { boards: "lost", realms: "lost" },
     {
-      file: "libs/authority/src/replica/replica.ts",
+      file: "libs/authority/src/replica/round.ts",
       find: "const toSeal = ",
       put: "settle(pending); const toSeal = ",
     },

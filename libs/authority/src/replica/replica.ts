@@ -1,23 +1,15 @@
-import { sealing } from "#journal/entry";
-import {
-  type AppendOptions,
-  appendedBytes,
-  JournalUnavailable,
-  type LogId,
-  type LogRead,
-} from "#journal/journal";
+import type { LogId } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
 import { Missing } from "#state/stored-table";
 import { Hold } from "#storage/hold";
 import { IndexPrefetch } from "#storage/index-prefetch";
 import { Loader } from "#storage/loader";
 import type { Machine, Snapshot, Work } from "../machine.ts";
-import { commit } from "./commit.ts";
 import { Compactor } from "./compactor.ts";
 import { type Environment, storageOf } from "./environment.ts";
 import { type Advance, Follower } from "./follower.ts";
 import { JobStorage } from "./job-storage.ts";
-import { type Decided, PendingAppend, type Queue, TailTooLong } from "./pending-append.ts";
+import { TailTooLong } from "./pending-append.ts";
 import { Reads } from "./reads.ts";
 import {
   LogStopped,
@@ -26,23 +18,12 @@ import {
   refusal,
   refusalFor,
   type StopReason,
-  type Uncertain,
   type WriteResult,
 } from "./result.ts";
+import { type Reader, Round, type RoundContext } from "./round.ts";
 import { TailWatch } from "./tail-watch.ts";
 import { type QueuedWrite, type WriteOptions, WriteQueue } from "./write-queue.ts";
 
-type Reader = (result: ReadResult<Snapshot>) => void;
-
-/** The requests that had arrived when a round began. Whatever the round then learns of the head is fresh for them. */
-interface Round<Rec> {
-  writes: QueuedWrite<Rec>[];
-  readers: Reader[];
-  confirmed: boolean;
-}
-
-/** One lost race is usually a stale cache. After more, another node is writing, and this one asks for a turn. */
-const racesLostBeforeClaim = 2;
 /** Once this many writes have waited for a load, the log is busy enough to be worth all its indexes. */
 const loadsPerPrefetch = 8;
 /** Finding that a log cannot be served can cost a whole load, so the answer stands for this long. */
@@ -54,10 +35,7 @@ const stoppedPauseMs: Record<StopReason, number> = {
 };
 const unloaded = "it does not fit in this node's memory, beside the other boards and realms that are in use";
 
-/**
- * Runs a state machine over one log: catch up, decide, append, publish. It works in rounds, one at a time, and
- * all the requests of a round share one append or one check of the head.
- */
+/** Runs a state machine over one log. Requests wait here, and are served in rounds, one round at a time. */
 export class Replica<Rec> {
   readonly log: LogId;
   /** For reads that may miss: see `withLoads` and `scanTable`. */
@@ -65,19 +43,14 @@ export class Replica<Rec> {
   readonly reads: Reads<Rec>;
   readonly jobStorage: JobStorage<Rec>;
   readonly #environment: Environment;
-  readonly #machine: Machine<Rec>;
   readonly #follower: Follower<Rec>;
   readonly #compactor: Compactor<Rec>;
   readonly #tail: TailWatch;
   #prefetch: IndexPrefetch | undefined;
-  readonly #writer: string;
+  readonly #roundContext: RoundContext<Rec>;
   readonly #listeners = new Set<(advance: Advance<Rec>) => void>();
   readonly #resized: (stateBytes: number) => void;
   readonly #writes = new WriteQueue<Rec>();
-  readonly #queue: Queue<Rec> = {
-    holdsBack: (write) => this.#writes.holdsBack(write),
-    threw: (write, error) => void this.#setAside(write, error),
-  };
   #writeCount = 0;
   #writesThatLoaded = 0;
   /** Those who wait for the next round to have moved the state onto the latest manifest. */
@@ -96,9 +69,7 @@ export class Replica<Rec> {
   ) {
     this.log = log;
     this.#environment = environment;
-    this.#machine = machine;
     this.#resized = resized;
-    this.#writer = environment.runtime.uniqueId();
     this.loader = new Loader(storageOf(environment, log));
     this.#follower = new Follower(environment, this.loader, machine, {
       advanced: (advance) => {
@@ -125,6 +96,21 @@ export class Replica<Rec> {
       () => this.readShared(),
     );
     this.jobStorage = new JobStorage(environment, this.loader, machine, this.#follower, this.#compactor);
+    this.#roundContext = {
+      environment,
+      storage: this.loader.storage,
+      machine,
+      follower: this.#follower,
+      compactor: this.#compactor,
+      queue: {
+        holdsBack: (write) => this.#writes.holdsBack(write),
+        threw: (write, error) => void this.#setAside(write, error),
+      },
+      writer: environment.runtime.uniqueId(),
+      caughtUp: () => {
+        this.#stopped = undefined;
+      },
+    };
   }
 
   /** The latest durable state known here. It may be stale: only what `read` answers may be disclosed. */
@@ -309,7 +295,7 @@ export class Replica<Rec> {
     this.#running = true;
     do {
       await this.#environment.runtime.nextTurn();
-      const round = { writes: this.#writes.take(), readers: this.#readers, confirmed: false };
+      const round = new Round(this.#roundContext, this.#writes.take(), this.#readers);
       const rebasing = this.#rebasing.splice(0);
       this.#readers = [];
       this.#sharedRead = undefined;
@@ -324,105 +310,9 @@ export class Replica<Rec> {
     this.#running = false;
   }
 
-  /** Answers a refusal for the requests still in the round, none of which is in an append that may land. */
   async #serve(round: Round<Rec>): Promise<Refusal | undefined> {
-    const { store, runtime, settings } = this.#environment;
-    const { appendBytesMax, realmBytesMax } = settings;
-    const stateBytesMax = (this.log.kind === "realm" && realmBytesMax) || Number.POSITIVE_INFINITY;
     if (this.#follower.isOnOldManifest && this.#follower.loaded) await this.#follower.rebase();
-    if (round.writes.length + round.readers.length === 0) return this.stopped;
-    // A stale cache must not pass for a lost race when there is a single attempt, nor for a log that is too large.
-    const mustBeFresh =
-      settings.appendAttemptsMax === 1 ||
-      this.cached.state.bytes() >= stateBytesMax ||
-      this.#compactor.backlog >= 1;
-    if (round.writes.length === 0 || !this.#follower.loaded || mustBeFresh) await this.#confirm(round);
-    for (let racesLost = 0; round.writes.length > 0; ) {
-      const { head, snapshot } = this.#follower;
-      const bounds = { appendBytesMax, stateBytesMax, backlog: this.#compactor.backlog };
-      const deciding = PendingAppend.decide(this.#machine, snapshot, round.writes, bounds, this.#queue);
-      const pending = await this.loader.storage.run(deciding);
-
-      if (pending.records.length === 0) {
-        if (racesLost > racesLostBeforeClaim)
-          store.journal.releaseClaim(this.log, this.#writer).catch(() => {});
-        if (pending.decided.length === 0) continue;
-        if (round.confirmed) return settle(pending);
-        // A reply that appends nothing is a read, so it must be decided on a confirmed head.
-        giveBack(round, pending.decided);
-        await this.#confirm(round);
-        continue;
-      }
-
-      const toSeal = sealing(head, runtime.uniqueId(), pending.takeTexts(), undefined, pending.position);
-      const entry = await this.loader.storage.run(toSeal);
-      const options = this.#appendOptions(pending, racesLost >= racesLostBeforeClaim);
-      const outcome = await commit(
-        this.#environment,
-        this.log,
-        head,
-        entry,
-        options,
-        pending.records.length,
-      ).catch((): Uncertain => ({ kind: "uncertain", message: "the node failed while appending the write" }));
-      switch (outcome.kind) {
-        case "accepted":
-          settle(pending);
-          this.#follower.adopt(entry, pending.state, pending.records, appendedBytes(entry, options));
-          this.#answerReaders(round);
-          if (outcome.fromReserve) this.#compactor.noteFull();
-          this.#compactor.consider(true);
-          return undefined;
-        case "lost":
-          giveBack(round, pending.decided);
-          await this.#confirm(round, outcome.page);
-          if (++racesLost >= settings.appendAttemptsMax)
-            return refusal("conflict", "another node wrote first");
-          break;
-        case "uncertain":
-          giveBack(round, finishMarked(pending, "emitted", outcome));
-          return refusal(
-            "unavailable",
-            `an earlier write is in doubt: ${outcome.message}`,
-            new JournalUnavailable(outcome.message),
-          );
-        case "refused":
-          if (outcome.reason !== "pinned" && outcome.reason !== "full") {
-            giveBack(round, pending.decided);
-            return outcome;
-          }
-          giveBack(
-            round,
-            finishMarked(pending, outcome.reason === "full" ? "limitsReserve" : "reclaims", outcome),
-          );
-      }
-    }
-    if (round.readers.length > 0) await this.#confirm(round);
-    return undefined;
-  }
-
-  #appendOptions(
-    { putBlobs, deleteBlobs, clearsBlobs, reclaimBelow, removal }: PendingAppend<Rec>,
-    claim: boolean,
-  ): AppendOptions {
-    const options: AppendOptions = { writer: this.#writer, claim, reclaimBelow, reserve: removal };
-    if (putBlobs.size > 0)
-      options.putBlobs = [...putBlobs].map(([key, bytes]) => ({ key, bytes: Buffer.from(bytes) }));
-    if (deleteBlobs.size > 0) options.deleteBlobs = [...deleteBlobs];
-    if (clearsBlobs) options.clearsBlobs = true;
-    return options;
-  }
-
-  async #confirm(round: Round<Rec>, firstPage?: LogRead): Promise<void> {
-    await this.#follower.catchUp(firstPage);
-    round.confirmed = true;
-    this.#stopped = undefined;
-    this.#answerReaders(round);
-    this.#compactor.consider(false);
-  }
-
-  #answerReaders(round: Round<Rec>): void {
-    for (const finish of round.readers.splice(0)) finish({ kind: "settled", reply: this.#follower.snapshot });
+    return round.isEmpty ? this.stopped : round.serve();
   }
 
   #pausedRefusal(): Refusal | undefined {
@@ -430,8 +320,7 @@ export class Replica<Rec> {
   }
 
   #refuse(round: Round<Rec>, failure: Refusal): void {
-    for (const { finish } of round.writes.splice(0)) finish(failure);
-    for (const finish of round.readers.splice(0)) finish(failure);
+    round.refuse(failure);
     if (failure.reason in stoppedPauseMs && failure !== this.stopped) this.#stop(failure);
   }
 
@@ -449,22 +338,4 @@ export class Replica<Rec> {
     this.#follower.forget();
     this.#stop(refusal("unloaded", unloaded));
   }
-}
-
-function settle<Rec>({ decided }: PendingAppend<Rec>): undefined {
-  for (const { write, reply } of decided) write.finish({ kind: "settled", reply });
-}
-
-/** Ends the writes that have the mark, and answers the others. */
-function finishMarked<Rec>(
-  { decided }: PendingAppend<Rec>,
-  mark: "emitted" | "reclaims" | "limitsReserve",
-  result: WriteResult<never>,
-): Decided<Rec>[] {
-  for (const each of decided) if (each[mark]) each.write.finish(result);
-  return decided.filter((each) => !each[mark]);
-}
-
-function giveBack<Rec>(round: Round<Rec>, decided: Decided<Rec>[]): void {
-  round.writes = decided.map(({ write }) => write).concat(round.writes);
 }

@@ -11,7 +11,16 @@ import { readChanges } from "./changes.ts";
 import { type Parsed, parseInput } from "./input.ts";
 import { changeSchema, eraseHistory, restoreBoard } from "./job-writes.ts";
 import { readAt } from "./past.ts";
-import { atHead, findPage, getRows, readColumns, readSchema, readStats, runQuery } from "./reads.ts";
+import {
+  atHead,
+  findPage,
+  getRows,
+  needsOfGet,
+  readColumns,
+  readSchema,
+  readStats,
+  runQuery,
+} from "./reads.ts";
 import {
   admit,
   answer,
@@ -51,7 +60,10 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   },
   "changes.read": read(readChanges),
   "node.stats": read(readStats),
-  "rows.get": read(getRows),
+  "rows.get": (request, parsed, procedure) => {
+    request.replica.expect((state) => needsOfGet(state, parsed.input));
+    return read<"rows.get">(getRows)(request, parsed, procedure);
+  },
   "rows.find": read(findPage),
   "rows.history": read(readRowHistory),
   "schema.read": read(readSchema),

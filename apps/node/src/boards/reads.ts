@@ -12,6 +12,8 @@ import { Rejection } from "#protocol/board/rejection";
 import type { Task } from "#protocol/task";
 import { trunkLimits } from "#server/frames/trunk";
 import { renamed } from "#state/fields";
+import type { State } from "#state/state";
+import { ifLoaded, type Need } from "#state/stored-table";
 import { withLoads } from "#storage/hold";
 import { needsAfter, resuming } from "#storage/scan";
 import type { Answer } from "../answer.ts";
@@ -60,6 +62,11 @@ interface Lookup {
   ids: string[];
   next: number;
   list: JsonList;
+}
+
+export function needsOfGet(state: State, { entity, ids }: ParsedInput<"rows.get">): (Need | undefined)[] {
+  const rows = ifLoaded(() => rowsOf(state, entity));
+  return rows ? needsAfter(state, rows, ids, -1) : [];
 }
 
 export function getRows(

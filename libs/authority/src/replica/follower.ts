@@ -3,6 +3,7 @@ import { type Checkpoint, JournalUnavailable, type LogId, type LogRead } from "#
 import { type Task, taskOf } from "#protocol/task";
 import { emptyState, type Manifest, rebase } from "#state/manifest";
 import type { State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import { nothingStored, type Stored } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
@@ -33,6 +34,8 @@ export interface Observer<Rec> {
   loading(stateBytes: number): void;
   /** There is a later checkpoint, which `rebase` will take. */
   checkpointChanged(): void;
+  /** Asked when replay must wait for a load: what else is worth loading meanwhile. */
+  alsoNeeded(state: State): Iterable<Need | undefined>;
 }
 
 const passedHeadsMax = 4;
@@ -190,7 +193,11 @@ export class Follower<Rec> {
       await this.#loadCheckpoint(page);
     } else {
       const queue = queueForPage(this.#log, page.entries);
-      await withLoads(this.#loader, () => this.#environment.runtime.run(queue, this.#apply(page.entries)));
+      await withLoads(
+        this.#loader,
+        () => this.#environment.runtime.run(queue, this.#apply(page.entries)),
+        () => this.#observer.alsoNeeded(this.snapshot.state),
+      );
     }
     this.#observer.loading(this.snapshot.state.memoryBytes);
   }

@@ -1,6 +1,7 @@
 import type { LogId } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
-import { Missing } from "#state/stored-table";
+import type { State } from "#state/state";
+import { Missing, type Need } from "#state/stored-table";
 import { Hold } from "#storage/hold";
 import { IndexPrefetch } from "#storage/index-prefetch";
 import { Loader } from "#storage/loader";
@@ -22,10 +23,12 @@ import {
 } from "./result.ts";
 import { type Reader, Round, type RoundContext } from "./round.ts";
 import { TailWatch } from "./tail-watch.ts";
-import { type QueuedWrite, type WriteOptions, WriteQueue } from "./write-queue.ts";
+import { type LikelyNeeds, type QueuedWrite, type WriteOptions, WriteQueue } from "./write-queue.ts";
 
 /** Once this many writes have waited for a load, the log is busy enough to be worth all its indexes. */
 const loadsPerPrefetch = 8;
+/** A whole round waits for what is loaded for these. */
+const expectedMax = 8;
 /** Finding that a log cannot be served can cost a whole load, so the answer stands for this long. */
 const stoppedPauseMs: Record<StopReason, number> = {
   quarantined: 0,
@@ -56,6 +59,7 @@ export class Replica<Rec> {
   /** Those who wait for the next round to have moved the state onto the latest manifest. */
   #rebasing: (() => void)[] = [];
   #readers: Reader[] = [];
+  readonly #expected: LikelyNeeds[] = [];
   #sharedRead: Promise<ReadResult<Snapshot>> | undefined;
   #running = false;
   #stopped: { refusal: Refusal; until: number } | undefined;
@@ -80,6 +84,7 @@ export class Replica<Rec> {
         if (this.#mustUnload) throw new LogStopped("unloaded", unloaded);
       },
       checkpointChanged: () => void this.#rebased(),
+      alsoNeeded: (state) => this.#takeExpected(state),
     });
     this.reads = new Reads(environment, this.loader, machine, this.#follower, {
       read: () => this.read(),
@@ -147,6 +152,14 @@ export class Replica<Rec> {
     return this.#sharedRead;
   }
 
+  /**
+   * For a request that is about to wait for the log to be opened. Replay seldom reads, but it does once a board's keys
+   * expire. What the request needs is then fetched alongside, and not afterwards.
+   */
+  expect(likely: LikelyNeeds): void {
+    if (!this.#follower.loaded && this.#expected.length < expectedMax) this.#expected.push(likely);
+  }
+
   /** For a standby: whether to catch up now would leave it readier for a takeover. */
   async isWorthWarming(): Promise<boolean> {
     // The read that follows tells of a journal that is down.
@@ -183,7 +196,9 @@ export class Replica<Rec> {
         lane,
         hold: undefined,
       };
-      if (this.#admit(finish)) this.#writes.push(write);
+      if (!this.#admit(finish)) return;
+      if (likely) this.expect(likely);
+      this.#writes.push(write);
     });
   }
 
@@ -240,6 +255,10 @@ export class Replica<Rec> {
   /** Resolves once no merge is under way. */
   merged(): Promise<void> {
     return this.#compactor.merger.settled();
+  }
+
+  *#takeExpected(state: State): Iterable<Need | undefined> {
+    for (const likely of this.#expected.splice(0)) yield* likely(state);
   }
 
   #prefetchIndexes(): void {
@@ -303,6 +322,7 @@ export class Replica<Rec> {
       if (failure) this.#refuse(round, failure);
       else this.#stopped = undefined;
       this.#writes.putBack(round.writes);
+      this.#expected.length = 0;
       if (!this.#mustUnload) this.#resized(this.cached.state.memoryBytes);
       this.#unloadIfAsked();
       for (const resolve of rebasing) resolve();

@@ -5,9 +5,11 @@ import type { Hold } from "#storage/hold";
 import type { Work } from "../machine.ts";
 import type { WriteResult } from "./result.ts";
 
+/** What a request is likely to read, so that a first miss loads it all at once. */
+export type LikelyNeeds = (state: State) => Iterable<Need | undefined>;
+
 export interface WriteOptions {
-  /** What the work is likely to read, so that a first miss loads it all at once. */
-  likely?(state: State): Iterable<Need | undefined>;
+  likely?: LikelyNeeds;
   /** Writes of one lane are decided in the order in which they came, even if one must wait for a load. */
   lane?: string;
 }

@@ -8,17 +8,23 @@ export type Admission =
 
 type Waiter = (admission: Admission) => void;
 
+/** A query keeps its place while its rows load, which takes a whole time-out if the object store hangs. */
+const coldShareMax = 3 / 4;
+
 /** Shares a fixed number of places between boards, so that no board's backlog delays another board. */
 export class FairQueue {
   readonly #bounds: QueueBounds;
+  readonly #isCold: (board: string) => boolean;
   readonly #runningByBoard = new Map<string, number>();
   /** In the order of the boards' next turns. No queue in it is empty. */
   readonly #queues = new Map<string, Waiter[]>();
+  #runningCold = 0;
   running = 0;
   waiting = 0;
 
-  constructor(bounds: QueueBounds) {
+  constructor(bounds: QueueBounds, isCold: (board: string) => boolean = () => false) {
     this.#bounds = bounds;
+    this.#isCold = isCold;
   }
 
   enter(board: string, signal: AbortSignal | undefined): Admission | Promise<Admission> {
@@ -65,23 +71,26 @@ export class FairQueue {
 
   #hasPlaceFor(board: string): boolean {
     const { queryRunningMax, queryBoardRunningMax } = this.#bounds;
+    if (this.#runningCold >= queryRunningMax * coldShareMax && this.#isCold(board)) return false;
     const own = this.#runningByBoard.get(board) ?? 0;
     return own < queryBoardRunningMax && this.running < (own === 0 ? queryRunningMax : queryRunningMax / 2);
   }
 
   #admit(board: string): Admission {
-    this.#count(board, 1);
+    const isCold = this.#isCold(board);
+    this.#count(board, isCold, 1);
     return {
       kind: "admitted",
       leave: () => {
-        this.#count(board, -1);
+        this.#count(board, isCold, -1);
         this.#admitWaiting();
       },
     };
   }
 
-  #count(board: string, change: 1 | -1): void {
+  #count(board: string, isCold: boolean, change: 1 | -1): void {
     this.running += change;
+    if (isCold) this.#runningCold += change;
     const own = (this.#runningByBoard.get(board) ?? 0) + change;
     if (own === 0) this.#runningByBoard.delete(board);
     else this.#runningByBoard.set(board, own);

@@ -11,6 +11,8 @@ interface Entry {
   readonly projection: Projection;
   users: number;
   usedAt: number;
+  /** Until a query has ended, and again after one whose rows could not be read. */
+  isCold: boolean;
 }
 
 /** Places boards in engine processes, and keeps their projections within the byte budget. */
@@ -53,6 +55,7 @@ export class Pool {
     try {
       const run = await entry.projection.run(job);
       sound = run.started ? run.outcome.kind !== "broken" : run.outcome.kind === "interrupted";
+      entry.isCold = run.outcome.kind === "unreadable";
       return run;
     } finally {
       entry.users--;
@@ -60,6 +63,11 @@ export class Pool {
       if (!sound || this.#entries.get(entry.key) !== entry) this.#discard(entry);
       this.#evict(entry);
     }
+  }
+
+  /** Whether the board's next query is likely to wait for the object store. */
+  isCold(board: string): boolean {
+    return this.#entries.get(keyOf("shared", board))?.isCold ?? true;
   }
 
   prepare(): void {
@@ -87,7 +95,14 @@ export class Pool {
       },
       planned: (kind) => this.counters[kind === "load" ? "sqlLoads" : "sqlUpdates"]++,
     });
-    const entry: Entry = { key: keyOf(sharing, board), sharing, projection, users: 0, usedAt: 0 };
+    const entry: Entry = {
+      key: keyOf(sharing, board),
+      sharing,
+      projection,
+      users: 0,
+      usedAt: 0,
+      isCold: true,
+    };
     this.#countProjections(sandbox, 1);
     return entry;
   }

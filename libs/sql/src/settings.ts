@@ -21,7 +21,7 @@ export const sqlSettings = {
   }),
   queryRunningMax: setting.whole(
     16,
-    "Queries that run at once. Half of these places are kept for boards that have none running.",
+    "Queries that run at once. Half of these places are kept for boards that have none running, and a quarter for boards that have a copy.",
     { max: 512 },
   ),
   queryBoardRunningMax: setting.whole(2, "Queries of one board that run at once."),

@@ -29,10 +29,8 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   readonly what = "board writes";
   readonly tasksMax = bridgeLimits.writesInFlightMax;
   readonly #relay: Relay;
-  /** Oldest first. A board that refuses everything must not fill the room that the others need. */
-  readonly #restingUntil = new Map<string, number>();
-  /** Boards whose last write failed, oldest first. */
-  readonly #failing = new Set<string>();
+  /** Boards whose last write failed, with the end of their rest. The one that failed longest ago is first. */
+  readonly #failing = new Map<string, number>();
   /** By failing board, the one write that is being tried. */
   readonly #probes = new Map<string, number>();
   /** Each board has a share, and the probes have one between them. */
@@ -45,10 +43,6 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   async poll(selection: Selection, options: ReadOptions): Promise<Page<PendingBoardWrite>> {
     const { context } = this.#relay;
     const { body } = await context.realm.query("outputs", { classes: ["board"], ...selection }, options);
-    for (const [board, until] of this.#restingUntil) {
-      if (until > context.runtime.clock.now()) break;
-      this.#restingUntil.delete(board);
-    }
     const items = body.items
       .flatMap((item) => ("board" in item ? item.board : []))
       .filter((write) => this.#takePlace(write));
@@ -59,8 +53,9 @@ export class WriteRelay implements Work<PendingBoardWrite> {
   }
 
   #takePlace({ id, board }: PendingBoardWrite): boolean {
-    if (this.#restingUntil.has(board)) return false;
-    if (!this.#failing.has(board)) return this.#places.tryTake(board, 1);
+    const restsUntil = this.#failing.get(board);
+    if (restsUntil === undefined) return this.#places.tryTake(board, 1);
+    if (restsUntil > this.#relay.context.runtime.clock.now()) return false;
     if (this.#probes.has(board) || !this.#places.tryTake(probes, 1)) return false;
     this.#probes.set(board, id);
     return true;
@@ -84,12 +79,9 @@ export class WriteRelay implements Work<PendingBoardWrite> {
       this.#failing.delete(board);
     } catch (error) {
       reportDelay(context, { writes: { board } }, error);
-      const [oldest] = this.#failing.add(board);
+      this.#failing.delete(board);
+      const [oldest] = this.#failing.set(board, context.runtime.clock.now() + bridgeLimits.restMs).keys();
       if (this.#failing.size > bridgeLimits.boardsRememberedMax) this.#failing.delete(oldest as string);
-      this.#restingUntil.delete(board);
-      if (this.#restingUntil.size >= bridgeLimits.boardsRememberedMax)
-        return context.rest(bridgeLimits.restMs);
-      this.#restingUntil.set(board, context.runtime.clock.now() + bridgeLimits.restMs);
     } finally {
       this.#givePlaceBack(write);
     }

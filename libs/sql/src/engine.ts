@@ -15,6 +15,8 @@ type SqlStats = Pool["counters"] &
   Record<"sqlQueries" | "sqlFailures" | "sqlOverloads" | "sqlReruns", number> &
   Record<"sqlBoards" | "sqlProcesses" | "sqlRunning" | "sqlWaiting", number>;
 
+type Query = Omit<Job, "mayLoad">;
+
 type NextStep =
   /** `isolate`: this query brought a process down, so its board must run alone for a while. */
   | { kind: "answer"; answer: QueryAnswer; isolate: boolean }
@@ -45,7 +47,7 @@ export class SqlEngine {
     this.#isolatedBoards = new LRUCache({ max: isolatedBoardsMax, ttl: settings.sqlIsolationMs });
     const alone = { queryRunningMax: settings.sqlIsolatedProcessesMax, queryBoardRunningMax: 1 };
     this.#queues = {
-      shared: new FairQueue(settings, (board) => this.#pool.isCold(board)),
+      shared: new FairQueue(settings),
       isolated: new FairQueue({ ...settings, ...alone }),
     };
   }
@@ -111,7 +113,7 @@ export class SqlEngine {
     return sql.includes("\0") ? failure("InvalidQuery", "The SQL text holds a NUL character.") : undefined;
   }
 
-  async #answer(job: Job): Promise<QueryAnswer> {
+  async #answer(job: Query): Promise<QueryAnswer> {
     let suspect = false;
     for (let attempt = 1; ; attempt++) {
       const next = await this.#attempt(job, suspect || attempt === attemptsMax ? "isolated" : "shared");
@@ -124,26 +126,28 @@ export class SqlEngine {
     }
   }
 
-  async #attempt(job: Job, sharing: Sharing): Promise<NextStep> {
+  async #attempt(job: Query, sharing: Sharing, isCold = this.#pool.isCold(job.board)): Promise<NextStep> {
     const { board, signal } = job;
     const mustIsolate = (): boolean => sharing === "shared" && this.#isolatedBoards.has(board);
     if (mustIsolate()) return this.#attempt(job, "isolated");
-    const admission = await this.#queues[sharing].enter(board, signal);
+    const admission = await this.#queues[sharing].enter(board, signal, isCold);
     if (admission.kind === "refused") return answered(pastLimit(admission.bound, this.#settings));
     if (admission.kind === "abandoned") return answered(abandoned);
     try {
       // The board may have been isolated while this query waited.
-      if (!mustIsolate()) return await this.#run(job, sharing);
+      const next = !mustIsolate() && (await this.#run({ ...job, mayLoad: admission.mayLoad }, sharing));
+      if (next) return next;
     } finally {
       admission.leave();
     }
-    return this.#attempt(job, "isolated");
+    return this.#attempt(job, sharing, true);
   }
 
-  async #run(job: Job, sharing: Sharing): Promise<NextStep> {
+  /** Undefined if the query must first wait for a place in which it may load. */
+  async #run(job: Job, sharing: Sharing): Promise<NextStep | undefined> {
     if (this.#closed) return answered(abandoned);
     const next = stepAfter(await this.#pool.run(sharing, job), sharing, this.#settings);
-    if (next.isolate) this.#isolatedBoards.set(job.board, true);
+    if (next?.isolate) this.#isolatedBoards.set(job.board, true);
     if (sharing === "isolated" && !this.#isolatedBoards.has(job.board)) this.#pool.forget(sharing, job.board);
     return next;
   }
@@ -154,7 +158,7 @@ function answered(answer: QueryAnswer, isolate = false): NextStep {
 }
 
 /** A query is blamed only for what nothing else can have caused. */
-function stepAfter({ outcome, started }: Run, sharing: Sharing, settings: SqlSettings): NextStep {
+function stepAfter({ outcome, started }: Run, sharing: Sharing, settings: SqlSettings): NextStep | undefined {
   switch (outcome.kind) {
     case "result":
       return answered({ status: "ok", json: outcome.json });
@@ -162,6 +166,8 @@ function stepAfter({ outcome, started }: Run, sharing: Sharing, settings: SqlSet
       return answered(outcome.failure);
     case "unreadable":
       throw outcome.error;
+    case "loadDenied":
+      return undefined;
     case "noRoom":
       return answered(
         failure("Overloaded", `The node has no memory to spare for a result of ${outcome.bytes} bytes.`),

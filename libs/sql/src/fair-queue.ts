@@ -3,18 +3,26 @@ import type { SqlSettings } from "./settings.ts";
 type WaitBound = "queryWaitingMax" | "queryBoardWaitingMax" | "queryWaitMsMax";
 type QueueBounds = Pick<SqlSettings, WaitBound | "queryRunningMax" | "queryBoardRunningMax">;
 
-export type Admission =
-  { kind: "admitted"; leave(): void } | { kind: "refused"; bound: WaitBound } | { kind: "abandoned" };
+export interface Place {
+  kind: "admitted";
+  /** Asks to count as cold from now on. If that is denied, the query must leave, and enter again as a cold one. */
+  mayLoad(): boolean;
+  leave(): void;
+}
 
-type Waiter = (admission: Admission) => void;
+export type Admission = Place | { kind: "refused"; bound: WaitBound } | { kind: "abandoned" };
 
-/** A query keeps its place while its rows load, which takes a whole time-out if the object store hangs. */
+interface Waiter {
+  isCold: boolean;
+  answer(admission: Admission): void;
+}
+
+/** A cold query keeps its place while its rows load, which takes a whole time-out if the object store hangs. */
 const coldShareMax = 3 / 4;
 
 /** Shares a fixed number of places between boards, so that no board's backlog delays another board. */
 export class FairQueue {
   readonly #bounds: QueueBounds;
-  readonly #isCold: (board: string) => boolean;
   readonly #runningByBoard = new Map<string, number>();
   /** In the order of the boards' next turns. No queue in it is empty. */
   readonly #queues = new Map<string, Waiter[]>();
@@ -22,14 +30,13 @@ export class FairQueue {
   running = 0;
   waiting = 0;
 
-  constructor(bounds: QueueBounds, isCold: (board: string) => boolean = () => false) {
+  constructor(bounds: QueueBounds) {
     this.#bounds = bounds;
-    this.#isCold = isCold;
   }
 
-  enter(board: string, signal: AbortSignal | undefined): Admission | Promise<Admission> {
+  enter(board: string, signal: AbortSignal | undefined, isCold = false): Admission | Promise<Admission> {
     if (signal?.aborted) return { kind: "abandoned" };
-    if (this.#hasPlaceFor(board)) return this.#admit(board);
+    if (this.#hasPlaceFor(board, isCold)) return this.#admit(board, isCold);
     const queued = this.#queues.get(board)?.length ?? 0;
     if (queued >= this.#bounds.queryBoardWaitingMax)
       return { kind: "refused", bound: "queryBoardWaitingMax" };
@@ -37,20 +44,20 @@ export class FairQueue {
       const refusal = { kind: "refused", bound: "queryWaitingMax" } as const;
       const longest = [...this.#queues.values()].reduce((a, b) => (b.length > a.length ? b : a));
       if (longest.length <= queued + 1) return refusal;
-      longest.at(-1)?.(refusal);
+      longest.at(-1)?.answer(refusal);
     }
-    return this.#wait(board, signal);
+    return this.#wait(board, signal, isCold);
   }
 
   abandonAll(): void {
-    for (const waiter of [...this.#queues.values()].flat()) waiter({ kind: "abandoned" });
+    for (const waiter of [...this.#queues.values()].flat()) waiter.answer({ kind: "abandoned" });
   }
 
-  #wait(board: string, signal: AbortSignal | undefined): Promise<Admission> {
+  #wait(board: string, signal: AbortSignal | undefined, isCold: boolean): Promise<Admission> {
     const queue = this.#queues.get(board) ?? [];
     this.#queues.set(board, queue);
     return new Promise((resolve) => {
-      const waiter: Waiter = (admission) => {
+      const answer = (admission: Admission): void => {
         clearTimeout(timer);
         signal?.removeEventListener("abort", abandon);
         queue.splice(queue.indexOf(waiter), 1);
@@ -58,9 +65,10 @@ export class FairQueue {
         this.waiting--;
         resolve(admission);
       };
-      const abandon = (): void => waiter({ kind: "abandoned" });
+      const waiter = { isCold, answer };
+      const abandon = (): void => answer({ kind: "abandoned" });
       const timer = setTimeout(
-        () => waiter({ kind: "refused", bound: "queryWaitMsMax" }),
+        () => answer({ kind: "refused", bound: "queryWaitMsMax" }),
         this.#bounds.queryWaitMsMax,
       );
       signal?.addEventListener("abort", abandon);
@@ -69,28 +77,41 @@ export class FairQueue {
     });
   }
 
-  #hasPlaceFor(board: string): boolean {
+  get #hasColdPlace(): boolean {
+    return this.#runningCold < this.#bounds.queryRunningMax * coldShareMax;
+  }
+
+  #hasPlaceFor(board: string, isCold: boolean): boolean {
+    if (isCold && !this.#hasColdPlace) return false;
     const { queryRunningMax, queryBoardRunningMax } = this.#bounds;
-    if (this.#runningCold >= queryRunningMax * coldShareMax && this.#isCold(board)) return false;
     const own = this.#runningByBoard.get(board) ?? 0;
     return own < queryBoardRunningMax && this.running < (own === 0 ? queryRunningMax : queryRunningMax / 2);
   }
 
-  #admit(board: string): Admission {
-    const isCold = this.#isCold(board);
-    this.#count(board, isCold, 1);
+  #admit(board: string, entersCold: boolean): Place {
+    let isCold = false;
+    const mayLoad = (): boolean => {
+      if (!isCold && this.#hasColdPlace) {
+        isCold = true;
+        this.#runningCold++;
+      }
+      return isCold;
+    };
+    if (entersCold) mayLoad();
+    this.#count(board, 1);
     return {
       kind: "admitted",
+      mayLoad,
       leave: () => {
-        this.#count(board, isCold, -1);
+        if (isCold) this.#runningCold--;
+        this.#count(board, -1);
         this.#admitWaiting();
       },
     };
   }
 
-  #count(board: string, isCold: boolean, change: 1 | -1): void {
+  #count(board: string, change: 1 | -1): void {
     this.running += change;
-    if (isCold) this.#runningCold += change;
     const own = (this.#runningByBoard.get(board) ?? 0) + change;
     if (own === 0) this.#runningByBoard.delete(board);
     else this.#runningByBoard.set(board, own);
@@ -100,10 +121,11 @@ export class FairQueue {
   #admitWaiting(): void {
     for (const [board, queue] of this.#queues) {
       if (this.running >= this.#bounds.queryRunningMax) return;
-      if (!this.#hasPlaceFor(board)) continue;
+      const { isCold, answer } = queue[0] as Waiter;
+      if (!this.#hasPlaceFor(board, isCold)) continue;
       this.#queues.delete(board);
       this.#queues.set(board, queue);
-      queue[0]?.(this.#admit(board));
+      answer(this.#admit(board, isCold));
     }
   }
 }

@@ -27,11 +27,13 @@ export interface Job extends Requester {
   board: string;
   snapshot: BoardSnapshot;
   input: ParsedInput<"query.execute">;
+  /** Asked before an entity is loaded. */
+  mayLoad(): boolean;
 }
 
 export interface Run {
-  /** `unreadable`: the snapshot threw `error`. The database is still sound. */
-  outcome: CommandEnd | { kind: "unreadable"; error: unknown };
+  /** `unreadable`: the snapshot threw `error`. After that, and after `loadDenied`, the database is still sound. */
+  outcome: CommandEnd | { kind: "unreadable"; error: unknown } | { kind: "loadDenied" };
   /** Until a query starts, nothing that goes wrong is its fault. */
   started: boolean;
 }
@@ -101,7 +103,9 @@ export class Projection {
       return { started: true, outcome: { kind: "rejected", failure } };
     }
     try {
-      this.#fault = await this.#moveTo(snapshot, named);
+      const end = await this.#moveTo(job, named);
+      if (end?.kind === "loadDenied") return { started: true, outcome: end };
+      this.#fault = end;
     } catch (error) {
       return { started: true, outcome: { kind: "unreadable", error } };
     }
@@ -115,9 +119,9 @@ export class Projection {
   }
 
   async #moveTo(
-    snapshot: BoardSnapshot,
+    { snapshot, mayLoad }: Job,
     named: Map<string, EntitySnapshot>,
-  ): Promise<CommandEnd | undefined> {
+  ): Promise<CommandEnd | { kind: "loadDenied" } | undefined> {
     let fault = await this.#stream(this.#drop((entity) => snapshot.storedName(entity) !== entity));
     let planned = 0;
     for (const [entity, wanted] of named) {
@@ -125,6 +129,7 @@ export class Projection {
       // Each plan may take some milliseconds, and a query may name a thousand entities.
       if (planned++ > 0) await setImmediate();
       const plan = await planTable(entity, this.#tables.get(entity), wanted);
+      if (plan.kind === "load" && !mayLoad()) return { kind: "loadDenied" };
       if (plan.kind !== "keep") this.#events.planned(plan.kind);
       // No other board's copy should make room for rows that cannot be read.
       const opening = plan.kind === "load" ? await openingOf(plan) : [];

@@ -21,7 +21,7 @@ export const sqlSettings = {
   }),
   queryRunningMax: setting.whole(
     16,
-    "Queries that run at once. Half of these places are kept for boards that have none running, and a quarter for boards that have a copy.",
+    "Queries that run at once. Half of these places are kept for boards that have none running, and a quarter for queries that load no entity.",
     { max: 512 },
   ),
   queryBoardRunningMax: setting.whole(2, "Queries of one board that run at once."),

@@ -125,19 +125,27 @@ test("no board makes way for one whose rows cannot be read", async () => {
   expect(own.stats().sqlEvictions).toBe(0);
 });
 
-test("boards whose rows never come leave a place for one that has a copy, also when they ask again", async () => {
+test("boards whose rows never come leave a place for one that has a copy, whatever they asked before", async () => {
   const own = startEngine({ queryRunningMax: 4 });
   const warm = snapshotOf({ t: entity(numbered(5)) });
   await ask(own, "warm", warm, total);
-  for (let round = 0; round < 2; round++) {
+  const boards = [..."abcdef"];
+  const other = { tables: [{ token: "t", entity: "other" }] };
+  const earlier = {
+    nothing: async () => {},
+    "the same": async () => {},
+    "another entity": (board) => ask(own, board, snapshotOf({ other: entity(numbered(1)) }), total, other),
+  };
+  for (const before of Object.values(earlier)) {
+    await Promise.all(boards.map(before));
     let giveUp: () => void;
     const timedOut = new Promise<void>((resolve) => (giveUp = resolve));
     const next = () => timedOut.then(() => Promise.reject(new Error("down")));
     const rows = () => ({ [Symbol.asyncIterator]: () => ({ next }) });
     const hanging = snapshotOf({ t: Object.create(entity(numbered(5)), { rows: { value: rows } }) });
-    const cold = Promise.allSettled([..."abcdef"].map((board) => ask(own, board, hanging, total)));
+    const cold = Promise.allSettled(boards.map((board) => ask(own, board, hanging, total)));
     expect(await ask(own, "warm", warm, total)).toMatchObject({ rows: [{ rows: 5 }] });
-    expect(own.stats()).toMatchObject({ sqlRunning: 3, sqlWaiting: 3 });
+    await expect.poll(() => own.stats(), { timeout: 60_000 }).toMatchObject({ sqlRunning: 3, sqlWaiting: 3 });
     giveUp();
     expect((await cold).map(({ status }) => status)).toEqual(Array(6).fill("rejected"));
   }

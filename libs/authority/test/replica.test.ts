@@ -829,3 +829,39 @@ describe("a checkpoint that this node knows, and that is no longer the journal's
     expect((await wordsOf(join(store, {}, dropping).replica))[0]).toBe("{}");
   });
 });
+
+test.each([
+  ["hangs", () => new Promise<never>(() => {})],
+  ["is missing", async () => undefined],
+])(
+  "a block that was fetched for one request, and %s, keeps no other from a log that is opened",
+  async (_, fault) => {
+    const store = memoryStore();
+    const count = 10_000;
+    const reading: Machine<Word> = {
+      ...machine,
+      *apply(state, record, position) {
+        if (position > count) state.get(words, 1);
+        yield* machine.apply(state, record, position);
+      },
+    };
+    const writer = join(store, { checkpointBytesMin: 1e9 }, reading).replica;
+    await writer.submit((overlay) => {
+      for (let n = 0; n < count; n++) overlay.emit({ v: 1, word: `${n} `.repeat(40) });
+    });
+    await writer.rest();
+    await writer.submit(say("tail"));
+    const trial = join(store, {}, reading);
+    const get = vi.spyOn(store.objects, "get");
+    await trial.replica.read();
+    const forReplay = get.mock.calls.map((call) => JSON.stringify(call));
+
+    const { replica, calls } = join(store, {}, reading);
+    const faulty = vi.fn(fault);
+    calls.get = (...call) =>
+      forReplay.includes(JSON.stringify(call)) ? store.objects.get(...call) : faulty();
+    replica.expect((state) => [state.needForRow(words, count)]);
+    expect(await replica.read()).toMatchObject({ kind: "settled", reply: { position: count + 1 } });
+    await until("the block has been asked for", () => faulty.mock.calls.length > 0);
+  },
+);

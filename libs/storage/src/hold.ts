@@ -61,15 +61,15 @@ export class Hold {
   }
 
   /** Loads what was missed, and as much as is reasonable of what the work is `likely` to miss next. */
-  async load(missed: Need, ...likely: Iterable<Need | undefined>[]): Promise<void> {
+  async load(missed: Need | undefined, ...likely: Iterable<Need | undefined>[]): Promise<void> {
     const { run, resources } = this.#loader.storage;
     this.#loads++;
     const { rows, scans } = await run(this.#sort([missed], ...likely));
-    if (missed.kind === "scan") this.#readAheadBytes = Math.min(2 * this.#readAheadBytes, readAheadBytesMax);
-    const isQueue = scans.some((need) => need.isQueue && need.table === missed.table);
+    if (missed?.kind === "scan") this.#readAheadBytes = Math.min(2 * this.#readAheadBytes, readAheadBytesMax);
+    const isQueue = scans.some((need) => need.isQueue && need.table === missed?.table);
     const cachedBytes = isQueue ? Math.min(queueAheadBytes, resources.cache.bytesMax / 16) : 0;
     const loadScan = (need: Need & { kind: "scan" }): Promise<void> =>
-      this.#loadScan(need, need.table === missed.table ? cachedBytes : 0);
+      this.#loadScan(need, need.table === missed?.table ? cachedBytes : 0);
     await allDone([this.#loadRows(rows), ...scans.map(loadScan)]);
   }
 
@@ -268,4 +268,12 @@ export async function withLoads<Result>(
   } finally {
     hold?.release();
   }
+}
+
+/** Brings blocks into the cache for work that is still to come. A load that fails is left to the work that needs it. */
+export async function prefetch(loader: Loader, likely: Likely): Promise<void> {
+  const hold = new Hold(loader);
+  const load = async (): Promise<void> => hold.load(undefined, likely());
+  await load().catch(() => {});
+  hold.release();
 }

@@ -5,6 +5,8 @@ import { Refused, refusalFor } from "#authority/replica/result";
 import { type Failure, failure } from "#protocol/board/errors";
 import type { ParsedInput } from "#protocol/board/procedures";
 import { type Procedure, procedureVerbs, verbsFor } from "#protocol/board/verbs";
+import type { State } from "#state/state";
+import type { Need } from "#state/stored-table";
 import type { Answer } from "../answer.ts";
 import type { Route } from "../routes.ts";
 import { readChanges } from "./changes.ts";
@@ -60,10 +62,7 @@ export const procedures: { [P in Procedure]: Handler<P> } = {
   },
   "changes.read": read(readChanges),
   "node.stats": read(readStats),
-  "rows.get": (request, parsed, procedure) => {
-    request.replica.expect((state) => needsOfGet(state, parsed.input));
-    return read<"rows.get">(getRows)(request, parsed, procedure);
-  },
+  "rows.get": read(getRows, needsOfGet),
   "rows.find": read(findPage),
   "rows.history": read(readRowHistory),
   "schema.read": read(readSchema),
@@ -89,6 +88,7 @@ function read<P extends Procedure>(
     snapshot: Snapshot,
     input: ParsedInput<NoInfer<P>>,
   ) => Answer | Promise<Answer>,
+  needsOf?: (state: State, input: ParsedInput<NoInfer<P>>) => Iterable<Need | undefined>,
 ): Handler<P> {
   return (request, { input, rounded }) => {
     if (rounded) return answer(rounded);
@@ -97,6 +97,7 @@ function read<P extends Procedure>(
       return misfit ? answer(misfit) : handle(request, snapshot, input);
     };
     const at = "at" in input ? input.at : undefined;
+    if (needsOf && at === undefined) request.replica.expect((state) => needsOf(state, input));
     return atHead(
       request.node,
       request.board,

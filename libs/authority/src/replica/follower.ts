@@ -3,7 +3,7 @@ import { type Checkpoint, JournalUnavailable, type LogId, type LogRead } from "#
 import { type Task, taskOf } from "#protocol/task";
 import { emptyState, type Manifest, rebase } from "#state/manifest";
 import type { State } from "#state/state";
-import type { Need } from "#state/stored-table";
+import { Missing } from "#state/stored-table";
 import { nothingStored, type Stored } from "#storage/checkpoint";
 import { withLoads } from "#storage/hold";
 import type { Loader } from "#storage/loader";
@@ -34,8 +34,8 @@ export interface Observer<Rec> {
   loading(stateBytes: number): void;
   /** There is a later checkpoint, which `rebase` will take. */
   checkpointChanged(): void;
-  /** Asked when replay must wait for a load: what else is worth loading meanwhile. */
-  alsoNeeded(state: State): Iterable<Need | undefined>;
+  /** A replay that began on this state must wait for a load. */
+  replayWaits(state: State): void;
 }
 
 const passedHeadsMax = 4;
@@ -193,10 +193,11 @@ export class Follower<Rec> {
       await this.#loadCheckpoint(page);
     } else {
       const queue = queueForPage(this.#log, page.entries);
-      await withLoads(
-        this.#loader,
-        () => this.#environment.runtime.run(queue, this.#apply(page.entries)),
-        () => this.#observer.alsoNeeded(this.snapshot.state),
+      await withLoads(this.#loader, () =>
+        this.#environment.runtime.run(queue, this.#apply(page.entries)).catch((error) => {
+          if (error instanceof Missing) this.#observer.replayWaits(this.snapshot.state);
+          throw error;
+        }),
       );
     }
     this.#observer.loading(this.snapshot.state.memoryBytes);

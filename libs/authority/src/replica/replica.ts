@@ -1,8 +1,7 @@
 import type { LogId } from "#journal/journal";
 import { type Task, taskOf } from "#protocol/task";
-import type { State } from "#state/state";
-import { Missing, type Need } from "#state/stored-table";
-import { Hold } from "#storage/hold";
+import { Missing } from "#state/stored-table";
+import { Hold, prefetch } from "#storage/hold";
 import { IndexPrefetch } from "#storage/index-prefetch";
 import { Loader } from "#storage/loader";
 import type { Machine, Snapshot, Work } from "../machine.ts";
@@ -27,7 +26,7 @@ import { type LikelyNeeds, type QueuedWrite, type WriteOptions, WriteQueue } fro
 
 /** Once this many writes have waited for a load, the log is busy enough to be worth all its indexes. */
 const loadsPerPrefetch = 8;
-/** A whole round waits for what is loaded for these. */
+/** More would take the requests to the object store that replay needs. */
 const expectedMax = 8;
 /** Finding that a log cannot be served can cost a whole load, so the answer stands for this long. */
 const stoppedPauseMs: Record<StopReason, number> = {
@@ -84,7 +83,9 @@ export class Replica<Rec> {
         if (this.#mustUnload) throw new LogStopped("unloaded", unloaded);
       },
       checkpointChanged: () => void this.#rebased(),
-      alsoNeeded: (state) => this.#takeExpected(state),
+      replayWaits: (state) => {
+        for (const likely of this.#expected.splice(0)) void prefetch(this.loader, () => likely(state));
+      },
     });
     this.reads = new Reads(environment, this.loader, machine, this.#follower, {
       read: () => this.read(),
@@ -153,7 +154,7 @@ export class Replica<Rec> {
   }
 
   /**
-   * For a request that is about to wait for the log to be opened. Replay seldom reads, but it does once a board's keys
+   * For a request that goes on to wait for the log to be opened. Replay seldom reads, but it does once a board's keys
    * expire. What the request needs is then fetched alongside, and not afterwards.
    */
   expect(likely: LikelyNeeds): void {
@@ -255,10 +256,6 @@ export class Replica<Rec> {
   /** Resolves once no merge is under way. */
   merged(): Promise<void> {
     return this.#compactor.merger.settled();
-  }
-
-  *#takeExpected(state: State): Iterable<Need | undefined> {
-    for (const likely of this.#expected.splice(0)) yield* likely(state);
   }
 
   #prefetchIndexes(): void {

@@ -106,14 +106,14 @@ test("one board's burst of large replies does not cost another board the trunk",
   const before = await carried();
   for (let id = 1; id <= 200; id++) send(id, "burst", "rows.get", { ids });
   await until("the node has the burst", async () => (await carried()) === before + 200);
-  await node.value("burst", "rows.get", { ids: [] });
+  await node.value("burst", "rows.get", { ids });
   send(201, "neighbour", "mutate.insert", { rows: [{ id: "a" }], idempotencyKey: "a" });
   await until("the write is applied", async () => (await node.changes("neighbour")).length === 1);
 
   const statuses: string[] = [];
   const reader = new FrameReader(2 ** 20, ({ id, head }) => (statuses[id] = head[0]));
   socket.on("data", (chunk) => reader.push(chunk)).resume();
-  await until("the write's reply comes", () => statuses[201] !== undefined || socket.destroyed);
+  await until("every reply has come", () => Object.keys(statuses).length === 201 || socket.destroyed);
   socket.destroy();
   expect(statuses[201]).toBe("200");
   expect(new Set(statuses.slice(1, 201))).toEqual(new Set(["200", useHttp]));

@@ -46,10 +46,7 @@ export class SqlEngine {
     this.#pool = new Pool(settings, childPath);
     this.#isolatedBoards = new LRUCache({ max: isolatedBoardsMax, ttl: settings.sqlIsolationMs });
     const alone = { queryRunningMax: settings.sqlIsolatedProcessesMax, queryBoardRunningMax: 1 };
-    this.#queues = {
-      shared: new FairQueue(settings),
-      isolated: new FairQueue({ ...settings, ...alone }),
-    };
+    this.#queues = { shared: new FairQueue(settings), isolated: new FairQueue({ ...settings, ...alone }) };
   }
 
   /**

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { startRedis } from "#harness/redis";
+import { scaledToCache } from "#harness/small-cache";
 import { testWith } from "#harness/tools";
 import { until } from "#harness/until";
 import { mostAtOnce } from "../history/check-sagas.ts";
@@ -11,7 +12,7 @@ import { Round } from "./round.ts";
 
 const test = await testWith(...rigTools);
 
-const sagas = 1000;
+const sagas = scaledToCache(1000);
 /** The other traffic is slight. */
 const pace = { bulkCallers: [], bulkSenders: 0, sagaCallers: 32, restMsMax: 2000, stallMs: 60 };
 const faults = processFaults.filter(({ name }) => /worker|gateway|node/.test(name));
@@ -21,7 +22,7 @@ test(`${sagas} sagas each end booked or compensated, while workers, gateways and
     journal: await startRedis(),
     workers: 2,
     gateways: 2,
-    sagaConcurrency: 16,
+    sagaConcurrency: Math.ceil(scaledToCache(16)),
     heartbeatMs: 400,
   });
   const members = async () => (await rig.root.query("workers", { group: "saga" })).body.members.length;

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { startRedis } from "#harness/redis";
+import { scaledToCache } from "#harness/small-cache";
 import { until } from "#harness/until";
 import { countOperations } from "../history/check.ts";
 import type { Fault } from "../matrix/fault.ts";
@@ -22,7 +23,14 @@ export interface SoakOptions {
 
 /** Each round is checked and then forgotten, so memory holds one round's history however long the soak is. */
 const roundOperations = 40_000;
-const pace = { bulkCallers: [0, 1024], bulkSenders: 128, sagaCallers: 12, restMsMax: 200, stallMs: 0 };
+const pace = {
+  bulkCallers: [0, 1024],
+  bulkSenders: Math.ceil(scaledToCache(128)),
+  sagaCallers: 12,
+  // These callers never wait for the realm, so where that is slower they must rest longer to leave it its third.
+  restMsMax: 200 / scaledToCache(1),
+  stallMs: 0,
+};
 const holdMsMax = 100;
 
 /** A board keeps more than a round, which the checks need, and far less than a soak: it trims and forgets keys. */
